@@ -1,0 +1,1 @@
+"""The cube on a zarr store. FORMAT.md specifies what is written."""
