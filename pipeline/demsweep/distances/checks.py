@@ -1,0 +1,103 @@
+"""Turning what users pass into checked arrays of doubles."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demsweep.errors import InputError
+
+Floats = NDArray[np.float64]
+EPSILON = float(np.finfo(np.float64).eps)
+
+
+def as_array(values: Any, what: str) -> NDArray[Any]:
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise InputError(f"There are masked entries in {what}. Drop or fill them.")
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise InputError(f"The rows of {what} differ in length. Give every row the same number of columns.") from None
+
+
+def finite(values: Any, what: str) -> Floats:
+    """The values as doubles, copied only if they are of another type."""
+    array = as_array(values, what)
+    if array.dtype != np.float64:
+        try:
+            if array.dtype.kind not in "biufO":
+                raise TypeError
+            with np.errstate(over="ignore"):
+                array = array.astype(np.float64)
+        except (TypeError, ValueError, OverflowError):
+            raise InputError(f"Only real numbers can be used in {what}; got {type(values).__name__}.") from None
+    good = np.isfinite(array)
+    if not good.all():
+        at = [int(index) for index in np.argwhere(~good)[0]]
+        where = f" at index {at}" if at else ""
+        raise InputError(f"There is {array[tuple(at)]}{where} in {what}. Drop or fill values that are not finite.")
+    return array
+
+
+def frozen(array: Floats) -> Floats:
+    """A copy that cannot change after it was checked."""
+    copy = np.array(array, order="C")
+    copy.setflags(write=False)
+    return copy
+
+
+def relative_weights(weights: Any, count: int, of: str) -> Floats:
+    values = finite(weights, "the weights")
+    if values.shape != (count,):
+        raise InputError(f"There are {count} {of} but the weights have shape {values.shape}. Give one weight for each.")
+    if values.min() < 0:
+        raise InputError(f"Weight {values.argmin()} is {values.min()}. Weights must not be negative.")
+    if values.max() == 0:
+        raise InputError("All the weights are 0, so there is no mass. At least one must be positive.")
+    return frozen(values)
+
+
+def shares(weights: Floats) -> Floats:
+    """Weights that sum to 1, even if their own sum overflows."""
+    scaled: Floats = weights / weights.max()
+    return scaled / scaled.sum()
+
+
+def covariance(cov: Any, dimensions: int | None) -> Floats:
+    """A symmetric, positive semi-definite matrix, from a number, a diagonal or a matrix."""
+    matrix = finite(cov, "the covariance")
+    if matrix.ndim < 2:
+        matrix = np.diag(np.full(dimensions or 1, matrix) if matrix.ndim == 0 else matrix)
+    size = dimensions or len(matrix)
+    if matrix.shape != (size, size) or size == 0:
+        raise InputError(
+            f"The covariance has shape {np.shape(cov)}. Give a number, {size} variances or {size} × {size}."
+        )
+    variances = matrix.diagonal()
+    if variances.min() < 0:
+        raise InputError(f"The covariance has a negative variance, {variances.min()}. Variances must be at least 0.")
+    if np.count_nonzero(matrix) == np.count_nonzero(variances):
+        return frozen(matrix)
+    # Judged as correlations, so that a column in large units cannot hide a fault in the others.
+    spread = np.sqrt(variances)
+    spread[spread == 0] = spread.max() * 1e-4 or 1e-150
+    correlation = matrix / spread / spread[:, None]
+    single = getattr(cov, "dtype", None) == np.float32
+    slack = (1e-6 if single else 1e-10) * size
+    if (skew := np.abs(correlation - correlation.T)).max() > slack:
+        i, j = np.unravel_index(skew.argmax(), skew.shape)
+        raise InputError(
+            f"The covariance is not symmetric: [{i}, {j}] is {matrix[i, j]} but [{j}, {i}] is {matrix[j, i]}."
+        )
+    if np.linalg.eigvalsh(correlation)[0] < -slack:
+        raise InputError(
+            "The covariance is not positive semi-definite: it has a negative eigenvalue. Check its entries."
+        )
+    return frozen(matrix + (matrix.T - matrix) / 2)
+
+
+def whole_number(value: Any, name: str, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"`{name}` must be a whole number of at least {least}; got {value!r}.")
+    return int(value)

@@ -1,0 +1,74 @@
+"""Seeded estimates, for operands between which no exact distance exists."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from demsweep.distances.checks import Floats, whole_number
+from demsweep.distances.dispatch import between
+from demsweep.distances.ground import Ground
+from demsweep.distances.metric import Metric
+from demsweep.distances.operands import Gaussian, Mixture, Points, masses_of, simplest
+
+DEFAULT_SIZE = 256
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The mean distance between sampled sets, which on average overstates the exact one.
+
+    `stderr` is the Monte Carlo error of `value`. `bias` bounds the overstatement: it is the mean distance between two
+    samples of one law, summed over the operands that were sampled. It shrinks with `size`, not with `sets`.
+    """
+
+    value: float
+    stderr: float
+    bias: float
+    size: int
+    sets: int
+
+
+def estimate_distance(
+    a: Any,
+    b: Any,
+    order: float = 1,
+    *,
+    seed: int,
+    size: int | None = None,
+    sets: int = 32,
+    ground: Ground | None = None,
+) -> Estimate:
+    """Estimate the Wasserstein distance by replacing each law with `size` points drawn from it, `sets` times over.
+
+    A set of points is used as it is. By default `size` is that set's size, or 256 between two laws.
+    """
+    metric = Metric(order=order, ground=ground)
+    operands = simplest(a), simplest(b)
+    if size is None:
+        size = next((len(operand.x) for operand in operands if isinstance(operand, Points)), DEFAULT_SIZE)
+    size, sets = whole_number(size, "size", 1), whole_number(sets, "sets", 2)
+    generator = np.random.default_rng(whole_number(seed, "seed", 0))
+    values, bias = np.empty(sets), 0.0
+    previous: list[Any] = []
+    for index in range(sets):
+        drawn = [v if isinstance(v, Points) else Points(_draw(v, size, generator)) for v in operands]
+        values[index] = between(drawn[0], drawn[1], metric)
+        bias += sum(between(new, old, metric) for new, old in zip(drawn, previous, strict=False) if new is not old)
+        previous = drawn
+    unit = float(values.max()) or 1.0
+    stderr = unit * float(np.std(values / unit, ddof=1)) / math.sqrt(sets)
+    return Estimate(float(values.mean()), stderr, bias / (sets - 1), size, sets)
+
+
+def _draw(law: Any, size: int, generator: np.random.Generator) -> Floats:
+    if isinstance(law, Points):
+        return law.x[generator.choice(len(law.x), size, p=masses_of(law))]
+    if isinstance(law, Gaussian):
+        return generator.multivariate_normal(law.mean, law.cov, size, check_valid="ignore")
+    if isinstance(law, Mixture):
+        counts = generator.multinomial(size, law.weights)
+        return np.concatenate([_draw(part, count, generator) for part, count in zip(law.parts, counts, strict=True)])
+    drawn = law.rvs(size=size, random_state=generator) if hasattr(law, "rvs") else law.sample(size, rng=generator)
+    return np.asarray(drawn, dtype=np.float64).reshape(size, 1)

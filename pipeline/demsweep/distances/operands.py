@@ -1,0 +1,203 @@
+"""What a distance is taken between: sets of points, Gaussians, scipy's laws and mixtures of these."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from hashlib import blake2b
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demsweep.distances.checks import Floats, as_array, covariance, finite, frozen, relative_weights, shares
+from demsweep.errors import InputError
+
+LARGEST_EXACT_INTEGER = 2**53
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Points:
+    """A set of points, one a row; a flat array is points on a line.
+
+    Weights are relative, and a point of weight 0 is absent. Text is allowed in the columns that `Ground` names as
+    categorical.
+    """
+
+    x: Floats
+    weights: Floats | None
+    # What doubles dropped from integers beyond 2**53, such as times in nanoseconds.
+    _residue: Floats | None = field(repr=False)
+    _text_columns: tuple[int, ...] = field(repr=False)
+    _column_names: tuple[str, ...] | None = field(repr=False)
+
+    def __init__(self, x: Any, weights: Any = None) -> None:
+        array = _as_rows(x)
+        text_columns: tuple[int, ...] = ()
+        if array.dtype.kind in "OUST":
+            array, text_columns = _encode_text(np.array(x, dtype=object).reshape(array.shape))
+        values = frozen(finite(array, "the points"))
+        names = tuple(x.columns) if hasattr(x, "columns") else ()
+        vars(self).update(
+            x=values,
+            weights=None if weights is None else relative_weights(weights, len(values), "points"),
+            _residue=_residue(array, values),
+            _text_columns=text_columns,
+            _column_names=names if names and all(isinstance(name, str) for name in names) else None,
+        )
+
+    @property
+    def dimensions(self) -> int:
+        return int(self.x.shape[1])
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Gaussian:
+    """A normal law. `cov` is a variance, a diagonal or a matrix, and may be singular."""
+
+    mean: Floats
+    cov: Floats
+
+    def __init__(self, mean: Any, cov: Any) -> None:
+        centre = finite(mean, "the mean")
+        if centre.ndim > 1 or centre.size == 0:
+            raise InputError(f"The mean has shape {centre.shape}. Give a number or a flat list of numbers.")
+        matrix = covariance(cov, len(centre) if centre.ndim else None)
+        vars(self).update(mean=frozen(centre if centre.ndim else np.full(len(matrix), centre)), cov=matrix)
+
+    @property
+    def dimensions(self) -> int:
+        return len(self.mean)
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Mixture:
+    """A law that is `parts[k]` with a chance in proportion to `weights[k]`. A part is any operand."""
+
+    parts: tuple[Any, ...]
+    weights: Floats
+
+    def __init__(self, parts: Iterable[Any], weights: Any) -> None:
+        operands = tuple(as_operand(part) for part in parts) if isinstance(parts, Iterable) else ()
+        if not operands:
+            raise InputError("A mixture needs a list of at least one part.")
+        if len(sizes := sorted({dimensions(part) for part in operands})) > 1:
+            raise InputError(f"The parts of a mixture must have the same number of dimensions; got {sizes}.")
+        vars(self).update(parts=operands, weights=frozen(shares(relative_weights(weights, len(operands), "parts"))))
+
+    @property
+    def dimensions(self) -> int:
+        return dimensions(self.parts[0])
+
+    @cached_property
+    def _plain(self) -> Any:
+        """The same law with no nesting and no empty part; a lone part or a set, if it is no more than that."""
+        parts, weights = [], []
+        for part, weight in zip(self.parts, self.weights, strict=True):
+            if weight > 0:
+                plain = simplest(part)
+                nested = isinstance(plain, Mixture)
+                parts.extend(plain.parts if nested else [plain])
+                weights.extend(weight * plain.weights if nested else [weight])
+        if len(parts) == 1:
+            return parts[0]
+        if not all(isinstance(part, Points) for part in parts):
+            return Mixture(parts, weights)
+        masses = [weight * masses_of(part) for part, weight in zip(parts, weights, strict=True)]
+        pooled = Points(np.concatenate([part.x for part in parts]), np.concatenate(masses))
+        vars(pooled)["_text_columns"] = tuple({column for part in parts for column in part._text_columns})
+        if any(part._residue is not None for part in parts):
+            vars(pooled)["_residue"] = np.concatenate([residue_of(part) for part in parts])
+        return pooled
+
+
+def as_operand(value: Any) -> Any:
+    """Points, a Gaussian, a Mixture, or a scipy law on a line as it came."""
+    if isinstance(value, Points | Gaussian | Mixture):
+        return value
+    if isinstance(value, np.ndarray | list | tuple):
+        return Points(value)
+    if is_scipy_law(value):
+        return value
+    if type(value).__name__ == "multivariate_normal_frozen":
+        return Gaussian(value.mean, value.cov)
+    if type(value).__module__.startswith("scipy.stats"):
+        raise InputError(
+            f"{type(value).__name__} cannot be an operand. Of scipy's laws, those on a line and a frozen "
+            "multivariate_normal can; for another, pass points drawn from it."
+        )
+    return Points(value)
+
+
+def simplest(value: Any) -> Any:
+    """The operand in the form with the most exact methods: a Gaussian without spread is a point, and so on."""
+    operand = as_operand(value)
+    if isinstance(operand, Mixture):
+        return operand._plain
+    if isinstance(operand, Gaussian) and not operand.cov.any():
+        return Points(operand.mean[None])
+    if isinstance(operand, Points) and operand.weights is not None:
+        return _without_idle_weights(operand, operand.weights)
+    return operand
+
+
+def is_scipy_law(value: Any) -> bool:
+    return hasattr(value, "cdf") and hasattr(value, "support") and (hasattr(value, "ppf") or hasattr(value, "icdf"))
+
+
+def dimensions(operand: Any) -> int:
+    return operand.dimensions if isinstance(operand, Points | Gaussian | Mixture) else 1
+
+
+def masses_of(points: Points) -> Floats:
+    return np.full(len(points.x), 1 / len(points.x)) if points.weights is None else shares(points.weights)
+
+
+def residue_of(points: Points) -> Floats:
+    return np.zeros_like(points.x) if points._residue is None else points._residue
+
+
+def _without_idle_weights(points: Points, weights: Floats) -> Points:
+    least = weights.min()
+    if 0 < least < weights.max():
+        return points
+    kept = weights > 0
+    weights = weights[kept]
+    plain = object.__new__(Points)
+    vars(plain).update(
+        vars(points),
+        x=frozen(points.x[kept]),
+        weights=None if weights.min() == weights.max() else frozen(weights),
+        _residue=None if points._residue is None else points._residue[kept],
+    )
+    return plain
+
+
+def _as_rows(x: Any) -> NDArray[Any]:
+    array = as_array(x, "the points")
+    if array.ndim not in (1, 2):
+        got = f"shape {array.shape}" if array.ndim else type(x).__name__
+        raise InputError(
+            f"Points are a flat list or an array of shape (points, dimensions); got {got}. "
+            "Write one point as [x] or [[x, y]], and use `pairwise` for many sets."
+        )
+    if array.size == 0:
+        raise InputError(f"The set is empty (shape {array.shape}). It needs at least one point and one column.")
+    return array.reshape(len(array), -1)
+
+
+def _encode_text(table: NDArray[Any]) -> tuple[NDArray[Any], tuple[int, ...]]:
+    """Each text becomes a 52-bit digest, so that sets which never met agree on the codes."""
+    is_text = np.vectorize(lambda cell: isinstance(cell, str | bytes), otypes=[bool])(table)
+    codes = {
+        text: int.from_bytes(blake2b(text.encode() if isinstance(text, str) else text, digest_size=8).digest()) >> 12
+        for text in set(table[is_text])
+    }
+    table[is_text] = [codes[text] for text in table[is_text]]
+    return table, tuple(int(column) for column in np.flatnonzero(is_text.any(axis=0)))
+
+
+def _residue(given: NDArray[Any], rounded: Floats) -> Floats | None:
+    if given.dtype.kind not in "iuO" or np.abs(rounded).max() < LARGEST_EXACT_INTEGER:
+        return None
+    lost = np.vectorize(lambda cell, near: int(cell) - int(near) if abs(near) >= 2**53 else 0, otypes=[float])
+    return frozen(lost(given, rounded))
