@@ -3,13 +3,9 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from demsweep_storage.errors import InputError, SweepError
 
-class InputError(ValueError):
-    """The user's input is wrong: a spec, a table, an operand or an option. The command line exits with 2."""
-
-
-class SweepError(RuntimeError):
-    """A job could not finish, through no fault in its input. The command line exits with 1."""
+__all__ = ["DemsweepWarning", "InputError", "SweepError", "suggest"]
 
 
 class DemsweepWarning(UserWarning):

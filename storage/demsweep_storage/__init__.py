@@ -1,1 +1,1 @@
-"""The cube on a zarr store. FORMAT.md specifies what is written."""
+"""The cube on a zarr store. `storage/FORMAT.md` specifies it; this package is internal to demsweep."""

@@ -1,0 +1,126 @@
+"""What a cube holds, and how it is cut into blocks."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+FORMAT = 1
+
+Block = tuple[int, ...]
+"""The index of a tile along each axis, then that of a range of runs."""
+
+
+class Slot(NamedTuple):
+    """One chunk of a block."""
+
+    variable: str
+    decider: int | None = None
+
+
+@dataclass(frozen=True)
+class Variable:
+    dtype: str
+    by_decider: bool
+    last_dimension: str | None = None
+
+    @property
+    def fill(self) -> float:
+        return math.nan if self.dtype.startswith("float") else -1
+
+
+@dataclass(frozen=True)
+class Manifest:
+    axes: dict[str, list[float]]
+    deciders: list[str]
+    revisions: list[int]
+    """For each decider. Cells that were written under another revision are void."""
+    runs: int
+    labels: dict[str, list[str]]
+    """The coordinates that hold names, other than `decider`."""
+    variables: dict[str, Variable]
+    tile: list[int]
+    block_runs: int
+    files: list[str]
+    """The digests of the attached files."""
+    recipe: dict[str, Any]
+    """How the cells are made. Storage does not look inside."""
+
+    @cached_property
+    def text(self) -> str:
+        return json.dumps(asdict(self), separators=(",", ":"))
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.text.encode()).hexdigest()
+
+    @classmethod
+    def from_text(cls, text: str) -> "Manifest":
+        fields = json.loads(text)
+        return cls(**fields | {"variables": {name: Variable(**it) for name, it in fields["variables"].items()}})
+
+    @property
+    def grid_shape(self) -> tuple[int, ...]:
+        return tuple(len(values) for values in self.axes.values())
+
+    @property
+    def cells(self) -> int:
+        return len(self.deciders) * math.prod(self.grid_shape) * self.runs
+
+    @property
+    def run_ranges(self) -> int:
+        return -(-self.runs // self.block_runs)
+
+    def tiles(self) -> list[tuple[int, ...]]:
+        return list(product(*(range(-(-size // step)) for size, step in zip(self.grid_shape, self.tile, strict=True))))
+
+    def blocks(self) -> Iterator[Block]:
+        """Early runs first, so that an unfinished sweep covers the whole grid."""
+        tiles = self.tiles()
+        return ((*tile, index) for index in range(self.run_ranges) for tile in tiles)
+
+    def slots(self) -> list[Slot]:
+        return [
+            Slot(name, decider)
+            for name, variable in self.variables.items()
+            for decider in (range(len(self.deciders)) if variable.by_decider else [None])
+        ]
+
+    def revision(self, slot: Slot) -> int:
+        return 0 if slot.decider is None else self.revisions[slot.decider]
+
+    def run_range(self, block: Block) -> range:
+        return range(block[-1] * self.block_runs, min(self.runs, (block[-1] + 1) * self.block_runs))
+
+    def positions(self, tile: tuple[int, ...]) -> NDArray[np.intp]:
+        """The flat position in the grid of each of a tile's rows, or -1 where the tile overhangs the grid."""
+        if not self.axes:
+            return np.zeros(1, np.intp)
+        indices = np.indices(self.tile).reshape(len(self.tile), -1) + np.multiply(tile, self.tile)[:, None]
+        inside = (indices < np.array(self.grid_shape)[:, None]).all(axis=0)
+        return np.where(inside, np.ravel_multi_index(tuple(indices), self.grid_shape, mode="clip"), -1)
+
+    def point(self, position: int) -> dict[str, float]:
+        indices = np.unravel_index(position, self.grid_shape)
+        return {name: values[index] for (name, values), index in zip(self.axes.items(), indices, strict=True)}
+
+    def wanted(self, block: Block) -> NDArray[np.int64]:
+        """How many runs each row of a finished block holds."""
+        return np.where(self.positions(block[:-1]) >= 0, len(self.run_range(block)), 0)
+
+    def chunk_shape(self, variable: str) -> tuple[int, ...]:
+        """In memory a chunk has one row for each point of its tile."""
+        last = self.variables[variable].last_dimension
+        return (math.prod(self.tile), self.block_runs, *([len(self.labels[last])] if last else []))
+
+    def chunk_key(self, block: Block, slot: Slot) -> str:
+        first = [] if slot.decider is None else [slot.decider]
+        last = [0] if self.variables[slot.variable].last_dimension else []
+        return "/".join(map(str, [slot.variable, "c", *first, *block, *last]))

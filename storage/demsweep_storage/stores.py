@@ -1,0 +1,44 @@
+"""Where a cube's bytes live: a few whole-file operations that folders and object stores both offer."""
+
+import os
+from pathlib import Path
+from typing import Protocol
+
+from demsweep_storage.errors import InputError
+from demsweep_storage.folders import Folder
+
+Location = str | os.PathLike[str]
+
+READ_PATIENCE = 10.0
+WRITE_PATIENCE = 600.0
+
+
+class Store(Protocol):
+    @property
+    def location(self) -> str:
+        """An absolute path or a URL, which opens the same store from another process."""
+
+    def get(self, key: str) -> bytes | None: ...
+
+    def put(self, key: str, data: bytes) -> None:
+        """Replace the file at once: a reader sees the old bytes or the new."""
+
+    def create(self, key: str, data: bytes) -> bool:
+        """Write the file unless it exists. Of several racing callers, one gets True."""
+
+    def delete(self, key: str) -> None: ...
+
+    def keys(self, folder: str, *, limit: int | None = None) -> list[str]:
+        """The keys at any depth under a folder; "" is the root."""
+
+
+def open_store(location: Location, *, patience: float = READ_PATIENCE) -> Store:
+    """`patience` is the number of seconds for which an object store may be down."""
+    text = os.fspath(location)
+    if not text.strip() or "\0" in text:
+        raise InputError("The cube's location is empty. Give a folder or a URL, such as results.zarr.")
+    if "://" in text and not text.startswith("file://"):
+        from demsweep_storage.buckets import Bucket
+
+        return Bucket(text, patience)
+    return Folder(Path(os.path.realpath(os.path.expanduser(text.removeprefix("file://")))))

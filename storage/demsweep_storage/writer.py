@@ -1,0 +1,186 @@
+"""The driver's side of a cube: create, grow, commit, void and seal, each safe against a kill at any point."""
+
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import psutil
+from numpy.typing import NDArray
+
+from demsweep_storage.cube import FILES, NOTES, Cube, digest_of, open_cube
+from demsweep_storage.encoding import checksum, pack_json
+from demsweep_storage.errors import InputError, StoreError
+from demsweep_storage.folders import SCRATCH, Folder
+from demsweep_storage.hierarchy import SPARE_MANIFEST, SURFACE, read_manifest, render
+from demsweep_storage.lease import LEASES, Lease
+from demsweep_storage.manifest import FORMAT, Block, Manifest, Slot
+from demsweep_storage.markers import Marker, encode_marker, marker_key
+from demsweep_storage.stores import Store
+
+Surface = Mapping[str, NDArray[np.float64]]
+
+_LEFT_BY_CREATION = re.compile(f"({FILES}|{LEASES}|{SCRATCH})/[0-9a-f]{{10,}}")
+
+
+def holds_cube(store: Store) -> bool:
+    """False if a cube may be made here. A place that holds anything else is refused."""
+    if read_manifest(store) is not None:
+        return True
+    is_file = isinstance(store, Folder) and store.root.exists() and not store.root.is_dir()
+    if is_file or not all(_LEFT_BY_CREATION.fullmatch(key) for key in store.keys("", limit=10_000)):
+        if read_manifest(store) is not None:  # made a moment ago
+            return True
+        raise InputError(f"{store.location} exists and is not a demsweep cube. It is left alone; choose another path.")
+    return False
+
+
+def create_cube(store: Store, manifest: Manifest, files: Iterable[bytes]) -> None:
+    """Make an empty cube, unless another process is quicker."""
+    if isinstance(store, Folder) and not store.root.exists():
+        _create_beside(store, manifest, files)
+        return
+    lease = Lease(store)
+    try:
+        if read_manifest(store) is None:
+            _write_empty(store, manifest, files)
+    finally:
+        lease.release()
+
+
+def _create_beside(store: Folder, manifest: Manifest, files: Iterable[bytes]) -> None:
+    """Build under another name and rename, so that a folder of the final name can always be resumed."""
+    prefix = f".{store.root.name[:100]}.creating-"
+    with suppress(OSError):
+        for left in store.root.parent.iterdir():
+            pid = left.name.removeprefix(prefix)
+            if left.name.startswith(prefix) and pid.isdecimal() and not psutil.pid_exists(int(pid)):
+                shutil.rmtree(left)
+    draft = store.root.with_name(f"{prefix}{os.getpid()}")
+    try:
+        _write_empty(Folder(draft), manifest, files)
+        draft.rename(store.root)
+    except OSError as error:
+        if not holds_cube(store):
+            raise StoreError(f"Cannot create {store.root}: {error.strerror}. Choose another path.") from None
+    except StoreError as error:
+        raise StoreError(str(error).replace(str(draft), str(store.root))) from None
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _write_empty(store: Store, manifest: Manifest, files: Iterable[bytes]) -> None:
+    rendered = render(manifest, {})
+    _attach(store, files)
+    store.put(SPARE_MANIFEST, _spare(manifest))  # from here on the cube can be resumed
+    for key, data in rendered.items():
+        store.put(key, data)
+
+
+def _attach(store: Store, files: Iterable[bytes]) -> None:
+    for data in files:
+        _put_if_changed(store, f"{FILES}/{digest_of(data)}", data)
+
+
+def _spare(manifest: Manifest) -> bytes:
+    return pack_json({"format": FORMAT, "manifest": manifest.text})
+
+
+def _put_if_changed(store: Store, key: str, data: bytes) -> None:
+    if store.get(key) != data:
+        store.put(key, data)
+
+
+class Writer:
+    """Holds the lease until closed. `reduce` gives a cube's surface, with NaN wherever runs are missing."""
+
+    def __init__(self, store: Store, reduce: Callable[[Cube], Surface]) -> None:
+        self._store, self._reduce = store, reduce
+        self.lease = Lease(store)
+        try:
+            self.cube = open_cube(store, heed_noted_damage=False)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self.lease.release()
+
+    def attach(self, files: Iterable[bytes]) -> None:
+        _attach(self._store, files)
+
+    def grow(self, manifest: Manifest) -> None:
+        """Change to a manifest that extends the present one. Writing the root is the commit."""
+        markers = {
+            block: {slot: entry for slot, entry in marker.items() if entry.revision == manifest.revision(slot)}
+            for block, marker in self.cube.markers.items()
+        }
+        self._unseal()
+        self.cube = Cube(self._store, manifest, markers, [])
+        self._publish()
+
+    def commit(self, block: Block, entries: Marker) -> None:
+        self._write_marker(block, self.cube.markers.get(block, {}) | entries)
+
+    def void(self, lost: Mapping[Block, set[Slot]]) -> None:
+        """Count these chunks as not done, so that they are computed again."""
+        self._unseal()
+        kept = {
+            block: {slot: entry for slot, entry in self.cube.markers.get(block, {}).items() if slot not in slots}
+            for block, slots in lost.items()
+        }
+        self.cube.markers.update(kept)
+        self._publish()
+        for block, marker in kept.items():
+            self._write_marker(block, marker)
+
+    def prepare(self) -> None:
+        """Clear away what earlier writers left, so that plain zarr readers meet no void cells."""
+        self.write_note("damage", None)
+        self.cube.damage.clear()
+        for key in self._store.keys(SCRATCH):
+            self._store.delete(key)
+        manifest = self.cube.manifest
+        if not self.cube.is_filled():
+            self._unseal()
+            counted = {
+                manifest.chunk_key(block, slot) for block, marker in self.cube.markers.items() for slot in marker
+            }
+            for name in manifest.variables:
+                for key in set(self._store.keys(f"{name}/c")) - counted:
+                    self._store.delete(key)
+
+    def seal(self) -> None:
+        """Write the surface, and record the checksums of all that no marker covers."""
+        checksums = self._publish()
+        seal = {"manifest": self.cube.manifest.digest, "filled": self.cube.is_filled(), "checksums": checksums}
+        self.write_note("seal", seal)
+
+    def write_note(self, name: str, document: Any) -> None:
+        self.lease.check()
+        if document:
+            _put_if_changed(self._store, f"{NOTES}/{name}", pack_json(document))
+        else:
+            self._store.delete(f"{NOTES}/{name}")
+
+    def _unseal(self) -> None:
+        self.write_note("seal", None)
+
+    def _write_marker(self, block: Block, marker: Marker) -> None:
+        self.lease.check()
+        self._store.put(marker_key(block), encode_marker(block, marker))
+        self.cube.markers[block] = marker
+
+    def _publish(self) -> dict[str, int]:
+        manifest = self.cube.manifest
+        files = render(manifest, self._reduce(self.cube)) | {SPARE_MANIFEST: _spare(manifest)}
+        self.lease.check()
+        for name in SURFACE:
+            for key in set(self._store.keys(f"{name}/c")) - set(files):
+                self._store.delete(key)
+        for key, data in files.items():
+            _put_if_changed(self._store, key, data)
+        return {key: checksum(data) for key, data in files.items()}
