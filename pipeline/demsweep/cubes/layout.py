@@ -1,0 +1,46 @@
+"""The variables that a cube may have, and the shape of its blocks."""
+
+import math
+from collections.abc import Sequence
+
+from demsweep.randomness import power_of_two_below
+from demsweep_storage.manifest import Variable
+
+VARIABLES = {
+    "component": Variable("int16", by_decider=False),
+    "run_size": Variable("int32", by_decider=False),
+    "run_weight": Variable("float64", by_decider=False),
+    "decision": Variable("int16", by_decider=True),
+    "score": Variable("float64", by_decider=True, last_dimension="hypothesis"),
+    "distance": Variable("float64", by_decider=True),
+    "member": Variable("float64", by_decider=True, last_dimension="unknown"),
+    "floor": Variable("float64", by_decider=False),
+}
+
+MOST_TILE_POINTS = 256
+_LEAST_TILE_POINTS = 16
+_MOST_BLOCKS = 8192
+
+
+def choose_tile(grid_shape: Sequence[int]) -> list[int]:
+    """The whole grid if it is small, since work is shared within a tile. A tiny grid gets room to grow."""
+    cuts = [1] * len(grid_shape)
+    tile = list(grid_shape)
+    while math.prod(tile) > MOST_TILE_POINTS:
+        longest = tile.index(max(tile))
+        cuts[longest] += 1
+        tile[longest] = -(-grid_shape[longest] // cuts[longest])
+    while tile and math.prod(tile) < _LEAST_TILE_POINTS:
+        tile[tile.index(min(tile))] *= 2
+    return tile
+
+
+def choose_block_runs(runs: int, tile_points: int, tiles: int, *, cheap: bool) -> int:
+    """Enough blocks to keep a cluster busy, and few enough files for a shared file system.
+
+    Cheap runs need long blocks to outweigh the cost of a task; 2**19 cells bound a worker's memory.
+    """
+    low, high = (1024, max(1024, 2**19 // tile_points)) if cheap else (64, 256)
+    for_workers = power_of_two_below(runs / 32, low, min(high, 2**16))
+    for_files = power_of_two_below(2 * runs * tiles / _MOST_BLOCKS, 1, min(2**22 // tile_points, 2**20))
+    return max(for_workers, min(for_files, power_of_two_below(2 * runs, 64, 2**20)))

@@ -1,0 +1,60 @@
+"""How far a sweep is."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from demsweep.spec.values import describe_point
+from demsweep_storage.cube import open_cube, read_note
+from demsweep_storage.lease import current_holder
+from demsweep_storage.manifest import Slot
+from demsweep_storage.stores import Location, open_store
+
+
+@dataclass(frozen=True)
+class Status:
+    """A cell is one decider at one grid point in one run."""
+
+    complete: bool
+    cells_done: int
+    cells_decided: int
+    cells_total: int
+    runs: int
+    axes: dict[str, int]
+    """The number of values on each."""
+    deciders: dict[str, int]
+    """The cells done for each."""
+    holder: str | None
+    """Who is writing the cube."""
+    failures: list[dict[str, Any]]
+    damage: list[str]
+
+
+def status(cube: Location) -> Status:
+    """The state of a cube, which may be in the middle of a sweep."""
+    store = open_store(cube)
+    opened, holder = open_cube(store), current_holder(store)
+    manifest = opened.manifest
+    done = {name: opened.count(Slot("distance", index)) for index, name in enumerate(manifest.deciders)}
+    complete = opened.is_complete()
+    return Status(
+        complete=complete,
+        cells_done=sum(done.values()),
+        cells_decided=sum(opened.count(Slot("decision", index)) for index in range(len(done))),
+        cells_total=manifest.cells,
+        runs=manifest.runs,
+        axes={name: len(values) for name, values in manifest.axes.items()},
+        deciders=done,
+        holder=str(holder) if holder and holder.is_alive() is not False else None,
+        failures=[] if complete else read_note(store, "failures") or [],
+        damage=[f"{it.key} {it.problem}" for it in opened.damage],
+    )
+
+
+def describe_failures(failures: list[dict[str, Any]], most: int = 10) -> str:
+    lines = [
+        f"  {it['decider'] or 'every decider'} failed to {it['stage']} at {describe_point(it['point']) or 'its one point'}"
+        f" (runs {it['first_run']} to {it['last_run']}): {it['error']}"
+        for it in failures[:most]
+    ]
+    more = [f"  and at more points; `demsweep status --format json` lists up to {len(failures):,}."]
+    return "\n".join(lines + more * (len(failures) > most))

@@ -1,0 +1,120 @@
+"""What a decider may know of a range of runs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from demsweep.draws import Drawn, Draws, Rows, Source
+from demsweep.laws.base import Family, Floats, Law
+from demsweep.usercode.estimators import log_softmax
+from demsweep.usercode.functions import Verdicts
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The hypotheses at one grid point."""
+
+    names: tuple[str, ...]
+    families: tuple[Family, ...]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Arrays here are (hypotheses, runs)."""
+
+    candidates: Candidates
+    draws: Draws
+    _drawn: Drawn
+    keeps_scores: bool
+
+    def __len__(self) -> int:
+        return len(self.draws.runs)
+
+    @cached_property
+    def log_likelihoods(self) -> Floats:
+        """Of a composite hypothesis, averaged over its prior."""
+        return self.table(marginal_log_likelihood)
+
+    @cached_property
+    def best_log_likelihoods(self) -> Floats:
+        """Of a composite hypothesis, that of its most likely member."""
+        return self.table(best_log_likelihood)
+
+    def table(self, statistic: Callable[[Family, Floats], Floats]) -> Floats:
+        return self.table_by_rows(statistic, lambda family, data, rows: statistic(family, data))
+
+    def table_by_rows(self, key: object, statistic: Callable[[Family, Floats, Rows], Floats]) -> Floats:
+        values = np.empty((len(self.candidates.families), len(self)))
+
+        def of(family: Family, source: Source, rows: Rows) -> Floats:
+            return self.draws.per_run(
+                (key, family, source),
+                rows,
+                lambda missing: statistic(family, self.draws.data(source)[missing], missing),
+            )
+
+        for line, family in zip(values, self.candidates.families, strict=True):
+            for source, rows in self._drawn.groups:
+                line[rows] = of(family, source, rows)
+        return values
+
+    @cached_property
+    def by_size(self) -> dict[int, Rows]:
+        sizes = np.empty(len(self), np.intp)
+        for source, rows in self._drawn.groups:
+            sizes[rows] = source.size
+        distinct = sorted({source.size for source, _ in self._drawn.groups})
+        return {size: np.flatnonzero(sizes == size) for size in distinct}
+
+    def data(self, size: int) -> Floats:
+        """The data of the runs `by_size[size]`, in a fresh array."""
+        wanted = self.by_size[size]
+        z = np.empty((len(wanted), size, self.candidates.families[0].dimensions))
+        for source, rows in self._drawn.groups:
+            if source.size == size:
+                z[np.searchsorted(wanted, rows)] = self.draws.data(source)[rows]
+        return z
+
+    def as_scores(self, logs: Floats) -> Floats | None:
+        """Log-probabilities (runs, hypotheses), if the cube keeps scores."""
+        return log_softmax(np.ascontiguousarray(logs.T)) if self.keeps_scores else None
+
+
+Decider = Callable[[Evidence], Verdicts]
+
+
+def log_likelihood(law: Law, data: Floats) -> Floats:
+    with np.errstate(all="ignore"):
+        total: Floats = law.log_density(data).sum(axis=1)
+    total[np.isnan(total)] = -np.inf  # one impossible point outweighs a pole of the density
+    return total
+
+
+def marginal_log_likelihood(family: Family, data: Floats) -> Floats:
+    """One member makes the whole run, so the prior averages the likelihoods of runs, not of points."""
+    if family.is_simple:
+        return log_likelihood(family.members[0], data)
+    total = np.full(len(data), -np.inf)
+    for member, weight in zip(family.members, family.weights, strict=True):
+        if weight > 0:
+            total = np.logaddexp(total, np.log(weight) + log_likelihood(member, data))
+    return total
+
+
+def best_log_likelihood(family: Family, data: Floats) -> Floats:
+    return _best(family, data)[0]
+
+
+def most_likely_member(family: Family, data: Floats) -> Rows:
+    return _best(family, data)[1]
+
+
+def _best(family: Family, data: Floats) -> tuple[Floats, Rows]:
+    best, which = np.full(len(data), -np.inf), np.zeros(len(data), np.intp)
+    for index, member in enumerate(family.members):
+        own = log_likelihood(member, data)
+        which[own > best] = index
+        best = np.maximum(best, own)
+    return best, which

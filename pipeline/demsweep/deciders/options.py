@@ -1,0 +1,103 @@
+"""The parameters of a built-in rule at one grid point, checked against the hypotheses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from demsweep.deciders.evidence import Candidates
+from demsweep.errors import InputError, suggest
+from demsweep.laws.base import Floats
+from demsweep.laws.build import checked_weights
+from demsweep.spec.values import Record, shown
+
+
+def position(name: str, names: Sequence[str], path: str) -> int:
+    if name in names:
+        return names.index(name)
+    from demsweep.tables import match_label
+
+    if (found := match_label(name, names)) is None:
+        raise InputError(f"{path}: {name!r} is no hypothesis. {suggest(name, names)}")
+    return found
+
+
+@dataclass(frozen=True)
+class Options:
+    name: str
+    path: str
+    rule: str
+    given: Record
+    candidates: Candidates
+
+    def allow(self, *keys: str) -> None:
+        for key in self.given:
+            if key not in keys:
+                hint = suggest(key, keys) if keys else "Remove it."
+                raise InputError(f"{self.path}.{key}: the rule {self.rule!r} has no such parameter. {hint}")
+
+    def need_densities(self, *, simple: bool) -> None:
+        kinds = set()
+        for name, family in zip(self.candidates.names, self.candidates.families, strict=True):
+            kinds |= {member.density for member in family.members}
+            if None in kinds:
+                raise InputError(
+                    f"{self.path}: the rule {self.rule!r} needs likelihoods, and {name!r} has no density (it is a table, "
+                    'a simulator, or has a singular cov). Change the law, or use rule = "nearest" or an estimator.'
+                )
+            if simple and not family.is_simple:
+                raise InputError(
+                    f'{self.path}: {name!r} is composite, which {self.rule!r} cannot test. Use "glrt" or "bayes".'
+                )
+        if len(kinds) > 1:
+            raise InputError(
+                f'{self.path}: a density and a mass cannot be compared. Use rule = "nearest", or laws of one kind.'
+            )
+
+    def hypothesis(self, key: str) -> int:
+        return position(self._required(key), self.candidates.names, f"{self.path}.{key}")
+
+    def number(self, key: str, low: float, high: float, default: float | None = None) -> float:
+        value = self._required(key) if default is None else self.given.get(key, default)
+        if not isinstance(value, float) or not low <= value <= high:
+            raise InputError(
+                f"{self.path}.{key}: {shown(value)} is not allowed. Use a number from {low:g} to {high:g}."
+            )
+        return value
+
+    def prior(self, *, required: bool) -> tuple[float, ...]:
+        count = len(self.candidates.names)
+        if "prior" not in self.given and not required:
+            return (1 / count,) * count
+        return checked_weights(self._numbers(self._required("prior"), f"{self.path}.prior"), f"{self.path}.prior")
+
+    def cost(self) -> Floats:
+        """Indexed (truth, decided)."""
+        path = f"{self.path}.cost"
+        rows = self._by_hypothesis(self._required("cost"), path)
+        return np.array(
+            [self._numbers(row, f"{path}.{name}") for name, row in zip(self.candidates.names, rows, strict=True)]
+        )
+
+    def _required(self, key: str) -> Any:
+        if key not in self.given:
+            raise InputError(f"{self.path}.{key} is missing. The rule {self.rule!r} needs it.")
+        return self.given[key]
+
+    def _numbers(self, given: Any, path: str) -> list[float]:
+        values = self._by_hypothesis(given, path)
+        if not all(isinstance(value, float) and np.isfinite(value) for value in values):
+            raise InputError(f"{path}: give one finite number for each hypothesis.")
+        return values
+
+    def _by_hypothesis(self, given: Any, path: str) -> list[Any]:
+        names = self.candidates.names
+        if isinstance(given, Record) and len(given) <= len(names):
+            found = {position(key, names, path): value for key, value in given.items()}
+            given = tuple(found[index] for index in sorted(found))
+        if not isinstance(given, tuple) or len(given) != len(names):
+            for key in given if isinstance(given, Record) else ():
+                position(key, names, path)
+            raise InputError(f"{path}: give one entry for each of {', '.join(names)}, by name or as a list.")
+        return list(given)

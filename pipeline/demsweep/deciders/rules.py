@@ -1,0 +1,171 @@
+"""The built-in deciders. Each checks its options and returns the function that decides."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from demsweep.deciders.evidence import Decider, Evidence
+from demsweep.deciders.options import Options
+from demsweep.deciders.thresholds import Threshold, log_ratio, threshold
+from demsweep.distances import Ground, Metric, Points, against, paired, why_undefined
+from demsweep.draws import Rows
+from demsweep.errors import InputError
+from demsweep.laws.base import Family, Floats, Law
+from demsweep.randomness import choose
+from demsweep.spec.values import whole_number
+from demsweep.usercode.functions import Verdicts
+
+
+def first_best(scores: Floats) -> Rows:
+    """The highest of (hypotheses, runs). A tie, up to rounding, goes to the first in the spec's order."""
+    top = scores.max(axis=0)
+    cut = top - 1e-12 * np.minimum(np.abs(top), 1e300)
+    chosen, beaten = np.zeros(len(top), np.intp), np.ones(len(top), bool)
+    for line in scores[:-1]:
+        beaten &= line < cut
+        chosen += beaten
+    return chosen
+
+
+def maximum_likelihood(options: Options) -> Decider:
+    options.allow()
+    options.need_densities(simple=True)
+    return lambda evidence: (first_best(evidence.log_likelihoods), evidence.as_scores(evidence.log_likelihoods))
+
+
+def maximum_posterior(options: Options) -> Decider:
+    options.allow("prior")
+    options.need_densities(simple=True)
+    return _by_posterior(options.prior(required=True), None)
+
+
+def minimum_risk(options: Options) -> Decider:
+    options.allow("prior", "cost")
+    options.need_densities(simple=True)
+    return _by_posterior(options.prior(required=False), options.cost())
+
+
+def bayes_test(options: Options) -> Decider:
+    options.allow("prior", "cost")
+    options.need_densities(simple=False)
+    return _by_posterior(options.prior(required=False), options.cost() if "cost" in options.given else None)
+
+
+def _by_posterior(prior: tuple[float, ...], cost: Floats | None) -> Decider:
+    log_prior = np.array([math.log(weight) if weight else -math.inf for weight in prior])[:, None]
+
+    def decide(evidence: Evidence) -> Verdicts:
+        logs = np.minimum(evidence.log_likelihoods, 1e300) + log_prior
+        top = logs.max(axis=0)
+        if (impossible := top == -np.inf).any():  # the data say nothing, so the prior decides
+            logs[:, impossible], top[impossible] = log_prior, log_prior.max()
+        if cost is None:
+            return first_best(logs), evidence.as_scores(logs)
+        risks = sum(np.outer(row, chances) for row, chances in zip(cost, np.exp(logs - top), strict=True))
+        return first_best(-np.asarray(risks)), evidence.as_scores(logs)
+
+    return decide
+
+
+def neyman_pearson(options: Options) -> Decider:
+    options.allow("null", "alpha")
+    options.need_densities(simple=True)
+    if len(options.candidates.names) != 2:
+        raise InputError(
+            f'{options.path}: Neyman-Pearson tests two hypotheses. For more, use "glrt" with null and alpha.'
+        )
+    return _against_null(options, lambda evidence: evidence.log_likelihoods)
+
+
+def generalised_ratio(options: Options) -> Decider:
+    options.allow("null", "alpha", "threshold")
+    options.need_densities(simple=False)
+    if not options.given:
+        return lambda it: (first_best(it.best_log_likelihoods), it.as_scores(it.best_log_likelihoods))
+    if ("alpha" in options.given) == ("threshold" in options.given) or len(options.candidates.names) < 2:
+        raise InputError(f"{options.path}: with a null, give one of alpha and threshold, and a second hypothesis.")
+    return _against_null(options, lambda evidence: evidence.best_log_likelihoods)
+
+
+def _against_null(options: Options, likelihoods: Callable[[Evidence], Floats]) -> Decider:
+    families, null = options.candidates.families, options.hypothesis("null")
+    others = np.delete(np.arange(len(families)), null)
+    fixed = None
+    if "threshold" in options.given:
+        fixed = Threshold(math.log(options.number("threshold", 1e-300, 1e300)))
+    alpha = 0.0 if fixed else options.number("alpha", 0, 1)
+
+    def decide(evidence: Evidence) -> Verdicts:
+        logs, seed = likelihoods(evidence), evidence.draws.seed
+        ratios = log_ratio(logs[others].max(axis=0), logs[null])
+        rejected = np.empty(len(evidence), bool)
+        for size, rows in evidence.by_size.items():
+            level = fixed or threshold(families[null], tuple(families[it] for it in others), size, alpha, seed)
+            rejected[rows] = level.rejects(ratios, lambda: evidence.draws.uniforms("coin"))[rows]
+        return np.where(rejected, others[first_best(logs[others])], null), evidence.as_scores(logs)
+
+    return decide
+
+
+def nearest(options: Options) -> Decider:
+    options.allow("order", "references")
+    metric = own_metric(options)
+    references = 0
+    if "references" in options.given:
+        references = whole_number(options.number("references", 1, 1000), f"{options.path}.references", 1, 1000)
+    for name, family in zip(options.candidates.names, options.candidates.families, strict=True):
+        some_set, law = Points(np.arange(2.0 * family.dimensions).reshape(2, -1)), family.members[0].operand
+        if not references and (law is None or why_undefined(some_set, law, metric)):
+            raise InputError(
+                f"{options.path}: no exact distance from a set to {name!r} exists. Add references = 8, to use that "
+                "many sets drawn from it."
+            )
+
+    def decide(evidence: Evidence) -> Verdicts:
+        def to_law(law: Law, data: Floats, rows: Rows) -> Floats:
+            if not references:
+                return against(data, law.operand, metric)
+            sets = evidence.draws.sets(law, data.shape[1], references, "decider's reference")
+            return np.asarray(paired(data, sets[rows], metric).mean(axis=1))
+
+        def to_family(family: Family, data: Floats, rows: Rows) -> Floats:
+            return np.asarray(np.min([to_law(law, data, rows) for law in family.members], axis=0))
+
+        scores = -evidence.table_by_rows((metric, references), to_family)
+        return first_best(scores), scores.T
+
+    return decide
+
+
+def own_metric(options: Options) -> Metric:
+    """Not that of [distance]: decisions must stay valid when a sweep is measured anew."""
+    metric = Metric(order=options.number("order", 1, 1000, 1.0))
+    categorical = options.candidates.families[0].members[0].categorical
+    return replace(metric, ground=Ground(categorical=categorical)) if categorical else metric
+
+
+def constant(options: Options) -> Decider:
+    options.allow("choice")
+    choice = options.hypothesis("choice")
+    return lambda evidence: (np.full(len(evidence), choice), None)
+
+
+def at_random(options: Options) -> Decider:
+    options.allow("prior")
+    prior = options.prior(required=False)
+    return lambda evidence: (choose(prior, evidence.draws.uniforms(f"decider {options.name}")), None)
+
+
+RULES: dict[str, Callable[[Options], Decider]] = {
+    "ml": maximum_likelihood,
+    "map": maximum_posterior,
+    "bayes-risk": minimum_risk,
+    "neyman-pearson": neyman_pearson,
+    "glrt": generalised_ratio,
+    "bayes": bayes_test,
+    "nearest": nearest,
+    "constant": constant,
+    "random": at_random,
+}

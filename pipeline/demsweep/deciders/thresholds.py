@@ -1,0 +1,154 @@
+"""Thresholds of a log-likelihood ratio that hold the false-alarm probability at alpha."""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demsweep.deciders.evidence import best_log_likelihood, log_likelihood
+from demsweep.draws import Draws, Source
+from demsweep.laws.base import Family, Floats, Law
+from demsweep.laws.build import support
+from demsweep.laws.normal import Normal
+from demsweep.randomness import generator
+
+_TIE = 1e-9
+_MOST_ATOMS = 2_000_000
+_MOST_NULL_MEMBERS = 17
+
+
+class Threshold(NamedTuple):
+    level: float
+    chance_at_level: float = 0.0
+    """Where the ratio has an atom, only a coin can spend exactly alpha."""
+    width: float = 0.0
+    """Ratios this near the level count as on it."""
+
+    def rejects(self, ratios: Floats, coins: Callable[[], Floats]) -> NDArray[np.bool_]:
+        above = ratios > self.level + self.width
+        if self.chance_at_level:
+            above |= (ratios >= self.level - self.width) & (coins() < self.chance_at_level)
+        return above
+
+
+def log_ratio(alternative: Floats, null: Floats) -> Floats:
+    """Data that both rule out, or where both have a pole, favour neither."""
+    with np.errstate(invalid="ignore"):
+        return np.where(alternative == null, 0.0, alternative - null)
+
+
+@lru_cache(maxsize=16384)
+def threshold(null: Family, others: tuple[Family, ...], size: int, alpha: float, seed: int) -> Threshold:
+    if alpha in (0, 1):
+        return Threshold(-math.inf, 1.0) if alpha else Threshold(math.inf)
+    if null.is_simple and len(others) == 1 and others[0].is_simple:
+        pair = null.members[0], others[0].members[0]
+        if exact := _between_normals(*pair, size, alpha) or _between_discrete(*pair, size, alpha):
+            return exact
+    # Under a composite null, alpha must hold for the worst member.
+    tried = np.unique(np.linspace(0, len(null.members) - 1, _MOST_NULL_MEMBERS).round().astype(int))
+    found = [_calibrated(null.members[index], null, others, size, alpha, seed, len(tried)) for index in tried]
+    return max(found, key=lambda it: (it.level, -it.chance_at_level))
+
+
+def _between_normals(null: Law, other: Law, size: int, alpha: float) -> Threshold | None:
+    """For covariances in the ratio r. In standard units the log ratio is a (z² + χ²) + b z + c, with z ~ N(0, 1)."""
+    if not (isinstance(null, Normal) and isinstance(other, Normal)):
+        return None
+    r = float(other.cov[0, 0] / null.cov[0, 0])
+    if not np.allclose(other.cov, r * null.cov, rtol=1e-14, atol=0):
+        return None
+    spread = np.sqrt(null.cov.diagonal())
+    gap = (other.mean - null.mean) / spread
+    shift = size * float(gap @ np.linalg.solve(null.cov / spread / spread[:, None], gap))
+    freedom = size * null.dimensions
+    a, b, c = (r - 1) / (2 * r), math.sqrt(shift) / r, -shift / (2 * r) - freedom * math.log(r) / 2
+    if a == b == 0:
+        return Threshold(0.0, alpha, _TIE)
+    tail = _quadratic_tail(a, b, freedom)
+    low, high = -(reach := abs(a) * (3 * freedom + 3000) + 40 * b), reach
+    for _ in range(100):
+        middle = (low + high) / 2
+        low, high = (middle, high) if tail(middle) > alpha else (low, middle)
+    return Threshold(high + c)
+
+
+def _quadratic_tail(a: float, b: float, freedom: int) -> Callable[[float], float]:
+    """P(a (z² + χ²) + b z > t), where χ² has one degree of freedom fewer."""
+
+    def on_a_line(t: float) -> float:
+        if (discriminant := b * b + 4 * a * t) <= 0:
+            return float(a > 0)
+        # In this form the near root stays accurate as a goes to 0, and the far one leaves for infinity.
+        half = (b + math.sqrt(discriminant)) / 2
+        beyond_near = math.erfc(t / half / math.sqrt(2)) / 2
+        beyond_far = math.erfc(half / abs(a) / math.sqrt(2)) / 2 if a else 0.0
+        return beyond_near + math.copysign(beyond_far, a)
+
+    if freedom == 1 or a == 0:
+        return on_a_line
+    from scipy import stats
+
+    if (centrality := min(b / abs(2 * a), 1e100) ** 2) < 1e4 + 100 * freedom:
+        tail = stats.ncx2.sf if a > 0 else stats.ncx2.cdf
+        return lambda t: float(tail(t / a + centrality, freedom, centrality))
+    # The noncentral law breaks down near r = 1. There the linear term rules, and the average over χ² is smooth.
+    nodes, weights = np.polynomial.hermite_e.hermegauss(48)
+    squares = np.where(
+        nodes < 0, stats.chi2.ppf(stats.norm.cdf(nodes), freedom - 1), stats.chi2.isf(stats.norm.sf(nodes), freedom - 1)
+    )
+    return lambda t: float(weights @ [on_a_line(t - a * square) for square in squares] / weights.sum())
+
+
+def _between_discrete(null: Law, other: Law, size: int, alpha: float) -> Threshold | None:
+    """By convolving the law of one point's log ratio, if that leaves few enough atoms."""
+    if null.density != "discrete" or null.dimensions != 1 or not (hasattr(null.operand, "support")):
+        return None
+    values, masses = support(null)
+    if masses.sum() < 1 - 1e-9:
+        return None
+    points = values[:, None, None]
+    one = total = _merged(log_ratio(log_likelihood(other, points), log_likelihood(null, points)), masses)
+    for _ in range(size - 1):
+        if len(total[0]) * len(one[0]) > _MOST_ATOMS:
+            return None
+        total = _merged(np.add.outer(total[0], one[0]).ravel(), np.multiply.outer(total[1], one[1]).ravel())
+    return _spending(*total, alpha)
+
+
+def _calibrated(
+    maker: Law, null: Family, others: tuple[Family, ...], size: int, alpha: float, seed: int, makers: int
+) -> Threshold:
+    values = size * maker.dimensions
+    work = values * makers * sum(len(family.members) for family in (null, *others))
+    runs = int(min(max(min(2**27 / work, 2**20), 400 / min(alpha, 1 - alpha)), 2**24))
+    step = max(1, 2**20 // values)
+    ratios = []
+    for start in range(0, runs, step):
+        stream = Draws(int(generator(seed, "calibration").integers(2**63)), range(start, min(start + step, runs)))
+        data = stream.data(Source(maker, 0.0, size))
+        best = np.max([best_log_likelihood(family, data) for family in others], axis=0)
+        ratios.append(log_ratio(best, best_log_likelihood(null, data)))
+    return _spending(*_merged(np.concatenate(ratios), np.full(runs, 1 / runs)), alpha)
+
+
+def _merged(ratios: Floats, masses: Floats) -> tuple[Floats, Floats]:
+    """Sorted atoms. Ratios that differ only by rounding are one atom."""
+    order = np.argsort(ratios, kind="stable")
+    order = order[masses[order] > 1e-30]
+    ratios, masses = ratios[order], masses[order]
+    with np.errstate(invalid="ignore"):
+        apart = np.diff(ratios) > _TIE * (1 + np.minimum(np.abs(ratios[1:]), np.abs(ratios[:-1])))
+    starts = np.flatnonzero(np.concatenate([[True], apart]))
+    return ratios[starts], np.add.reduceat(masses, starts)
+
+
+def _spending(ratios: Floats, masses: Floats, alpha: float) -> Threshold:
+    from_top = np.cumsum(masses[::-1])
+    index = min(int(np.searchsorted(from_top, alpha, side="right")), len(masses) - 1)
+    level, mass = float(ratios[::-1][index]), float(masses[::-1][index])
+    width = _TIE * (1 + abs(level)) if math.isfinite(level) else 0.0
+    return Threshold(level, min(max((alpha - (from_top[index] - mass)) / mass, 0.0), 1.0), width)

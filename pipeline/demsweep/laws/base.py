@@ -1,0 +1,103 @@
+"""What a sweep asks of a law, and the families that composite hypotheses form."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demsweep.distances import Mixture
+from demsweep.randomness import MAX_PAGE_RUNS, choose
+from demsweep.spec.values import Record
+
+Floats = NDArray[np.float64]
+
+
+class Law(ABC):
+    """Laws compare by identity. Grid points that agree on a law share one object, and so share cached work."""
+
+    dimensions: int
+    density: Literal["continuous", "discrete"] | None = None
+    categorical: tuple[int, ...] = ()
+    longest_page = MAX_PAGE_RUNS
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator, runs: int, size: int) -> Floats:
+        """An array (runs, size, dimensions)."""
+
+    def log_density(self, x: Floats) -> Floats:
+        """For each point of an array (runs, size, dimensions). Its bits must not depend on the number of runs."""
+        raise TypeError(f"{type(self).__name__} has no density")
+
+    @cached_property
+    def operand(self) -> Any:
+        """The law as `distance` takes it, or None if only samples can stand for it."""
+        return None
+
+    @property
+    def stand_in(self) -> "Law":
+        """The law whose draws follow `operand`."""
+        return self
+
+
+class Mixed(Law):
+    """Each point comes from a part of its own."""
+
+    def __init__(self, parts: tuple[Law, ...], weights: tuple[float, ...]) -> None:
+        self.parts = tuple(part for part, weight in zip(parts, weights, strict=True) if weight > 0)
+        self.weights = tuple(weight for weight in weights if weight > 0)
+        self._all = parts, weights
+        self.dimensions = parts[0].dimensions
+        self.categorical = parts[0].categorical
+        self.longest_page = min(part.longest_page for part in parts)
+        densities = {part.density for part in self.parts}
+        self.density = densities.pop() if len(densities) == 1 else None
+
+    def draw(self, rng: np.random.Generator, runs: int, size: int) -> Floats:
+        parts, weights = self._all
+        chosen = choose(weights, rng.random((runs, size)))
+        seed = rng.integers(2**63)
+        x = np.empty((runs, size, self.dimensions))
+        for index in np.unique(chosen):
+            # Each point is taken from one part only, so all parts may use the same numbers.
+            x[chosen == index] = parts[index].draw(np.random.default_rng(seed), runs, size)[chosen == index]
+        return x
+
+    def log_density(self, x: Floats) -> Floats:
+        total = np.full(x.shape[:2], -np.inf)
+        for part, weight in zip(self.parts, self.weights, strict=True):
+            total = np.logaddexp(total, np.log(weight) + part.log_density(x))
+        return total
+
+    @cached_property
+    def operand(self) -> Any:
+        operands = [part.operand for part in self.parts]
+        return None if any(it is None for it in operands) else Mixture(operands, self.weights)
+
+    @cached_property
+    def stand_in(self) -> Law:
+        return Mixed(tuple(part.stand_in for part in self._all[0]), self._all[1])
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    """The members of a hypothesis, with their prior. A simple hypothesis has one."""
+
+    members: tuple[Law, ...]
+    weights: tuple[float, ...] = (1.0,)
+    values: tuple[Record, ...] = (Record(),)
+    """Each member's unknown parameters."""
+
+    @property
+    def is_simple(self) -> bool:
+        return len(self.members) == 1
+
+    @property
+    def dimensions(self) -> int:
+        return self.members[0].dimensions
+
+    @cached_property
+    def prior_mixture(self) -> Law:
+        return self.members[0] if self.is_simple else Mixed(self.members, self.weights)

@@ -1,0 +1,135 @@
+"""From a law's spec and a grid point to the law."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import product
+
+import numpy as np
+
+from demsweep.distances import Gaussian
+from demsweep.errors import InputError, suggest
+from demsweep.laws.base import Family, Floats, Law, Mixed
+from demsweep.laws.normal import Normal
+from demsweep.laws.simulated import Simulated
+from demsweep.spec.model import FamilySpec, LawSpec, UnknownSpec
+from demsweep.spec.values import Point, Record, resolve, whole_number
+from demsweep.usercode.bundle import Bundle
+
+MAX_DIMENSIONS = 100_000
+
+
+@dataclass(frozen=True)
+class Simulators:
+    bundles: Mapping[str, Bundle]
+    """By the path of the law in the spec."""
+    time_limit: float
+
+
+def checked_weights(weights: Sequence[float], path: str) -> tuple[float, ...]:
+    if min(weights) < -1e-12 or not abs(math.fsum(weights) - 1) <= 1e-9:
+        listed = ", ".join(f"{weight:.10g}" for weight in weights[:12])
+        problem = "include a negative one" if min(weights) < -1e-12 else f"sum to {math.fsum(weights):.10g}"
+        raise InputError(f'{path}: the weights ({listed}) {problem}. They must sum to 1; write a third as "1 / 3".')
+    return tuple(max(weight, 0.0) for weight in weights)
+
+
+def build_family(spec: FamilySpec, point: Point, simulators: Simulators) -> Family:
+    """Unknowns that `point` holds are fixed at that value."""
+    open_ones = [unknown for unknown in spec.unknown if unknown.name not in point]
+    members, weights, values = [], [], []
+    for nodes in product(*(_nodes(unknown, point, simulators) for unknown in open_ones)):
+        chosen = Record((unknown.name, value) for unknown, (value, _) in zip(open_ones, nodes, strict=True))
+        members.append(build_law(spec.law, {**point, **chosen}, simulators))
+        weights.append(math.prod((weight for _, weight in nodes), start=1.0))
+        values.append(chosen)
+    return Family(tuple(members), tuple(weights), tuple(values))
+
+
+def build_law(spec: LawSpec, point: Point, simulators: Simulators) -> Law:
+    parameters = resolve(spec.parameters, point)
+    if spec.law == "mixture":
+        parts = tuple(build_law(part, point, simulators) for _, part in spec.parts)
+        if len(sizes := {part.dimensions for part in parts}) > 1:
+            raise InputError(f"{spec.path}.parts: their dimensions differ ({sorted(sizes)}). Make them the same.")
+        return Mixed(parts, checked_weights([resolve(weight, point) for weight, _ in spec.parts], f"{spec.path}.parts"))
+    if spec.call is not None:
+        dimensions = whole_number(resolve(spec.dimensions, point), f"{spec.path}.dimensions", 1, MAX_DIMENSIONS)
+        return Simulated(simulators.bundles[spec.path], spec.call, parameters, dimensions, simulators.time_limit)
+    if spec.law in ("normal", "multivariate_normal", "norm"):
+        return _normal(spec, parameters)
+    from demsweep.laws.named import named_law  # scipy.stats takes most of a second to load
+
+    return named_law(spec.law, parameters, spec.path)
+
+
+def _normal(spec: LawSpec, parameters: Record) -> Normal:
+    place, spread = ("loc", "scale") if spec.law == "norm" else ("mean", "cov")
+    arrays = {place: np.array(0.0), spread: np.array(1.0)}
+    for key, value in parameters.items():
+        if key not in arrays:
+            raise InputError(f"{spec.path}.{key}: {spec.law} has no such parameter. {suggest(key, arrays)}")
+        try:
+            arrays[key] = np.array(value, float)
+        except (ValueError, TypeError):
+            raise InputError(f"{spec.path}.{key}: give a number, a list, or rows of equal length.") from None
+    mean, cov = arrays[place], arrays[spread]
+    if mean.ndim > 1 or not mean.size or not np.isfinite(mean).all():
+        raise InputError(f"{spec.path}.{place}: give a finite number, or a flat list of them.")
+    if spec.law == "norm":
+        if cov.ndim > 1 or not (cov > 0).all():
+            raise InputError(f"{spec.path}.scale: give a number above 0, or a flat list of them.")
+        cov = cov**2
+    try:
+        return Normal(Gaussian(mean, cov))
+    except InputError as error:
+        raise InputError(f"{spec.path}.{spread}: {error}") from None
+
+
+def _nodes(unknown: UnknownSpec, point: Point, simulators: Simulators) -> list[tuple[float, float]]:
+    """The values that stand for an unknown, each with its prior weight."""
+    if unknown.prior is not None:
+        prior = build_law(unknown.prior, point, simulators) if unknown.prior.call is None else None
+        if prior is None or prior.dimensions != 1 or isinstance(prior, Mixed) or prior.density is None:
+            raise InputError(f"{unknown.path}.prior: give one named law on a line, or list members and weights.")
+        if prior.density == "discrete":
+            values, weights = support(prior)
+            if len(values) > unknown.nodes:
+                raise InputError(f"{unknown.path}.nodes: this prior has {len(values):,} values. Allow that many nodes.")
+        else:
+            shares, weights = _quadrature(unknown.nodes)
+            values = quantiles(prior, shares)
+        return list(zip(values.tolist(), weights.tolist(), strict=True))
+    if unknown.bounds is not None:
+        low, high = resolve(unknown.bounds, point)
+        if not -math.inf < low <= high < math.inf:
+            raise InputError(f"{unknown.path}: low is {low:g} and high is {high:g}. Give finite bounds, low first.")
+        steps = unknown.nodes - 1
+        spaced = np.linspace(low, high, unknown.nodes).tolist()
+        return [(value, (0.5 if index in (0, steps) else 1) / steps) for index, value in enumerate(spaced)]
+    listed = checked_weights(resolve(unknown.weights, point), f"{unknown.path}.weights")
+    return list(zip(resolve(unknown.members, point), listed, strict=True))
+
+
+def quantiles(law: Law, shares: Floats) -> Floats:
+    if isinstance(law, Normal):
+        from scipy.special import ndtri
+
+        return np.asarray(law.mean[0] + math.sqrt(law.cov[0, 0]) * ndtri(shares))
+    return np.asarray((getattr(law.operand, "ppf", None) or law.operand.icdf)(shares), float)
+
+
+def support(law: Law, limit: int = 100_000) -> tuple[Floats, Floats]:
+    """A discrete law's values and their masses, but for tails of 1e-12; cut off at `limit` values."""
+    low, high = quantiles(law, np.array([1e-12, 1 - 1e-12]))
+    values = np.arange(low, min(high, low + limit) + 1)
+    masses = np.exp(law.log_density(values[:, None, None]))[:, 0]
+    return values[masses > 0], masses[masses > 0]
+
+
+@cache
+def _quadrature(count: int) -> tuple[Floats, Floats]:
+    """Gauss-Legendre on (0, 1). Its nodes crowd into the tails, where evenly spaced quantiles fall short."""
+    nodes, weights = np.polynomial.legendre.leggauss(count)
+    return (nodes + 1) / 2, weights / 2

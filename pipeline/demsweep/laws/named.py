@@ -1,0 +1,117 @@
+"""The laws of scipy.stats, by name."""
+
+import inspect
+import warnings
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from demsweep.errors import InputError, suggest
+from demsweep.laws.base import Floats, Law
+
+_NEWER = ("Normal", "Uniform", "Logistic", "Binomial")
+_MULTIVARIATE = ("multivariate_t", "dirichlet", "multinomial", "multivariate_hypergeom", "vonmises_fisher")
+_OWN = ("normal", "mixture", "simulator", "multivariate_normal")
+
+
+def named_law(name: str, parameters: Mapping[str, Any], path: str) -> Law:
+    family = getattr(stats, name, None)
+    classic = isinstance(family, stats.rv_continuous | stats.rv_discrete)
+    if family is None or not (classic or name in _NEWER + _MULTIVARIATE):
+        known = [key for key, it in vars(stats).items() if isinstance(it, stats.rv_continuous | stats.rv_discrete)]
+        raise InputError(f"{path}.law: {name!r} is not known. {suggest(name, [*_OWN, *known, *_MULTIVARIATE])}")
+    if classic:
+        needed = family.shapes.replace(",", " ").split() if family.shapes else []
+        allowed = [*needed, "loc", *["scale"] * isinstance(family, stats.rv_continuous)]
+    else:
+        signature = inspect.signature(family.__init__ if name in _NEWER else family)
+        keys = [it for it in signature.parameters.values() if it.name not in ("self", "seed", "kwargs")]
+        needed, allowed = [it.name for it in keys if it.default is it.empty], [it.name for it in keys]
+    for key in parameters:
+        if key not in allowed:
+            raise InputError(f"{path}.{key}: {name} has no such parameter. {suggest(key, allowed)}")
+    if missing := [key for key in needed if key not in parameters]:
+        raise InputError(f"{path}.{missing[0]} is missing. {name} needs {', '.join(needed)}.")
+    try:
+        arrays = {key: np.array(value, float)[()] for key, value in parameters.items()}
+        with warnings.catch_warnings(action="ignore"):
+            return _Joint(name, arrays) if name in _MULTIVARIATE else _Independent(family, arrays)
+    except (ValueError, TypeError, OverflowError, IndexError, np.linalg.LinAlgError) as error:
+        given = ", ".join(f"{key} = {value}" for key, value in parameters.items())
+        raise InputError(f"{path}: {name} does not take {given} ({error}). See scipy.stats.{name}.") from None
+
+
+def _counts_as_ints(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """numpy's samplers of discrete laws refuse a count that is a float."""
+    return {
+        key: value.astype(np.int64) if np.all(np.abs(value) < 2**53) and np.all(value % 1 == 0) else value
+        for key, value in parameters.items()
+    }
+
+
+class _Independent(Law):
+    """A law on a line. Lists as parameters give one independent coordinate for each entry."""
+
+    def __init__(self, family: Any, parameters: dict[str, Any]) -> None:
+        self._classic = isinstance(family, stats.rv_continuous | stats.rv_discrete)
+        discrete = isinstance(family, stats.rv_discrete) or family is getattr(stats, "Binomial", None)
+        self.density = "discrete" if discrete else "continuous"
+        self._family, self._parameters = family, _counts_as_ints(parameters) if discrete else parameters
+        # Freezing a classic law takes a millisecond, too long to check a large grid.
+        low = family.support(**self._parameters)[0] if self._classic else self._frozen.support()[0]
+        finite = all(np.isfinite(parameters.get(key, 0)).all() for key in ("loc", "scale"))
+        if np.isnan(low).any() or np.ndim(low) > 1 or not np.size(low) or not finite:
+            raise ValueError("a value is out of range")
+        if discrete and np.any(parameters.get("loc", 0) % 1):
+            raise ValueError("loc must be a whole number")
+        self.dimensions = int(np.size(low))
+
+    @cached_property
+    def _frozen(self) -> Any:
+        return self._family(**self._parameters)
+
+    def draw(self, rng: np.random.Generator, runs: int, size: int) -> Floats:
+        shape = (runs, size, self.dimensions)
+        if self._classic:
+            return np.asarray(self._family.rvs(**self._parameters, size=shape, random_state=rng), float)
+        return np.asarray(self._frozen.sample((runs, size), rng=rng), float).reshape(shape)
+
+    def log_density(self, x: Floats) -> Floats:
+        law, parameters = (self._family, self._parameters) if self._classic else (self._frozen, {})
+        with np.errstate(all="ignore"):
+            logs: Floats = (law.logpmf if self.density == "discrete" else law.logpdf)(x, **parameters)
+            return logs.sum(axis=2)
+
+    @cached_property
+    def operand(self) -> Any:
+        if self.dimensions > 1:
+            return None
+        is_listed = np.ndim(self._frozen.support()[0]) > 0
+        return self._family(**{k: np.ravel(v)[0] for k, v in self._parameters.items()}) if is_listed else self._frozen
+
+
+class _Joint(Law):
+    def __init__(self, name: str, parameters: dict[str, Any]) -> None:
+        self._name = name
+        self.density = "discrete" if name in ("multinomial", "multivariate_hypergeom") else "continuous"
+        self._frozen = getattr(stats, name)(**_counts_as_ints(parameters) if self.density == "discrete" else parameters)
+        self.dimensions = int(np.size(self._frozen.rvs(size=2, random_state=0)) // 2)
+
+    def draw(self, rng: np.random.Generator, runs: int, size: int) -> Floats:
+        return np.asarray(self._frozen.rvs(size=runs * size, random_state=rng), float).reshape(runs, size, -1)
+
+    def log_density(self, x: Floats) -> Floats:
+        # Run by run: some of these use matrix products, whose last bits depend on the size of the batch.
+        return np.array([self._of_run(points) for points in x]).reshape(x.shape[:2])
+
+    def _of_run(self, points: Floats) -> Any:
+        outside = np.full(len(points), -np.inf)
+        if self.density == "discrete":
+            return outside if (points % 1).any() else self._frozen.logpmf(points.astype(np.int64))
+        try:
+            return self._frozen.logpdf(points.T if self._name == "dirichlet" else points)
+        except ValueError:  # scipy's answer to a point off the simplex or the sphere
+            return outside

@@ -1,0 +1,122 @@
+"""The one kernel of every form of DEM: loss = Σ_k a_k · W(truth, representative_k)."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from demsweep.deciders.evidence import most_likely_member
+from demsweep.distances import Metric, Points, against, between, paired, why_undefined
+from demsweep.draws import Draws, Rows, Source, grouped
+from demsweep.laws.base import Family, Floats, Law
+
+
+@dataclass(frozen=True)
+class Gauge:
+    """[distance] at one grid point."""
+
+    metric: Metric
+    truth: str
+    decided: str
+    references: int
+    form: str
+    estimate: int | None
+    whole_truth: Law | None
+    """For DEM2, the mixture that takes the place of the run's own component."""
+
+    def truth_size(self, size: int) -> int | None:
+        """The points in the set that stands for the truth, or None if its law does."""
+        return size if self.truth == "data" else self.estimate
+
+    def decided_size(self, size: int) -> int | None:
+        return size if self.decided == "data" else self.estimate
+
+
+def hypothesis_loss(
+    draws: Draws, gauge: Gauge, source: Source, rows: Rows, family: Family, treatment: str
+) -> Floats | float:
+    """The loss of deciding on `family`, for those runs that `source` made."""
+    if family.is_simple or treatment == "prior-mixture":
+        return _law_loss(draws, gauge, source, rows, family.prior_mixture)
+    losses = np.zeros(len(draws.runs))
+    if treatment == "most-likely":
+        member = np.zeros(len(draws.runs), np.intp)
+        member[rows] = fitted_member(draws, source, rows, family)
+        for law, own in grouped(family.members, member, rows):
+            losses[own] = _law_loss(draws, gauge, source, own, law)
+        return losses[rows]
+    weights = family.weights if treatment == "prior-mean" else [1 / len(family.members)] * len(family.members)
+    total: Floats | float = 0.0
+    for law, weight in zip(family.members, weights, strict=True):
+        if weight > 0:
+            total = total + weight * _law_loss(draws, gauge, source, rows, law)
+    return total
+
+
+def least_loss(draws: Draws, gauge: Gauge, source: Source, rows: Rows, family: Family) -> Floats | float:
+    """The loss of the family's nearest member, or of its prior mixture: what no treatment can beat."""
+    laws = list(family.members)
+    if not family.is_simple and not why_unmeasurable(gauge, source, family.prior_mixture):
+        laws.append(family.prior_mixture)
+    least: Floats | float = np.inf
+    for law in laws:
+        least = np.minimum(least, _law_loss(draws, gauge, source, rows, law))
+    return least
+
+
+def why_unmeasurable(gauge: Gauge, source: Source, decided: Law) -> str | None:
+    def stand_in(law: Law, size: int | None) -> Any:
+        if size is None:
+            return law.operand
+        return Points(np.arange(min(size, 2) * float(law.dimensions)).reshape(-1, law.dimensions))
+
+    truth = stand_in(gauge.whole_truth or source.law, gauge.truth_size(source.size))
+    other = stand_in(decided, gauge.decided_size(source.size))
+    if truth is None or other is None:
+        return "Only samples can stand for such a law."
+    return why_undefined(truth, other, gauge.metric)
+
+
+def fitted_member(draws: Draws, source: Source, rows: Rows, family: Family) -> Rows:
+    return draws.per_run(
+        ("member", family, source),
+        rows,
+        lambda missing: most_likely_member(family, draws.data(source)[missing]),
+        np.intp,
+    )
+
+
+def _law_loss(draws: Draws, gauge: Gauge, source: Source, rows: Rows, decided: Law) -> Floats | float:
+    truth, metric = gauge.whole_truth or source.law, gauge.metric
+    truth_size, decided_size = gauge.truth_size(source.size), gauge.decided_size(source.size)
+    if truth_size is None and decided_size is None:
+        return _between_laws(truth, decided, metric)
+
+    def compute(missing: Rows) -> Any:
+        own = None
+        if gauge.truth == "data":
+            own = draws.data(source)[missing]
+        elif truth_size is not None:
+            own = draws.sets(truth.stand_in, truth_size, 1, "truth's stand-in")[missing, 0]
+        if decided_size is None:
+            assert own is not None
+            return against(own, decided.operand, metric)
+        sets = draws.sets(decided, decided_size, gauge.references, "reference")[missing]
+        if gauge.form == "pooled":
+            sets = sets.reshape(len(sets), 1, -1, sets.shape[3])
+        if own is None:
+            each = against(sets.reshape(-1, *sets.shape[2:]), truth.operand, metric, swapped=True).reshape(
+                sets.shape[:2]
+            )
+        else:
+            each = paired(own, sets, metric)
+        return each.min(axis=1) if gauge.form == "nearest" else each.mean(axis=1)
+
+    side = source if gauge.truth == "data" else (truth, truth_size)
+    return draws.per_run((side, decided, decided_size, gauge.references, metric), rows, compute)
+
+
+@lru_cache(maxsize=2**17)
+def _between_laws(truth: Law, decided: Law, metric: Metric) -> float:
+    return between(truth.operand, decided.operand, metric)

@@ -1,0 +1,96 @@
+"""The tables that describe laws: [hypotheses] and [truth]."""
+
+import math
+from collections.abc import Collection
+from dataclasses import replace
+
+from demsweep.errors import InputError, suggest
+from demsweep.spec.fields import Fields
+from demsweep.spec.model import ComponentSpec, FamilySpec, LawSpec, UnknownSpec
+from demsweep.spec.values import Number, Record, argument, names_in, number, numbers
+
+MAX_MEMBERS = 4096
+
+_COMPONENT_KEYS = ("weight", "noise", "hypothesis", "at")
+
+
+def parse_family(fields: Fields, whole: Collection[str], *own_keys: str) -> FamilySpec:
+    tables = fields.child("unknown", {}).children()
+    unknown = tuple(_unknown(name, tables[name], len(tables)) for name in sorted(tables))
+    law = _law(replace(fields, names=(*fields.names, *tables)), whole, "unknown", *own_keys)
+    for name in tables:
+        if name in fields.names:
+            raise InputError(f"{fields.path}.unknown.{name}: an axis has that name too. Rename one of them.")
+        if name not in names_in(law):
+            raise InputError(f'{fields.path}.unknown.{name}: the law does not use it. Use it, as in mean = "{name}".')
+    if (members := math.prod(len(it.members) or it.nodes for it in unknown)) > MAX_MEMBERS:
+        raise InputError(f"{fields.path}.unknown: {members:,} members are past {MAX_MEMBERS:,}. Use fewer nodes.")
+    return FamilySpec(law, unknown)
+
+
+def parse_component(name: str, fields: Fields, whole: Collection[str], hypotheses: Collection[str]) -> ComponentSpec:
+    family = None
+    if "law" in fields:
+        for key in fields.table:
+            if "weight" not in fields and suggest(key, ["weight"]).startswith("Did"):
+                raise InputError(f"{fields.where(key)}: unknown key. Did you mean 'weight'?")
+        family = parse_family(fields, whole, *_COMPONENT_KEYS)
+    else:
+        fields.allow(*_COMPONENT_KEYS, "law")
+    named = (name,) if family is None or name in hypotheses else ()
+    return ComponentSpec(
+        weight=fields.number("weight"),
+        noise=fields.number("noise", 0),
+        family=family,
+        hypothesis=fields.texts("hypothesis") if "hypothesis" in fields else named,
+        at=numbers(fields.child("at", {}).table, fields.names, fields.where("at")),
+    )
+
+
+def _law(fields: Fields, whole: Collection[str], *own_keys: str) -> LawSpec:
+    if "law" not in fields:
+        for key in fields.table:
+            if suggest(key, ["law"]).startswith("Did"):
+                raise InputError(f"{fields.where(key)}: unknown key. Did you mean 'law'?")
+    name = fields.text("law")
+    if name == "mixture":
+        fields.allow("law", "parts", *own_keys)
+        if not isinstance(tables := fields.get("parts"), list) or not tables:
+            raise InputError(f'{fields.path}.parts: write a list such as [{{ weight = 0.5, law = "normal" }}, ...].')
+        parts = [Fields(table, f"{fields.path}.parts[{index}]", fields.names) for index, table in enumerate(tables)]
+        return LawSpec(fields.path, name, parts=tuple((it.number("weight"), _law(it, whole, "weight")) for it in parts))
+    if name == "simulator":
+        given = fields.others("law", "call", "dimensions", *own_keys)
+        parameters = Record((key, argument(it, fields.names, whole, fields.where(key))) for key, it in given.items())
+        return LawSpec(fields.path, name, parameters, (), fields.text("call"), fields.number("dimensions", 1))
+    given = fields.others("law", *own_keys)
+    if name == "normal":
+        fields.allow("law", "mean", "cov", *own_keys)
+        given = {"mean": 0, "cov": 1} | given
+    return LawSpec(fields.path, name, numbers(given, fields.names, fields.path))
+
+
+def _unknown(name: str, fields: Fields, how_many: int) -> UnknownSpec:
+    fields.allow("members", "weights", "low", "high", "prior", "nodes")
+    if "members" in fields:
+        fields.allow("members", "weights")
+        members = _listed(fields, "members")
+        weights = _listed(fields, "weights") if "weights" in fields else (1 / len(members),) * len(members)
+        if len(weights) != len(members):
+            raise InputError(f"{fields.path}.weights: give one for each of the {len(members)} members.")
+        return UnknownSpec(fields.path, name, members, weights)
+    if "prior" in fields:
+        fields.allow("prior", "nodes")
+        nodes = fields.whole("nodes", 2, MAX_MEMBERS, 64 if how_many == 1 else 16)
+        return UnknownSpec(fields.path, name, prior=_law(fields.child("prior"), ()), nodes=nodes)
+    if "low" not in fields and "high" not in fields:
+        raise InputError(f"{fields.path}: give members = [...], or low and high, or a prior.")
+    fields.allow("low", "high", "nodes")
+    nodes = fields.whole("nodes", 2, MAX_MEMBERS, 201 if how_many == 1 else 21)
+    return UnknownSpec(fields.path, name, bounds=(fields.number("low"), fields.number("high")), nodes=nodes)
+
+
+def _listed(fields: Fields, key: str) -> tuple[Number, ...]:
+    if not isinstance(items := fields.get(key), list) or not items:
+        raise InputError(f"{fields.where(key)}: write a list of numbers, such as [1, 2].")
+    return tuple(number(item, fields.names, fields.where(key)) for item in items)

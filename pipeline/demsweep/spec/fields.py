@@ -1,0 +1,94 @@
+"""Reading one table of a spec, with errors that name the key and the remedy."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from demsweep.errors import InputError, suggest
+from demsweep.spec.values import Number, number, shown, whole_number
+
+REQUIRED: Any = object()
+MAX_NAME = 200
+
+
+@dataclass(frozen=True)
+class Fields:
+    table: dict[str, Any]
+    path: str
+    names: Collection[str] = ()
+    """What expressions here may mention."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.table, dict):
+            raise InputError(f"{self.path}: {shown(self.table)} is not a table. Write it as {{ key = value, ... }}.")
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.table
+
+    def where(self, key: str) -> str:
+        return f"{self.path}.{key}" if self.path else key
+
+    def allow(self, *keys: str) -> None:
+        for key in self.table:
+            if key not in keys:
+                raise InputError(f"{self.where(key)}: unknown key. {suggest(key, keys)}")
+
+    def others(self, *keys: str) -> dict[str, Any]:
+        return {key: self.table[key] for key in sorted(self.table) if key not in keys}
+
+    def get(self, key: str, default: Any = REQUIRED) -> Any:
+        if key not in self.table and default is REQUIRED:
+            raise InputError(f"{self.where(key)} is missing. Add it.")
+        return self.table.get(key, default)
+
+    def child(self, key: str, default: Any = REQUIRED) -> "Fields":
+        return Fields(self.get(key, default), self.where(key), self.names)
+
+    def children(self) -> dict[str, "Fields"]:
+        """The tables in this one, under names of the user's choosing."""
+        for name in self.table:
+            if not name.strip() or len(name) > MAX_NAME or not name.isprintable():
+                raise InputError(f"{self.path}: {shown(name)} is no name. Use 1 to {MAX_NAME} printable characters.")
+        return {name: self.child(name) for name in self.table}
+
+    def number(self, key: str, default: Any = REQUIRED) -> Number:
+        return number(self.get(key, default), self.names, self.where(key))
+
+    def constant(self, key: str, default: Any = REQUIRED) -> float:
+        value = self.number(key, default)
+        if not isinstance(value, float):
+            raise InputError(f"{self.where(key)} cannot vary over the grid. Give one number.")
+        return value
+
+    def positive(self, key: str, default: Any = REQUIRED) -> float:
+        if not (value := self.constant(key, default)) > 0:
+            raise InputError(f"{self.where(key)}: {value:g} is not allowed. Use a number above 0.")
+        return value
+
+    def whole(self, key: str, low: int, high: int, default: Any = REQUIRED) -> int:
+        value = self.get(key, default)
+        if type(value) is int and low <= value <= high:  # a large seed would not survive as a float
+            return value
+        return whole_number(self.constant(key, default), self.where(key), low, high)
+
+    def text(self, key: str, default: Any = REQUIRED) -> str:
+        if not isinstance(value := self.get(key, default), str):
+            raise InputError(f"{self.where(key)}: {shown(value)} is not text. Put it in quotes.")
+        return value
+
+    def texts(self, key: str) -> tuple[str, ...]:
+        """One name or a list of them. Labels in tables are often numbers, so those pass too."""
+        items = value if isinstance(value := self.get(key, []), list) else [value]
+        if not all(isinstance(item, str | int | float) for item in items):
+            raise InputError(f'{self.where(key)}: {shown(value)} is not a list of names. Write ["a", "b"].')
+        return tuple(map(str, items))
+
+    def choice(self, key: str, options: Sequence[str], default: Any = REQUIRED) -> str:
+        if (value := self.text(key, default)) not in options:
+            raise InputError(f"{self.where(key)}: {shown(value)} is not known. {suggest(value, options)}")
+        return value
+
+    def flag(self, key: str) -> bool | None:
+        if not isinstance(value := self.get(key, None), bool | None):
+            raise InputError(f"{self.where(key)}: {shown(value)} is not allowed. Write true or false, without quotes.")
+        return value

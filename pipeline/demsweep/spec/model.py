@@ -1,0 +1,123 @@
+"""A parsed spec. Fields that are left out of comparisons are those on which no stored cell depends."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from demsweep.spec.expressions import Expression
+from demsweep.spec.values import Number, Record
+
+TREATMENTS = ("most-likely", "prior-mixture", "prior-mean", "members-mean")
+
+
+@dataclass(frozen=True)
+class LawSpec:
+    path: str = field(compare=False, repr=False)
+    law: str
+    parameters: Record = field(default_factory=Record)
+    parts: tuple[tuple[Number, "LawSpec"], ...] = ()
+    """A mixture's weights and laws."""
+    call: str | None = field(default=None, compare=False, repr=False)
+    """A simulator. Its code is compared, not its address."""
+    dimensions: Number = 1.0
+
+
+@dataclass(frozen=True)
+class UnknownSpec:
+    """A parameter that a composite hypothesis leaves open: listed members, a range, or a prior."""
+
+    path: str = field(compare=False, repr=False)
+    name: str
+    members: tuple[Number, ...] = ()
+    weights: tuple[Number, ...] = ()
+    bounds: tuple[Number, Number] | None = None
+    prior: LawSpec | None = None
+    nodes: int = 0
+
+
+@dataclass(frozen=True)
+class FamilySpec:
+    law: LawSpec
+    unknown: tuple[UnknownSpec, ...] = ()
+
+
+@dataclass(frozen=True)
+class ComponentSpec:
+    weight: Number
+    noise: Number = 0.0
+    family: FamilySpec | None = None
+    hypothesis: tuple[str, ...] = ()
+    """The right answers. Without a law of its own, the component takes that of the first."""
+    at: Record = field(default_factory=Record)
+
+
+@dataclass(frozen=True)
+class DataSpec:
+    table: str = field(compare=False)
+    label: str = field(compare=False)
+    columns: tuple[str, ...] = field(compare=False)
+    ignore: tuple[str, ...] = field(compare=False)
+    categorical: tuple[str, ...] = field(compare=False)
+    holdout: Number
+    scale: str
+    withhold: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class DeciderSpec:
+    path: str = field(compare=False, repr=False)
+    kind: str
+    """rule, call or estimator."""
+    target: str
+    parameters: Record
+    composite: str | None = None
+    per_run: bool = False
+    training_size: Number = 1000.0
+    time_limit: float | None = field(default=None, compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class DistanceSpec:
+    metric: str
+    order: Number
+    truth: str
+    decided: str
+    references: Number
+    form: str
+    composite: str
+    estimate: Number | None
+    unequal: str
+    f: Expression | None
+    scales: Any
+    cov: Any
+    categorical: tuple[int, ...]
+    mismatch: Number
+    floor: bool | None = field(compare=False)
+
+    @property
+    def uses_sets(self) -> bool:
+        return "data" in (self.truth, self.decided) or self.estimate is not None
+
+
+@dataclass(frozen=True)
+class Spec:
+    runs: int
+    seed: int
+    sample_size: tuple[Number, ...]
+    """Each run takes one of these, all with equal chance."""
+    run_weight: Number | None
+    grid: dict[str, tuple[float, ...]]
+    hypotheses: dict[str, FamilySpec]
+    data: DataSpec | None
+    truth: dict[str, ComponentSpec]
+    """Empty stands for every hypothesis, with equal weights."""
+    deciders: dict[str, DeciderSpec]
+    distance: DistanceSpec
+    scores: bool | None
+    target_stderr: float | None
+    max_runs: int
+    block_runs: int | None
+    time_limit: float
+
+    @property
+    def unknown_names(self) -> list[str]:
+        return sorted({unknown.name for family in self.hypotheses.values() for unknown in family.unknown})

@@ -1,0 +1,179 @@
+"""Handing a stage's blocks to the cluster, and committing what comes back."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from demsweep.clusters.pool import Lost, Pool
+from demsweep.errors import InputError
+from demsweep.spec.model import Spec
+from demsweep.sweep.failures import Failures
+from demsweep.sweep.lanes import Lane, Stage, lanes_of
+from demsweep.sweep.tasks import Failure, Outcome, Task, perform
+from demsweep_storage.errors import DamageError, LeaseError
+from demsweep_storage.lease import check_lease
+from demsweep_storage.manifest import Block, Manifest
+from demsweep_storage.writer import Writer
+
+_ATTEMPTS = 3
+_PAUSE = 0.5
+_NOTE_EVERY = 1.0
+
+
+class Progress(NamedTuple):
+    stage: str
+    done: int
+    total: int
+
+
+class Job(NamedTuple):
+    """The lanes of a block that go into one task. No two jobs share a chunk."""
+
+    block: Block
+    lanes: tuple[Lane, ...]
+
+    @property
+    def stage(self) -> Stage:
+        return self.lanes[0].stage
+
+
+def lane_groups(stage: Stage, manifest: Manifest, spec: Spec) -> list[tuple[Lane, ...]]:
+    """Lanes that share work go together. The user's deciders go alone, so that a slow one holds up no other."""
+    lanes = lanes_of(stage, manifest)
+    if stage == "measure":
+        return [tuple(lanes)]
+    alone = [
+        it for it in lanes if it.decider is not None and spec.deciders[manifest.deciders[it.decider]].kind != "rule"
+    ]
+    return [tuple(it for it in lanes if it not in alone), *((it,) for it in alone)]
+
+
+class Dispatcher:
+    def __init__(self, writer: Writer, spec: Spec, pool: Pool, report: Callable[[Progress], None]) -> None:
+        self._writer, self._spec, self._pool, self._report = writer, spec, pool, report
+        self.failures = Failures()
+        self.written: set[Block] = set()
+        self._flying: dict[Job, Task] = {}
+        self._measurable: dict[Block, None] = {}
+        self._advanced = self._cells_done = 0
+        self._noted = 0.0
+
+    def run(self, stage: Stage) -> None:
+        """Go over the stage's blocks, and over the failed ones again for as long as that helps."""
+        manifest, variable = self._manifest, "decision" if stage == "decide" else "distance"
+        self._cells_done = sum(self._writer.cube.count(slot) for slot in manifest.slots() if slot.variable == variable)
+        fruitless = 0
+        while True:
+            self.failures.try_again(manifest, stage)
+            self._advanced = 0
+            tried = self._go_over(stage)
+            fruitless = 1 if self._advanced else fruitless + 1
+            if not tried or not self.failures.any_in(stage) or fruitless >= _ATTEMPTS:
+                break
+            time.sleep(_PAUSE * fruitless)
+        self._writer.write_note("failures", self.failures.note(manifest))
+
+    def drain(self) -> None:
+        """Wait for the tasks in flight, whose results are dropped if they met damage."""
+        while self._pool.flying:
+            with suppress(DamageError):
+                if (taken := self._pool.take()) is not None:
+                    self._accept(*taken, "measure")
+        self._flying.clear()
+
+    @property
+    def _manifest(self) -> Manifest:
+        return self._writer.cube.manifest
+
+    def _go_over(self, stage: Stage) -> bool:
+        groups = lane_groups(stage, self._manifest, self._spec)
+        fresh = (Job(block, lanes) for block in self._manifest.blocks() for lanes in groups)
+        begun: deque[Job] = deque()
+        tried = False
+        while True:
+            while self._pool.has_room() and (job := begun.popleft() if begun else next(fresh, None)):
+                tried |= self._submit(job)
+            if stage == "decide":
+                self._measure_early()
+            self._report(Progress(stage, self._cells_done, self._manifest.cells))
+            if not begun and self._pool.has_room() and not any(job.stage == stage for job in self._flying):
+                return tried
+            if (taken := self._pool.take()) is not None:
+                landed, outcome = taken
+                self._accept(landed, outcome, stage)
+                if landed.stage == stage:
+                    begun.append(landed)  # it may have stopped for time
+
+    def _measure_early(self) -> None:
+        """One measuring task at a time runs beside the deciders, so that a long sweep soon has results to show."""
+        if any(job.stage == "measure" for job in self._flying):
+            return
+        # Distances between sets are dear and shared by the deciders, so those wait for all of a block's decisions.
+        busy = {job.block for job in self._flying} if self._spec.distance.uses_sets else set()
+        for block in [it for it in self._measurable if it not in busy]:
+            if self._submit(Job(block, tuple(lanes_of("measure", self._manifest)))):
+                return
+            del self._measurable[block]
+
+    def _submit(self, job: Job) -> bool:
+        if job in self._flying:
+            return False
+        manifest, marker = self._manifest, self._writer.cube.markers.get(job.block, {})
+        goals = {}
+        for lane in job.lanes:
+            goal = lane.goal(manifest, job.block, marker)
+            goal[self.failures.barred(lane, job.block)] = 0
+            if (lane.done(manifest, marker) < goal).any():
+                goals[lane] = goal
+        if goals:
+            location, lease = self._writer.cube.store.location, self._writer.lease.token
+            self._flying[job] = Task(location, manifest.digest, lease, job.block, marker, goals)
+            self._pool.submit(job, job.stage, perform, self._flying[job])
+        return bool(goals)
+
+    def _accept(self, job: Job, outcome: Outcome | Lost | LeaseError, stage: Stage) -> None:
+        task, manifest = self._flying.pop(job), self._manifest
+        if isinstance(outcome, LeaseError):
+            raise self._explained(outcome)
+        if isinstance(outcome, Lost):
+            outcome = self._all_failed(task, outcome.reason)
+        if outcome.entries:
+            self._writer.commit(job.block, outcome.entries)
+            self.written.add(job.block)
+            if job.stage == "decide":
+                self._measurable[job.block] = None
+        for lane in task.goals:
+            gained = lane.done(manifest, task.marker | outcome.entries) - lane.done(manifest, task.marker)
+            self.failures.note_progress(lane, job.block, np.flatnonzero(gained))
+            if lane.stage == stage:
+                self._advanced += int(gained.sum())
+                counted = lane.slots(manifest)[0]
+                if lane.decider is not None and counted in outcome.entries:
+                    before = task.marker[counted].done.sum() if counted in task.marker else 0
+                    self._cells_done += int(outcome.entries[counted].done.sum() - before)
+        for failure in outcome.failures:
+            self.failures.add(manifest, job.block, failure)
+        if outcome.failures and time.monotonic() - self._noted > _NOTE_EVERY:
+            self._writer.write_note("failures", self.failures.note(manifest))
+            self._noted = time.monotonic()
+
+    def _all_failed(self, task: Task, reason: str) -> Outcome:
+        runs = self._manifest.run_range(task.block)
+        failures = [
+            Failure(lane, int(row), runs, "error", reason)
+            for lane, goal in task.goals.items()
+            for row in np.flatnonzero(lane.done(self._manifest, task.marker) < goal)
+        ]
+        return Outcome({}, failures)
+
+    def _explained(self, error: LeaseError) -> Exception:
+        store = self._writer.cube.store
+        check_lease(store, self._writer.lease.token)
+        return InputError(
+            f"A worker cannot see the cube ({error}) Put it on a file system that all workers mount at this same "
+            "path, or on an object store such as s3://BUCKET/PATH."
+        )

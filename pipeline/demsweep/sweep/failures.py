@@ -1,0 +1,79 @@
+"""The driver's record of what has failed, and of what is no longer worth trying."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demsweep.sweep.lanes import Lane, Stage
+from demsweep.sweep.tasks import Failure
+from demsweep_storage.manifest import Block, Manifest
+
+# An error costs a moment and is tried in every block. A crash or a hang is dear, so a point is given up after a few.
+_STRIKES = {"error": 0, "crash": 2, "timeout": 3}
+_OUT = 6
+_MOST_NOTED = 1000
+_MOST_TRACES = 20
+
+
+@dataclass
+class Failures:
+    _first: dict[tuple[Lane, int], Failure] = field(default_factory=dict)
+    """By lane and position in the grid."""
+    _passed_over: defaultdict[tuple[Lane, Block], set[int]] = field(default_factory=lambda: defaultdict(set))
+    _strikes: defaultdict[tuple[Lane, Block], Counter[int]] = field(default_factory=lambda: defaultdict(Counter))
+    """By lane and tile, then by row."""
+
+    def add(self, manifest: Manifest, block: Block, failure: Failure) -> None:
+        key = failure.lane, int(manifest.positions(block[:-1])[failure.row])
+        if key not in self._first or failure.runs.start < self._first[key].runs.start:
+            self._first[key] = failure
+        self._passed_over[failure.lane, block].add(failure.row)
+        self._strikes[failure.lane, block[:-1]][failure.row] += _STRIKES[failure.kind]
+
+    def note_progress(self, lane: Lane, block: Block, rows: NDArray[np.intp]) -> None:
+        if strikes := self._strikes.get((lane, block[:-1])):
+            for row in rows:
+                strikes.pop(int(row), None)
+
+    def barred(self, lane: Lane, block: Block) -> list[int]:
+        """The rows not to try now."""
+        out = [row for row, count in self._strikes.get((lane, block[:-1]), {}).items() if count >= _OUT]
+        return [*self._passed_over.get((lane, block), ()), *out]
+
+    def any_in(self, stage: Stage) -> bool:
+        return any(lane.stage == stage for lane, _ in self._first)
+
+    def try_again(self, manifest: Manifest, stage: Stage) -> None:
+        self._passed_over = defaultdict(
+            set, {key: it for key, it in self._passed_over.items() if key[0].stage != stage}
+        )
+        out = {
+            (lane, int(manifest.positions(tile)[row]))
+            for (lane, tile), strikes in self._strikes.items()
+            for row, count in strikes.items()
+            if count >= _OUT
+        }
+        self._first = {key: it for key, it in self._first.items() if key[0].stage != stage or key in out}
+
+    def note(self, manifest: Manifest) -> list[dict[str, Any]]:
+        """The first failure at each point, for `status`. Every decider gets its turn before the list is cut."""
+        turns: Counter[Lane] = Counter()
+        ranked = []
+        for (lane, position), failure in sorted(self._first.items(), key=lambda item: item[0][1]):
+            turns[lane] += 1
+            ranked.append((turns[lane], position, failure))
+        return [
+            {
+                "decider": None if failure.lane.decider is None else manifest.deciders[failure.lane.decider],
+                "stage": failure.lane.stage,
+                "point": manifest.point(position),
+                "first_run": failure.runs.start,
+                "last_run": failure.runs.stop - 1,
+                "error": failure.error,
+                "traceback": failure.trace if turn <= _MOST_TRACES else "",
+            }
+            for turn, position, failure in sorted(ranked, key=lambda item: item[0])[:_MOST_NOTED]
+        ]

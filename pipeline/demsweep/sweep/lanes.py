@@ -1,0 +1,48 @@
+"""A block's work, in lanes: groups of chunks that are computed together and advance together."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demsweep_storage.manifest import Block, Manifest, Slot
+from demsweep_storage.markers import Marker
+
+Stage = Literal["decide", "measure"]
+Counts = NDArray[np.int64]
+
+_VARIABLES = {
+    ("decide", False): ("component", "run_size", "run_weight"),
+    ("decide", True): ("decision", "score"),
+    ("measure", False): ("floor",),
+    ("measure", True): ("distance", "member"),
+}
+
+
+class Lane(NamedTuple):
+    stage: Stage
+    decider: int | None
+    """None for what the deciders share: the truth's draws, or the floor."""
+
+    def slots(self, manifest: Manifest) -> list[Slot]:
+        names = _VARIABLES[self.stage, self.decider is not None]
+        return [Slot(name, self.decider) for name in names if name in manifest.variables]
+
+    def done(self, manifest: Manifest, marker: Marker) -> Counts:
+        counts = [marker[slot].done if slot in marker else None for slot in self.slots(manifest)]
+        if any(it is None for it in counts):
+            return np.zeros(manifest.chunk_shape("component")[0], np.int64)
+        return np.asarray(np.min(np.array(counts), axis=0))
+
+    def goal(self, manifest: Manifest, block: Block, marker: Marker) -> Counts:
+        """How far it can go now. Only what has been decided can be measured."""
+        if self.stage == "decide":
+            return manifest.wanted(block)
+        return np.minimum(
+            Lane("decide", None).done(manifest, marker), Lane("decide", self.decider).done(manifest, marker)
+        )
+
+
+def lanes_of(stage: Stage, manifest: Manifest) -> list[Lane]:
+    lanes = [Lane(stage, decider) for decider in (None, *range(len(manifest.deciders)))]
+    return [lane for lane in lanes if lane.slots(manifest)]

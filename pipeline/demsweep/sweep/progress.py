@@ -1,0 +1,78 @@
+"""Progress on standard error: a live bar on a terminal, and an occasional line anywhere else."""
+
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import timedelta
+
+from demsweep.sweep.dispatch import Progress
+
+_LINE_EVERY = 5.0
+_LONGEST_GAP = 300.0
+_WINDOW = 120.0
+
+
+class TimeLeft:
+    """From the recent rate, so that neither start-up nor a change in the number of workers misleads for long."""
+
+    def __init__(self) -> None:
+        self._seen: deque[tuple[float, Progress]] = deque()
+
+    def update(self, progress: Progress) -> str:
+        now = time.monotonic()
+        if self._seen and (self._seen[-1][1].stage, self._seen[-1][1].total) != (progress.stage, progress.total):
+            self._seen.clear()
+        if not self._seen or self._seen[-1][1].done != progress.done:
+            self._seen.append((now, progress))
+        while len(self._seen) > 8 and now - self._seen[0][0] > _WINDOW:
+            self._seen.popleft()
+        if progress.done >= progress.total:
+            return "done"
+        then, earlier = self._seen[len(self._seen) > 4]
+        if progress.done <= earlier.done:
+            return "estimating time left"
+        seconds = (now - then) * (progress.total - progress.done) / (progress.done - earlier.done)
+        return f"about {timedelta(seconds=min(round(seconds) + 1, 10**9))} left"
+
+
+@contextmanager
+def shown_progress(listeners: list[Callable[[Progress], None]], *, enabled: bool) -> Iterator[None]:
+    with ExitStack() as stack:
+        if enabled:
+            listeners.append(stack.enter_context(_bars()) if sys.stderr.isatty() else _Lines())
+        yield
+
+
+@contextmanager
+def _bars() -> Iterator[Callable[[Progress], None]]:
+    from rich import console, progress
+
+    columns = ("{task.description}", progress.BarColumn(), progress.TaskProgressColumn(), "{task.fields[left]}")
+    tasks: dict[str, progress.TaskID] = {}
+    time_left = TimeLeft()
+    with progress.Progress(*columns, console=console.Console(stderr=True), redirect_stdout=False) as bars:
+
+        def show(now: Progress) -> None:
+            if now.stage not in tasks:
+                tasks[now.stage] = bars.add_task(now.stage, left="")
+            bars.update(tasks[now.stage], completed=now.done, total=now.total, left=time_left.update(now))
+
+        yield show
+
+
+class _Lines:
+    def __init__(self) -> None:
+        self._time_left, self._began = TimeLeft(), time.monotonic()
+        self._printed: tuple[float, Progress | None] = (self._began, None)
+
+    def __call__(self, now: Progress) -> None:
+        left, (when, last) = self._time_left.update(now), self._printed
+        gap = min(max(_LINE_EVERY, (when - self._began) / 20), _LONGEST_GAP)  # a log of days stays short
+        turned = last is None or last.stage != now.stage or (now.done >= now.total and now != last)
+        if turned or time.monotonic() - when > gap:
+            self._printed = time.monotonic(), now
+            with suppress(OSError):  # a closed terminal or a full log is no reason to stop a sweep
+                line = f"{now.stage}: {now.done:,} of {now.total:,} cells ({100 * now.done // now.total}%), {left}"
+                print(line, file=sys.stderr, flush=True)

@@ -1,0 +1,108 @@
+"""All that a sweep's cells are made from, and how a cube keeps it."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from demsweep.errors import InputError
+from demsweep.problem import Problem
+from demsweep.spec.model import DataSpec, Spec
+from demsweep.spec.parse import parse_spec
+from demsweep.usercode.bundle import Bundle
+from demsweep_storage.cube import digest_of, read_file
+from demsweep_storage.manifest import Manifest
+from demsweep_storage.stores import Store
+
+if TYPE_CHECKING:
+    from demsweep.tables import Labelled
+
+MAX_STORED_TABLE = 256 * 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    document: dict[str, Any]
+    bundles: dict[str, Bundle]
+    """By the path in the spec of the decider or simulator."""
+    table: "Labelled | None" = None
+    table_source: str | None = None
+    name: str = "the spec"
+
+    @cached_property
+    def spec(self) -> Spec:
+        return parse_spec(self.document)
+
+    @cached_property
+    def problem(self) -> Problem:
+        return Problem(self.spec, self.table, self.bundles)
+
+    @cached_property
+    def encoded_table(self) -> bytes:
+        return b"" if self.table is None else _encode_table(self.table)
+
+    def files(self) -> list[bytes]:
+        table = [self.encoded_table] if 0 < len(self.encoded_table) <= MAX_STORED_TABLE else []
+        return [*table, *(bundle.encoded for bundle in self.bundles.values())]
+
+    def entries(self) -> dict[str, Any]:
+        """For the manifest."""
+        table = None
+        if self.table is not None:
+            too_large = len(self.encoded_table) > MAX_STORED_TABLE
+            table = {"digest": digest_of(self.encoded_table), "location": self.table_source if too_large else None}
+        code = {path: bundle.digest for path, bundle in sorted(self.bundles.items())}
+        return {"kind": "sweep", "spec": self.document, "code": code, "table": table, "right": self.problem.right}
+
+
+def load_recipe(store: Store, manifest: Manifest, *, spare: Recipe | None = None) -> Recipe:
+    """`spare` supplies those files that it has too, so that their damage in the cube does no harm."""
+    entries = manifest.recipe
+    if entries["kind"] != "sweep":
+        raise InputError(f"{store.location} holds results of `demsweep score`, not a sweep. Run that command again.")
+    at_hand = {digest_of(data): data for data in [*spare.files(), spare.encoded_table]} if spare else {}
+    bundles = {path: Bundle.decode(at_hand.get(it) or read_file(store, it)) for path, it in entries["code"].items()}
+    table, location = None, None
+    if entries["table"]:
+        digest, location = entries["table"]["digest"], entries["table"]["location"]
+        if location is None or digest in at_hand:
+            table = _decode_table(at_hand.get(digest) or read_file(store, digest))
+        elif data := parse_spec(entries["spec"]).data:
+            table = read_data(data, location)
+            if digest_of(_encode_table(table)) != digest:
+                raise InputError(f"{location} has changed since {store.location} was made. Restore that table.")
+    return Recipe(entries["spec"], bundles, table, location, f"the spec in {store.location}")
+
+
+def read_data(data: DataSpec, source: str) -> "Labelled":
+    from demsweep.tables import read_labelled
+
+    return read_labelled(
+        source if source.startswith("sklearn:") else Path(source),
+        label=data.label,
+        columns=data.columns or None,
+        ignore=data.ignore,
+        categorical=data.categorical,
+    )
+
+
+def _encode_table(table: "Labelled") -> bytes:
+    header = {"classes": table.classes, "columns": table.columns, "categorical": table.categorical}
+    return b"%b\n%b%b" % (
+        json.dumps(header).encode(),
+        table.labels.astype("<i8").tobytes(),
+        table.points.astype("<f8").tobytes(),
+    )
+
+
+def _decode_table(data: bytes) -> "Labelled":
+    from demsweep.tables import Labelled
+
+    header, _, body = data.partition(b"\n")
+    names = {key: tuple(value) for key, value in json.loads(header).items()}
+    rows = len(body) // 8 // (len(names["columns"]) + 1)
+    points = np.frombuffer(body, "<f8", offset=8 * rows).reshape(rows, -1)
+    return Labelled(points, np.frombuffer(body, "<i8", rows), **names)

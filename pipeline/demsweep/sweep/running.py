@@ -1,0 +1,68 @@
+"""Sweeps from Python. They run the same stages as the command line, without Prefect."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from demsweep.clusters import ClusterOptions
+from demsweep.sweep.gathering import SpecSource, gather
+from demsweep.sweep.progress import shown_progress
+from demsweep.sweep.stages import Sweep, open_sweep
+from demsweep_storage.stores import Location
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from distributed import Client
+
+
+def run(
+    spec: SpecSource,
+    cube: Location,
+    *,
+    workers: int | None = None,
+    scheduler: "str | Path | Client | None" = None,
+    cluster: str | Path | None = None,
+    worker_timeout: float = 600.0,
+    redo: Collection[str] = (),
+    decisions_from: Location | None = None,
+    progress: bool = True,
+) -> "xr.Dataset":
+    """Run a sweep into `cube`, computing only what is missing there, and return it as `demsweep.open` does.
+
+    `spec` is a TOML file, or a dict of the same shape in which a decider may be a function or an estimator.
+    `scheduler` is a Dask client, an address or a scheduler file, and `cluster` is a cluster file; with neither,
+    `workers` local processes are used. If cells fail, the rest is finished and `SweepError` is raised.
+    """
+    options = ClusterOptions(workers, scheduler, cluster, worker_timeout)
+    names = [redo] if isinstance(redo, str) else redo
+    with open_sweep(cube, gather(spec), options, redo=names, decisions_from=decisions_from) as sweep:
+        run_stages(sweep, progress=progress)
+    return _opened(cube)
+
+
+def resume(
+    cube: Location,
+    *,
+    workers: int | None = None,
+    scheduler: "str | Path | Client | None" = None,
+    cluster: str | Path | None = None,
+    worker_timeout: float = 600.0,
+    progress: bool = True,
+) -> "xr.Dataset":
+    """Finish or mend a sweep from its cube alone. This runs any code that the cube's spec names."""
+    with open_sweep(cube, None, ClusterOptions(workers, scheduler, cluster, worker_timeout)) as sweep:
+        run_stages(sweep, progress=progress)
+    return _opened(cube)
+
+
+def run_stages(sweep: Sweep, *, progress: bool) -> None:
+    with shown_progress(sweep.listeners, enabled=progress):
+        sweep.decide()
+        sweep.measure()
+        sweep.reduce()
+
+
+def _opened(cube: Location) -> "xr.Dataset":
+    from demsweep.cubes.dataset import open
+
+    return open(cube)

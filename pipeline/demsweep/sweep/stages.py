@@ -1,0 +1,123 @@
+"""The three stages of a sweep, on a cube that this process holds."""
+
+import warnings
+from collections.abc import Callable, Collection, Iterator
+from contextlib import closing, contextmanager
+
+import numpy as np
+
+from demsweep.clusters import ClusterOptions
+from demsweep.clusters.pool import Pool
+from demsweep.cubes.status import describe_failures
+from demsweep.cubes.surface import reduce_surface
+from demsweep.errors import DemsweepWarning, SweepError
+from demsweep.sweep.dispatch import Dispatcher, Progress, lane_groups
+from demsweep.sweep.lanes import Stage
+from demsweep.sweep.opening import mend, open_for_writing, with_runs
+from demsweep.sweep.recipe import Recipe
+from demsweep.sweep.remeasuring import copy_decisions
+from demsweep.usercode.sandbox import stop_idle
+from demsweep_storage.errors import DamageError
+from demsweep_storage.stores import Location
+from demsweep_storage.verify import damaged_chunks
+from demsweep_storage.writer import Writer
+
+_MOST_MENDINGS = 3
+
+
+class Sweep:
+    def __init__(self, writer: Writer, recipe: Recipe, pool: Pool) -> None:
+        self.writer, self._recipe = writer, recipe
+        self.listeners: list[Callable[[Progress], None]] = []
+        self._dispatcher = Dispatcher(writer, recipe.spec, pool, self._report)
+        self._mendings = 0
+
+    def decide(self) -> None:
+        """Draw the truth-mixture samples and run the deciders."""
+        copy_decisions(self.writer)
+        self._run("decide")
+
+    def measure(self) -> None:
+        """Map the distances."""
+        self._run("measure")
+
+    def reduce(self) -> None:
+        """Check what was written, go on to the precision that the spec asks for, and write the surface."""
+        while self._mend() or self._double():
+            self.decide()
+            self.measure()
+        self.writer.seal()
+        cube = self.writer.cube
+        if not cube.is_filled():
+            failures = self._dispatcher.failures.note(cube.manifest)
+            raise SweepError(
+                f"{cube.store.location} is incomplete; all else has finished.\n{describe_failures(failures)}\n"
+                "`demsweep resume` tries again. After a correction, `demsweep run` with --redo NAME recomputes a decider."
+            )
+
+    def _run(self, stage: Stage) -> None:
+        try:
+            self._dispatcher.run(stage)
+        except DamageError:
+            self._dispatcher.written.update(self.writer.cube.markers)
+            if not self._mend():
+                raise
+            self._run("decide")
+            self._run(stage)
+
+    def _report(self, progress: Progress) -> None:
+        for listener in self.listeners:
+            listener(progress)
+
+    def _mend(self) -> bool:
+        """A worker that was given up for dead may yet have overwritten a chunk."""
+        self._dispatcher.drain()
+        damage = damaged_chunks(self.writer.cube, sorted(self._dispatcher.written))
+        self._dispatcher.written.clear()
+        if damage:
+            self._mendings += 1
+            mend(self.writer, damage)
+            if self._mendings > _MOST_MENDINGS:
+                raise DamageError(
+                    f"{damage[0].key} {damage[0].problem} each time it is written. Check the disk or store."
+                )
+        return bool(damage)
+
+    def _double(self) -> bool:
+        spec, cube = self._recipe.spec, self.writer.cube
+        if spec.target_stderr is None or not cube.is_filled():
+            return False
+        dem, stderr, _ = reduce_surface(cube)
+        if not (short := np.isfinite(dem) & ~(stderr <= spec.target_stderr)).any():
+            return False
+        if spec.runs >= spec.max_runs:
+            warnings.warn(
+                f"At max_runs = {spec.runs:,}, {short.sum():,} of {short.size:,} cells are still less precise than "
+                f"target_stderr = {spec.target_stderr:g}; the worst has {stderr[short].max():.3g}. Raise max_runs.",
+                DemsweepWarning,
+                stacklevel=2,
+            )
+            return False
+        self._recipe = with_runs(self.writer, self._recipe, min(2 * spec.runs, spec.max_runs))
+        return True
+
+
+@contextmanager
+def open_sweep(
+    cube: Location,
+    recipe: Recipe | None,
+    cluster: ClusterOptions,
+    *,
+    redo: Collection[str] = (),
+    decisions_from: Location | None = None,
+) -> Iterator[Sweep]:
+    """Without a recipe, the cube's own sweep is resumed."""
+    stop_idle()
+    writer, recipe = open_for_writing(cube, recipe, redo=redo, decisions_from=decisions_from)
+    with closing(writer):
+        manifest = writer.cube.manifest
+        blocks = len(manifest.tiles()) * -(-recipe.spec.max_runs // manifest.block_runs)
+        with closing(Pool(cluster, most_useful=blocks * len(lane_groups("decide", manifest, recipe.spec)))) as pool:
+            if not writer.cube.is_filled():
+                pool.connect()
+            yield Sweep(writer, recipe, pool)

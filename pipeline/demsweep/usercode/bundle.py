@@ -1,0 +1,52 @@
+"""All that one decider or simulator needs of the user's files."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+
+PYTHON_OBJECT = "<python>"
+"""Begins the name under which a spec given in Python refers to a function or another object."""
+
+
+@dataclass(frozen=True)
+class Module:
+    source: str
+    file: str
+    """Where it was found. The code sees this as `__file__`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Bundle:
+    targets: dict[str, list[str]] = field(default_factory=dict)
+    """From the text in the spec to a module and an attribute."""
+    modules: dict[str, Module] = field(default_factory=dict)
+    roots: list[str] = field(default_factory=list)
+    """The folders in which local modules were sought."""
+    strays: list[str] = field(default_factory=list)
+    """Modules that no import statement led to, but which the code was seen to load."""
+    files: dict[str, str] = field(default_factory=dict)
+    """In base 64."""
+    objects: str | None = None
+    """A pickled table of Python objects, in base 64."""
+    objects_digest: str | None = None
+    python: str | None = None
+    """The version that pickled them."""
+
+    @cached_property
+    def encoded(self) -> bytes:
+        return json.dumps(asdict(self), sort_keys=True).encode()
+
+    @classmethod
+    def decode(cls, data: bytes) -> "Bundle":
+        fields = json.loads(data)
+        return cls(**fields | {"modules": {name: Module(**it) for name, it in fields["modules"].items()}})
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.encoded).hexdigest()
+
+    @cached_property
+    def environment(self) -> str:
+        """Bundles that agree on this can share a process."""
+        return repr((self.modules, self.roots if self.modules else []))

@@ -1,0 +1,139 @@
+"""Finding the user's source files, without running them."""
+
+import importlib.util
+import sys
+import sysconfig
+from base64 import b64encode
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from demsweep.errors import InputError
+from demsweep.usercode.bundle import PYTHON_OBJECT, Bundle, Module
+from demsweep.usercode.syntax import imported, statements
+
+MAX_MODULES = 2000
+MAX_FILE_BYTES = 256 * 2**20
+
+_OURS = ("demsweep", "demsweep_flows", "demsweep_storage")
+
+
+def collect(targets: Iterable[str], files: Iterable[str], objects: Mapping[str, Any], base: Path) -> Bundle:
+    located, modules, roots = {}, {}, []
+    for text in targets:
+        if text.startswith(PYTHON_OBJECT):
+            continue
+        place, _, attribute = text.rpartition(":")
+        if not place or not all(part.isidentifier() for part in attribute.split(".")):
+            raise InputError(f'{text!r} names no code. Write "file.py:name" or "module:name".')
+        if place.endswith(".py"):
+            file = (base / Path(place).expanduser()).resolve()
+            place, root = _module_name(file)
+            modules[place] = _read(file)
+            roots.append(str(root))
+        located[text] = [place, attribute]
+    bundle = Bundle(
+        targets=located,
+        modules=modules,
+        roots=list(dict.fromkeys([*roots, str(base.resolve())])),
+        files={name: _file(base / Path(name).expanduser()) for name in files if not name.startswith(PYTHON_OBJECT)},
+    )
+    wanted = [".".join(name.split(".")[:end]) for name, _ in located.values() for end in range(1, name.count(".") + 2)]
+    if objects:
+        from demsweep.usercode.objects import pickle_objects
+
+        pickled, digest, late_imports = pickle_objects(objects)
+        python = "{}.{}".format(*sys.version_info)
+        bundle = replace(bundle, objects=b64encode(pickled).decode(), objects_digest=digest, python=python)
+        bundle = with_modules(bundle, late_imports)
+        bundle = replace(bundle, strays=[name for name in late_imports if name in bundle.modules])
+    return with_modules(bundle, wanted)
+
+
+def with_strays(bundle: Bundle, files: Mapping[str, str]) -> Bundle:
+    modules = bundle.modules | {name: _read(Path(file)) for name, file in files.items()}
+    return with_modules(replace(bundle, modules=modules, strays=sorted({*bundle.strays, *files})), [])
+
+
+def with_modules(bundle: Bundle, names: Iterable[str]) -> Bundle:
+    """Add those of the names that are local modules, and whatever the bundle's modules import in turn."""
+    modules = dict(bundle.modules)
+    waiting = [*names, *(it for name, module in modules.items() for it in imported(statements(module), name, module))]
+    seen = set(modules)
+    while waiting:
+        if (name := waiting.pop()) not in seen:
+            seen.add(name)
+            if file := _find(name, bundle.roots):
+                modules[name] = _read(file)
+                waiting.extend(imported(statements(modules[name]), name, modules[name]))
+        if len(modules) > MAX_MODULES:
+            raise InputError(f"the code imports over {MAX_MODULES:,} local modules. Install them as a package.")
+    return replace(bundle, modules=dict(sorted(modules.items())))
+
+
+def is_local(name: str, file: str | None) -> bool:
+    """Local code is stored and compared. Installed code is known by its version."""
+    if not file or not file.endswith(".py") or name.partition(".")[0] in _OURS:
+        return False
+    path = Path(file).resolve()
+    return not {"site-packages", "dist-packages"} & set(path.parts) and not path.is_relative_to(_standard_library())
+
+
+@cache
+def _standard_library() -> Path:
+    return Path(sysconfig.get_path("stdlib")).resolve()
+
+
+def _find(name: str, roots: list[str]) -> Path | None:
+    top, *rest = parts = name.split(".")
+    if top in sys.stdlib_module_names or not all(part.isidentifier() for part in parts):
+        return None
+    stems = [Path(root, *parts) for root in roots]
+    with suppress(ImportError, ValueError):
+        if found := importlib.util.find_spec(top):  # of a top-level name, this runs nothing
+            stems += [Path(folder, *rest) for folder in found.submodule_search_locations or []]
+            stems += [Path(found.origin).with_suffix("")] if found.origin and not rest else []
+    stems.append(Path.cwd().joinpath(*parts))
+    for stem in stems:
+        for file in (stem / "__init__.py", stem.with_name(f"{stem.name}.py")):
+            if file.is_file():
+                return file.resolve() if is_local(name, str(file)) else None
+    return None
+
+
+def _module_name(file: Path) -> tuple[str, Path]:
+    """The name under which to load a file, and the folder that its imports start from."""
+    root, parts = file.parent, [file.stem]
+    while (root / "__init__.py").is_file() and root.name.isidentifier() and file.stem.isidentifier():
+        root, parts = root.parent, [root.name, *parts]
+    if len(parts) > 1:
+        return ".".join(parts).removesuffix(".__init__"), root
+    # Under a prefix, a file called signal.py or my-rules.py is as good as any.
+    return "_user_" + "".join(letter if letter.isalnum() else "_" for letter in file.stem), root
+
+
+def _read(file: Path) -> Module:
+    data = _bytes(file)
+    try:
+        is_utf16 = data.startswith((b"\xff\xfe", b"\xfe\xff"))
+        return Module(data.decode("utf-16") if is_utf16 else importlib.util.decode_source(data), str(file))
+    except (SyntaxError, UnicodeDecodeError):
+        raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _file(path: Path) -> str:
+    return b64encode(_bytes(path)).decode()
+
+
+def _bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}. Paths start from the spec's folder.") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise InputError(f"{path} is past the limit of {MAX_FILE_BYTES // 2**20} MiB. Pass its path as text instead.")
+    return data

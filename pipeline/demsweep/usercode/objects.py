@@ -1,0 +1,124 @@
+"""Functions and estimators that come as Python objects: pickled by value, and known by what they hold."""
+
+import copyreg
+import dis
+import hashlib
+import sys
+from collections.abc import Mapping
+from contextlib import ExitStack
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from demsweep.errors import InputError
+from demsweep.usercode.collect import is_local
+
+_INCIDENTAL = {"__doc__", "__dict__", "__weakref__", "__module__", "__firstlineno__", "__slotnames__", "_abc_impl"}
+_INCIDENTAL |= {"__annotations__", "__dataclass_fields__", "__dataclass_params__"}
+
+
+def pickle_objects(objects: Mapping[str, Any]) -> tuple[bytes, str, list[str]]:
+    """The pickle, a digest that ignores names of files and numbers of lines, and the modules imported on call."""
+    survey = _Survey()
+    try:
+        survey.add(dict(objects))
+        with ExitStack() as stack:
+            for name in survey.local_modules - cloudpickle.list_registry_pickle_by_value():
+                cloudpickle.register_pickle_by_value(sys.modules[name])
+                stack.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
+            return cloudpickle.dumps(dict(objects)), survey.digest.hexdigest(), sorted(survey.late_imports)
+    except Exception as error:
+        raise InputError(
+            f"this cannot be sent to workers ({type(error).__name__}: {error}). Open files, locks and connections "
+            "inside the function instead."
+        ) from None
+
+
+class _Survey:
+    def __init__(self) -> None:
+        self.digest = hashlib.sha256()
+        self.local_modules: set[str] = set()
+        self.late_imports: set[str] = set()
+        self._open: list[int] = []
+
+    def add(self, value: Any) -> None:
+        if value is None or type(value) in (bool, int, float, complex, str, bytes):
+            self.digest.update(f"{value!r};".encode(errors="backslashreplace"))
+        elif id(value) in self._open:
+            self.add(f"cycle {self._open.index(id(value))}")
+        else:
+            self._open.append(id(value))
+            parts = self._parts(value)
+            self.add(f"{type(value).__name__} of {len(parts)}")
+            for part in parts:
+                self.add(part)
+            self._open.pop()
+
+    def _parts(self, value: Any) -> list[Any]:
+        if type(value) in (list, tuple):
+            return list(value)
+        if type(value) is dict:
+            return [it for pair in value.items() for it in pair]
+        if type(value) in (set, frozenset):
+            return sorted(value, key=repr)
+        if isinstance(value, np.ndarray) and type(value) is np.ndarray and not value.dtype.hasobject:
+            if value.dtype.names:  # the padding between fields holds whatever was in memory
+                return [value[name] for name in value.dtype.names]
+            return [value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).digest()]
+        if isinstance(value, CodeType):
+            return self._code(value)
+        if isinstance(value, ModuleType):
+            return [value.__name__, self._members(vars(value)) if self._is_own(value.__name__) else None]
+        if isinstance(value, FunctionType | type):
+            return self._definition(value)
+        if isinstance(value, property | staticmethod | classmethod):
+            return [getattr(value, name, None) for name in ("fget", "__func__")]
+        if hasattr(value, "__wrapped__"):
+            return [type(value), value.__wrapped__]
+        reducer = cloudpickle.Pickler.dispatch_table.get(type(value), copyreg.dispatch_table.get(type(value)))  # type: ignore[attr-defined,unused-ignore]
+        reduced = reducer(value) if reducer else value.__reduce_ex__(4)
+        if isinstance(reduced, str):
+            return [reduced]
+        return [list(it) if hasattr(it, "__next__") else it for it in reduced]
+
+    def _definition(self, value: FunctionType | type) -> list[Any]:
+        if not self._is_own(value.__module__) and "<locals>" not in value.__qualname__:
+            return [value.__module__, value.__qualname__]
+        if isinstance(value, type):
+            return [value.__bases__, self._members(vars(value))]
+        used = {name: value.__globals__[name] for name in _global_names(value.__code__) if name in value.__globals__}
+        closed = [cell.cell_contents for cell in value.__closure__ or ()]
+        return [value.__code__, value.__defaults__, value.__kwdefaults__, closed, used, self._members(vars(value))]
+
+    def _code(self, code: CodeType) -> list[Any]:
+        steps = []
+        for it in dis.get_instructions(code):
+            if it.opname == "IMPORT_NAME":
+                parts = it.argval.split(".")
+                self.late_imports.update(".".join(parts[:end]) for end in range(1, len(parts) + 1))
+            if it.opname not in ("NOP", "EXTENDED_ARG"):
+                steps.append((it.opname, it.argval))
+        return [steps, code.co_varnames, code.co_argcount, code.co_kwonlyargcount]
+
+    def _members(self, members: Mapping[str, Any]) -> dict[str, Any]:
+        skipped = _INCIDENTAL | {"__builtins__", "__spec__", "__loader__", "__file__", "__cached__", "__path__"}
+        return {name: it for name, it in members.items() if name not in skipped and "Descriptor" not in _kind(it)}
+
+    def _is_own(self, name: str | None) -> bool:
+        module = sys.modules.get(name or "")
+        if module is None or name == "__main__":
+            return True
+        if own := is_local(module.__name__, getattr(module, "__file__", None)):
+            self.local_modules.add(module.__name__)
+        return own
+
+
+def _kind(value: Any) -> str:
+    return type(value).__name__.title()
+
+
+def _global_names(code: CodeType) -> list[str]:
+    names = [it.argval for it in dis.get_instructions(code) if it.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
+    return sorted({*names, *(name for it in code.co_consts if isinstance(it, CodeType) for name in _global_names(it))})
