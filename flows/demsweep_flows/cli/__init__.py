@@ -1,0 +1,73 @@
+"""The command line. Each command is the function of its name, in the module of its name."""
+
+import os
+import signal
+import sys
+import warnings
+from importlib import import_module, metadata
+from types import FrameType
+from typing import Annotated, NoReturn
+
+import typer
+
+from demsweep.errors import DemsweepWarning, InputError, SweepError
+
+COMMANDS = ("init", "plan", "run", "resume", "status", "verify", "query", "compare", "audit", "plot", "report", "score")
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM unwinds as Ctrl-C does, so that both end what was started."""
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, _terminate)
+    warnings.formatwarning = _plain_warning
+    try:
+        _app(sys.argv[1:2])(prog_name="demsweep")
+    except InputError as error:
+        _leave(error, 2)
+    except SweepError as error:
+        _leave(error, 1)
+    except MemoryError:
+        _leave("There is not enough memory. Ask for less at once, or use a larger machine.", 1)
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would complain again as it flushes on exit
+        raise SystemExit(1) from None
+    except OSError as error:
+        _leave(f"{error}. Check the path, its permissions and the free space.", 1)
+
+
+def _app(first_word: list[str]) -> typer.Typer:
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    app.callback()(_root)
+    # Loading only the command that is asked for keeps each one's start-up to its own needs.
+    for name in [word for word in first_word if word in COMMANDS] or COMMANDS:
+        app.command(name)(getattr(import_module(f"{__name__}.{name}"), name))
+    return app
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"demsweep {metadata.version('demsweep')}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Find out which decider is better, and where, by the Decision Error Metric."""
+
+
+def _terminate(number: int, frame: FrameType | None) -> NoReturn:
+    raise Terminated
+
+
+def _plain_warning(message: Warning | str, category: type[Warning], *place: object, **more: object) -> str:
+    return f"warning: {message}\n" if category is DemsweepWarning else f"{category.__name__}: {message}\n"
+
+
+def _leave(message: object, status: int) -> NoReturn:
+    print(f"error: {message}", file=sys.stderr)
+    raise SystemExit(status)

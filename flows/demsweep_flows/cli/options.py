@@ -1,0 +1,26 @@
+"""Arguments and options that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+
+
+Cube = Annotated[str, typer.Argument(metavar="CUBE", help="A cube's folder or URL.", show_default=False)]
+Spec = Annotated[Path, typer.Argument(metavar="SPEC", help="The sweep's TOML file.", show_default=False)]
+Formatted = Annotated[Format, typer.Option("--format", help="csv and json keep full precision.")]
+Redo = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Recompute this decider. May be repeated.")]
+Workers = Annotated[
+    int | None, typer.Option(metavar="N", help="Local worker processes. By default, one for each core.")
+]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler's address, or its file.")]
+Cluster = Annotated[Path | None, typer.Option(metavar="FILE", help="A cluster file, for SLURM and other managers.")]
+WorkerTimeout = Annotated[float, typer.Option(metavar="SECONDS", help="How long to wait while there are no workers.")]
+Prefect = Annotated[bool, typer.Option(help="Run the stages as a Prefect flow.")]

@@ -1,0 +1,41 @@
+import json
+from dataclasses import asdict
+from datetime import timedelta
+from typing import Annotated
+
+import typer
+from dask.system import CPU_COUNT
+from rich.filesize import decimal
+
+from demsweep.sweep import planning
+from demsweep.sweep.gathering import gather
+from demsweep_flows.cli import options
+
+
+def plan(
+    spec: options.Spec,
+    cube: Annotated[str | None, typer.Option("-o", "--output", metavar="CUBE", help="A cube to reuse.")] = None,
+    workers: Annotated[int | None, typer.Option(metavar="N", min=1, help="Workers to reckon with.")] = None,
+    redo: options.Redo = None,
+    format: options.Formatted = options.Format.table,
+) -> None:
+    """Check a spec, and estimate its time and disk from a small trial. Writes nothing."""
+    recipe = gather(spec)
+    it, workers = planning.plan(recipe, cube, redo or ()), workers or CPU_COUNT
+    if format == "json":
+        print(json.dumps(asdict(it), indent=2))
+    elif format == "csv":
+        numbers = {key: value for key, value in asdict(it).items() if isinstance(value, int | float)}
+        print(",".join(numbers), ",".join(map(repr, numbers.values())), sep="\n")
+    else:
+        shape = [f"{len(it.deciders)} deciders", *(f"{n:,} {name}" for name, n in it.axes.items()), f"{it.runs:,} runs"]
+        wall = timedelta(seconds=min(round(it.core_seconds / workers), 10**12))
+        print(f"cells       {it.cells_total:,} ({' × '.join(shape)})")
+        print(f"reused      {it.cells_reused:,}")
+        print(f"to compute  {it.cells_to_compute:,}")
+        print(f"time        about {wall} on {workers} workers ({it.core_seconds:,.1f} core-seconds), plus start-up")
+        print(f"disk        about {decimal(it.disk_bytes)} more; the cube will have about {it.files:,} files")
+        if recipe.spec.max_runs > it.runs:
+            print(f"target_stderr may multiply both by up to {recipe.spec.max_runs / it.runs:.3g}")
+        for failure in it.failures:
+            print(f"failed in the trial: {failure}")

@@ -1,0 +1,26 @@
+from typing import Annotated
+
+import typer
+
+from demsweep.clusters import ClusterOptions
+from demsweep.sweep.gathering import gather
+from demsweep_flows.cli import options
+from demsweep_flows.cli.sweeping import sweep_and_summarise
+
+
+def run(
+    spec: options.Spec,
+    cube: Annotated[str, typer.Option("-o", "--output", metavar="CUBE", help="The cube's folder or URL.")],
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    cluster: options.Cluster = None,
+    worker_timeout: options.WorkerTimeout = 600,
+    redo: options.Redo = None,
+    decisions_from: Annotated[
+        str | None, typer.Option(metavar="CUBE", help="Measure this cube's decisions instead of deciding again.")
+    ] = None,
+    prefect: options.Prefect = True,
+) -> None:
+    """Run a sweep. On an existing cube, compute only what is missing."""
+    chosen = ClusterOptions(workers, scheduler, cluster, worker_timeout)
+    sweep_and_summarise(cube, gather(spec), chosen, prefect=prefect, redo=redo or (), decisions_from=decisions_from)

@@ -1,0 +1,40 @@
+import json
+from dataclasses import asdict
+
+from demsweep.cubes import status as state
+from demsweep_flows.cli import options
+
+
+def status(cube: options.Cube, format: options.Formatted = options.Format.table) -> None:
+    """Show how far a sweep is, and what has failed. Works while it runs."""
+    now = state.status(cube)
+    if format == "json":
+        print(json.dumps(asdict(now), indent=2))
+    elif format == "csv":
+        print("complete,cells_done,cells_decided,cells_total")
+        print(f"{str(now.complete).lower()},{now.cells_done},{now.cells_decided},{now.cells_total}")
+    else:
+        print("\n".join(_lines(cube, now)))
+
+
+def _lines(cube: str, now: state.Status) -> list[str]:
+    word = "complete" if now.complete else f"being written by {now.holder}" if now.holder else "incomplete"
+    shape = [
+        f"{len(now.deciders)} deciders",
+        *(f"{size:,} {name}" for name, size in now.axes.items()),
+        f"{now.runs:,} runs",
+    ]
+    lines = [
+        f"{cube}: {word}",
+        f"{now.cells_done:,} of {now.cells_total:,} cells done, {now.cells_decided:,} decided ({' × '.join(shape)})",
+    ]
+    if not now.complete:
+        width, each = max(map(len, now.deciders)), now.cells_total // len(now.deciders)
+        lines += [f"  {name:{width}}  {done:,} of {each:,}" for name, done in now.deciders.items()]
+    if now.failures:
+        lines += ["Failures:", state.describe_failures(now.failures, most=30)]
+    if now.damage:
+        lines += ["Damage:", *(f"  {line}" for line in now.damage[:30])]
+    if not now.complete and not now.holder:
+        lines.append(f"`demsweep resume {cube}` goes on.")
+    return lines

@@ -1,0 +1,47 @@
+from typing import Annotated
+
+import typer
+
+from demsweep.errors import SweepError
+from demsweep_flows.cli import options
+from demsweep_storage import verify as checking
+from demsweep_storage.cube import Damage
+from demsweep_storage.manifest import Manifest
+from demsweep_storage.stores import open_store
+
+
+def verify(
+    cube: options.Cube,
+    recompute: Annotated[
+        int, typer.Option(metavar="N", min=0, help="Also compute N random cells again. This runs the cube's code.")
+    ] = 0,
+) -> None:
+    """Check every stored byte. Exit 1 if anything is damaged; `resume` then mends it."""
+    opened, damage = checking.verify(open_store(cube))
+    checking.note_damage(opened.store, damage)
+    for it in damage:
+        print(f"damaged: {it.key} {it.problem}{_block(opened.manifest, it)}")
+    if damage:
+        raise SweepError(
+            f"{cube} has {len(damage):,} damaged file{'s' * (len(damage) > 1)}. `demsweep resume {cube}` mends it."
+        )
+    chunks = sum(map(len, opened.markers.values()))
+    print(f"{cube}: no damage in {chunks:,} chunks{'' if opened.is_complete() else '; the sweep is not finished'}")
+    if recompute:
+        from demsweep.sweep.recomputing import recompute_sample
+
+        checked, disagreements = recompute_sample(opened, recompute)
+        print("\n".join([*disagreements, f"{checked - len(disagreements):,} of {checked:,} recomputed cells agree"]))
+        if disagreements:
+            raise SweepError(
+                "Some cells do not come out the same. A decider may depend on something outside the cube, or a library "
+                "has changed; `demsweep run` with --redo NAME recomputes it."
+            )
+
+
+def _block(manifest: Manifest, damage: Damage) -> str:
+    if damage.block is None:
+        return ""
+    runs = manifest.run_range(damage.block)
+    whose = "" if damage.slot is None or damage.slot.decider is None else f"{manifest.deciders[damage.slot.decider]}, "
+    return f" (block {'.'.join(map(str, damage.block))}: {whose}runs {runs.start} to {runs.stop - 1})"
