@@ -1,3 +1,4 @@
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -11,3 +12,30 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("there is no ../shared folder")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def client():
+    """Two real worker processes, shared so that a small sweep takes a moment."""
+    from demsweep.clusters import ClusterOptions, connect
+
+    with connect(ClusterOptions(workers=2)) as connected:
+        yield connected
+
+
+@pytest.fixture(scope="session")
+def run_into(client):
+    import demsweep
+
+    def run(spec, cube, **options):
+        demsweep.run(spec, cube, scheduler=client, progress=False, **options)
+        return cube
+
+    return run
+
+
+@pytest.fixture
+def run_spec(run_into, tmp_path):
+    """Runs a spec into a new cube, and gives its path."""
+    numbers = count()
+    return lambda spec, **options: run_into(spec, tmp_path / f"cube{next(numbers)}.zarr", **options)
