@@ -24,7 +24,10 @@ def serve(listener: socket.socket, database: str) -> None:
     # Nobody reads this database again, so it takes today's tables directly instead of replaying years of migrations.
     with sqlalchemy.create_engine(f"sqlite:///{database}").begin() as connection:
         connection.exec_driver_sql("PRAGMA synchronous = OFF")
-        Base.metadata.create_all(connection)
+        for table in Base.metadata.tables.values():
+            connection.execute(sqlalchemy.schema.CreateTable(table))
+            for index in (it for it in table.indexes if it.unique):
+                connection.execute(sqlalchemy.schema.CreateIndex(index, if_not_exists=True))
     app = create_app(ephemeral=True, webserver_only=True)
     gc.freeze()
     gc.enable()
