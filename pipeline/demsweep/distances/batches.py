@@ -1,19 +1,70 @@
-"""One distance for each run of a sweep."""
+"""One distance for each run of a sweep. The bits of a result do not depend on the rest of the batch."""
 
 from typing import Any
 
 import numpy as np
 
-from demsweep.distances.checks import Floats
-from demsweep.distances.dispatch import between
-from demsweep.distances.metric import Metric
+from demsweep.distances.checks import Floats, finite
+from demsweep.distances.dispatch import between, require_defined
+from demsweep.distances.gaussians import from_single_points
+from demsweep.distances.ground import origin_of
+from demsweep.distances.metric import GEOMETRIC, Metric
+from demsweep.distances.operands import Points, dimensions, simplest
+from demsweep.distances.sets import solve_pairs, stack_of
+from demsweep.errors import InputError
 
 
 def paired(xs: Floats, ys: Floats, metric: Metric) -> Floats:
     """Each run's set (runs, n, d) against its own sets (runs, L, m, d), as (runs, L)."""
-    return np.array([[between(x, y, metric) for y in own] for x, own in zip(xs, ys, strict=True)]).reshape(ys.shape[:2])
+    xs, ys = finite(xs, "the runs' points"), finite(ys, "the reference points")
+    if xs.ndim != 3 or ys.ndim != 4 or len(xs) != len(ys):
+        raise InputError(f"Expected shapes (runs, n, d) and (runs, sets, m, d); got {xs.shape} and {ys.shape}.")
+    runs, each = ys.shape[:2]
+    if runs * each == 0:
+        return np.empty((runs, each))
+    require_defined(Points(xs[0]), Points(ys[0, 0]), metric)
+    if metric.name not in GEOMETRIC:
+        from demsweep.distances.comparisons import compare_sets
+
+        return compare_sets(xs[:, None], ys, metric)
+    if metric.ground is not None:
+        origins = origin_of(xs)
+        xs, ys = metric.ground._place(xs, origins), metric.ground._place(ys, origins[:, None])
+    right = np.arange(runs * each, dtype=np.int64)
+    references = stack_of(ys.reshape(runs * each, *ys.shape[2:]))
+    return solve_pairs(stack_of(xs), right // each, references, right, metric).reshape(runs, each)
 
 
 def against(xs: Floats, operand: Any, metric: Metric, *, swapped: bool = False) -> Floats:
     """Each run's set (runs, n, d) against one operand, which comes first if `swapped`."""
-    return np.array([between(operand, x, metric) if swapped else between(x, operand, metric) for x in xs])
+    xs, operand = finite(xs, "the runs' points"), simplest(operand)
+    if xs.ndim != 3:
+        raise InputError(f"Expected the shape (runs, n, d); got {xs.shape}.")
+    if len(xs) == 0:
+        return np.empty(0)
+    require_defined(Points(xs[0]), operand, metric)
+    if metric.name not in GEOMETRIC:
+        from demsweep.distances.comparisons import compare_runs
+
+        return compare_runs(xs, operand, metric, swapped=swapped)
+    if isinstance(operand, Points):
+        return _against_points(xs, operand, metric)
+    if dimensions(operand) > 1:
+        return from_single_points(xs[:, 0], operand, metric.ground)
+    from demsweep.distances.line.cells import sets_against_law
+
+    return sets_against_law(xs[..., 0], operand, metric.order) * (metric.ground._on_a_line() if metric.ground else 1)
+
+
+def _against_points(xs: Floats, points: Points, metric: Metric) -> Floats:
+    ground, y = metric.ground, points.x
+    if points._residue is not None:
+        return np.array([between(x, points, metric) for x in xs])
+    by_moments = metric.name == "wasserstein" and metric.order == 2 and metric.unequal == "transport"
+    if by_moments and xs.shape[1] == 1 and not (ground and ground.categorical):
+        return from_single_points(xs[:, 0], points, ground)
+    if ground is not None:
+        origin = origin_of(y)
+        xs, y = ground._place(xs, origin), ground._place(y, origin)
+    left = np.arange(len(xs), dtype=np.int64)
+    return solve_pairs(stack_of(xs), left, stack_of(y[None], points.weights), np.zeros_like(left), metric)

@@ -1,68 +1,131 @@
-"""The front door: picks the exact method for a pair of operands."""
+"""The front door: says whether an exact value exists for two operands, and picks the method that gives it."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from demsweep.distances.metric import Metric
-from demsweep.distances.operands import Gaussian, Mixture, Points, dimensions, masses_of, simplest
+from demsweep.distances.gaussians import between_gaussians, from_single_points
+from demsweep.distances.ground import Ground
+from demsweep.distances.metric import GEOMETRIC, STATISTICS, Metric
+from demsweep.distances.operands import Gaussian, Points, dimensions, parts_of, simplest
+from demsweep.distances.sets import between_sets
 from demsweep.errors import InputError
 
 
-def distance(a: Any, b: Any, order: float = 1, *, metric: str = "wasserstein", **options: Any) -> float:
-    return between(a, b, Metric(metric, order, **options))
+def distance(
+    a: Any,
+    b: Any,
+    order: float = 1,
+    *,
+    metric: str = "wasserstein",
+    ground: Ground | None = None,
+    unequal: str = "transport",
+    f: Callable[[Any], Any] | None = None,
+) -> float:
+    """The exact Wasserstein distance of this order, root taken; `inf` if it is infinite.
 
+    An operand is an array of points, `Points`, a `Gaussian`, a scipy law on a line, or a `Mixture`. `ground` is the
+    distance between single points. With `unequal="subset"`, the smaller of two sets is matched to the best subset of
+    the larger. `metric` names another measure: "kl" (of a from b), "symmetric-kl", "total-variation", "f-divergence"
+    (with `f`), "hausdorff", "ks", "kuiper", "cramer-von-mises", "watson" or "anderson-darling".
 
-def why_undefined(a: Any, b: Any, metric: Metric) -> str | None:
-    a, b = simplest(a), simplest(b)
-    if dimensions(a) != dimensions(b):
-        return "The operands differ in dimensions."
-    if metric.name != "wasserstein":
-        return f"The metric {metric.name!r} is not available yet."
-    if dimensions(a) == 1 or (isinstance(a, Points) and isinstance(b, Points)):
-        return None
-    if metric.order == 2 and all(isinstance(v, Gaussian) or (isinstance(v, Points) and len(v.x) == 1) for v in (a, b)):
-        return None
-    return "No exact value exists for these operands."
-
-
-def _quantiles(v: Any, u: Any) -> Any:
-    from scipy import special
-
-    if isinstance(v, Gaussian):
-        return v.mean[0] + np.sqrt(v.cov[0, 0]) * special.ndtri(u)
-    if isinstance(v, Points):
-        at = np.argsort(v.x[:, 0])
-        return v.x[at, 0][np.minimum(np.searchsorted(np.cumsum(masses_of(v)[at]), u), len(at) - 1)]
-    if isinstance(v, Mixture):
-        x = np.concatenate([_quantiles(part, u[::8]) for part in v.parts])
-        return _quantiles(Points(x, np.repeat(v.weights, len(u[::8]))), u)
-    return v.ppf(u)
+    Raises `InputError`, a `ValueError`, for a bad operand, and where no exact value exists: see `estimate_distance`.
+    """
+    return between(a, b, Metric(metric, order, ground, unequal, f))
 
 
 def between(a: Any, b: Any, metric: Metric) -> float:
     a, b = simplest(a), simplest(b)
-    if why := why_undefined(a, b, metric):
-        raise InputError(why)
-    p = metric.order
+    require_defined(a, b, metric)
+    if metric.name not in GEOMETRIC:
+        from demsweep.distances.comparisons import compare
+
+        return compare(a, b, metric)
     if isinstance(a, Points) and isinstance(b, Points):
-        from scipy.optimize import linear_sum_assignment
-        from scipy.spatial.distance import cdist
+        return between_sets(a, b, metric)
+    if _has_gaussian_form(a, b, metric.order):
+        return between_gaussians(a, b, metric.ground)
+    if dimensions(a) > 1:
+        point, law = (a, b) if _is_one_point(a) else (b, a)
+        return float(from_single_points(point.x, law, metric.ground)[0])
+    from demsweep.distances.line.adapt import as_law, quietly
+    from demsweep.distances.line.wasserstein import between_laws
 
-        x, y = (metric.ground._stretch(v.x) if metric.ground else v.x for v in (a, b))
-        cost = cdist(x, y) ** p
-        if a.weights is None and b.weights is None and (len(x) == len(y) or metric.unequal == "subset"):
-            return float(cost[linear_sum_assignment(cost)].mean() ** (1 / p))
-        import ot
+    with quietly():
+        return between_laws(as_law(a), as_law(b), metric.order) * (metric.ground._on_a_line() if metric.ground else 1)
 
-        return float(ot.emd2(masses_of(a), masses_of(b), cost, numItermax=10**9) ** (1 / p))
-    if dimensions(a) > 1 or (p == 2 and isinstance(a, Gaussian) and isinstance(b, Gaussian)):
-        means, roots = [], []
-        for v in (a, b):
-            values, vectors = np.linalg.eigh(v.cov if isinstance(v, Gaussian) else np.zeros((v.dimensions,) * 2))
-            means.append(v.mean if isinstance(v, Gaussian) else v.x[0])
-            roots.append(vectors * np.sqrt(values.clip(0)))
-        left, _, right = np.linalg.svd(roots[1].T @ roots[0])
-        return float(np.hypot(np.linalg.norm(means[0] - means[1]), np.linalg.norm(roots[0] - roots[1] @ left @ right)))
-    u = (np.arange(8192) + 0.5) / 8192
-    return float(np.mean(np.abs(_quantiles(a, u) - _quantiles(b, u)) ** p) ** (1 / p))
+
+def why_undefined(a: Any, b: Any, metric: Metric) -> str | None:
+    """A sentence on why no exact value exists for such operands, or None if one does. Nothing is solved."""
+    return _why_undefined(simplest(a), simplest(b), metric)
+
+
+def require_defined(a: Any, b: Any, metric: Metric) -> None:
+    """The operands must be in their simplest form."""
+    if why := _why_undefined(a, b, metric):
+        raise InputError(why)
+
+
+def _why_undefined(a: Any, b: Any, metric: Metric) -> str | None:
+    d, name = dimensions(a), metric.name
+    if d != dimensions(b):
+        return (
+            f"The operands have {d} and {dimensions(b)} dimensions, which must be equal. "
+            "A set has one row a point, and a flat list is points on a line."
+        )
+    sets = isinstance(a, Points) and isinstance(b, Points)
+    if why := _why_columns_unfit(a, b, metric):
+        return why
+    if name in STATISTICS:
+        return None if d == 1 else f"The {name} statistic is defined on a line only, not in {d} dimensions."
+    if name == "hausdorff":
+        return None if sets else "The Hausdorff distance is taken between sets of points only. Draw sets from the laws."
+    if name == "wasserstein" and metric.unequal == "subset":
+        plain = sets and a.weights is None and b.weights is None
+        return None if plain else "The best-subset method needs two sets without weights. Use unequal='transport'."
+    if sets or d == 1:
+        return None
+    if name == "wasserstein":
+        if _has_gaussian_form(a, b, metric.order) or (metric.order == 2 and (_is_one_point(a) or _is_one_point(b))):
+            return None
+        return (
+            f"In {d} dimensions no exact Wasserstein distance of order {metric.order:g} exists for these operands: "
+            "a law has one only at order 2, between Gaussians or from a single point. Compare sets drawn from the "
+            "law instead, as `estimate_distance` does."
+        )
+    if isinstance(a, Gaussian) and isinstance(b, Gaussian):
+        if name in ("kl", "symmetric-kl") or np.array_equal(a.cov, b.cov):
+            return None
+    elif any(isinstance(x, Points) and all(isinstance(p, Gaussian) for p in parts_of(y)) for x, y in ((a, b), (b, a))):
+        return None
+    return (
+        f"In {d} dimensions no exact {name} exists for these laws. Between Gaussians there is one for 'kl' and "
+        "'symmetric-kl', and for the other divergences if the covariances are equal."
+    )
+
+
+def _why_columns_unfit(a: Any, b: Any, metric: Metric) -> str | None:
+    ground = metric.ground
+    if ground is not None and (why := ground._why_unfit(dimensions(a))):
+        return why
+    categorical = ground.categorical if ground else ()
+    sets = [part for operand in (a, b) for part in parts_of(operand) if isinstance(part, Points)]
+    if text := sorted({column for each in sets for column in each._text_columns if column not in categorical}):
+        return f"Column {text[0]} holds text. Convert it to numbers, or pass ground=Ground(categorical={text})."
+    if categorical and not (isinstance(a, Points) and isinstance(b, Points)):
+        return "Categorical columns are defined between sets only. Give each law as Points with weights."
+    if categorical and metric.name in STATISTICS:
+        return f"The {metric.name} statistic needs ordered values, not categories. Use 'total-variation'."
+    names = [each._column_names for each in sets if each._column_names]
+    if len(set(names)) > 1 and len(set(map(frozenset, names))) == 1:
+        return f"The tables have the same columns in different orders. Put both in the order {list(names[0])}."
+    return None
+
+
+def _has_gaussian_form(a: Any, b: Any, order: float) -> bool:
+    return isinstance(a, Gaussian) and isinstance(b, Gaussian) and (order == 2 or np.array_equal(a.cov, b.cov))
+
+
+def _is_one_point(operand: Any) -> bool:
+    return isinstance(operand, Points) and len(operand.x) == 1

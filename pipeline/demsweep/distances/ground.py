@@ -84,14 +84,18 @@ class Ground:
             result = mixed
         return result
 
+    def _on_a_line(self) -> float:
+        """The factor by which it stretches a line."""
+        return abs(float(self._stretch(np.ones(1))[0]))
+
     def _place(self, x: Floats, origin: Floats) -> Floats:
         """Stretched numeric columns, then the categorical ones. Moving to `origin` first keeps small gaps exact."""
         with np.errstate(over="ignore", invalid="ignore"):
             placed = finite(self._stretch(x - origin), "the points once the ground has scaled them")
         if not self.categorical:
-            return placed
+            return np.ascontiguousarray(placed)
         codes = np.broadcast_to(x[..., self.categorical], (*placed.shape[:-1], len(self.categorical)))
-        return np.concatenate([placed, codes], axis=-1)
+        return np.ascontiguousarray(np.concatenate([placed, codes], axis=-1))
 
 
 def origin_of(x: Floats) -> Floats:

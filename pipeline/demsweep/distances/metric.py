@@ -12,6 +12,8 @@ from demsweep.errors import InputError, suggest
 DIVERGENCES = ("kl", "symmetric-kl", "total-variation", "f-divergence")
 STATISTICS = ("ks", "kuiper", "cramer-von-mises", "watson", "anderson-darling")
 METRICS = ("wasserstein", *DIVERGENCES, "hausdorff", *STATISTICS)
+# Those that look at how far apart points are, and so at the ground.
+GEOMETRIC = ("wasserstein", "hausdorff")
 UNEQUAL = ("transport", "subset")
 
 

@@ -101,13 +101,13 @@ class Mixture:
         if len(parts) == 1:
             return parts[0]
         if not all(isinstance(part, Points) for part in parts):
-            return Mixture(parts, weights)
+            return self if list(map(id, parts)) == list(map(id, self.parts)) else Mixture(parts, weights)
         masses = [weight * masses_of(part) for part, weight in zip(parts, weights, strict=True)]
         pooled = Points(np.concatenate([part.x for part in parts]), np.concatenate(masses))
         vars(pooled)["_text_columns"] = tuple({column for part in parts for column in part._text_columns})
         if any(part._residue is not None for part in parts):
             vars(pooled)["_residue"] = np.concatenate([residue_of(part) for part in parts])
-        return pooled
+        return simplest(pooled)
 
 
 def as_operand(value: Any) -> Any:
@@ -117,7 +117,7 @@ def as_operand(value: Any) -> Any:
     if isinstance(value, np.ndarray | list | tuple):
         return Points(value)
     if is_scipy_law(value):
-        return value
+        return Mixture(value.components, value.weights) if hasattr(value, "components") else _checked_law(value)
     if type(value).__name__ == "multivariate_normal_frozen":
         return Gaussian(value.mean, value.cov)
     if type(value).__module__.startswith("scipy.stats"):
@@ -140,6 +140,10 @@ def simplest(value: Any) -> Any:
     return operand
 
 
+def parts_of(operand: Any) -> tuple[Any, ...]:
+    return operand.parts if isinstance(operand, Mixture) else (operand,)
+
+
 def is_scipy_law(value: Any) -> bool:
     return hasattr(value, "cdf") and hasattr(value, "support") and (hasattr(value, "ppf") or hasattr(value, "icdf"))
 
@@ -154,6 +158,28 @@ def masses_of(points: Points) -> Floats:
 
 def residue_of(points: Points) -> Floats:
     return np.zeros_like(points.x) if points._residue is None else points._residue
+
+
+def _checked_law(law: Any) -> Any:
+    name = getattr(getattr(law, "dist", law), "name", type(law).__name__)
+    if getattr(law, "shapes", None) and not hasattr(law, "xk"):
+        raise InputError(f"The law {name} needs its parameters. Freeze it first, as in {name}({law.shapes}).")
+    try:
+        with np.errstate(invalid="ignore"):
+            low, high = law.support()
+    except TypeError:
+        low = high = np.nan
+    if np.ndim(low) or np.ndim(high):
+        raise InputError(f"The law {name} has arrays for parameters, so it is many laws. Pass them one at a time.")
+    if not low <= high or low == np.inf or high == -np.inf or _has_endless_scale(law):
+        raise InputError(f"The parameters of the law {name} are not valid. See scipy's page on it for their ranges.")
+    return law
+
+
+def _has_endless_scale(law: Any) -> bool:
+    placement = [*getattr(law, "args", ())[getattr(getattr(law, "dist", None), "numargs", 0) :]]
+    placement += [value for key, value in getattr(law, "kwds", {}).items() if key in ("loc", "scale")]
+    return not np.isfinite(placement).all()
 
 
 def _without_idle_weights(points: Points, weights: Floats) -> Points:

@@ -1,12 +1,142 @@
 """Every operand of one collection against every operand of another."""
 
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from demsweep.distances.checks import Floats
-from demsweep.distances.dispatch import distance
+from demsweep.distances.checks import Floats, finite, whole_number
+from demsweep.distances.dispatch import between, require_defined
+from demsweep.distances.ground import Ground, origin_of
+from demsweep.distances.launch import Stack
+from demsweep.distances.metric import GEOMETRIC, Metric
+from demsweep.distances.operands import LARGEST_EXACT_INTEGER, Points, simplest
+from demsweep.distances.sets import solve_pairs, stack_of, stack_points
+from demsweep.errors import InputError
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+# Checked operands, or an array (sets, points, dimensions).
+Collection = list[Any] | Floats
+PAIRS_AT_ONCE = 2**20
+LARGEST_TILE = 1024
 
 
-def pairwise(xs: Any, ys: Any, order: float = 1, **options: Any) -> Floats:
-    return np.array([[distance(x, y, order, **options) for y in ys] for x in xs])
+def pairwise(
+    xs: Any,
+    ys: Any,
+    order: float = 1,
+    *,
+    metric: str = "wasserstein",
+    ground: Ground | None = None,
+    unequal: str = "transport",
+    f: Callable[[Any], Any] | None = None,
+    threads: int = 1,
+    client: "Client | None" = None,
+) -> Floats:
+    """The table of `distance(x, y)`, of shape (len(xs), len(ys)).
+
+    A collection is a list of operands, an array (sets, points, dimensions), or an array (sets, points) on a line.
+    Pairs of sets are shared among `threads`. With a Dask `client`, its workers compute the table in tiles, on one
+    thread a task. The result has the same bits either way.
+    """
+    chosen, threads = Metric(metric, order, ground, unequal, f), whole_number(threads, "threads", 1)
+    if client is not None and threads > 1:
+        raise InputError("Give `threads` or `client`, not both: the client's workers already fill their cores.")
+    rows, columns = _collect(xs, "xs"), _collect(ys, "ys")
+    if len(rows) == 0 or len(columns) == 0:
+        return np.empty((len(rows), len(columns)))
+    return _table(rows, columns, chosen, threads) if client is None else _on_cluster(rows, columns, chosen, client)
+
+
+def _collect(collection: Any, name: str) -> Collection:
+    if hasattr(collection, "__array__"):
+        collection = np.asanyarray(collection)
+        if collection.ndim in (2, 3) and collection.size and collection.dtype.kind in "biuf":
+            sets = finite(collection, f"`{name}`")
+            if collection.dtype.kind == "f" or np.abs(sets).max() < LARGEST_EXACT_INTEGER:
+                return sets.reshape(*sets.shape[:2], -1)
+    if (
+        not isinstance(collection, Iterable)
+        or isinstance(collection, str | Mapping)
+        or not getattr(collection, "ndim", 1)
+    ):
+        raise InputError(f"`{name}` must be a list of operands or an array of sets; got {type(collection).__name__}.")
+    operands = []
+    for index, operand in enumerate(collection):
+        try:
+            operands.append(simplest(operand))
+        except InputError as error:
+            raise InputError(f"{name}[{index}]: {error}") from None
+    return operands
+
+
+def _table(xs: Collection, ys: Collection, metric: Metric, threads: int) -> Floats:
+    out = np.full((len(xs), len(ys)), np.nan)
+    x_groups, y_groups = (_stacks(each) if metric.name in GEOMETRIC else [] for each in (xs, ys))
+    for rows, left in x_groups:
+        for columns, right in y_groups:
+            require_defined(simplest(xs[rows[0]]), simplest(ys[columns[0]]), metric)
+            out[np.ix_(rows, columns)] = _block(left, right, metric, threads)
+    for i, j in np.argwhere(np.isnan(out)).tolist():
+        try:
+            out[i, j] = between(xs[i], ys[j], metric)
+        except InputError as error:
+            raise InputError(f"xs[{i}] against ys[{j}]: {error}") from None
+    return out
+
+
+def _stacks(collection: Collection) -> list[tuple[list[int], Stack]]:
+    """The sets, in groups whose members pass or fail the checks together."""
+    if isinstance(collection, np.ndarray):
+        return [(list(range(len(collection))), stack_of(collection))]
+    groups: dict[tuple[Any, ...], list[int]] = {}
+    for index, each in enumerate(collection):
+        if isinstance(each, Points) and each._residue is None:
+            kind = each.dimensions, each.weights is None, each._text_columns, each._column_names
+            groups.setdefault(kind, []).append(index)
+    return [(indices, stack_points([collection[index] for index in indices])) for indices in groups.values()]
+
+
+def _block(xs: Stack, ys: Stack, metric: Metric, threads: int) -> Floats:
+    height, width = len(xs.starts) - 1, len(ys.starts) - 1
+    out, ground = np.empty((height, width)), metric.ground
+    # A ground places both sets about a point of the first, so then each row is a batch of its own.
+    step = 1 if ground else max(1, PAIRS_AT_ONCE // width)
+    for first in range(0, height, step):
+        starts = xs.starts[first : first + step + 1]
+        span, count = slice(starts[0], starts[-1]), len(starts) - 1
+        some, others = (
+            Stack(xs.rows[span], None if xs.weights is None else xs.weights[span], starts - starts[0], xs.size),
+            ys,
+        )
+        if ground:
+            origin = origin_of(some.rows)
+            some, others = (each._replace(rows=ground._place(each.rows, origin)) for each in (some, ys))
+        left, right = np.repeat(np.arange(count), width), np.tile(np.arange(width), count)
+        out[first : first + step] = solve_pairs(some, left, others, right, metric, threads).reshape(count, width)
+    return out
+
+
+def _on_cluster(xs: Collection, ys: Collection, metric: Metric, client: "Client") -> Floats:
+    from distributed import as_completed
+
+    # About eight tiles for each of the workers' threads. Every strip of either side is sent once.
+    tiles = 8 * max(1, sum(client.nthreads().values()))
+    height = int(np.clip(np.sqrt(len(xs) * len(ys) / tiles), 1, min(LARGEST_TILE, len(xs))))
+    width = int(np.clip(len(xs) * len(ys) / tiles / height, 1, LARGEST_TILE))
+    rows, columns = (
+        {at: client.scatter([side[at : at + step]], hash=False)[0] for at in range(0, len(side), step)}
+        for side, step in ((xs, height), (ys, width))
+    )
+    places = {client.submit(_table, rows[i], columns[j], metric, 1, pure=False): (i, j) for i in rows for j in columns}
+    out = np.empty((len(xs), len(ys)))
+    try:
+        for future in as_completed(list(places), loop=client.loop):
+            i, j = places.pop(future)
+            out[i : i + height, j : j + width] = future.result()
+            future.release()
+    finally:
+        client.cancel([*places, *rows.values(), *columns.values()])
+    return out

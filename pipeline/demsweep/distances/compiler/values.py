@@ -1,0 +1,96 @@
+"""A kernel's values and their arithmetic.
+
+A value is a Python constant, an `Address`, or an LLVM value: a truth, a 64-bit integer, a double, or a vector.
+Operators work lane by lane, and beside a vector a number stands for a vector of that number.
+"""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+
+truth, int32, int64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
+float32, float64 = ir.FloatType(), ir.DoubleType()
+COMPARISONS = ("<", "<=", "==", "!=", ">", ">=")
+
+
+class Address(NamedTuple):
+    at: Any
+    element: Any
+
+
+def is_constant(value: Any) -> bool:
+    return not isinstance(value, ir.Value | Address)
+
+
+def is_vector(value: Any) -> bool:
+    return isinstance(value, ir.Value) and isinstance(value.type, ir.VectorType)
+
+
+def is_real(kind: Any) -> bool:
+    return getattr(kind, "element", kind) in (float32, float64)
+
+
+def type_of(value: Any) -> Any:
+    if isinstance(value, ir.Value):
+        return value.type
+    return truth if isinstance(value, bool) else int64 if isinstance(value, int) else float64
+
+
+def common_type(a: Any, b: Any) -> Any:
+    kinds = type_of(a), type_of(b)
+    if vectors := [kind for kind in kinds if isinstance(kind, ir.VectorType)]:
+        return vectors[0]
+    return float64 if float64 in kinds else int64 if int64 in kinds else truth
+
+
+def pick(builder: Any, first: Any, lanes: Iterable[int], second: Any = None) -> Any:
+    """The chosen lanes of two vectors laid end to end."""
+    chosen = list(lanes)
+    mask = ir.Constant(ir.VectorType(int32, len(chosen)), chosen)
+    return builder.shuffle_vector(first, first if second is None else second, mask)
+
+
+def cast(builder: Any, value: Any, kind: Any) -> Any:
+    if isinstance(kind, ir.VectorType) and not is_vector(value):
+        one = ir.Constant(ir.VectorType(kind.element, 1), None)
+        return pick(
+            builder, builder.insert_element(one, cast(builder, value, kind.element), int32(0)), [0] * kind.count
+        )
+    if is_constant(value):
+        return kind(float(value) if is_real(kind) else int(bool(value) if kind == truth else value))
+    if value.type == kind:
+        return value
+    old, new = (getattr(each, "element", each) for each in (value.type, kind))
+    if new == truth:
+        return combine(builder, "!=", value, 0)
+    if is_real(old):
+        name = "fptosi" if not is_real(new) else "fpext" if new == float64 else "fptrunc"
+    elif old == truth:
+        name = "uitofp" if is_real(new) else "zext"
+    else:
+        name = "sitofp" if is_real(new) else "sext" if new.width > old.width else "trunc"
+    return getattr(builder, name)(value, kind)
+
+
+def widen(builder: Any, number: Any) -> Any:
+    return cast(builder, number, float64 if is_real(number.type) else int64)
+
+
+def combine(builder: Any, name: str, a: Any, b: Any) -> Any:
+    """`name` is a comparison, a minimum or maximum, "div", or one of LLVM's integer instructions."""
+    if isinstance(a, Address):
+        return Address(builder.gep(a.at, [cast(builder, b, int64)], inbounds=True, source_etype=a.element), a.element)
+    kind = common_type(a, b)
+    if is_vector(a) and is_vector(b) and a.type != b.type:
+        raise TypeError(f"cannot combine {a.type} with {b.type}")
+    if name == "div" and not is_real(kind):
+        kind = float64
+    a, b = cast(builder, a, kind), cast(builder, b, kind)
+    if name in COMPARISONS:
+        return builder.fcmp_ordered(name, a, b) if is_real(kind) else builder.icmp_signed(name, a, b)
+    if name in ("min", "max"):  # gives b if either is NaN, as one instruction does
+        return builder.select(combine(builder, "<" if name == "min" else ">", a, b), a, b)
+    if name == "unsigned min":
+        return builder.select(builder.icmp_unsigned("<", a, b), a, b)
+    return getattr(builder, f"f{name}")(a, b, flags=("contract",)) if is_real(kind) else getattr(builder, name)(a, b)

@@ -1,0 +1,111 @@
+"""What every kernel shares: the loop over pairs of sets, and lengths and means that neither overflow nor underflow."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from demsweep.distances.compiler.primitives import (
+    Pointer,
+    float64,
+    full,
+    int64,
+    load,
+    power,
+    reinterpret,
+    sqrt,
+    total,
+    watch,
+)
+
+SAFE_LOW, SAFE_HIGH = 1e-280, 1e280
+_SIDE = [[float64], [float64], int64, [int64], [int64]]
+ARGUMENTS = [*_SIDE, *_SIDE, int64, int64, int64, float64, float64, [int64], [float64], [float64]]
+
+
+class Pair(NamedTuple):
+    """Two sets of `n` and `m` rows. The last `labels` of the `d` columns are categorical."""
+
+    x: Pointer
+    y: Pointer
+    x_weights: Pointer
+    y_weights: Pointer
+    n: int
+    m: int
+    d: int
+    labels: int
+    mismatch: float
+    order: float
+    stop: Pointer
+
+
+def over_pairs(
+    x: Pointer, x_weights: Pointer, x_weighted: int, x_starts: Pointer, left: Pointer,
+    y: Pointer, y_weights: Pointer, y_weighted: int, y_starts: Pointer, right: Pointer,
+    count: int, d: int, labels: int, mismatch: float, order: float, stop: Pointer, work: Pointer, out: Pointer,
+    solve: Callable[[Pair, Pointer, int], float], option: int,
+) -> None:  # fmt: skip
+    """The entry of every kernel.
+
+    A side is its rows; their weights; 1, or 0 if all sets share one row of ones for weights; the row at which each
+    set starts; and which set each pair takes.
+    """
+    for index in range(count):
+        if watch(stop):
+            return
+        i, j = x_starts[left[index]], y_starts[right[index]]
+        n, m = x_starts[left[index] + 1] - i, y_starts[right[index] + 1] - j
+        a, b = x_weights + i * x_weighted, y_weights + j * y_weighted
+        out[index] = solve(Pair(x + i * d, y + j * d, a, b, n, m, d, labels, mismatch, order, stop), work, option)
+
+
+def length(pair: Pair, i: int, j: int) -> Any:
+    """The ground distance from point i of x to point j of y."""
+    x, y, numeric = pair.x + i * pair.d, pair.y + j * pair.d, pair.d - pair.labels
+    squares, unlike = 0.0, 0.0
+    if numeric >= 4:
+        sums = full(4, 0.0, float64)
+        for at in range(0, numeric & -4, 4):
+            gaps = load(x + at, 4) - load(y + at, 4)
+            sums += gaps * gaps
+        squares = total(sums)
+    for at in range(numeric & -4, numeric):
+        squares += (x[at] - y[at]) * (x[at] - y[at])
+    for at in range(numeric, pair.d):
+        unlike += x[at] != y[at]
+    squares += unlike * pair.mismatch * pair.mismatch
+    if SAFE_LOW < squares < SAFE_HIGH:
+        return sqrt(squares)
+    # Multiplying by a power of two is exact, and one of these two brings any such length into range.
+    scale = 2.0**700 if squares < 1 else 2.0**-700
+    squares = unlike * pair.mismatch * scale * pair.mismatch * scale
+    for at in range(numeric):
+        gap = (x[at] - y[at]) * scale
+        squares += gap * gap
+    return sqrt(squares) / scale
+
+
+def raised(value: Any, order: float) -> Any:
+    return value if order == 1 else value * value if order == 2 else power(value, order)
+
+
+def root(value: float, order: float) -> Any:
+    return value if order == 1 else sqrt(value) if order == 2 else power(value, 1 / order)
+
+
+def power_mean(lengths: Pointer, masses: Pointer, count: int, order: float) -> Any:
+    longest = 0.0
+    for at in range(count):
+        longest = max(lengths[at], longest)
+    if longest == 0 or longest == math.inf:
+        return longest
+    unit = power_of_two(longest) if order <= 16 else longest
+    moved, mass = 0.0, 0.0
+    for at in range(count):
+        moved += masses[at] * raised(lengths[at] / unit, order)
+        mass += masses[at]
+    return root(moved / mass, order) * unit
+
+
+def power_of_two(value: float) -> Any:
+    """The greatest power of two that does not exceed the value, kept well within the range of normal numbers."""
+    return reinterpret(min(max(reinterpret(value, int64) >> 52, 2), 2044) << 52, float64)

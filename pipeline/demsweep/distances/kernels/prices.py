@@ -1,0 +1,159 @@
+"""Starting prices for the columns of an assignment. They bear on the time a solve takes, never on its result.
+
+Sizes are padded to a multiple of 8. A padding row costs 0 in its own column, and `BARRED` like all other padding.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from demsweep.distances.compiler.primitives import (
+    Pointer,
+    Vector,
+    arange,
+    as_columns,
+    as_rows,
+    column_totals,
+    convert,
+    float32,
+    full,
+    int32,
+    load,
+    load_tile,
+    reinterpret,
+    row_minima,
+    row_totals,
+    sqrt,
+    store,
+    total,
+    watch,
+    where,
+)
+
+BARRED = 1e18
+# A float's bits, read as an integer, are within 0.09 of an octave of its logarithm: exact enough, and nearly free.
+OCTAVE = 2.0**23
+ONE = 127 * OCTAVE
+FAINTEST, BRIGHTEST = ONE - 40 * OCTAVE, ONE + 40 * OCTAVE
+
+
+class Schedule(NamedTuple):
+    blur: float  # of the first stage, as a share of the mean reduced cost
+    sharpening: float  # of the blur, from stage to stage
+    rounds: int  # in each stage
+    overshoot: float  # of each update, which speeds up convergence
+    sharp_enough: float  # log2 of a typical row's concentration, at which a stage is the last
+    stages: int  # at most
+
+
+def mean_prices(cost: Pointer, n: int, size: int, price: Pointer) -> None:
+    """Each column's mean cost."""
+    for k in range(0, size, 8):
+        store(price + k, full(8, 0.0, float32))
+    for i in range(0, n & -8, 8):
+        for k in range(0, size, 8):
+            store(price + k, load(price + k, 8) + convert(column_totals(load_tile(cost + i * size + k, size)), float32))
+    for k in range(0, size, 8):
+        store(price + k, where(arange(8, int32) < n - k, load(price + k, 8) * (1 / max(n & -8, 1)), 0.0))
+
+
+def affine_prices(x: Pointer, y: Pointer, n: int, size: int, d: int, price: Pointer) -> None:
+    """At order 2, the potential of the map that shifts and stretches each axis of y onto x's. Both come by column."""
+    for k in range(0, size, 8):
+        store(price + k, full(8, 0.0, float32))
+    for axis in range(d):
+        xs, ys = x + axis * size, y + axis * size
+        origin = ys[0]
+        x_sum = y_sum = x_squares = y_squares = full(8, 0.0, float32)
+        for k in range(0, size, 8):
+            real = arange(8, int32) < n - k
+            a = where(real, convert(load(xs + k, 8) - origin, float32), 0.0)
+            b = where(real, convert(load(ys + k, 8) - origin, float32), 0.0)
+            x_sum, y_sum, x_squares, y_squares = x_sum + a, y_sum + b, x_squares + a * a, y_squares + b * b
+        x_total, y_total = total(x_sum), total(y_sum)
+        ratio = (total(x_squares) * n - x_total * x_total) / (total(y_squares) * n - y_total * y_total)
+        bend = 1 - sqrt(ratio) if 0 < ratio < 100 else 0.0
+        for k in range(0, size, 8):
+            b = convert(load(ys + k, 8) - origin, float32) - y_total * (1 / n)
+            potential = (b * bend + (y_total - x_total) * (2 / n)) * b
+            store(price + k, where(arange(8, int32) < n - k, load(price + k, 8) + potential, 0.0))
+
+
+def refine_prices(
+    cost: Pointer, n: int, size: int, price: Pointer, plan: Schedule, work: Pointer, stop: Pointer
+) -> None:
+    """Improve the prices by Sinkhorn's scaling, in single precision, of ever sharper exponentials of the costs."""
+    row_price, row_log, column_log, factors, sums = work, work + size, work + 2 * size, work + 3 * size, work + 4 * size
+    kernel = work + 5 * size
+    blur = plan.blur * _reduce_rows(cost, n, size, price, row_price)
+    for stage in range(plan.stages):
+        if not blur > 1e-20 or watch(stop):
+            return
+        gain = OCTAVE / blur
+        for k in range(0, size, 8):
+            store(column_log + k, full(8, ONE, float32))
+            store(row_log + k, full(8, ONE, float32))
+            store(sums + k, full(8, 0.0, float32))
+            store(factors + k, load(price + k, 8) * gain + ONE)
+        sharpness = full(8, 0.0, float32)
+        for i in range(0, size, 8):
+            strip, by_row = kernel + i * size, as_columns(load(row_price + i, 8) * gain)
+            for k in range(0, size, 8):
+                logarithms = (
+                    as_rows(load(factors + k, 8))
+                    + by_row
+                    - convert(load_tile(cost + i * size + k, size), float32) * gain
+                )
+                store(strip + k * 8, _exponential(logarithms))
+        for k in range(0, size, 8):
+            store(factors + k, full(8, 1.0, float32))
+        for done in range(plan.rounds):
+            for i in range(0, size, 8):
+                strip, products = kernel + i * size, full(64, 0.0, float32)
+                for k in range(0, size, 8):
+                    products += load(strip + k * 8, 64) * as_rows(load(factors + k, 8))
+                row_sums = _logarithm(row_totals(products))
+                if done == 0:
+                    sharpness += row_sums - ONE
+                weights = as_columns(_rescale(row_log + i, row_sums, plan.overshoot if done else 1.0))
+                for k in range(0, size, 8):
+                    store(sums + k, load(sums + k, 8) + column_totals(load(strip + k * 8, 64) * weights))
+            step = plan.overshoot if done + 1 < plan.rounds else 1.0
+            for k in range(0, size, 8):
+                store(factors + k, _rescale(column_log + k, _logarithm(load(sums + k, 8)), step))
+                store(sums + k, full(8, 0.0, float32))
+        for k in range(0, size, 8):
+            store(price + k, load(price + k, 8) + (load(column_log + k, 8) - ONE) * (1 / gain))
+            store(row_price + k, load(row_price + k, 8) + (load(row_log + k, 8) - ONE) * (1 / gain))
+        if stage and total(sharpness) > plan.sharp_enough * OCTAVE * n:
+            return
+        blur *= plan.sharpening
+
+
+def _reduce_rows(cost: Pointer, n: int, size: int, price: Pointer, row_price: Pointer) -> Any:
+    """Give each row the price of its best offer, and return the mean of what is then left of the costs."""
+    excess = 0.0
+    for i in range(0, size, 8):
+        lowest, summed = full(64, math.inf, float32), full(8, 0.0, float32)
+        for k in range(0, size, 8):
+            reduced = convert(load_tile(cost + i * size + k, size), float32) - as_rows(load(price + k, 8))
+            lowest = min(lowest, reduced)
+            summed += column_totals(reduced if n == size else where(reduced < BARRED / 2, reduced, 0.0))
+        store(row_price + i, row_minima(lowest))
+        excess += total(summed) - n * total(load(row_price + i, 8))
+    return excess / (n * n)
+
+
+def _rescale(logarithms: Pointer, sums: Vector, step: float) -> Vector:
+    """Move 8 factors toward those that make their sums 1, and return them."""
+    old = load(logarithms, 8)
+    new = min(old + (2 * ONE - sums - old) * step, BRIGHTEST)
+    store(logarithms, new)
+    return _exponential(new)
+
+
+def _logarithm(values: Vector) -> Vector:
+    return convert(reinterpret(values, int32), float32)
+
+
+def _exponential(logarithms: Vector) -> Vector:
+    return reinterpret(convert(max(logarithms, FAINTEST), int32), float32)

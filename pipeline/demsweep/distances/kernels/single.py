@@ -1,0 +1,19 @@
+"""One point x against a set y: all mass goes to that point."""
+
+from typing import Any
+
+from demsweep.distances.compiler.primitives import Pointer
+from demsweep.distances.kernels.pairs import Pair, length, power_mean, power_of_two
+
+
+def solve(pair: Pair, work: Pointer, _: int) -> Any:
+    if pair.m == 1:
+        return length(pair, 0, 0)
+    heaviest = 0.0
+    for j in range(pair.m):
+        work[j] = length(pair, 0, j)
+        heaviest = max(pair.y_weights[j], heaviest)
+    scale = 1 / power_of_two(heaviest)
+    for j in range(pair.m):
+        work[pair.m + j] = pair.y_weights[j] * scale
+    return power_mean(work, work + pair.m, pair.m, pair.order)

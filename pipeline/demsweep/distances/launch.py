@@ -1,0 +1,132 @@
+"""Runs a kernel over pairs of sets: its memory, its threads, and Ctrl-C."""
+
+import ctypes
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demsweep.distances.checks import Floats
+from demsweep.distances.metric import Metric
+from demsweep.errors import InputError
+
+Indices = NDArray[np.int64]
+# Work, in cells of cost matrices, that is too brief to be worth a thread or an interruption.
+BRIEF = 2_000_000
+SMALL_WORKSPACE = 64 * 2**20
+
+
+class Stack(NamedTuple):
+    """Sets laid end to end in C order. Set k is `rows[starts[k]:starts[k + 1]]`; `size` is 0 if sizes differ."""
+
+    rows: Floats
+    weights: Floats | None
+    starts: Indices
+    size: int
+
+
+class Job(NamedTuple):
+    """A kernel, for pairs of at most `n` and `m` points."""
+
+    kernel: str
+    option: int
+    n: int
+    m: int
+
+
+def launch(job: Job, xs: Stack, left: Indices, ys: Stack, right: Indices, metric: Metric, threads: int) -> Floats:
+    """The kernel's result for set `left[k]` of `xs` and set `right[k]` of `ys`, for every k."""
+    from demsweep.distances.compiler.cache import kernel
+
+    count, d = len(left), xs.rows.shape[1]
+    doubles = _workspace(job, d)
+    threads = min(threads, count, _room_for(job, 8 * doubles))
+    function = kernel(job.kernel, job.option)
+    labels, mismatch = (len(metric.ground.categorical), metric.ground.mismatch) if metric.ground else (0, 1.0)
+    out, ones, stop = np.empty(count), np.ones(max(job.n, job.m)), ctypes.c_int64(0)
+
+    def side(stack: Stack, chosen: Indices, first: int) -> tuple[int, ...]:
+        weighted = stack.weights is not None
+        weights = _address(stack.weights if weighted else ones)
+        return _address(stack.rows), weights, weighted, _address(stack.starts), _address(chosen) + 8 * first
+
+    def run(first: int, last: int) -> None:
+        work = np.empty(doubles + 8)
+        aligned = (_address(work) + 63) & -64
+        sides = *side(xs, left, first), *side(ys, right, first)
+        function(
+            *sides,
+            last - first,
+            d,
+            labels,
+            mismatch,
+            metric.order,
+            ctypes.byref(stop),
+            aligned,
+            _address(out) + 8 * first,
+        )
+
+    cells = job.n + job.m if job.kernel == "line" else job.n * job.m * (1 + d // 16)
+    if count * cells < BRIEF:
+        run(0, count)
+        return out
+    # A signal is handled only between Python's steps, so this thread waits while others work.
+    pieces = min(count, 1 if threads == 1 else 8 * threads)
+    with ThreadPoolExecutor(threads, thread_name_prefix="demsweep") as pool:
+        try:
+            futures = [pool.submit(run, count * k // pieces, count * (k + 1) // pieces) for k in range(pieces)]
+            while wait(futures, timeout=0.1).not_done:
+                pass
+        finally:
+            stop.value = 1
+    for future in futures:
+        future.result()
+    return out
+
+
+def _address(array: Any) -> int:
+    return int(array.ctypes.data)
+
+
+def _workspace(job: Job, d: int) -> int:
+    """In doubles."""
+    height, width = -(-job.n // 16) * 16, -(-job.m // 16) * 16
+    match job.kernel:
+        case "small":
+            return job.option * (job.option + 16 + 4 * d)
+        case "assignment":
+            return d * (height + width) + width * (12 + height) + (width * width // 2 if job.n == job.m else 0)
+        case "simplex":
+            return (11 + d) * (height + width + 16) + job.n * width
+    return 4 * (job.n + job.m)
+
+
+def _room_for(job: Job, needed: int) -> int:
+    """How many solves of this many bytes fit in memory at once."""
+    if needed < SMALL_WORKSPACE:
+        return 1024
+    allowed = int(0.8 * _free_memory())
+    if needed > allowed:
+        raise InputError(
+            f"An exact distance between sets of {job.n:,} and {job.m:,} points needs {needed / 2**30:,.1f} GiB, and "
+            f"the limit is {allowed / 2**30:,.1f} GiB, 80% of the free memory. Use a random subset of the points, "
+            "merge near ones into weighted Points, or use a machine with more memory."
+        )
+    return allowed // needed
+
+
+def _free_memory() -> int:
+    import psutil
+
+    free = int(psutil.virtual_memory().available)
+    # A container or a batch job may be allowed much less than the machine has.
+    with suppress(OSError):
+        groups = [line.split(":", 2)[2].lstrip("/") for line in Path("/proc/self/cgroup").read_text().splitlines()]
+        for folder in {parent for group in groups for parent in (Path(group), *Path(group).parents)}:
+            for limit in (Path(folder, "memory.max"), Path("memory", folder, "memory.limit_in_bytes")):
+                with suppress(OSError, ValueError):
+                    free = min(free, int(("/sys/fs/cgroup" / limit).read_text()) - psutil.Process().memory_info().rss)
+    return free

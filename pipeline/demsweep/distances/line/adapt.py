@@ -1,0 +1,47 @@
+"""From an operand to its law on a line."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import RLock
+from typing import Any
+
+import numpy as np
+from cachetools import LRUCache, cached
+
+from demsweep.distances.line.laws import Law, Normal, Steps
+from demsweep.distances.line.mixtures import mix
+from demsweep.distances.line.scipy_laws import from_scipy
+from demsweep.distances.operands import Gaussian, Mixture, Points, masses_of, residue_of
+
+# Python's warning filters are global, so threads take turns with them.
+_turn = RLock()
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Far tails overflow and make scipy warn. That is expected, and what comes back from there is checked."""
+    with _turn, np.errstate(all="ignore"), warnings.catch_warnings():
+        for category in (RuntimeWarning, UserWarning):
+            warnings.filterwarnings("ignore", category=category, module=r"(scipy|numpy)\b")
+        yield
+
+
+def as_law(operand: Any) -> Law:
+    """The operand must be in its simplest form."""
+    if isinstance(operand, Points):
+        x = operand.x[:, 0]
+        # Moving the points must not round them, or equal places in two operands would cease to be equal.
+        origin = float(x[0]) if np.abs(x - x[0]).max() < abs(x[0]) / 2 else 0.0
+        return Steps(origin, x - origin + residue_of(operand)[:, 0], masses_of(operand))
+    if isinstance(operand, Gaussian):
+        return Normal(float(operand.mean[0]), math.sqrt(operand.cov[0, 0]))
+    if isinstance(operand, Mixture):
+        return _mixture(operand)
+    return from_scipy(operand)
+
+
+@cached(LRUCache(16), lock=_turn)
+def _mixture(mixture: Mixture) -> Law:
+    return mix([as_law(part) for part in mixture.parts], mixture.weights)

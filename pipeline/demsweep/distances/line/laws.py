@@ -1,0 +1,136 @@
+"""The one view of a law on a line that the integrals need, and the laws that need nothing of scipy.stats."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from demsweep.distances.checks import Floats
+from demsweep.distances.line.quadrature import PROBES
+
+NONE: Floats = np.empty(0)
+LOG_TWO = math.log(2)
+
+
+def chance(levels: Floats) -> Floats:
+    """The probability of the nearer tail; it is also the density of the levels."""
+    return np.exp(-np.abs(levels)) / 2
+
+
+def level_of(below: Floats, above: Floats) -> Floats:
+    return np.where(below <= above, np.log(2 * below), -np.log(2 * above))
+
+
+class Law(ABC):
+    """Places are measured from `shift`, so that a narrow law far from 0 keeps its digits."""
+
+    shift = 0.0
+    support = (-math.inf, math.inf)
+    # Laws of one family differ only in shift and scale.
+    family: Any = None
+    scale = 1.0
+    # The places that have mass of their own, in order, and those masses.
+    atoms, masses = NONE, NONE
+
+    @abstractmethod
+    def quantile(self, levels: Floats) -> Floats:
+        """Given a matrix, a law may assume that no row spans one of its `breaks`."""
+
+    @abstractmethod
+    def tail(self, x: Floats, upper: Any) -> Floats:
+        """The chance of more than x where `upper` holds, and of at most x elsewhere."""
+
+    def log_tail(self, x: Floats, upper: bool) -> Floats:
+        return np.log(self.tail(x, upper))
+
+    def log_density(self, x: Floats) -> Floats:
+        return np.full(x.shape, -np.inf)
+
+    def log_mass(self, x: Floats) -> Floats:
+        if not len(self.atoms):
+            return np.full(x.shape, -np.inf)
+        at = np.minimum(np.searchsorted(self.atoms, x), len(self.atoms) - 1)
+        return np.where(self.atoms[at] == x, np.log(self.masses[at]), -np.inf)
+
+    def mean_beyond_atoms(self, function: Callable[[Floats], Floats]) -> float:
+        """The function's sum over those masses, if any, that are too many to list in `atoms`."""
+        return 0.0
+
+    def level(self, x: Floats) -> Floats:
+        upper = x > self.probed[len(PROBES) // 2]
+        tail = self.tail(x, upper)
+        return np.where(upper, level_of(1 - tail, tail), level_of(tail, 1 - tail))
+
+    @property
+    def smooth(self) -> "tuple[float, Law] | None":
+        """The share of the mass that has a density, and its law, with the same shift."""
+        return None if len(self.atoms) else (1.0, self)
+
+    @cached_property
+    def breaks(self) -> Floats:
+        """The levels at which the quantile function is known to jump or bend."""
+        return NONE
+
+    @cached_property
+    def probed(self) -> Floats:
+        """The quantiles at `PROBES`; NaN where they cannot be trusted."""
+        return self.quantile(PROBES)
+
+    @cached_property
+    def landmarks(self) -> Floats:
+        """Places between which the law holds no surprise."""
+        places = np.concatenate([self.probed[np.abs(PROBES) < 40], self.support])
+        return np.unique(places[np.isfinite(places)])
+
+
+class Steps(Law):
+    """All mass on separate places. `beyond` is the mass past the last of them, for which a subclass answers."""
+
+    def __init__(self, shift: float, places: Floats, masses: Floats, beyond: float = 0.0) -> None:
+        self.shift, kept = shift, masses > 0
+        self.atoms, which = np.unique(places[kept], return_inverse=True)
+        summed = np.bincount(which, masses[kept])
+        self.masses = summed * ((1 - beyond) / summed.sum())
+        self.support = float(self.atoms[0]), float(self.atoms[-1])
+        self._below = np.concatenate([[0], _running_sum(self.masses)])
+        self._above = np.concatenate([_running_sum(self.masses[::-1])[::-1], [0]]) + beyond
+        self.breaks = level_of(self._below[1:], self._above[1:])
+
+    def quantile(self, levels: Floats) -> Floats:
+        middles = levels[:, [levels.shape[1] // 2]] if levels.ndim == 2 else levels
+        return np.broadcast_to(self.atoms[np.searchsorted(self.breaks[:-1], middles)], levels.shape)
+
+    def tail(self, x: Floats, upper: Any) -> Floats:
+        passed = np.searchsorted(self.atoms, x, side="right")
+        return np.where(upper, self._above[passed], self._below[passed])
+
+
+class Normal(Law):
+    family = "normal"
+
+    def __init__(self, mean: float, spread: float) -> None:
+        self.shift, self.scale = mean, spread
+
+    def quantile(self, levels: Floats) -> Floats:
+        return np.copysign(special.ndtri(chance(levels)), levels) * self.scale  # type: ignore[no-any-return]
+
+    def tail(self, x: Floats, upper: Any) -> Floats:
+        return special.ndtr(np.where(upper, -x, x) / self.scale)  # type: ignore[no-any-return]
+
+    def log_tail(self, x: Floats, upper: bool) -> Floats:
+        return special.log_ndtr((-x if upper else x) / self.scale)  # type: ignore[no-any-return]
+
+    def log_density(self, x: Floats) -> Floats:
+        return -((x / self.scale) ** 2) / 2 - math.log(self.scale * math.sqrt(2 * math.pi))
+
+
+def _running_sum(values: Floats) -> Floats:
+    """Correct to the last place or so, however many terms: each addition's error is recovered and added back."""
+    sums = np.cumsum(values)
+    before = np.concatenate([[0], sums[:-1]])
+    added = sums - before
+    return sums + np.cumsum((before - (sums - added)) + (values - added))

@@ -1,0 +1,161 @@
+"""Mixtures on a line."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from demsweep.distances.checks import Floats
+from demsweep.distances.line.inversion import Inverse
+from demsweep.distances.line.laws import Law, Normal
+from demsweep.distances.line.quadrature import PROBES
+
+CELLS_AT_ONCE = 2**15
+
+
+def mix(parts: Sequence[Law], weights: Floats, shift: float | None = None) -> Law:
+    centre = min((part.shift for part in parts), key=abs) if shift is None else shift
+    return (Normals if all(isinstance(part, Normal) for part in parts) else Blend)(parts, weights, centre)
+
+
+class Blend(Law):
+    def __init__(self, parts: Sequence[Law], weights: Floats, shift: float) -> None:
+        self.parts, self.weights, self.shift = parts, weights, shift
+        self.offsets = np.array([part.shift - shift for part in parts])
+        self._ends = np.array([part.support for part in parts]) + self.offsets[:, None]
+        self.support = float(self._ends.min()), float(self._ends.max())
+        if lumpy := [(part, weight, offset) for part, weight, offset in self._each() if len(part.atoms)]:
+            places = np.concatenate([part.atoms + offset for part, _, offset in lumpy])
+            self.atoms, which = np.unique(places, return_inverse=True)
+            self.masses = np.bincount(which, np.concatenate([part.masses * weight for part, weight, _ in lumpy]))
+
+    def _each(self) -> Any:
+        return zip(self.parts, self.weights, self.offsets, strict=True)
+
+    def quantile(self, levels: Floats) -> Floats:
+        return self._inverse(levels)
+
+    def tail(self, x: Floats, upper: Any) -> Floats:
+        return np.asarray(
+            sum(weight * part.tail(seen_by(part, x, offset), upper) for part, weight, offset in self._each())
+        )
+
+    def log_density(self, x: Floats) -> Floats:
+        logs = [math.log(weight) + part.log_density(x - offset) for part, weight, offset in self._each()]
+        return np.asarray(np.logaddexp.reduce(logs))
+
+    def log_tail(self, x: Floats, upper: bool) -> Floats:
+        logs = [math.log(weight) + part.log_tail(x - offset, upper) for part, weight, offset in self._each()]
+        return np.asarray(np.logaddexp.reduce(logs))
+
+    def log_mass(self, x: Floats) -> Floats:
+        logs = [math.log(weight) + part.log_mass(seen_by(part, x, offset)) for part, weight, offset in self._each()]
+        return np.asarray(np.logaddexp.reduce(logs))
+
+    def mean_beyond_atoms(self, function: Callable[[Floats], Floats]) -> float:
+        return float(sum(w * part.mean_beyond_atoms(lambda x, by=by: function(x + by)) for part, w, by in self._each()))
+
+    @cached_property
+    def smooth(self) -> tuple[float, Law] | None:
+        kept = np.array([not len(part.atoms) for part in self.parts])
+        if kept.all() or not kept.any():
+            return (1.0, self) if kept.all() else None
+        share, parts = float(self.weights[kept].sum()), [part for part in self.parts if not len(part.atoms)]
+        return share, mix(parts, self.weights[kept] / share, self.shift)
+
+    @cached_property
+    def _corners(self) -> Floats:
+        return np.concatenate([self.atoms, np.nextafter(self.atoms, -np.inf), self._ends[np.isfinite(self._ends)]])
+
+    @cached_property
+    def _inverse(self) -> Inverse:
+        return Inverse(
+            self, np.concatenate([self._corners, *(part.probed + offset for part, _, offset in self._each())])
+        )
+
+    @cached_property
+    def breaks(self) -> Floats:
+        # The parts' medians too, lest a light part far away slip between the nodes.
+        medians = [part.probed[len(PROBES) // 2] + offset for part, _, offset in self._each()]
+        return self.level(np.concatenate([self._corners, medians]))
+
+    @cached_property
+    def probed(self) -> Floats:
+        return np.where(np.isfinite([part.probed for part in self.parts]).all(axis=0), self.quantile(PROBES), np.nan)
+
+    @cached_property
+    def landmarks(self) -> Floats:
+        return np.unique(np.concatenate([self.atoms, *(part.landmarks + offset for part, _, offset in self._each())]))
+
+
+class Normals(Blend):
+    """All parts are normal, and are evaluated together."""
+
+    @cached_property
+    def _spreads(self) -> Floats:
+        return np.array([part.scale for part in self.parts])
+
+    def _by_rows(self, reduce: Any, x: Floats, signs: Any = 1.0) -> Floats:
+        flat, step = x.ravel(), max(1, CELLS_AT_ONCE // len(self.parts))
+        signs, out = np.broadcast_to(signs, x.shape).ravel(), np.empty(x.size)
+        for first in range(0, x.size, step):
+            rows = slice(first, first + step)
+            scores = flat[rows, None] - self.offsets
+            scores /= self._spreads
+            scores *= signs[rows, None]
+            out[rows] = reduce(scores)
+        return out.reshape(x.shape)
+
+    def tail(self, x: Floats, upper: Any) -> Floats:
+        return self._by_rows(
+            lambda z: np.einsum("xk,k->x", special.ndtr(z), self.weights), x, np.where(upper, -1.0, 1.0)
+        )
+
+    def log_density(self, x: Floats) -> Floats:
+        heights = np.log(self.weights) - np.log(self._spreads * math.sqrt(2 * math.pi))
+
+        def reduce(scores: Floats) -> Any:
+            logs = heights - np.square(scores, out=scores) / 2
+            top = np.maximum(logs.max(axis=1), -1e308)
+            logs -= top[:, None]
+            return top + np.log(np.exp(np.maximum(logs, -700, out=logs), out=logs).sum(axis=1))
+
+        return self._by_rows(reduce, x)
+
+    @cached_property
+    def landmarks(self) -> Floats:
+        """No further apart than a few spreads of any part that is near, and otherwise as few as may be."""
+        scores = np.array([-38, -20, -12, -8, -5.5, -3, 0, 3, 5.5, 8, 12, 20, 38])
+        # Rounded to powers of two, the places that neighbouring parts ask for coincide.
+        steps = 2.0 ** np.floor(np.log2(self._spreads[:, None] * np.maximum(3, np.abs(scores) / 2)))
+        return np.unique(np.round((self.offsets[:, None] + self._spreads[:, None] * scores) / steps) * steps)
+
+    @cached_property
+    def _inverse(self) -> Inverse:
+        marks = self.landmarks
+        between = np.interp(np.arange(0, len(marks) - 1, 1 / 8), np.arange(len(marks)), marks)
+        return Inverse(self, np.concatenate([between, marks, [2 * marks[0] - marks[1], 2 * marks[-1] - marks[-2]]]))
+
+    @cached_property
+    def probed(self) -> Floats:
+        return self.quantile(PROBES)
+
+    @cached_property
+    def breaks(self) -> Floats:
+        return self._inverse.levels[np.searchsorted(self._inverse.places, self.landmarks)]
+
+
+def seen_by(law: Law, x: Floats, offset: float) -> Floats:
+    """x less the law's offset. A place that rounding has moved off one of the law's atoms is put back on it."""
+    moved = x - offset
+    if offset == 0 or not len(law.atoms):
+        return moved
+    placed = law.atoms + offset
+    at = np.searchsorted(placed, x, side="right")
+    last, following = law.atoms[np.maximum(at - 1, 0)], law.atoms[np.minimum(at, len(placed) - 1)]
+    moved = np.where(at < len(placed), np.minimum(moved, np.nextafter(following, -np.inf)), moved)
+    moved = np.where(at > 0, np.maximum(moved, last), moved)
+    return np.where(last + offset == x, last, moved)

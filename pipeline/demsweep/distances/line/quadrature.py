@@ -1,0 +1,126 @@
+"""Adaptive integration that asks for all of a round's nodes in one call, since a call to a scipy law is slow."""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from demsweep.distances.checks import Floats
+from demsweep.errors import DemsweepWarning
+
+DEGREE = 16
+# Chebyshev's points take in both ends, so no jump can hide at the edge of a panel. The ends are moved just inside.
+NODES = -np.cos(np.pi * np.arange(DEGREE + 1) / DEGREE) * (1 - 1e-12)
+TO_SERIES = np.linalg.inv(chebyshev.chebvander(NODES, DEGREE))
+WEIGHTS = chebyshev.chebval(1, chebyshev.chebint(TO_SERIES, lbnd=-1))
+TOLERANCE = 1e-10
+MOST_ROUNDS = 30
+# A tail that falls more slowly than this, per level, cannot be told from one that does not fall.
+SLOWEST_DECAY = 2e-6
+# The levels at which a tail is examined. They are also the edges of its first panels.
+DEPTHS = np.array([1, 2.5, 4.5, 7, 10, 13, 16, 20, 25, 31, 38, 48, 60, 80, 110, 150, 200, 270, 360, 470, 580, 690])
+PROBES = np.concatenate([-DEPTHS[::-1], [0], DEPTHS])
+
+# From nodes (panels, 17) and each panel's owner: the values, and something that changes sign at each kink, or None.
+Integrand = Callable[[Floats, Any], tuple[Floats, Floats | None]]
+
+
+class Panels(NamedTuple):
+    """Intervals, each a piece of one of several integrals."""
+
+    low: Floats
+    high: Floats
+    owner: Any
+
+    def nodes(self) -> Floats:
+        return (self.low + self.high)[:, None] / 2 + (self.high - self.low)[:, None] / 2 * NODES
+
+    def take(self, chosen: Any) -> "Panels":
+        return Panels(self.low[chosen], self.high[chosen], self.owner[chosen])
+
+
+def panels_between(low: float, high: float, *breaks: Floats) -> Panels:
+    """Breaks that differ by rounding alone count as one: the sliver between them would pair the wrong steps."""
+    edges = np.concatenate(breaks)
+    edges = np.sort(np.concatenate([[low, high], edges[(edges > low) & (edges < high)]]))
+    wide = np.diff(edges) > 4e-15 * (1 + np.abs(edges[1:]))
+    return Panels(edges[:-1][wide], edges[1:][wide], np.zeros(wide.sum(), dtype=np.intp))
+
+
+def integrate(integrand: Integrand, panels: Panels, floor: float = 0.0) -> tuple[Floats, Panels]:
+    """Each owner's integral, to `TOLERANCE` of its magnitude or else to `floor`; and the panels that sufficed.
+
+    No owner's result depends on another's, so there are no matrix products here.
+    """
+    owners = int(panels.owner.max()) + 1
+    sums, magnitudes, doubts = np.zeros(owners), np.zeros(owners), np.zeros(owners)
+    allowance, accepted = 2 * np.bincount(panels.owner) + 4000, []
+    for round_ in range(MOST_ROUNDS):
+        values, signed = integrand(panels.nodes(), panels.owner)
+        for end, inner in ((0, 1), (-1, -2)):  # an end may have been rounded onto a singular point
+            values[:, end] = np.where(np.isfinite(values[:, end]), values[:, end], values[:, inner])
+        half = (panels.high - panels.low) / 2
+        areas = np.einsum("pn,n->p", values, WEIGHTS) * half
+        errors = np.abs(np.einsum("pn,kn->pk", values, TO_SERIES[-2:])).sum(axis=1) * half
+        scale = magnitudes + np.bincount(panels.owner, np.abs(areas), owners)
+        rough = errors > np.maximum(TOLERANCE * scale, floor)[panels.owner]
+        rough &= half > 2e-14 * np.maximum(np.abs(panels.low), np.abs(panels.high))
+        # Noise never settles, however finely it is cut.
+        spent = (4 * np.bincount(panels.owner, rough, owners) > allowance) | (round_ == MOST_ROUNDS - 1)
+        doubts += np.bincount(panels.owner, np.where(rough & spent[panels.owner], errors, 0), owners)
+        rough &= ~spent[panels.owner]
+        sums += np.bincount(panels.owner, np.where(rough, 0, areas), owners)
+        magnitudes += np.bincount(panels.owner, np.where(rough, 0, np.abs(areas)), owners)
+        accepted.append(panels.take(~rough))
+        if not rough.any():
+            break
+        panels = _split(panels.take(rough), None if signed is None else signed[rough])
+    if (unsure := doubts > np.maximum(1e-6 * magnitudes, 1000 * floor)).any():
+        digits = max(0, int(-np.log10((doubts / magnitudes)[unsure].max())))
+        message = f"A law's own functions are too rough for an exact integral: expect about {digits} correct digits."
+        warnings.warn(message, DemsweepWarning, stacklevel=2)
+    return sums, Panels(*map(np.concatenate, zip(*accepted, strict=True)))
+
+
+def _split(panels: Panels, signed: Floats | None) -> Panels:
+    """In quarters; but where a sign changes, the cuts close in on that kink."""
+    cuts = np.tile([-1, -0.5, 0, 0.5, 1], (len(panels.low), 1))
+    if signed is not None:
+        changes = np.sign(signed[:, 1:]) * np.sign(signed[:, :-1]) < 0
+        rows = np.flatnonzero(changes.sum(axis=1) == 1)
+        at = changes[rows].argmax(axis=1)
+        share = np.nan_to_num(signed[rows, at] / (signed[rows, at] - signed[rows, at + 1]), nan=0.5)
+        root = NODES[at] + share * (NODES[at + 1] - NODES[at])
+        bracket = np.clip(root[:, None] + [-0.004, 0.004], -0.9999, 0.9999)
+        cuts[rows, 1:4] = np.sort(np.column_stack([bracket, np.where(root < 0, 0.3, -0.3)]), axis=1)
+    edges = (panels.low + panels.high)[:, None] / 2 + (panels.high - panels.low)[:, None] / 2 * cuts
+    edges[:, 0], edges[:, -1] = panels.low, panels.high
+    return Panels(edges[:, :-1].ravel(), edges[:, 1:].ravel(), np.repeat(panels.owner, 4))
+
+
+class Tail(NamedTuple):
+    """How deep to integrate, and the logarithm of what lies beyond: `inf` if the integral diverges."""
+
+    depth: float
+    log_rest: float
+
+
+def examine_tail(logs: Floats, peak: float, at_least: float = 0.0) -> Tail:
+    """From the integrand's logarithm at the leading `DEPTHS` that can be trusted. The rest is taken as exponential."""
+    last = len(logs) - 1
+    rate = (logs[-2] - logs[-1]) / (DEPTHS[last] - DEPTHS[last - 1]) if np.isfinite(logs[-2:]).all() else 1.0
+    if rate < SLOWEST_DECAY:
+        return Tail(float(DEPTHS[last]), math.inf)
+    matters = np.flatnonzero((logs > peak - 40) | (DEPTHS[: len(logs)] <= 2 * at_least + 20))
+    if matters[-1] < last:
+        return Tail(float(DEPTHS[matters[-1] + 1]), -math.inf)
+    return Tail(float(DEPTHS[last]), float(logs[-1] - math.log(rate)))
+
+
+def sides(probed: Any, trusted: Any) -> list[Any]:
+    """Values at `PROBES` as the lower and the upper tail, each from the middle out and as far as it is trusted."""
+    tails = slice(len(DEPTHS) - 1, None, -1), slice(len(DEPTHS) + 1, None)
+    return [probed[tail][np.logical_and.accumulate(trusted[tail])] for tail in tails]

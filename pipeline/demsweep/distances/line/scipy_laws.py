@@ -1,0 +1,166 @@
+"""scipy's laws, frozen or of the newer classes, behind the view that the integrals need."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from demsweep.distances.checks import Floats
+from demsweep.distances.line.inversion import Inverse
+from demsweep.distances.line.lattices import Lattice
+from demsweep.distances.line.laws import Law, Normal, Steps, chance
+from demsweep.distances.line.quadrature import PROBES
+
+Function = Callable[[Any], Any]
+
+
+class Standard(NamedTuple):
+    """A law before its shift and scale. An inverse is None where scipy has only a slow or inexact one."""
+
+    family: Any
+    support: tuple[float, float]
+    below: Function
+    above: Function
+    log_density: Function
+    inverse_below: Function | None
+    inverse_above: Function | None
+
+
+def from_scipy(law: Any) -> Law:
+    return _from_frozen(law) if hasattr(law, "ppf") else _from_newer(law)
+
+
+def _from_frozen(law: Any) -> Law:
+    from scipy import stats
+
+    family = getattr(law, "dist", law)
+    names = [name.strip() for name in (family.shapes or "").split(",") if name]
+    given = dict(zip([*names, "loc", "scale"], getattr(law, "args", ()), strict=False)) | getattr(law, "kwds", {})
+    shift, scale = float(given.get("loc", 0)), float(given.get("scale", 1))
+    if hasattr(family, "xk"):
+        return Steps(shift, np.asarray(family.xk, dtype=np.float64), np.asarray(family.pk, dtype=np.float64))
+    if type(family) is type(stats.norm):
+        return Normal(shift, scale)
+    shapes = {name: given[name] for name in names}
+    # The public class lets the von Mises density go round the circle for ever.
+    low, high = (-math.pi, math.pi) if family.name == "vonmises" else map(float, family.support(**shapes))
+    shipped = type(getattr(stats, family.name, None)) is type(family)
+    key = (
+        (family.name, repr([np.asarray(value, float).tolist() for value in shapes.values()])) if shipped else id(family)
+    )
+    if isinstance(family, stats.rv_discrete):
+        lattice = Lattice(
+            shift,
+            (low, high),
+            partial(family.logpmf, **shapes),
+            partial(family.pmf, **shapes),
+            partial(family.median, **shapes),
+        )
+        lattice.family = key
+        return lattice
+
+    def own(method: str) -> bool:
+        return getattr(type(family), method) is not getattr(stats.rv_continuous, method)
+
+    below, above, log_density, ppf, isf = (
+        partial(getattr(family, name), **shapes) for name in ("cdf", "sf", "logpdf", "ppf", "isf")
+    )
+    inverses = ppf if own("_ppf") else None, isf if own("_isf") or (own("_ppf") and not own("_sf")) else None
+    return Continuous(shift, scale, Standard(key, (low, high), below, above, log_density, *inverses))
+
+
+def _from_newer(law: Any) -> Law:
+    from scipy import stats
+
+    kinds = {kind.__name__ for kind in type(law).__mro__}
+    if "DiscreteDistribution" in kinds:
+        return Lattice(0.0, tuple(map(float, law.support())), law.logpmf, law.pmf, law.median)
+    shift, scale = 0.0, 1.0
+    if "ShiftedScaledDistribution" in kinds and hasattr(law, "_dist") and law.scale > 0:
+        shift, scale, law = float(law.loc), float(law.scale), law._dist
+    if isinstance(law, stats.Normal):
+        return Normal(shift + scale * float(law.mu), scale * float(law.sigma))
+    if isinstance(law, stats.Uniform):
+        return _from_frozen(stats.uniform(shift + scale * float(law.a), scale * float(law.b - law.a)))
+    low, high = map(float, law.support())
+    return Continuous(shift, scale, Standard(id(law), (low, high), law.cdf, law.ccdf, law.logpdf, law.icdf, law.iccdf))
+
+
+class Continuous(Law):
+    def __init__(self, shift: float, scale: float, standard: Standard) -> None:
+        self.shift, self.scale, self.family, self._standard = shift, scale, standard.family, standard
+        self.support = standard.support[0] * scale, standard.support[1] * scale
+
+    def quantile(self, levels: Floats) -> Floats:
+        out = np.empty(levels.shape)
+        for side, inverse in ((levels <= 0, self._standard.inverse_below), (levels > 0, self._standard.inverse_above)):
+            if side.any():
+                out[side] = (
+                    _safely(inverse, chance(levels[side])) * self.scale if inverse else self._inverse(levels[side])
+                )
+        return out
+
+    def tail(self, x: Floats, upper: Any) -> Floats:
+        out, above = np.empty(x.shape), np.broadcast_to(upper, x.shape)
+        for side, function in ((~above, self._standard.below), (above, self._standard.above)):
+            if side.any():
+                out[side] = _safely(function, np.clip(x[side] / self.scale, *self._standard.support))
+        return np.clip(out, 0, 1)
+
+    def log_density(self, x: Floats) -> Floats:
+        inside = (x >= self.support[0]) & (x <= self.support[1])
+        logs = _safely(self._standard.log_density, np.clip(x / self.scale, *self._standard.support))
+        return np.where(inside, logs - math.log(self.scale), -np.inf)
+
+    @cached_property
+    def probed(self) -> Floats:
+        """scipy's far quantiles are often wrong without notice, so each must lead back to its own probability."""
+        places, upper = self.quantile(PROBES), PROBES > 0
+        ends = np.where(upper, self.support[1], self.support[0])
+        at_an_end = np.abs(places - ends) < 1e-7 * np.abs(places[len(PROBES) // 2] - ends)
+        returned = self.tail(places, upper)
+        consistent = np.abs(returned / chance(PROBES) - 1) < 1e-6
+        # A tail computed as 1 - cdf is no witness once it is down to its rounding. There the density is asked instead.
+        if (doubted := np.flatnonzero(~consistent & ~(at_an_end & np.isfinite(ends)) & np.isfinite(places))).size:
+            slopes = (self.quantile(PROBES[doubted] + 1e-3) - self.quantile(PROBES[doubted] - 1e-3)) / 2e-3
+            implied = np.log(slopes) + self.log_density(places[doubted]) - np.log(chance(PROBES[doubted]))
+            consistent[doubted] = np.abs(implied) < 1e-5
+        # Beside a finite end an error is bounded; and the middle must serve, even if scipy has few digits there.
+        trusted = consistent | np.isfinite(ends) | (np.abs(PROBES) <= 10)
+        return np.where(trusted & np.isfinite(places), places, np.nan)
+
+    @cached_property
+    def _inverse(self) -> Inverse:
+        """The table spreads out from 0 and in from each finite end, and stops where a tail no longer falls."""
+        low, high = self.support
+        places = [self.support, [0.0]]
+        for upper, sign, end in ((False, -1, low), (True, 1, high)):
+            start = min(max(0.0, low), high)
+            if math.isfinite(end):
+                reach = min(high - low, max(self.scale, abs(end)))
+                places.append(end - sign * reach * np.concatenate([np.arange(1, 8) / 8, 8.0 ** -np.arange(2, 20)]))
+                continue
+            last = 1.0
+            for step in (*2.0 ** np.arange(-2, 24), *2.0 ** np.arange(24, 1000, 16)):
+                x = start + sign * step * self.scale
+                left = float(self.tail(np.array([x]), upper)[0])
+                if not (left < last or left > 0.01 >= 1 - last or left == last > 0.01):
+                    break
+                places.append([x])
+                if (last := left) < 1e-300:
+                    break
+        return Inverse(self, np.clip(np.concatenate(places), low, high))
+
+
+def _safely(function: Function, values: Floats) -> Floats:
+    """NaN where scipy gives up, as some of its laws do by raising, far out in a tail."""
+    try:
+        return np.asarray(function(values), dtype=np.float64)
+    except (ArithmeticError, RuntimeError, ValueError):
+        if values.size == 1:
+            return np.full(values.shape, np.nan)
+        return np.concatenate([_safely(function, half) for half in np.array_split(values.ravel(), 2)]).reshape(
+            values.shape
+        )

@@ -1,0 +1,140 @@
+"""The Wasserstein distance between two laws on a line: the power mean of the gap between their quantiles."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from demsweep.distances.checks import EPSILON, Floats
+from demsweep.distances.line.laws import LOG_TWO, NONE, Law, Normal, Steps
+from demsweep.distances.line.mixtures import Normals
+from demsweep.distances.line.quadrature import DEPTHS, PROBES, Panels, examine_tail, integrate, panels_between, sides
+from demsweep.errors import InputError
+
+MIDDLE = len(PROBES) // 2
+PANELS_AT_ONCE = 2**16
+
+
+class Extent(NamedTuple):
+    """The levels between which to integrate (gap / unit) ** order, and what lies beyond them on each side."""
+
+    low: float
+    high: float
+    unit: float
+    rest: tuple[float, float]
+
+
+def between_laws(a: Law, b: Law, order: float) -> float:
+    if a.family is not None and a.family == b.family and a.scale == b.scale:
+        return abs(a.shift - b.shift)
+    if isinstance(a, Normal) and isinstance(b, Normal) and order in (1, 2):
+        return _between_normals(abs(a.shift - b.shift), abs(a.scale - b.scale), order)
+    if isinstance(a, Normal | Normals) and isinstance(b, Normal | Normals) and order <= 16:
+        a, b = sorted((a, b), key=lambda law: -len(law.landmarks) * isinstance(law, Normals))
+        if isinstance(a, Normals):
+            return _along_places(a, b, order)
+    return _along_levels(a, b, order)
+
+
+def extent_of(gaps: Floats, trusted: Any, order: float, between: tuple[Floats, Floats] | None = None) -> Extent:
+    """From the gaps at `PROBES`, and some further levels with their gaps."""
+    levels, further = between or (NONE, NONE)
+    logs = order * np.log(np.abs(gaps)) - np.abs(PROBES) - LOG_TWO
+    more = np.nan_to_num(order * np.log(np.abs(further)) - np.abs(levels) - LOG_TWO, nan=-np.inf, neginf=-np.inf)
+    tails = sides(logs, trusted & np.isfinite(gaps))
+    peak = float(np.concatenate([*tails, more, [logs[MIDDLE]]]).max())
+    if math.isnan(peak) or min(map(len, tails)) < 2:
+        raise InputError("scipy cannot compute the quantiles of one of the laws. Check its parameters.")
+    if peak == -math.inf:
+        return Extent(
+            -float(DEPTHS[min(len(tails[0]), 10) - 1]), float(DEPTHS[min(len(tails[1]), 10) - 1]), 0.0, (0.0, 0.0)
+        )
+    notable = levels[more > peak - 40]
+    lower, upper = (
+        examine_tail(tail, peak, float((sign * notable).max(initial=0)))
+        for tail, sign in zip(tails, (-1, 1), strict=True)
+    )
+    rest = float(np.exp(lower.log_rest - peak)), float(np.exp(upper.log_rest - peak))
+    return Extent(-lower.depth, upper.depth, float(np.exp(peak / order)), rest)
+
+
+def weighed(gaps: Floats, levels: Floats, unit: Any, order: float) -> Floats:
+    """(gap / unit) ** order times the density of the levels, in an order of steps that does not overflow."""
+    return (np.abs(gaps) / unit * np.exp((np.abs(levels) + LOG_TWO) / -order)) ** order
+
+
+def _along_levels(a: Law, b: Law, order: float) -> float:
+    shift, related = a.shift - b.shift, a.family is not None and a.family == b.family
+
+    def gap(x: Floats, y: Floats, levels: Floats) -> Floats:
+        if related:
+            return shift + x * ((a.scale - b.scale) / a.scale)
+        # In a heavy tail that both laws share, what is left of two huge quantiles is rounding, not distance.
+        noise = 0 if isinstance(a, Steps) and isinstance(b, Steps) else _noise(x, y, levels)
+        gaps = shift + np.where(np.abs(x - y) <= noise, 0, x - y)
+        return np.where(np.abs(gaps) <= np.minimum(noise, 1e-3 * abs(shift)), 0, gaps)
+
+    x, y = a.probed, b.probed
+    trusted = np.isfinite(x) & np.isfinite(y)
+    if not related:
+        remote = np.abs(x) > 1e6 * max(np.abs(law.probed[MIDDLE - 1 : MIDDLE + 2]).max() for law in (a, b))
+        trusted &= ~(remote & (_noise(x, y, PROBES) > 1e-6 * np.abs(x - y))) | (np.abs(PROBES) < 3)
+    # A faint step far out may hold the widest gap, and slip between the probes.
+    breaks, between = np.concatenate([a.breaks, b.breaks]), None
+    if len(breaks):
+        stretches = panels_between(PROBES[trusted][0], PROBES[trusted][-1], breaks)
+        middles = (stretches.low + stretches.high) / 2
+        between = middles, gap(a.quantile(middles), b.quantile(middles), middles)
+    extent = extent_of(gap(x, y, PROBES), trusted, order, between)
+    if math.inf in (*extent.rest, extent.unit):
+        return math.inf
+    spread = max(float(np.abs(law.probed[MIDDLE - 1 : MIDDLE + 2]).max()) for law in (a, b))
+    unit = extent.unit or spread or 1.0
+
+    def integrand(levels: Floats, _: Any) -> tuple[Floats, Floats]:
+        x = a.quantile(levels)
+        gaps = gap(x, x if related else b.quantile(levels), levels)
+        return weighed(gaps, levels, unit, order), gaps
+
+    panels = panels_between(extent.low, extent.high, PROBES, breaks)
+    floor = 0.0 if related else 100 * EPSILON * order * spread / unit
+    pieces = (panels.take(slice(at, at + PANELS_AT_ONCE)) for at in range(0, len(panels.low), PANELS_AT_ONCE))
+    moved = sum(float(integrate(integrand, piece, min(floor, 1e-4))[0][0]) for piece in pieces) + sum(extent.rest)
+    if math.isnan(moved):
+        raise InputError("scipy gives NaN for some quantiles of one of the laws. Check its parameters.")
+    return float(unit * moved ** (1 / order))
+
+
+def _noise(x: Floats, y: Floats, levels: Floats) -> Floats:
+    return np.minimum(np.abs(x), np.abs(y)) * (EPSILON * (8 + np.abs(levels)))
+
+
+def _along_places(a: Normals, b: Law, order: float) -> float:
+    """Over the places of a mixture of normals, whose quantiles are costly and all but jump between distant parts."""
+    shift, marks = a.shift - b.shift, a.landmarks
+    levels = a.level(marks)
+    logs = order * np.log(np.abs(shift + marks - b.quantile(np.clip(levels, -690, 690)))) - np.abs(levels)
+    if (peak := float(logs.max())) == -math.inf:
+        peak = 0.0
+    matters = np.flatnonzero((logs > peak - 35) | (np.abs(levels) < 25))
+    marks = marks[max(matters[0] - 1, 0) : matters[-1] + 2]
+    unit, spread = math.exp(peak / order), float(np.abs(marks).max())
+
+    def integrand(x: Floats, _: Any) -> tuple[Floats, Floats]:
+        gaps = shift + (x - b.quantile(np.clip(a.level(x), -690, 690)))
+        return np.exp(order * np.log(np.abs(gaps) / unit) + a.log_density(x)), gaps
+
+    panels = Panels(marks[:-1], marks[1:], np.zeros(len(marks) - 1, dtype=np.intp))
+    moved = float(
+        integrate(
+            integrand, panels, 100 * EPSILON * order * max(spread / unit, 1) ** (order if spread / unit > 1e12 else 1)
+        )[0][0]
+    )
+    return float(unit * moved ** (1 / order))
+
+
+def _between_normals(shift: float, stretch: float, order: float) -> float:
+    if order == 2:
+        return math.hypot(shift, stretch)
+    score = shift / stretch
+    return stretch * math.sqrt(2 / math.pi) * math.exp(-score * score / 2) + shift * math.erf(score / math.sqrt(2))

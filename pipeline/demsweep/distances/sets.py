@@ -1,0 +1,143 @@
+"""Set against set: prepares the sets, and sends each pair to the kernel that suits it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from demsweep.distances.checks import Floats
+from demsweep.distances.ground import Ground, origin_of
+from demsweep.distances.launch import Indices, Job, Stack, launch
+from demsweep.distances.metric import Metric
+from demsweep.distances.operands import Points, residue_of
+
+# From this many points on, looking for repeated ones costs little beside the solve.
+MERGE_FROM = 512
+_FIRST = np.zeros(1, dtype=np.int64)
+
+
+def between_sets(a: Points, b: Points, metric: Metric) -> float:
+    x, y = a.x, b.x
+    if a._residue is not None or b._residue is not None:
+        x, y = _near_zero(a, b, metric.ground or Ground())
+    if metric.ground is not None:
+        origin = origin_of(x)
+        x, y = metric.ground._place(x, origin), metric.ground._place(y, origin)
+    xs, ys = stack_of(x[None], a.weights), stack_of(y[None], b.weights)
+    return float(solve_pairs(xs, _FIRST, ys, _FIRST, metric)[0])
+
+
+def stack_of(sets: Floats, weights: Floats | None = None) -> Stack:
+    """From an array (sets, points, dimensions)."""
+    count, size, d = sets.shape
+    rows = np.require(sets, np.float64, "CA").reshape(-1, d)
+    return Stack(rows, weights, np.arange(0, count * size + 1, size, dtype=np.int64), size)
+
+
+def stack_points(sets: Sequence[Points]) -> Stack:
+    """From sets that all have weights, or all have none."""
+    sizes = np.array([0, *(len(each.x) for each in sets)], dtype=np.int64)
+    weights = [each.weights for each in sets if each.weights is not None]
+    size = int(sizes[1]) if (sizes[1:] == sizes[1]).all() else 0
+    rows = np.concatenate([each.x for each in sets])
+    return Stack(rows, np.concatenate(weights) if weights else None, sizes.cumsum(), size)
+
+
+def solve_pairs(xs: Stack, left: Indices, ys: Stack, right: Indices, metric: Metric, threads: int = 1) -> Floats:
+    """The distance from set `left[k]` to set `right[k]`, for every k. The ground has placed the points already."""
+    if _on_a_line(xs, metric):
+        xs, ys = _sorted(xs), _sorted(ys)
+    if xs.size and ys.size:
+        return _solve_alike(xs, left, xs.size, ys, right, ys.size, metric, threads)
+    n, m = np.diff(xs.starts)[left], np.diff(ys.starts)[right]
+    # Pairs of one kind take the same route, whatever else is in the batch.
+    kinds = np.where(n == m, -n, (n > m) + 2 * (np.minimum(n, m) == 1) + 4 * (np.minimum(n, m) >= MERGE_FROM))
+    out = np.empty(len(left))
+    for kind in np.unique(kinds):
+        at = kinds == kind
+        out[at] = _solve_alike(xs, left[at], int(n[at].max()), ys, right[at], int(m[at].max()), metric, threads)
+    return out
+
+
+def _solve_alike(
+    xs: Stack, left: Indices, n: int, ys: Stack, right: Indices, m: int, metric: Metric, threads: int
+) -> Floats:
+    if n > m:
+        xs, left, n, ys, right, m = ys, right, m, xs, left, n
+    forth, back = (xs, left, ys, right, metric, threads), (ys, right, xs, left, metric, threads)
+    if metric.name == "hausdorff":
+        return np.maximum(launch(Job("farthest", 0, n, m), *forth), launch(Job("farthest", 0, m, n), *back))
+    if metric.unequal == "subset" and n < m:
+        return launch(Job("assignment", 0, n, m), *forth)
+    alike = n == m and xs.weights is None and ys.weights is None
+    if n == 1:
+        return launch(Job("single", 0, n, m), *forth)
+    if _on_a_line(xs, metric):
+        return launch(Job("line", int(alike), n, m), *forth)
+    if n >= MERGE_FROM:
+        return _solve_large(xs, left, n, ys, right, m, metric, threads)
+    if not alike:
+        return launch(Job("simplex", 0, m, n), *back)
+    if n > 64 or metric.order not in (1, 2) or xs.rows.shape[1] > 1024 or (metric.ground and metric.ground.categorical):
+        return launch(Job("assignment", 0, n, n), *forth)
+    out = launch(Job("small", 16 if n <= 16 else 32 if n <= 32 else 64, n, n), *forth)
+    if (hard := np.isnan(out)).any():
+        out[hard] = launch(Job("assignment", 0, n, n), xs, left[hard], ys, right[hard], metric, threads)
+    return out
+
+
+def _solve_large(
+    xs: Stack, left: Indices, n: int, ys: Stack, right: Indices, m: int, metric: Metric, threads: int
+) -> Floats:
+    """Sets made mostly of repeats, as categorical ones are, shrink to weighted sets of their distinct points."""
+    x_merged, y_merged = ({k: _merged(stack, k) for k in set(at.tolist())} for stack, at in ((xs, left), (ys, right)))
+    out, plain = np.empty(len(left)), np.ones(len(left), dtype=bool)
+    for index, (i, j) in enumerate(zip(left.tolist(), right.tolist(), strict=True)):
+        if x_merged[i] or y_merged[j]:
+            a, b = sorted((x_merged[i] or _one_set(xs, i), y_merged[j] or _one_set(ys, j)), key=lambda s: -s.size)
+            out[index], plain[index] = (
+                launch(Job("simplex", 0, a.size, b.size), a, _FIRST, b, _FIRST, metric, 1)[0],
+                False,
+            )
+    if plain.any() and n == m and xs.weights is None and ys.weights is None:
+        out[plain] = launch(Job("assignment", 0, n, n), xs, left[plain], ys, right[plain], metric, threads)
+    elif plain.any():
+        out[plain] = launch(Job("simplex", 0, m, n), ys, right[plain], xs, left[plain], metric, threads)
+    return out
+
+
+def _one_set(stack: Stack, k: int) -> Stack:
+    rows = slice(stack.starts[k], stack.starts[k + 1])
+    return stack_of(stack.rows[None, rows], None if stack.weights is None else stack.weights[rows])
+
+
+def _merged(stack: Stack, k: int) -> Stack | None:
+    rows, weights, _, size = _one_set(stack, k)
+    if 2 * len(np.unique(rows[:, 0])) > size:
+        return None
+    distinct, which = np.unique(rows, axis=0, return_inverse=True)
+    if 2 * len(distinct) > size:
+        return None
+    summed = np.bincount(which.ravel(), None if weights is None else weights / weights.max())
+    return stack_of(distinct[None], summed.astype(np.float64))
+
+
+def _on_a_line(stack: Stack, metric: Metric) -> bool:
+    return stack.rows.shape[1] == 1 and not (metric.ground and metric.ground.categorical)
+
+
+def _sorted(stack: Stack) -> Stack:
+    values = stack.rows[:, 0]
+    if stack.size and stack.weights is None:
+        return stack._replace(rows=np.sort(values.reshape(-1, stack.size)).reshape(-1, 1))
+    ends = zip(stack.starts[:-1].tolist(), stack.starts[1:].tolist(), strict=True)
+    order = np.concatenate([start + values[start:end].argsort() for start, end in ends])
+    return stack._replace(rows=values[order, None], weights=None if stack.weights is None else stack.weights[order])
+
+
+def _near_zero(a: Points, b: Points, ground: Ground) -> tuple[Floats, Floats]:
+    """Both sets moved to where doubles can hold the last digits of their large integers."""
+    rounded, residue = np.concatenate([a.x, b.x]), np.concatenate([residue_of(a), residue_of(b)])
+    moved = rounded - origin_of(rounded) + residue
+    for column in ground.categorical:
+        moved[:, column] = np.unique(rounded[:, column] + 1j * residue[:, column], return_inverse=True)[1]
+    return moved[: len(a.x)], moved[len(a.x) :]

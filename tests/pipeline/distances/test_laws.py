@@ -1,0 +1,262 @@
+import math
+
+import mpmath
+import numpy as np
+import pytest
+from scipy import integrate, stats
+from scipy.stats._distr_params import distcont, distdiscrete
+
+from demsweep.distances import Gaussian, Ground, Mixture, Points, distance
+from demsweep.errors import InputError
+
+
+def holds(a, b, order, expected, rel=1e-8, **options):
+    assert distance(a, b, order, **options) == pytest.approx(expected, rel=rel, abs=0)
+    assert distance(b, a, order, **options) == pytest.approx(expected, rel=rel, abs=0)
+
+
+def area_between(first, second, edges):
+    """Order 1 by another road: the area between the distribution functions."""
+    pieces = zip(edges, edges[1:], strict=False)
+    return sum(
+        integrate.quad(lambda x: abs(first(x) - second(x)), a, b, epsabs=1e-12, epsrel=1e-11, limit=200)[0]
+        for a, b in pieces
+    )
+
+
+@pytest.mark.parametrize("order", [1, 1.5, 2, 3, 7, 60])
+def test_closed_forms_at_any_order(order):
+    holds(stats.expon(), stats.gamma(1, scale=3), order, 2 * math.gamma(order + 1) ** (1 / order))
+    holds(stats.uniform(), stats.beta(1, 1, -1, 3), order, (order + 1) ** (-1 / order))
+    moment = 2 ** (order / 2) * math.gamma((order + 1) / 2) / math.sqrt(math.pi)
+    holds(Gaussian(5, 4), stats.norm(5, 0.5), order, 1.5 * moment ** (1 / order))
+    holds([0], stats.lognorm(1.5), order, math.exp(order * 1.5**2 / 2)) if order < 20 else holds(
+        [0], stats.norm(), order, moment ** (1 / order)
+    )
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        (stats.gamma(0.3), stats.lognorm(0.8)),
+        (stats.beta(0.5, 0.5), stats.triang(0.3)),
+        (stats.laplace(0.3), stats.logistic()),
+        (stats.t(3), stats.rayleigh(-1)),
+        (stats.weibull_min(0.7), stats.chi2(2)),
+        (stats.exponnorm(1.5), stats.skewnorm(4)),
+        (stats.poisson(4), stats.gamma(4)),
+        (stats.dlaplace(0.8), stats.skellam(2, 1)),
+        (stats.rv_histogram(([1, 0, 3], [0, 1, 2, 3]), density=False), stats.norm(1)),
+        (stats.rv_discrete(values=([-1, 0.5, 3], [0.2, 0.5, 0.3])), stats.uniform(0, 2)),
+    ],
+)
+def test_order_one_is_the_area_between_the_distribution_functions(a, b):
+    holds(
+        a,
+        b,
+        1,
+        area_between(a.cdf, b.cdf, [-np.inf, *np.arange(-30, -3), *np.arange(-3, 3, 0.5), *np.arange(3, 31), np.inf]),
+        1e-7,
+    )
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e-200, 0), (1e200, 0), (2.0**-10, 2.0**40), (1, -(2.0**45))])
+@pytest.mark.parametrize("order", [1, 2])
+def test_units_and_offsets_do_not_matter(scale, offset, order):
+    def operands(s, at):
+        mixture = Mixture([stats.norm(at, s), stats.norm(at + 4 * s, s)], [1, 2])
+        return [
+            stats.gamma(2, at, s),
+            stats.t(5, at + s, 2 * s),
+            at + s * np.array([0, 0.5, 3]),
+            mixture,
+            stats.norm(at, s),
+        ]
+
+    plain, moved = operands(1, 0), operands(scale, offset)
+    for i in range(5):
+        for j in range(i):
+            holds(moved[i], moved[j], order, scale * distance(plain[i], plain[j], order))
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "order"),
+    [
+        (stats.pareto(1), stats.expon(), 1),
+        (stats.pareto(3), [1, 2], 3),
+        (stats.t(3), stats.t(4), 3),
+        (stats.t(1.9), stats.norm(), 2),
+        (stats.levy(), stats.levy(scale=1.01), 1),
+        (stats.levy_l(), stats.norm(), 1),
+        (stats.cauchy(), stats.t(1, scale=1 + 1e-4), 1),
+        (stats.cauchy(scale=1e-30), stats.norm(), 1),
+        (stats.invgamma(2), stats.gamma(2), 2),
+        (stats.f(3, 4), stats.fisk(5), 2),
+        (stats.halfcauchy(), stats.cauchy(), 1),
+        (stats.zipf(2), stats.poisson(2), 1),
+        (stats.zipf(8), [1], 7),
+        (stats.yulesimon(2), stats.geom(0.5), 2),
+        (Mixture([stats.norm(), stats.cauchy()], [1, 1e-9]), stats.norm(), 1),
+    ],
+)
+def test_heavy_tails_that_do_not_cancel_are_infinitely_far(a, b, order):
+    holds(a, b, order, math.inf)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "order", "expected"),
+    [
+        (stats.pareto(2.001), [0], 2, math.sqrt(2.001 / 0.001)),
+        (stats.pareto(1.01), stats.pareto(2), 1, 101 - 2),
+        (stats.t(2.05), [0], 2, math.sqrt(2.05 / 0.05)),
+        (stats.t(1), stats.cauchy(3), 2, 3),
+        (stats.t(0.5, 1), stats.t(0.5, 1.25), 4, 0.25),
+        (stats.pareto(0.5), stats.lomax(0.5), 2, 1),
+        (stats.pareto(1, scale=3), stats.lomax(1, 1, 3), 1, 2),
+        (stats.fisk(1), stats.pareto(1), 3, 1),
+        (stats.levy(), stats.invgamma(0.5, 2, 0.5), 1, 2),
+        (stats.lognorm(6), [0], 2, math.exp(36)),
+        (stats.zipf(2.5), [1], 1, float(mpmath.zeta(1.5) / mpmath.zeta(2.5)) - 1),
+        (stats.zipf(1.5), stats.zipf(1.5, loc=2), 2, 2),
+        (stats.yulesimon(2.5), [0], 2, math.sqrt(stats.yulesimon(2.5).moment(2))),
+        (Mixture([stats.cauchy(), stats.cauchy(4)], [1, 3]), Mixture([stats.cauchy(1), stats.cauchy(5)], [1, 3]), 1, 1),
+    ],
+)
+def test_heavy_tails_that_are_finitely_far(a, b, order, expected):
+    holds(a, b, order, expected, 1e-6)
+
+
+def test_a_law_is_at_no_distance_from_itself_in_another_guise():
+    for a, b in [
+        (stats.binom(2, 0.5), [0, 1, 1, 2]),
+        (stats.bernoulli(0.3), Points([0, 1], [7, 3])),
+        (stats.randint(0, 10), np.arange(10)),
+        (stats.expon(), stats.weibull_min(1)),
+        (stats.cauchy(), stats.t(1)),
+        (stats.pareto(1.5), stats.lomax(1.5, 1)),
+        (Mixture([stats.uniform(0, 1), stats.uniform(1, 2)], [1, 2]), stats.uniform(0, 3)),
+        (Mixture([Gaussian(1, 2), Gaussian(1, 2)], [1, 2]), Gaussian(1, 2)),
+    ]:
+        assert distance(a, b, 2) < 1e-9
+
+
+def test_wide_discrete_laws():
+    holds(stats.poisson(1e6), stats.poisson(1e6 + 500), 1, 500, 1e-6)
+    holds(stats.geom(1e-3), [0], 1, 1000)
+    holds(stats.binom(10**6, 0.5), [500_000], 2, 500)
+    with pytest.raises(InputError, match="limit for an exact sum"):
+        distance(stats.randint(0, 10**12), stats.norm())
+
+
+def test_the_newer_classes_of_scipy():
+    gamma = stats.make_distribution(stats.gamma)
+    for new, old in [
+        (stats.Normal(), stats.norm()),
+        (stats.Normal(mu=1e9, sigma=1e-3) - 1e9, stats.norm(0, 1e-3)),
+        (stats.Uniform(a=1, b=3), stats.uniform(1, 2)),
+        (2 * gamma(a=3) + 1, stats.gamma(3, 1, 2)),
+        (-1 * gamma(a=1), stats.weibull_max(1)),
+        (stats.exp(stats.Normal()), stats.lognorm(1)),
+        (stats.truncate(stats.Normal(), -1, 2), stats.truncnorm(-1, 2)),
+        (
+            stats.Mixture([stats.Normal(), stats.Normal(mu=3)], weights=[0.25, 0.75]),
+            Mixture([Gaussian(0, 1), Gaussian(3, 1)], [1, 3]),
+        ),
+        *([(stats.Binomial(n=9, p=0.3), stats.binom(9, 0.3))] if hasattr(stats, "Binomial") else []),
+    ]:
+        holds(new, stats.logistic(), 2, distance(old, stats.logistic(), 2))
+
+
+@pytest.mark.parametrize(("count", "spread"), [(2, 1), (3, 0.01), (128, 1), (20, 0.05)])
+def test_mixtures_of_gaussians(count, spread):
+    rng = np.random.default_rng(count)
+    means, spreads, weights = (
+        rng.normal(0, 2, (2, count)),
+        spread * rng.uniform(0.5, 2, (2, count)),
+        rng.dirichlet(np.ones(count), 2),
+    )
+    first, second = (
+        Mixture([Gaussian(m, s**2) for m, s in zip(means[k], spreads[k], strict=True)], weights[k]) for k in (0, 1)
+    )
+    x = np.linspace(-22, 22, 40_001 if spread == 1 else 400_001)
+    cdfs = [
+        sum(w * stats.norm.cdf(x, m, s) for m, s, w in zip(means[k], spreads[k], weights[k], strict=True))
+        for k in (0, 1)
+    ]
+    holds(first, second, 1, np.trapezoid(np.abs(cdfs[0] - cdfs[1]), x), 1e-6)
+    holds(first, Gaussian(1, 4), 1, np.trapezoid(np.abs(cdfs[0] - stats.norm.cdf(x, 1, 2)), x), 1e-6)
+    holds(first, stats.laplace(), 1, np.trapezoid(np.abs(cdfs[0] - stats.laplace.cdf(x)), x), 1e-6)
+    holds(first, [0.5], 2, math.sqrt(weights[0] @ ((means[0] - 0.5) ** 2 + spreads[0] ** 2)))
+    holds(first, Mixture([Gaussian(part.mean + 0.75, part.cov) for part in first.parts], weights[0]), 3, 0.75, 1e-7)
+
+
+def test_the_mixture_of_the_binary_example():
+    mixture = Mixture([Gaussian(0, 1), Gaussian(2, 1)], [1, 1])
+    density = lambda x: (stats.norm.pdf(x) + stats.norm.pdf(x, 2)) / 2  # noqa: E731
+    target = lambda x: stats.norm.ppf((stats.norm.cdf(x) + stats.norm.cdf(x, 2)) / 2)  # noqa: E731
+    holds(
+        mixture, Gaussian(0, 1), 2, math.sqrt(integrate.quad(lambda x: (x - target(x)) ** 2 * density(x), -8, 9.5)[0])
+    )
+
+
+def test_mixtures_of_every_kind_of_part():
+    parts = [
+        stats.poisson(2),
+        stats.uniform(5, 1),
+        Points([0.5, 9], [1, 3]),
+        Mixture([stats.expon(), Gaussian(-3, 0)], [1, 1]),
+    ]
+
+    def cdf(x):
+        lumps = (x >= 0.5) / 4 + (x >= 9) * 3 / 4
+        return (parts[0].cdf(x) + 2 * parts[1].cdf(x) + 3 * lumps + 2 * stats.expon.cdf(x) + 2 * (x >= -3)) / 10
+
+    holds(
+        Mixture(parts, [1, 2, 3, 4]),
+        stats.norm(2, 3),
+        1,
+        area_between(cdf, stats.norm(2, 3).cdf, np.arange(-25, 35, 0.5)),
+    )
+
+
+@pytest.mark.parametrize("weight", [1e-3, 1e-12])
+def test_a_faint_far_part_counts_in_full(weight):
+    expected = math.sqrt(1 + 1e18 * weight / (1 + weight))
+    holds(Mixture([Gaussian(0, 1), Gaussian(1e9, 1)], [1, weight]), [0], 2, expected)
+    holds(Mixture([Gaussian(0, 1), Gaussian(1e9, 1)], [1, weight]), Gaussian(0, 1e-30), 2, expected)
+    holds(Mixture([stats.uniform(-(3**0.5), 12**0.5), [-1e9]], [1, weight]), [0], 2, expected)
+    holds(Points([0, 1e9], [1, weight]), stats.norm(), 2, expected, 1e-7)
+
+
+@pytest.mark.parametrize("order", [1, 2, 2.5])
+def test_a_set_against_a_law_is_integrated_cell_by_cell(order):
+    x, law = np.sort(np.random.default_rng(0).normal(1, 2, 7)), stats.gamma(2, -1)
+    edges = law.ppf(np.linspace(0, 1, 8))
+
+    def cell(point, low, high):
+        pieces = (low, np.clip(point, low, high)), (np.clip(point, low, high), high)
+        return sum(
+            integrate.quad(lambda t: abs(t - point) ** order * law.pdf(t), *piece, epsabs=1e-12)[0] for piece in pieces
+        )
+
+    holds(x[::-1], law, order, sum(map(cell, x, edges, edges[1:])) ** (1 / order))
+    holds(x, law, order, distance(x, law, order) / 4, ground=Ground(scales=4))
+
+
+# scipy needs minutes for a few hundred values of these.
+TOO_SLOW = {"levy_stable", "studentized_range", "kstwo", "ksone"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "shapes"),
+    [each for each in [*distcont, *distdiscrete] if isinstance(each[0], str) and each[0] not in TOO_SLOW],
+)
+def test_every_law_of_scipy_is_its_standard_deviation_from_its_mean(name, shapes):
+    law = getattr(stats, name)(*shapes)
+    with np.errstate(all="ignore"):
+        mean, variance = (0, law.expect(np.square)) if name == "vonmises" else law.stats()
+    if name in {"alpha", "kappa3"} or not np.isfinite(variance):
+        assert distance(law, [0], 2) == math.inf
+    else:
+        assert distance(law, [float(mean)], 2) == pytest.approx(math.sqrt(variance), rel=1e-6)
