@@ -54,7 +54,7 @@ def launch(job: Job, xs: Stack, left: Indices, ys: Stack, right: Indices, metric
         return _address(stack.rows), weights, weighted, _address(stack.starts), _address(chosen) + 8 * first
 
     def run(first: int, last: int) -> None:
-        work = np.empty(doubles + 8)
+        work = _allocate(doubles + 8)
         aligned = (_address(work) + 63) & -64
         sides = *side(xs, left, first), *side(ys, right, first)
         function(
@@ -85,6 +85,10 @@ def launch(job: Job, xs: Stack, left: Indices, ys: Stack, right: Indices, metric
     for future in futures:
         future.result()
     return out
+
+
+def _allocate(doubles: int) -> Floats:
+    return np.empty(doubles)
 
 
 def _address(array: Any) -> int:

@@ -7,7 +7,7 @@ from scipy import integrate, stats
 from scipy.stats._distr_params import distcont, distdiscrete
 
 from demsweep.distances import Gaussian, Ground, Mixture, Points, distance
-from demsweep.errors import InputError
+from demsweep.errors import DemsweepWarning, InputError
 
 
 def holds(a, b, order, expected, rel=1e-8, **options):
@@ -256,7 +256,12 @@ def test_every_law_of_scipy_is_its_standard_deviation_from_its_mean(name, shapes
     law = getattr(stats, name)(*shapes)
     with np.errstate(all="ignore"):
         mean, variance = (0, law.expect(np.square)) if name == "vonmises" else law.stats()
-    if name in {"alpha", "kappa3"} or not np.isfinite(variance):
+    if name == "kappa4" and np.isnan(variance):  # scipy gives up, though the moments exist
+        mean, variance = 0, integrate.quad(lambda u: law.ppf(u) ** 2, 0, 1)[0]
+    if name == "rel_breitwigner":
+        with pytest.warns(DemsweepWarning, match="correct digits"):
+            assert distance(law, [float(mean)], 2) == pytest.approx(math.sqrt(variance), rel=1e-4)
+    elif not np.isfinite(variance):
         assert distance(law, [0], 2) == math.inf
     else:
         assert distance(law, [float(mean)], 2) == pytest.approx(math.sqrt(variance), rel=1e-6)

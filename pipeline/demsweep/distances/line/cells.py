@@ -45,7 +45,7 @@ class Cells:
         self.edges = level_of(np.arange(n + 1) / n, np.arange(n, -1, -1) / n)
 
         def integrand(levels: Floats, _: Any) -> tuple[Floats, None]:
-            # Odd in the place and so free of kinks, yet as heavy in the tails as the distance itself.
+            # Free of kinks, yet as heavy in the tails as the distance itself.
             places = self._places(levels)
             heavy = weighed(np.hypot(places, self.unit), levels, self.unit, order)
             return places / self.unit * chance(levels) + 2 * heavy, None

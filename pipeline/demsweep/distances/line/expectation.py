@@ -9,7 +9,7 @@ import numpy as np
 from demsweep.distances.checks import Floats
 from demsweep.distances.line.laws import Law, chance
 from demsweep.distances.line.mixtures import Normals
-from demsweep.distances.line.quadrature import PROBES, Panels, examine_tail, integrate, panels_between, sides
+from demsweep.distances.line.quadrature import PROBES, examine_tail, integrate, panels_between, panels_on, sides
 
 # From places: the values, and something that changes sign at each kink, or None.
 Function = Callable[[Floats], tuple[Floats, Floats | None]]
@@ -26,9 +26,7 @@ def expectation(law: Law, function: Function, landmarks: Floats) -> float:
             (values, signed), density = function(x), np.exp(law.log_density(x))
             return np.where(density > 1e-200, values * density, 0), signed
 
-        return float(
-            integrate(over_places, Panels(marks[:-1], marks[1:], np.zeros(len(marks) - 1, np.intp)), FLOOR)[0][0]
-        )
+        return float(integrate(over_places, panels_on(marks), FLOOR)[0][0])
 
     # A quantile that was rounded onto an end of the support would meet a density of 0 or infinity.
     inside = np.nextafter(law.support[0], math.inf), np.nextafter(law.support[1], -math.inf)

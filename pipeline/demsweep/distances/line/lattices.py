@@ -8,7 +8,7 @@ import numpy as np
 
 from demsweep.distances.checks import Floats
 from demsweep.distances.line.laws import Steps, chance
-from demsweep.distances.line.quadrature import WEIGHTS, Panels
+from demsweep.distances.line.quadrature import WEIGHTS, panels_on
 from demsweep.errors import InputError
 
 MOST_ATOMS = 2**23
@@ -87,7 +87,7 @@ class Lattice(Steps):
             return 0.0
         # Up to where doubles still tell integers apart; past that, the terms are taken to go on as they end.
         edges = np.linspace(math.log(self.atoms[-1] + 0.5), 34, 24)
-        places = np.exp(Panels(edges[:-1], edges[1:], None).nodes())
+        places = np.exp(panels_on(edges).nodes())
         values = (
             function(np.round(places))
             * self._power.above(places)

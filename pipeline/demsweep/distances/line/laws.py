@@ -14,6 +14,8 @@ from demsweep.distances.line.quadrature import PROBES
 
 NONE: Floats = np.empty(0)
 LOG_TWO = math.log(2)
+# Landmarks of a standard normal law; the chance beyond the last is about the least that a double can hold.
+SCORES = np.array([-38.0, -20, -12, -8, -5.5, -3, 0, 3, 5.5, 8, 12, 20, 38])
 
 
 def chance(levels: Floats) -> Floats:
@@ -61,7 +63,7 @@ class Law(ABC):
         return 0.0
 
     def level(self, x: Floats) -> Floats:
-        upper = x > self.probed[len(PROBES) // 2]
+        upper = x > self.middle
         tail = self.tail(x, upper)
         return np.where(upper, level_of(1 - tail, tail), level_of(tail, 1 - tail))
 
@@ -79,6 +81,11 @@ class Law(ABC):
     def probed(self) -> Floats:
         """The quantiles at `PROBES`; NaN where they cannot be trusted."""
         return self.quantile(PROBES)
+
+    @cached_property
+    def middle(self) -> float:
+        """A place near enough the median to tell which tail is the smaller."""
+        return float(self.probed[len(PROBES) // 2])
 
     @cached_property
     def landmarks(self) -> Floats:
@@ -126,6 +133,10 @@ class Normal(Law):
 
     def log_density(self, x: Floats) -> Floats:
         return -((x / self.scale) ** 2) / 2 - math.log(self.scale * math.sqrt(2 * math.pi))
+
+    @cached_property
+    def landmarks(self) -> Floats:
+        return SCORES * self.scale
 
 
 def _running_sum(values: Floats) -> Floats:

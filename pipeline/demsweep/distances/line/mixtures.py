@@ -10,7 +10,7 @@ from scipy import special
 
 from demsweep.distances.checks import Floats
 from demsweep.distances.line.inversion import Inverse
-from demsweep.distances.line.laws import Law, Normal
+from demsweep.distances.line.laws import SCORES, Law, Normal
 from demsweep.distances.line.quadrature import PROBES
 
 CELLS_AT_ONCE = 2**15
@@ -103,7 +103,7 @@ class Normals(Blend):
         signs, out = np.broadcast_to(signs, x.shape).ravel(), np.empty(x.size)
         for first in range(0, x.size, step):
             rows = slice(first, first + step)
-            scores = flat[rows, None] - self.offsets
+            scores = np.subtract.outer(flat[rows], self.offsets)
             scores /= self._spreads
             scores *= signs[rows, None]
             out[rows] = reduce(scores)
@@ -128,16 +128,21 @@ class Normals(Blend):
     @cached_property
     def landmarks(self) -> Floats:
         """No further apart than a few spreads of any part that is near, and otherwise as few as may be."""
-        scores = np.array([-38, -20, -12, -8, -5.5, -3, 0, 3, 5.5, 8, 12, 20, 38])
         # Rounded to powers of two, the places that neighbouring parts ask for coincide.
-        steps = 2.0 ** np.floor(np.log2(self._spreads[:, None] * np.maximum(3, np.abs(scores) / 2)))
-        return np.unique(np.round((self.offsets[:, None] + self._spreads[:, None] * scores) / steps) * steps)
+        steps = 2.0 ** np.floor(np.log2(self._spreads[:, None] * np.maximum(3, np.abs(SCORES) / 2)))
+        return np.unique(np.round((self.offsets[:, None] + self._spreads[:, None] * SCORES) / steps) * steps)
 
     @cached_property
     def _inverse(self) -> Inverse:
         marks = self.landmarks
         between = np.interp(np.arange(0, len(marks) - 1, 1 / 8), np.arange(len(marks)), marks)
         return Inverse(self, np.concatenate([between, marks, [2 * marks[0] - marks[1], 2 * marks[-1] - marks[-2]]]))
+
+    @cached_property
+    def middle(self) -> float:
+        order = np.argsort(self.offsets)
+        # At least a quarter of the mass lies on each side of the median of the means.
+        return float(self.offsets[order[np.searchsorted(np.cumsum(self.weights[order]), 0.5)]])
 
     @cached_property
     def probed(self) -> Floats:

@@ -46,8 +46,11 @@ def panels_between(low: float, high: float, *breaks: Floats) -> Panels:
     """Breaks that differ by rounding alone count as one: the sliver between them would pair the wrong steps."""
     edges = np.concatenate(breaks)
     edges = np.sort(np.concatenate([[low, high], edges[(edges > low) & (edges < high)]]))
-    wide = np.diff(edges) > 4e-15 * (1 + np.abs(edges[1:]))
-    return Panels(edges[:-1][wide], edges[1:][wide], np.zeros(wide.sum(), dtype=np.intp))
+    return panels_on(edges).take(np.diff(edges) > 4e-15 * (1 + np.abs(edges[1:])))
+
+
+def panels_on(edges: Floats) -> Panels:
+    return Panels(edges[:-1], edges[1:], np.zeros(len(edges) - 1, dtype=np.intp))
 
 
 def integrate(integrand: Integrand, panels: Panels, floor: float = 0.0) -> tuple[Floats, Panels]:
@@ -79,23 +82,33 @@ def integrate(integrand: Integrand, panels: Panels, floor: float = 0.0) -> tuple
             break
         panels = _split(panels.take(rough), None if signed is None else signed[rough])
     if (unsure := doubts > np.maximum(1e-6 * magnitudes, 1000 * floor)).any():
-        digits = max(0, int(-np.log10((doubts / magnitudes)[unsure].max())))
-        message = f"A law's own functions are too rough for an exact integral: expect about {digits} correct digits."
-        warnings.warn(message, DemsweepWarning, stacklevel=2)
+        _warn_of((doubts / magnitudes)[unsure].max())
     return sums, Panels(*map(np.concatenate, zip(*accepted, strict=True)))
 
 
+def _warn_of(error: float) -> None:
+    digits = max(0, int(-math.log10(error)))
+    message = (
+        f"scipy computes a law too roughly, or not far enough into its tail: expect about {digits} correct digits."
+    )
+    warnings.warn(message, DemsweepWarning, stacklevel=2)
+
+
 def _split(panels: Panels, signed: Floats | None) -> Panels:
-    """In quarters; but where a sign changes, the cuts close in on that kink."""
+    """In quarters; but where a sign changes, one cut goes through that kink."""
     cuts = np.tile([-1, -0.5, 0, 0.5, 1], (len(panels.low), 1))
-    if signed is not None:
+    if signed is not None and (signed.min(axis=1) * np.sign(signed.max(axis=1)) < 0).any():
         changes = np.sign(signed[:, 1:]) * np.sign(signed[:, :-1]) < 0
         rows = np.flatnonzero(changes.sum(axis=1) == 1)
         at = changes[rows].argmax(axis=1)
-        share = np.nan_to_num(signed[rows, at] / (signed[rows, at] - signed[rows, at + 1]), nan=0.5)
-        root = NODES[at] + share * (NODES[at + 1] - NODES[at])
-        bracket = np.clip(root[:, None] + [-0.004, 0.004], -0.9999, 0.9999)
-        cuts[rows, 1:4] = np.sort(np.column_stack([bracket, np.where(root < 0, 0.3, -0.3)]), axis=1)
+        low, high, at_low, at_high = NODES[at], NODES[at + 1], signed[rows, at], signed[rows, at + 1]
+        series = np.einsum("pn,kn->pk", signed[rows], TO_SERIES)
+        for _ in range(5):  # the secant method, on the polynomial through the nodes
+            root = np.where(at_low == at_high, high, high - at_high * (high - low) / (at_high - at_low))
+            root = np.fmin(np.fmax(root, NODES[at]), NODES[at + 1])
+            value = (series * np.cos(np.arccos(root)[:, None] * np.arange(DEGREE + 1))).sum(axis=1)
+            low, high, at_low, at_high = high, root, at_high, value
+        cuts[rows, 1:4] = np.column_stack([(root - 1) / 2, root, (root + 1) / 2])
     edges = (panels.low + panels.high)[:, None] / 2 + (panels.high - panels.low)[:, None] / 2 * cuts
     edges[:, 0], edges[:, -1] = panels.low, panels.high
     return Panels(edges[:, :-1].ravel(), edges[:, 1:].ravel(), np.repeat(panels.owner, 4))
@@ -117,6 +130,10 @@ def examine_tail(logs: Floats, peak: float, at_least: float = 0.0) -> Tail:
     matters = np.flatnonzero((logs > peak - 40) | (DEPTHS[: len(logs)] <= 2 * at_least + 20))
     if matters[-1] < last:
         return Tail(float(DEPTHS[matters[-1] + 1]), -math.inf)
+    if last > 1 and np.isfinite(logs[-3:]).all():
+        drift = abs((logs[-3] - logs[-2]) / (DEPTHS[last - 1] - DEPTHS[last - 2]) / rate - 1)
+        if (error := min(1, math.exp(logs[-1] - peak) / rate) * drift / 10) > 1e-6:
+            _warn_of(error)
     return Tail(float(DEPTHS[last]), float(logs[-1] - math.log(rate)))
 
 

@@ -127,8 +127,13 @@ class Continuous(Law):
             slopes = (self.quantile(PROBES[doubted] + 1e-3) - self.quantile(PROBES[doubted] - 1e-3)) / 2e-3
             implied = np.log(slopes) + self.log_density(places[doubted]) - np.log(chance(PROBES[doubted]))
             consistent[doubted] = np.abs(implied) < 1e-5
-        # Beside a finite end an error is bounded; and the middle must serve, even if scipy has few digits there.
-        trusted = consistent | np.isfinite(ends) | (np.abs(PROBES) <= 10)
+        # Toward a finite end it is enough to keep going that way; and the middle must serve, however few its digits.
+        inward = places[np.arange(len(PROBES)) - np.sign(PROBES).astype(int)]
+        orderly = np.isfinite(ends) & (np.abs(places - ends) <= np.abs(inward - ends) + 1e-9 * np.abs(ends))
+        trusted = consistent | orderly | (np.abs(PROBES) <= 10)
+        trusted = np.concatenate(
+            [np.minimum.accumulate(trusted[~upper][::-1])[::-1], np.minimum.accumulate(trusted[upper])]
+        )
         return np.where(trusted & np.isfinite(places), places, np.nan)
 
     @cached_property

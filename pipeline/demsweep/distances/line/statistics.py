@@ -76,7 +76,7 @@ def _supremum(rise: Any, fall: Any, name: str) -> Floats:
 
 def _tails(a: Law, b: Law, x: Floats) -> tuple[Floats, Floats, Floats]:
     """At places of a: the nearer tail of a, the same tail of b, and F - G."""
-    upper = x >= a.probed[len(a.probed) // 2]
+    upper = x >= a.middle
     own, other = a.tail(x, upper), b.tail(seen_by(b, x, b.shift - a.shift), upper)
     return own, other, np.where(upper, other - own, own - other)
 

@@ -8,7 +8,7 @@ import numpy as np
 from demsweep.distances.checks import EPSILON, Floats
 from demsweep.distances.line.laws import LOG_TWO, NONE, Law, Normal, Steps
 from demsweep.distances.line.mixtures import Normals
-from demsweep.distances.line.quadrature import DEPTHS, PROBES, Panels, examine_tail, integrate, panels_between, sides
+from demsweep.distances.line.quadrature import DEPTHS, PROBES, examine_tail, integrate, panels_between, panels_on, sides
 from demsweep.errors import InputError
 
 MIDDLE = len(PROBES) // 2
@@ -29,10 +29,11 @@ def between_laws(a: Law, b: Law, order: float) -> float:
         return abs(a.shift - b.shift)
     if isinstance(a, Normal) and isinstance(b, Normal) and order in (1, 2):
         return _between_normals(abs(a.shift - b.shift), abs(a.scale - b.scale), order)
-    if isinstance(a, Normal | Normals) and isinstance(b, Normal | Normals) and order <= 16:
-        a, b = sorted((a, b), key=lambda law: -len(law.landmarks) * isinstance(law, Normals))
-        if isinstance(a, Normals):
-            return _along_places(a, b, order)
+    a, b = sorted((a, b), key=lambda law: -len(law.landmarks) if isinstance(law, Normals) else 0)
+    if isinstance(a, Normals) and order == 1 and isinstance(b, Normal | Normals):
+        return _area_between(a, b)
+    if isinstance(a, Normals) and order <= 16 and (found := _along_places(a, b, order)) is not None:
+        return found
     return _along_levels(a, b, order)
 
 
@@ -109,28 +110,49 @@ def _noise(x: Floats, y: Floats, levels: Floats) -> Floats:
     return np.minimum(np.abs(x), np.abs(y)) * (EPSILON * (8 + np.abs(levels)))
 
 
-def _along_places(a: Normals, b: Law, order: float) -> float:
-    """Over the places of a mixture of normals, whose quantiles are costly and all but jump between distant parts."""
-    shift, marks = a.shift - b.shift, a.landmarks
-    levels = a.level(marks)
-    logs = order * np.log(np.abs(shift + marks - b.quantile(np.clip(levels, -690, 690)))) - np.abs(levels)
-    if (peak := float(logs.max())) == -math.inf:
-        peak = 0.0
-    matters = np.flatnonzero((logs > peak - 35) | (np.abs(levels) < 25))
-    marks = marks[max(matters[0] - 1, 0) : matters[-1] + 2]
-    unit, spread = math.exp(peak / order), float(np.abs(marks).max())
+def _along_places(a: Normals, b: Law, order: float) -> float | None:
+    """Over the places of a mixture of normals, whose quantiles are costly and all but jump between distant parts.
+
+    None if b has steps, or a tail too heavy for this.
+    """
+    lowest, highest = -690.0, 690.0
+    if not isinstance(b, Normal | Normals):
+        trusted = np.isfinite(b.probed)
+        if len(b.breaks) or any(extent_of(b.probed, trusted, order).rest):
+            return None
+        lowest, highest = PROBES[trusted][[0, -1]]
+
+    def gap(x: Floats, levels: Floats) -> Floats:
+        return a.shift - b.shift + (x - b.quantile(np.clip(levels, lowest, highest)))
+
+    levels = a.level(a.landmarks)
+    logs = order * np.log(np.abs(gap(a.landmarks, levels))) - np.abs(levels)
+    peak = float(logs.max()) if logs.max() > -math.inf else 0.0
+    matters = np.flatnonzero((logs > peak - 30) | (np.abs(levels) < 25))
+    marks = a.landmarks[max(matters[0] - 1, 0) : matters[-1] + 2]
+    # Where the mixtures are equal the gaps are rounding, which is not worth resolving.
+    blur = 1000 * EPSILON * float(np.abs(a.landmarks[np.abs(levels) < 10]).max())
+    unit = max(math.exp(peak / order), blur) if logs.max() > -math.inf else blur
 
     def integrand(x: Floats, _: Any) -> tuple[Floats, Floats]:
-        gaps = shift + (x - b.quantile(np.clip(a.level(x), -690, 690)))
+        gaps = gap(x, a.level(x))
         return np.exp(order * np.log(np.abs(gaps) / unit) + a.log_density(x)), gaps
 
-    panels = Panels(marks[:-1], marks[1:], np.zeros(len(marks) - 1, dtype=np.intp))
-    moved = float(
-        integrate(
-            integrand, panels, 100 * EPSILON * order * max(spread / unit, 1) ** (order if spread / unit > 1e12 else 1)
-        )[0][0]
-    )
-    return float(unit * moved ** (1 / order))
+    return float(unit * integrate(integrand, panels_on(marks), order * blur / unit)[0][0] ** (1 / order))
+
+
+def _area_between(a: Normals, b: Law) -> float:
+    """Order 1 needs no quantiles: it is the area between the distribution functions."""
+    offset = b.shift - a.shift
+
+    def integrand(x: Floats, _: Any) -> tuple[Floats, Floats]:
+        upper = x[:, [x.shape[1] // 2]] > a.middle
+        gaps = a.tail(x, upper) - b.tail(x - offset, upper)
+        return np.abs(gaps), gaps
+
+    marks = np.union1d(a.landmarks, b.landmarks + offset)
+    floor = 10 * EPSILON * min(part.scale for part in a.parts)
+    return float(integrate(integrand, panels_on(marks), floor)[0][0])
 
 
 def _between_normals(shift: float, stretch: float, order: float) -> float:
