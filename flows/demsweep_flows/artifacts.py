@@ -1,17 +1,21 @@
 """What a flow run shows in Prefect. All is best effort: a server in trouble must not stop a sweep."""
 
 import contextvars
+import itertools
+import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+import numpy as np
 from prefect.artifacts import create_progress_artifact, create_table_artifact, update_progress_artifact
 
 from demsweep.cubes.results import Results
 from demsweep.cubes.summary import surface_rows
 from demsweep.sweep.dispatch import Progress
 
+MOST_ROWS = 2000
 _UPDATE_EVERY = 2.0
 
 
@@ -26,7 +30,7 @@ def progress_artifacts(listeners: list[Callable[[Progress], None]]) -> Iterator[
         last = False
         while not last:
             last = finished.wait(_UPDATE_EVERY)
-            for stage, percent in latest.copy().items() - sent.items():
+            for stage, percent in sorted(latest.copy().items() - sent.items()):
                 with suppress(Exception):
                     if stage in artifacts:
                         update_progress_artifact(artifacts[stage], percent)
@@ -35,8 +39,7 @@ def progress_artifacts(listeners: list[Callable[[Progress], None]]) -> Iterator[
                     sent[stage] = percent
 
     listeners.append(lambda now: latest.update({now.stage: 100 * now.done / now.total}))
-    sender = threading.Thread(target=contextvars.copy_context().run, args=(send,), daemon=True)
-    sender.start()
+    sender = _in_background(send)
     try:
         yield
     finally:
@@ -45,5 +48,52 @@ def progress_artifacts(listeners: list[Callable[[Progress], None]]) -> Iterator[
 
 
 def publish_surface(results: Results) -> None:
-    with suppress(Exception):
-        create_table_artifact(surface_rows(results), key="demsweep-surface", description="The DEM surface")
+    def send() -> None:
+        with suppress(Exception):
+            rows, description = surface_table(results)
+            create_table_artifact(rows, key="demsweep-surface", description=description)
+            if (results.surface.runs == results.runs).all():
+                create_table_artifact(
+                    surface_rows(results), key="demsweep-summary", description="Lowest mean DEM first"
+                )
+
+    _in_background(send).join(timeout=30)
+
+
+def surface_table(results: Results) -> tuple[list[dict[str, Any]], str]:
+    """The rows of `demsweep query`, and a caption. A large surface is thinned evenly, and never averaged."""
+    dem, stderr, runs = results.surface
+    deciders = results.deciders[:MOST_ROWS]
+    counts = [len(values) for values in results.axes.values()]
+    while len(deciders) * math.prod(counts) > MOST_ROWS:
+        counts[counts.index(max(counts))] -= max(1, max(counts) // 20)
+    kept = [
+        np.linspace(0, size - 1, count).round().astype(int) for size, count in zip(dem.shape[1:], counts, strict=True)
+    ]
+    rows = [
+        {
+            "decider": name,
+            **{axis: float(values[at]) for (axis, values), at in zip(results.axes.items(), point, strict=True)},
+            "dem": _for_json(dem[index, *point]),
+            "stderr": _for_json(stderr[index, *point]),
+            "runs": int(runs[index, *point]),
+        }
+        for point in itertools.product(*kept)
+        for index, name in enumerate(deciders)
+    ]
+    description = f"The DEM surface. Loss: {results.recipe['measured']}. Lower is better."
+    if len(rows) < dem.size:
+        description += f" These are {len(rows):,} of {dem.size:,} rows, evenly spread; `demsweep query` gives all."
+    if (runs < results.runs).any():
+        description += f" The sweep is unfinished: some rows rest on fewer than {results.runs:,} runs."
+    return rows, description
+
+
+def _for_json(value: float) -> float | str | None:
+    return float(value) if math.isfinite(value) else None if math.isnan(value) else str(float(value))
+
+
+def _in_background(work: Callable[[], None]) -> threading.Thread:
+    thread = threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True)
+    thread.start()
+    return thread

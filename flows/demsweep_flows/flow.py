@@ -1,19 +1,31 @@
 """A sweep as a Prefect flow: three tasks, however large the sweep, each of which fans out on Dask."""
 
+import logging
+import os
+import signal
+import warnings
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 from uuid import UUID
 
 from prefect import flow, get_client, task
 from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.filters import TaskRunFilter, TaskRunFilterFlowRunId
+from prefect.exceptions import Abort, TerminationSignal
 from prefect.runtime import flow_run
 from prefect.states import Crashed
 
 from demsweep.clusters import ClusterOptions
 from demsweep.cubes.results import Results
+from demsweep.errors import DemsweepWarning, InputError, SweepError
 from demsweep.sweep.gathering import gather
 from demsweep.sweep.stages import Sweep, open_sweep
 from demsweep_flows.artifacts import progress_artifacts, publish_surface
+
+_STAGES = ("decide", "measure", "reduce")
+_REDONE = "demsweep.redone"
 
 
 @flow(name="demsweep", persist_result=False)
@@ -24,41 +36,118 @@ def sweep(
     scheduler: str | None = None,
     cluster: str | None = None,
     worker_timeout: float = 600.0,
+    redo: list[str] | None = None,
+    decisions_from: str | None = None,
 ) -> str:
-    """Run `spec` into `cube`, or without a spec resume the cube. A retry goes on from the finished blocks."""
+    """Run a sweep into a cube, or without a spec resume it. A retry goes on from the finished blocks.
+
+    Args:
+        cube: The cube's folder or URL. Credentials belong in the environment, never here.
+        spec: The path of a TOML file where the flow runs, or the spec itself.
+        workers: Local worker processes. By default, one for each core.
+        scheduler: A Dask scheduler's address, or its file.
+        cluster: A cluster file, for SLURM and other managers.
+        worker_timeout: The seconds to wait while there are no workers.
+        redo: Deciders to recompute. A retry does not void them a second time.
+        decisions_from: Measure this cube's decisions instead of deciding again.
+    """
     options = ClusterOptions(workers, scheduler, cluster, worker_timeout)
-    with open_sweep(cube, None if spec is None else gather(spec), options) as opened:
-        _stages(opened)
+    if spec is None and (redo or decisions_from):
+        raise InputError("redo and decisions_from need a spec. Give one, or leave them out to resume the cube.")
+    recipe = None if spec is None else gather(spec)
+    to_void = redo if redo and not _has_voided() else []
+    with open_sweep(cube, recipe, options, redo=to_void, decisions_from=decisions_from) as opened:
+        if to_void:
+            _note_voided()
+        _run_as_tasks(opened, lambda stage: getattr(opened, stage)())
     return opened.writer.cube.store.location
 
 
 def run_as_flow(opened: Sweep) -> None:
-    """For the command line, which takes hold of the cube and the cluster while Prefect is still starting."""
+    """For the command line, which takes hold of the cube and the cluster while Prefect is still starting.
 
-    @flow(name="demsweep", persist_result=False)
+    Prefect only watches: whatever becomes of its server, the sweep ends as it would have without one.
+    """
+    finished: list[str] = []
+    errors: list[BaseException] = []
+
+    def perform(stage: str) -> None:
+        try:
+            getattr(opened, stage)()
+        except BaseException as error:
+            errors.append(error)
+            raise
+        finished.append(stage)
+
+    @flow(name="demsweep", persist_result=False, retries=0)
     def sweep(cube: str) -> None:
-        _stages(opened)
+        _run_as_tasks(opened, perform)
 
-    sweep(opened.writer.cube.store.location)
+    _keep_prefect_off_the_terminal()
+    try:
+        sweep(opened.writer.cube.store.location)
+    except (Exception, Abort) as trouble:
+        if errors:  # Prefect's failure to record an error must not take its place
+            if isinstance(errors[0], TerminationSignal):
+                signal.raise_signal(errors[0].signal)
+            raise errors[0] from None
+        warnings.warn(
+            f"The Prefect server stopped answering ({type(trouble).__name__}), so it may show this flow run as "
+            "running still. The sweep does not depend on it, and no cell is lost.",
+            DemsweepWarning,
+            stacklevel=2,
+        )
+        for stage in _STAGES[len(finished) :]:
+            perform(stage)
 
 
-def _stages(opened: Sweep) -> None:
+def _run_as_tasks(opened: Sweep, perform: Callable[[str], None]) -> None:
     lease = opened.writer.lease
-    if lease.predecessor and lease.predecessor.flow_run not in (None, flow_run.id):
-        _close_killed_run(str(lease.predecessor.flow_run))
+    if lease.predecessor and lease.predecessor.flow_run:
+        _close_killed_run(lease.predecessor.flow_run)
     lease.note_flow_run(flow_run.id)
-    with progress_artifacts(opened.listeners):
-        for name, stage in (("decide", opened.decide), ("measure", opened.measure), ("reduce", opened.reduce)):
-            task(name=name, description=stage.__doc__, cache_policy=NO_CACHE, persist_result=False)(
-                lambda run=stage: run()
-            )()
+    try:
+        with progress_artifacts(opened.listeners):
+            for stage in _STAGES:
+                as_task = task(name=stage, cache_policy=NO_CACHE, persist_result=False, retries=0)
+                as_task(lambda name: perform(name))(stage)
+    except SweepError:
+        publish_surface(Results(opened.writer.cube))  # a failed decider leaves the others' results standing
+        raise
     publish_surface(Results(opened.writer.cube))
 
 
+def _has_voided() -> bool:
+    """A label on the flow run says so. The count of attempts cannot, as one may fail before it voids anything."""
+    with get_client(sync_client=True) as client:
+        return bool(client.read_flow_run(UUID(flow_run.id)).labels.get(_REDONE) == flow_run.id)
+
+
+def _note_voided() -> None:
+    with get_client(sync_client=True) as client:
+        client.update_flow_run_labels(UUID(flow_run.id), {_REDONE: flow_run.id})
+
+
 def _close_killed_run(identity: str) -> None:
-    """A killed driver cannot say that it has ended, so its successor does."""
+    """A killed driver cannot say that it has ended, so its successor does. That may be its own retry."""
+    crashed: Any = partial(Crashed, message="Its process ended without warning, and another has taken over the cube.")
     # It may have been on another server, or on a private one that is gone.
     with suppress(Exception), get_client(sync_client=True) as client:
-        if (state := client.read_flow_run(UUID(identity)).state) and not state.is_final():
-            crashed: Any = Crashed(message="Its process ended without warning, and another has taken over the cube.")
-            client.set_flow_run_state(UUID(identity), crashed, force=True)
+        state = client.read_flow_run(UUID(identity)).state
+        if identity != flow_run.id and state and (state.is_running() or state.is_cancelling()):
+            client.set_flow_run_state(UUID(identity), crashed(), force=True)
+        its_own = TaskRunFilter(flow_run_id=TaskRunFilterFlowRunId(any_=[UUID(identity)]))
+        for stage in client.read_task_runs(task_run_filter=its_own):
+            if stage.state and not stage.state.is_final():
+                client.set_task_run_state(stage.id, crashed(), force=True)
+
+
+def _keep_prefect_off_the_terminal() -> None:
+    """Its logs still reach the server. Here they would cut into the progress bar, and repeat errors as tracebacks."""
+    if os.environ.get("PREFECT_LOGGING_LEVEL", "").upper() in ("DEBUG", "INFO"):
+        return
+    logging.raiseExceptions = False
+    for handler in (*logging.getLogger().handlers, *logging.getLogger("prefect._internal").handlers):
+        handler.addFilter(lambda record: not record.name.startswith(("prefect", "websockets", "demsweep")))
+    if not (ours := logging.getLogger("demsweep")).handlers:
+        ours.addHandler(logging.StreamHandler())

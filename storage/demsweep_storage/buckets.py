@@ -1,80 +1,148 @@
 """A store under a prefix of an object store. Credentials come from each process's own environment."""
 
+import logging
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from datetime import timedelta
+import time
+from collections.abc import Callable
+from contextlib import suppress
 from itertools import chain, islice
-from typing import Any
-from urllib.parse import urlsplit
+from typing import Any, TypeVar
 
-from obstore.exceptions import AlreadyExistsError, BaseError
-from obstore.store import from_url
+from obstore.exceptions import AlreadyExistsError, BaseError, GenericError
+from obstore.store import AzureStore, GCSStore, S3Store
 
 from demsweep_storage.errors import InputError, StoreError
+from demsweep_storage.s3_settings import s3_settings
 
-SCHEMES = ("s3", "gs", "az")
+T = TypeVar("T")
+
+_KINDS: dict[str, Any] = {"s3": S3Store, "gs": GCSStore, "az": AzureStore}
 _SECRET_NAME = re.compile(r"(AWS|AZURE|GOOGLE)_.*(KEY|SECRET|TOKEN)")
+_STATUS = re.compile(r"status code: (\d{3})([A-Za-z ]*)")
+_PASSING = (408, 429, 500, 502, 503, 504)
+_MENTION_WAIT_AFTER = 10.0
+# Each request has 30 s, so a large file goes in parts.
+_LARGEST_SINGLE_PUT = 2**24
+
+_log = logging.getLogger("demsweep")
 
 
 class Bucket:
     def __init__(self, url: str, patience: float) -> None:
-        if re.search(r"://[^/]*[:@]|\?", url):
-            raise InputError(
-                "The cube's URL holds credentials, a port or options. Write it as s3://BUCKET/PATH, and set the "
-                "rest in the environment (AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_ENDPOINT_URL)."
+        scheme, self._bucket, prefix = _parts(url)
+        self.location = f"{scheme}://{self._bucket}/{prefix}".rstrip("/")
+        self._patience, self._mentioned_wait = patience, False
+        settings = s3_settings() if scheme == "s3" else {}
+        try:
+            # obstore's own retries cannot be interrupted by Ctrl-C, so the waiting is done here.
+            self._objects = _KINDS[scheme](
+                self._bucket, prefix=prefix or None, retry_config={"max_retries": 0}, **settings
             )
-        if urlsplit(url).scheme not in SCHEMES:
-            raise InputError(f"{url}: a cube is a folder, or a URL that begins with s3://, gs:// or az://.")
-        self.location = url.rstrip("/")
-        endpoint = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT", "")
-        backoff = {"init_backoff": timedelta(seconds=0.1), "max_backoff": timedelta(seconds=3), "base": 2}
-        options: dict[str, Any] = {
-            "client_options": {"allow_http": True} if endpoint.startswith("http://") else {},
-            "retry_config": {"max_retries": 10_000, "retry_timeout": timedelta(seconds=patience), "backoff": backoff},
-        }
-        with self._explained("open", ""):
-            self._objects = from_url(self.location, **options)
+        except (BaseError, ValueError) as error:
+            raise InputError(f"Cannot open {self.location}: {_cause(error)}. Check the store's settings.") from None
 
     def get(self, key: str) -> bytes | None:
-        with self._explained("read", key):
+        def read() -> bytes | None:
             try:
                 return bytes(self._objects.get(key).bytes())
-            except FileNotFoundError:
+            except FileNotFoundError as error:
+                if "NoSuchBucket" in str(error):
+                    raise
                 return None
 
+        return self._patiently("read", key, read)
+
     def put(self, key: str, data: bytes) -> None:
-        with self._explained("write", key):
-            self._objects.put(key, data, use_multipart=False)
+        options = {"use_multipart": len(data) > _LARGEST_SINGLE_PUT, "max_concurrency": 2}
+        self._patiently("write", key, lambda: self._objects.put(key, data, **options))
 
     def create(self, key: str, data: bytes) -> bool:
-        with self._explained("write", key):
+        def write() -> bool:
             try:
                 self._objects.put(key, data, mode="create")
             except AlreadyExistsError:
-                return self.get(key) == data  # a retried request may have met its own first attempt
+                return self.get(key) == data  # a repeated request may have met its own first attempt
             return True
 
+        return self._patiently("write", key, write)
+
     def delete(self, key: str) -> None:
-        with self._explained("delete", key), suppress(FileNotFoundError):
-            self._objects.delete(key)
+        def remove() -> None:
+            with suppress(FileNotFoundError):
+                self._objects.delete(key)
+
+        self._patiently("delete", key, remove)
 
     def keys(self, folder: str, *, limit: int | None = None) -> list[str]:
-        with self._explained("list", folder):
+        def listed() -> list[str]:
             found = chain.from_iterable(self._objects.list(folder or None))
-            return sorted(item["path"] for item in islice(found, limit))
+            # Consoles and file-system gateways keep an empty object for each folder. No file of a cube is empty.
+            return sorted(islice((item["path"] for item in found if item["size"]), limit))
 
-    @contextmanager
-    def _explained(self, action: str, key: str) -> Iterator[None]:
-        try:
-            yield
-        except (BaseError, OSError) as error:
-            cause = str(error).split("\n\nDebug source")[0]
-            for name, value in os.environ.items():
-                if value and _SECRET_NAME.match(name):
-                    cause = cause.replace(value, f"<{name}>")
-            raise StoreError(
-                f"Cannot {action} {self.location}/{key}: {cause}. Check the bucket, the endpoint and the "
-                "credentials, then try again; what was committed is safe."
-            ) from None
+        return self._patiently("list", folder, listed)
+
+    def _patiently(self, action: str, key: str, request: Callable[[], T]) -> T:
+        began, pause = time.monotonic(), 0.05
+        while True:
+            try:
+                result = request()
+            except (BaseError, OSError, ValueError) as error:
+                waited = time.monotonic() - began
+                if not _may_pass(error) or waited >= self._patience:
+                    raise self._explained(action, key, error) from None
+                if waited > _MENTION_WAIT_AFTER and not self._mentioned_wait:
+                    self._mentioned_wait = True
+                    _log.warning("%s: %s. Trying for up to %g s.", self.location, _cause(error), self._patience)
+                time.sleep(pause)
+                pause = min(2 * pause, 2.0)
+            else:
+                self._mentioned_wait = False
+                return result
+
+    def _explained(self, action: str, key: str, error: Exception) -> Exception:
+        if "NoSuchBucket" in str(error):
+            return InputError(f"{self.location}: there is no bucket {self._bucket!r}. Check its name, or create it.")
+        remedy = "Check the endpoint, the credentials and their rights"
+        if "region" in str(error).lower():
+            remedy = "Set AWS_REGION to the bucket's region"
+        return StoreError(
+            f"Cannot {action} {self.location}/{key}: {_cause(error)}. {remedy}, then try again; what was committed "
+            "is safe."
+        )
+
+
+def _parts(url: str) -> tuple[str, str, str]:
+    """The scheme, the bucket and the prefix. As with the AWS command line, the prefix is taken as it is written."""
+    if re.search(r"://[^/]*[:@]|\?", url):
+        raise InputError(
+            "The cube's URL holds credentials, a port or options. Write it as s3://BUCKET/PATH, and set the "
+            "rest in the environment (AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_ENDPOINT_URL)."
+        )
+    scheme, _, rest = url.partition("://")
+    if scheme.lower() not in _KINDS:
+        raise InputError(f"{url}: a cube is a folder, or a URL that begins with s3://, gs:// or az://.")
+    bucket, *path = rest.rstrip("/").split("/")
+    if not re.fullmatch(r"[\w.-]+", bucket, re.ASCII) or {"", ".", ".."} & set(path) or not url.isprintable():
+        raise InputError(f"{url!r} is no place in a bucket. Write {scheme}://BUCKET/PATH, without empty parts or dots.")
+    return scheme.lower(), bucket, "/".join(path)
+
+
+def _may_pass(error: Exception) -> bool:
+    if status := _STATUS.search(str(error)):
+        return int(status[1]) in _PASSING
+    return isinstance(error, GenericError) and "redirect" not in str(error)
+
+
+def _cause(error: Exception) -> str:
+    """Never the store's whole answer, which may repeat the request with its key and token."""
+    text = str(error).partition("\n\nDebug source")[0]
+    if status := _STATUS.search(text):
+        code = re.search(r"<Code>(\w+)</Code>", text)
+        return f"the store answered {status[1]} {code[1] if code else status[2].strip()}"
+    if server := re.search(r"Error performing \w+ \w+://(?:[^/\s]*@)?([^/?\s]+)", text):
+        return f"{server[1]} {'has no trusted certificate' if 'Certificate' in str(error) else 'does not answer'}"
+    for name, value in os.environ.items():
+        if value and _SECRET_NAME.match(name):
+            text = text.replace(value, f"<{name}>")
+    return re.sub(r"(?<=://)[^/\s]*@|\?\S+", "", text.partition("\n")[0])

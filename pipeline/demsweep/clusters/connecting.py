@@ -1,17 +1,18 @@
 """From the user's choice of cluster to a Dask client."""
 
+import logging
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from demsweep.errors import InputError, SweepError
+from demsweep.clusters.scaling import Staffing
+from demsweep.errors import InputError
 
 if TYPE_CHECKING:
     from distributed import Client
-
-SCHEDULER_WAIT = 30
 
 
 @dataclass(frozen=True)
@@ -25,29 +26,58 @@ class ClusterOptions:
     worker_timeout: float = 600.0
 
     def __post_init__(self) -> None:
+        given = [f"--{name}" for name in ("workers", "scheduler", "cluster") if getattr(self, name) is not None]
+        if len(given) > 1:
+            raise InputError(
+                f"{' and '.join(given)} do not go together. Choose one: --workers starts processes on this machine, "
+                "--scheduler joins a running cluster, and --cluster starts one, whose file sets max_workers."
+            )
         if self.workers is not None and not 1 <= self.workers <= 1024:
             raise InputError(f"--workers {self.workers} is not allowed. Use from 1 to 1,024.")
         if not self.worker_timeout > 0:
             raise InputError(f"--worker-timeout {self.worker_timeout} is not allowed. Give seconds above 0.")
+        # What can be refused without a connection is refused here, before any cube is made or changed.
+        if self.cluster is not None:
+            from demsweep.clusters.cluster_file import read_cluster_file
+
+            read_cluster_file(self.cluster)
+        if self.scheduler is not None:
+            from demsweep.clusters.joining import check_scheduler
+
+            check_scheduler(self.scheduler)
 
 
 @contextmanager
-def connect(options: ClusterOptions, *, most_useful: int | None = None) -> Iterator["Client"]:
-    """`most_useful` bounds the default number of local workers."""
-    if options.scheduler is None:
+def connect(
+    options: ClusterOptions, *, most_useful: int | None = None, staffing: Staffing | None = None
+) -> Iterator["Client"]:
+    """`most_useful` bounds the default number of local workers. A cluster file's cluster follows `staffing`."""
+    if options.cluster is not None:
+        from demsweep.clusters.managers import managed_client
+
+        with _quiet_dask(), managed_client(options.cluster, staffing or Staffing()) as client:
+            yield client
+    elif options.scheduler is None:
         from demsweep.clusters.local import local_client
 
         with local_client(options.workers, most_useful) as client:
             yield client
-        return
-    from distributed import Client
+    elif isinstance(options.scheduler, str | os.PathLike):
+        from demsweep.clusters.joining import joined_client
 
-    if isinstance(options.scheduler, Client):
+        with _quiet_dask(), joined_client(options.scheduler) as client:
+            yield client
+    else:
         yield options.scheduler
-        return
-    try:
-        client = Client(str(options.scheduler), timeout=SCHEDULER_WAIT, set_as_default=False)
-    except OSError:
-        raise SweepError(f"No scheduler answered at {options.scheduler}. Check the address.") from None
-    with client:
-        yield client
+
+
+@contextmanager
+def _quiet_dask() -> Iterator[None]:
+    """Dask logs a traceback for each lost connection. The sweep either survives that or says in a line why not."""
+    import distributed  # noqa: F401 - importing it sets the levels that are changed here
+
+    with ExitStack() as stack:
+        for logger in map(logging.getLogger, ("distributed", "distributed.client", "tornado.application")):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL + 1)
+        yield

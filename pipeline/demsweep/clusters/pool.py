@@ -1,5 +1,6 @@
 """Feeding a cluster a bounded number of tasks, and noticing when it has gone."""
 
+import logging
 import operator
 import pickle
 import pkgutil
@@ -8,11 +9,13 @@ import time
 import uuid
 from collections.abc import Callable, Hashable
 from concurrent.futures import CancelledError
-from contextlib import ExitStack
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from demsweep.clusters.connecting import ClusterOptions, connect
+from demsweep.clusters.joining import SCHEDULER_WAIT
+from demsweep.clusters.scaling import Staffing
 from demsweep.errors import InputError, SweepError
 from demsweep.versions import versions
 
@@ -20,6 +23,13 @@ if TYPE_CHECKING:
     from distributed import Client
 
 _CENSUS_EVERY = 1.0
+_MENTION_WAIT_AFTER = 15.0
+_MOST_RESENDS = 5
+# Two tasks for each thread spare a worker from waiting for the driver. A cluster that is not ours may be adaptive,
+# and Dask grows one only while each thread has over five seconds of work in hand.
+_DEPTH, _DEPTH_WHEN_JOINED = 2, 8
+
+_log = logging.getLogger("demsweep")
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,14 @@ class Lost:
     reason: str
 
 
+@dataclass(frozen=True)
+class _Flight:
+    name: str
+    payload: bytes
+    future: Any = None
+    resends: int = 0
+
+
 class Pool:
     """Connects when first used, so that a finished cube needs no cluster."""
 
@@ -36,85 +54,112 @@ class Pool:
         self._options, self._most_useful = options, most_useful
         self._stack = ExitStack()
         self._client: Client | None = None
-        self.flying: dict[Hashable, Any] = {}
+        self._staffing = Staffing()
+        self.flying: dict[Hashable, _Flight] = {}
         self._landed: queue.SimpleQueue[Hashable] = queue.SimpleQueue()
-        self._threads, self._counted, self._last_staffed = 0, 0.0, time.monotonic()
+        self._threads, self._counted = 0, 0.0
+        self._unstaffed_since: float | None = None
+        self._mentioned_wait = False
 
     def connect(self) -> "Client":
         if self._client is None:
-            self._client = self._stack.enter_context(connect(self._options, most_useful=self._most_useful))
-            self._last_staffed = time.monotonic()
+            connection = connect(self._options, most_useful=self._most_useful, staffing=self._staffing)
+            self._client = self._stack.enter_context(connection)
         return self._client
 
     def close(self) -> None:
-        for future in self.flying.values():
-            future.release()
-        self._stack.close()
+        with self._stack:
+            for flight in self.flying.values():
+                flight.future.release()
 
     def has_room(self) -> bool:
-        """Two tasks for each thread, so that a worker never waits for the driver."""
-        return len(self.flying) < 2 * max(self._threads, self._options.workers or 2)
+        depth = _DEPTH if self._options.scheduler is None else _DEPTH_WHEN_JOINED
+        return len(self.flying) < depth * max(self._threads, self._staffing.max_workers, self._options.workers or 2)
 
     def submit(self, label: Hashable, name: str, function: Callable[..., Any], *arguments: Any) -> None:
-        from dask.task_spec import Task
-
-        # Dask shuts down a worker that cannot unpickle a task, and then waits for ever. So the task is made of the
-        # standard library alone, and finds demsweep by name: its absence is then an ordinary error.
-        perform = Task(None, pkgutil.resolve_name, "demsweep.clusters.remote:perform")
-        payload = pickle.dumps((function, arguments))
-        future = self.connect().submit(operator.call, perform, versions(), payload, key=f"{name}-{uuid.uuid4().hex}")
-        self.flying[label] = future
-        future.add_done_callback(lambda _: self._landed.put(label))
+        self._send(label, _Flight(name, pickle.dumps((function, arguments))))
 
     def take(self) -> tuple[Any, Any] | None:
         """A finished task's label and result, or None if a moment passes without one."""
-        self._census()
+        self._staffing.tasks = len(self.flying)
+        if self._staffing.failure:
+            raise self._staffing.failure
+        if time.monotonic() - self._counted > _CENSUS_EVERY:
+            self._census()
         try:
             label = self._landed.get(timeout=0.25)
         except queue.Empty:
             return None
-        future = self.flying.pop(label)
+        flight = self.flying.pop(label)
         try:
-            return label, self._result(future)
+            answer = self._answer(flight.future)
         finally:
-            future.release()  # while it is held, Dask would run it again should its worker die
+            flight.future.release()  # while it is held, Dask would run it again should its worker die
+        if answer is None and flight.resends < _MOST_RESENDS:
+            self._send(label, replace(flight, resends=flight.resends + 1))
+            return None
+        if not isinstance(answer, bytes):
+            return label, answer or Lost("its result was lost on the way each time")
+        succeeded, value = pickle.loads(answer)
+        if not succeeded:
+            raise value
+        return label, value
 
-    def _result(self, future: Any) -> Any:
+    def _send(self, label: Hashable, flight: _Flight) -> None:
+        from dask.task_spec import Task
+
+        if self.connect().status != "running":
+            self._census()
+        # Dask shuts down a worker that cannot unpickle a task, and then waits for ever. So the task is made of the
+        # standard library alone, and finds demsweep by name: its absence is then an ordinary error.
+        perform = Task(None, pkgutil.resolve_name, "demsweep.clusters.remote:perform")
+        key = f"{flight.name}-{uuid.uuid4().hex}"
+        future = self.connect().submit(operator.call, perform, versions(), flight.payload, key=key)
+        self.flying[label] = replace(flight, future=future)
+        future.add_done_callback(lambda _: self._landed.put(label))
+
+    def _answer(self, future: Any) -> bytes | Lost | None:
+        """None if a worker or a connection went away with it, which is no fault of the task."""
         from distributed import KilledWorker
 
+        if future.status not in ("finished", "error"):
+            return None
         try:
-            if future.status in ("lost", "pending"):
-                return Lost("its worker died before handing over the result")
-            succeeded, value = pickle.loads(future.result(timeout=30))
-        except TimeoutError:
-            return Lost("its worker died before handing over the result")
+            return bytes(future.result(timeout=SCHEDULER_WAIT))
         except KilledWorker:
             return Lost("the workers that ran it kept dying, perhaps for want of memory")
         except (CancelledError, OSError):
-            raise self._no_scheduler() from None
+            self._census()
+            return None
         except ImportError as error:
             raise InputError(f"A worker cannot load demsweep ({error}). Give all workers this environment.") from None
-        if not succeeded:
-            raise value
-        return value
 
     def _census(self) -> None:
-        if (now := time.monotonic()) - self._counted < _CENSUS_EVERY:
-            return
-        self._counted = now
-        if self.connect().status != "running":
-            raise self._no_scheduler()
-        try:
-            self._threads = sum(self.connect().nthreads().values())
-        except OSError:
-            raise self._no_scheduler() from None
+        self._threads = self._count_threads()
+        self._counted = now = time.monotonic()
         if self._threads:
-            self._last_staffed = now
-        elif now - self._last_staffed > self._options.worker_timeout:
+            self._unstaffed_since, self._mentioned_wait = None, False
+            return
+        self._unstaffed_since = self._unstaffed_since or now
+        limit = self._options.worker_timeout
+        if now - self._unstaffed_since > limit:
             raise SweepError(
-                f"The cluster has had no workers for {self._options.worker_timeout:g} s. Start some, or raise "
+                f"The cluster has had no workers for {limit:g} s. {self._staffing.advice}, or raise "
                 "--worker-timeout; `demsweep resume` goes on from here."
             )
+        if now - self._unstaffed_since > _MENTION_WAIT_AFTER and not self._mentioned_wait:
+            self._mentioned_wait = True
+            _log.warning("The cluster has no workers. Waiting for up to %g s (--worker-timeout).", limit)
 
-    def _no_scheduler(self) -> SweepError:
-        return SweepError("The connection to the Dask scheduler was lost. `demsweep resume` goes on from here.")
+    def _count_threads(self) -> int:
+        """Of workers that take tasks: one that is paused for want of memory does not. Waits while Dask reconnects."""
+        client, deadline = self.connect(), time.monotonic() + SCHEDULER_WAIT
+        while client.status not in ("closing", "closed") and (left := deadline - time.monotonic()) > 0:
+            if client.status == "running" and (scheduler := client.scheduler) is not None:
+                with suppress(OSError):
+                    return sum(client.sync(scheduler.ncores_running, callback_timeout=left).values())
+            time.sleep(0.1)
+        raise SweepError(
+            f"The Dask scheduler was lost, and did not come back within {SCHEDULER_WAIT:g} s. What was committed is "
+            "safe; `demsweep resume` goes on from here."
+        )

@@ -1,0 +1,71 @@
+"""A cluster file: the class of a Dask cluster manager, its options, and how far it may grow."""
+
+import os
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from demsweep.errors import InputError, suggest
+from demsweep.spec.documents import read_document
+from demsweep.spec.fields import Fields
+
+_MOST_WORKERS = 100_000
+_EXAMPLE = '"dask_jobqueue:SLURMCluster"'
+
+
+@dataclass(frozen=True)
+class ClusterFile:
+    name: str
+    manager: Callable[..., Any]
+    options: dict[str, Any]
+    max_workers: int | None
+    """None leaves the cluster's size to its options."""
+
+    @property
+    def is_queue(self) -> bool:
+        """Whether the manager is one of dask-jobqueue's."""
+        return getattr(self.manager, "job_cls", None) is not None
+
+    def refusal(self, error: Exception) -> InputError:
+        """Managers append all their options to a message, and those may hold secrets."""
+        cause = str(error).partition("\n")[0].partition(" Very likely")[0].removesuffix(", for example:").rstrip(".")
+        return InputError(
+            f"{self.name}: {self.manager.__name__} did not start ({type(error).__name__}: {cause}). Check [options] "
+            "against that class's documentation."
+        )
+
+
+def read_cluster_file(location: str | os.PathLike[str]) -> ClusterFile:
+    name, path = os.fspath(location), Path(location).expanduser()
+    if not os.path.exists(path):
+        raise InputError(f"--cluster {name}: there is no such file. Give a TOML file that sets class = {_EXAMPLE}.")
+    try:
+        fields = Fields(read_document(path), "")
+        if stray := [key for key in fields.table if key in ("cores", "memory", "queue", "walltime", "account")]:
+            raise InputError(f"{stray[0]} is an option of the manager. Move it below [options].")
+        fields.allow("class", "max_workers", "options")
+        most = fields.whole("max_workers", 1, _MOST_WORKERS) if "max_workers" in fields else None
+        file = ClusterFile(name, _manager(fields.text("class")), fields.child("options", {}).table, most)
+        if file.is_queue and (most is None or "n_workers" in file.options):
+            raise InputError("a queue's jobs follow the work. Set max_workers above [options], and no n_workers.")
+    except InputError as error:
+        message = str(error).replace("the spec", "the cluster file").replace("a spec", "a cluster file")
+        raise InputError(f"{name}: {message.replace('`demsweep init` writes a starter', 'It needs a class')}") from None
+    return file
+
+
+def _manager(target: str) -> Callable[..., Any]:
+    module, _, attribute = target.rpartition(":" if ":" in target else ".")
+    try:
+        home = pkgutil.resolve_name(module)
+    except (ValueError, AttributeError):
+        raise InputError(f"class: {target!r} names no module and class. Write it as {_EXAMPLE}.") from None
+    except ImportError as error:
+        raise InputError(f"class: cannot import {module} ({error}). Install its package here.") from None
+    manager: Callable[..., Any] = getattr(home, attribute, None)  # type: ignore[assignment]
+    if not callable(manager):
+        known = [it for it in dir(home) if it.endswith("Cluster")]
+        raise InputError(f"class: {module} has no cluster manager {attribute!r}. {suggest(attribute, known)}")
+    return manager

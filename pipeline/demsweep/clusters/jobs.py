@@ -1,0 +1,154 @@
+"""The batch jobs of a dask-jobqueue cluster: submitted as work waits, replaced as they end, never left behind.
+
+dask-jobqueue renders, submits and cancels each job. Its cluster does not keep count here, because it neither replaces
+an ended job of several workers nor tells its caller when the queue refuses one.
+"""
+
+import itertools
+import logging
+import shlex
+import subprocess
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from distributed import Client
+
+from demsweep.clusters.cluster_file import ClusterFile
+from demsweep.clusters.scaling import Staffing
+from demsweep.errors import InputError, SweepError
+
+_GRACE = 10.0
+"""For this long a job may be without workers, while Dask restarts them."""
+_PAUSE_AFTER_REFUSAL = 30.0
+_MOST_STILLBORN = 3
+_ENDED = "BOOT_FAIL,CANCELLED,COMPLETED,DEADLINE,FAILED,NODE_FAIL,OUT_OF_MEMORY,PREEMPTED,TIMEOUT"
+# It hears the ids after each change, and cancels the last that it heard if this process is killed.
+_REAPER = 'while read -r line; do ids=$line; done; [ -z "$ids" ] || exec "$@" $ids'
+
+_log = logging.getLogger("demsweep")
+
+
+@dataclass
+class _Job:
+    handle: Any
+    last_seen: float | None = None
+    """When one of its workers was last connected."""
+
+
+class Jobs:
+    def __init__(self, file: ClusterFile, cluster: Any, client: Client, staffing: Staffing) -> None:
+        self._file, self._cluster, self._client, self._staffing = file, cluster, client, staffing
+        self._kind, self._options = cluster.new_spec["cls"], cluster.new_spec["options"]
+        self._workers_each: int = self._options["processes"]
+        self._most = (file.max_workers or 0) // self._workers_each
+        if not self._most:
+            raise InputError(
+                f"{file.name}: max_workers = {file.max_workers} is less than one job's {self._workers_each} workers. "
+                "Raise it, or lower options.cores."
+            )
+        self._jobs: dict[str, _Job] = {}
+        self._names = (f"job{number}" for number in itertools.count())
+        self._began = self._queue_read = time.monotonic()
+        self._next_submission, self._accepted, self._stillborn = 0.0, False, 0
+        self._reaper = subprocess.Popen(
+            ["sh", "-c", _REAPER, "sh", *shlex.split(self._kind.cancel_command or "true")],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            bufsize=0,
+            start_new_session=True,
+        )
+
+    def resize(self, workers: int) -> None:
+        wanted, now = min(-(-workers // self._workers_each), self._most), time.monotonic()
+        addresses = self._addresses()
+        for name, job in list(self._jobs.items()):
+            if name in addresses:
+                job.last_seen, self._stillborn = now, 0
+            elif job.last_seen is not None and now - job.last_seen > _GRACE:
+                self._cancel(name)
+        self._drop_stillborn(now, staffed=bool(addresses))
+        if len(self._jobs) > wanted:
+            for name in self._spare(addresses)[: len(self._jobs) - wanted]:
+                self._cancel(name)
+        while len(self._jobs) < wanted and self._next_submission < time.monotonic() < now + 2:
+            self._submit()
+
+    def close(self) -> None:
+        try:
+            for name in list(self._jobs):
+                self._cancel(name)
+        finally:
+            with suppress(subprocess.TimeoutExpired):
+                self._reaper.communicate(timeout=30)
+
+    def _addresses(self) -> dict[str, list[str]]:
+        """The connected workers of each job. A job's workers are named after it: job3-0, job3-1 and so on."""
+        found: dict[str, list[str]] = {}
+        for address, worker in self._cluster.scheduler_info["workers"].copy().items():
+            found.setdefault(str(worker["name"]).partition("-")[0], []).append(address)
+        return found
+
+    def _spare(self, addresses: dict[str, list[str]]) -> list[str]:
+        """Jobs without a task: first those that still wait, the newest first."""
+        busy = self._client.processing()
+        idle = [name for name in reversed(self._jobs) if not any(map(busy.get, addresses.get(name, [])))]
+        return sorted(idle, key=addresses.__contains__)
+
+    def _submit(self) -> None:
+        name, scheduler = next(self._names), self._cluster.scheduler
+        handle = self._kind(scheduler.contact_address or scheduler.address, **self._options | {"name": name})
+        try:
+            self._cluster.sync(handle.start)
+        except (OSError, RuntimeError, ValueError) as error:
+            cause = " ".join(str(error).rpartition("stderr:\n")[2].split())
+            if isinstance(error, FileNotFoundError):
+                cause = f"there is no {error.filename} on this machine"
+            if not self._accepted:
+                raise InputError(
+                    f"{self._file.name}: no job could be submitted ({cause}). Check [options], and run this where "
+                    "jobs can be submitted."
+                ) from None
+            # A limit on the user's jobs, or a busy controller: the sweep goes on with the jobs that it has.
+            if not self._next_submission:
+                _log.warning("The queue refused a job (%s). It is offered again from time to time.", cause)
+            self._next_submission = time.monotonic() + _PAUSE_AFTER_REFUSAL
+            self._staffing.advice = f"The queue refuses jobs ({cause}). See to that"
+            return
+        self._jobs[name], self._accepted = _Job(handle), True
+        self._staffing.advice = f"Its jobs may be waiting in the queue. Look there and in {handle.log_directory}"
+        self._tell_reaper()
+
+    def _cancel(self, name: str) -> None:
+        self._cluster.sync(self._jobs[name].handle.close)
+        del self._jobs[name]
+        self._tell_reaper()
+
+    def _tell_reaper(self) -> None:
+        assert self._reaper.stdin
+        with suppress(OSError, ValueError):
+            self._reaper.stdin.write(f"{' '.join(str(it.handle.job_id) for it in self._jobs.values())}\n".encode())
+
+    def _drop_stillborn(self, now: float, *, staffed: bool) -> None:
+        """Only the queue can tell a job that waits from one that ended before its workers connected."""
+        unseen = {str(job.handle.job_id): name for name, job in self._jobs.items() if job.last_seen is None}
+        gap = min(3 + (now - self._began) / 10, 60)  # a mistake shows at once; later, spare the controller
+        if self._kind.cancel_command != "scancel" or not unseen or now - self._queue_read < gap:
+            return
+        self._queue_read = now
+        question = ["squeue", "--noheader", "--format=%i", f"--states={_ENDED}", f"--jobs={','.join(unseen)}"]
+        try:
+            ended = subprocess.run(question, capture_output=True, text=True, timeout=30).stdout.split()
+        except (OSError, subprocess.TimeoutExpired):
+            return
+        for identity in sorted(unseen.keys() & ended):
+            self._cancel(unseen[identity])
+            self._stillborn += 1
+            if self._stillborn >= _MOST_STILLBORN and not staffed:
+                raise SweepError(
+                    f"{self._stillborn} jobs ended before a worker connected; the last was {identity}. Read its log in "
+                    f"{self._options['log_directory']}. The nodes must see that folder and this Python, and reach this "
+                    "machine (options.interface)."
+                )

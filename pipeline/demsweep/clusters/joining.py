@@ -1,0 +1,155 @@
+"""Joining a running cluster, by its scheduler's address or file. TLS is set in Dask's own configuration."""
+
+import json
+import os
+import re
+import socket
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from demsweep.errors import InputError, SweepError
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+SCHEDULER_WAIT = 30.0
+
+_ADDRESS = re.compile(r"(?:(?P<scheme>tcp|tls)://)?(?P<host>[\w.-]+|\[[\w:.%]+\]):(?P<port>\d{1,5})/?", re.ASCII)
+_MOST_FILE_BYTES = 2**24
+_TLS_SETTINGS = (
+    "Set DASK_DISTRIBUTED__COMM__TLS__CA_FILE, DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT and "
+    "DASK_DISTRIBUTED__COMM__TLS__CLIENT__KEY to the cluster's PEM files."
+)
+
+
+def check_scheduler(scheduler: object) -> None:
+    if isinstance(scheduler, str | os.PathLike):
+        if not _is_file(scheduler):
+            _parsed(str(scheduler))
+        return
+    from distributed import Client
+
+    if not isinstance(scheduler, Client) or scheduler.asynchronous:
+        raise InputError(
+            f"scheduler: this {type(scheduler).__name__} cannot be used. Give an address, a scheduler file or a "
+            "blocking Dask client, such as cluster.get_client()."
+        )
+
+
+@contextmanager
+def joined_client(scheduler: str | os.PathLike[str]) -> Iterator["Client"]:
+    from distributed import Client
+    from distributed.versions import VersionMismatchWarning
+
+    found = _address_in(Path(scheduler).expanduser()) if _is_file(scheduler) else _parsed(str(scheduler))
+    address = _secured(found)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", VersionMismatchWarning)  # the versions that matter are checked one by one
+        try:
+            client = Client(address, timeout=SCHEDULER_WAIT, set_as_default=False)
+        except OSError as error:
+            raise _unreachable(address, error) from None
+    try:
+        check_versions(client)
+        yield client
+    finally:
+        with suppress(OSError):
+            client.close(timeout=5)
+        client.status = "closed"  # or it would wait for a silent scheduler again as it is collected
+
+
+def check_versions(client: "Client") -> None:
+    """Dask's messages hold only between equal versions, and a scheduler that cannot read a task may just drop it."""
+    from distributed.versions import get_versions
+
+    try:
+        theirs = client.sync(client.scheduler.versions, callback_timeout=SCHEDULER_WAIT)["packages"]  # type: ignore[union-attr]
+    except OSError:
+        raise SweepError("The Dask scheduler stopped answering. Check that it is running.") from None
+    ours = get_versions()["packages"]
+    for packages in (ours, theirs):
+        packages["python"] = ".".join(packages["python"].split(".")[:2])
+    if differing := [name for name in ("python", "dask", "distributed") if theirs.get(name) != ours[name]]:
+        told = "; ".join(f"{name} {theirs.get(name)}, not {ours[name]}" for name in differing)
+        raise InputError(f"Version mismatch: the scheduler has {told}. Start it from this environment.")
+
+
+def _is_file(scheduler: str | os.PathLike[str]) -> bool:
+    text = os.fspath(scheduler)
+    if "://" in text or "\0" in text or _ADDRESS.fullmatch(text):
+        return False
+    return not isinstance(scheduler, str) or os.sep in text or text.endswith(".json") or os.path.exists(text)
+
+
+def _parsed(address: str) -> re.Match[str]:
+    found = _ADDRESS.fullmatch(address.strip())
+    if found is None or not 0 < int(found["port"]) < 2**16:
+        shown = "with credentials" if "@" in address else repr(address[:200])
+        raise InputError(
+            f"--scheduler {shown} is not allowed. Give tcp://HOST:PORT, tls://HOST:PORT, or the path of a scheduler "
+            "file such as scheduler.json."
+        )
+    return found
+
+
+def _address_in(file: Path) -> re.Match[str]:
+    """The file may be yet to come, half written, or left by an earlier scheduler, so it is read until one answers."""
+    deadline = time.monotonic() + SCHEDULER_WAIT
+    while True:
+        try:
+            with file.open("rb") as opened:
+                found = _parsed(json.loads(opened.read(_MOST_FILE_BYTES))["address"])
+        except FileNotFoundError:
+            problem: Exception = SweepError(
+                f"The scheduler file {file} did not appear within {SCHEDULER_WAIT:g} s. Check the path, and start "
+                "`dask scheduler --scheduler-file` with it."
+            )
+        except OSError as error:
+            raise InputError(f"Cannot read the scheduler file {file}: {error.strerror}. Check the path.") from None
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            problem = InputError(
+                f"{file} holds no scheduler's address. Give the file that `dask scheduler --scheduler-file` writes; "
+                "a cluster file goes with --cluster."
+            )
+            if time.time() - file.stat().st_mtime > 5:
+                raise problem from None
+        else:
+            try:
+                socket.create_connection((found["host"].strip("[]"), int(found["port"])), timeout=5).close()
+                return found
+            except OSError as error:
+                problem = _unreachable(f"{found[0]} (from {file})", error)
+        if time.monotonic() > deadline:
+            raise problem
+        time.sleep(0.25)
+
+
+def _secured(found: re.Match[str]) -> str:
+    """The full address, once it is known that the TLS settings suit it."""
+    from distributed import Security
+
+    security = Security()
+    scheme = found["scheme"] or ("tls" if security.tls_ca_file else "tcp")  # type: ignore[attr-defined]
+    address = f"{scheme}://{found['host']}:{found['port']}"
+    if scheme == "tcp" and security.require_encryption:
+        raise InputError(f"{address} is not encrypted, and Dask's configuration requires that. Use tls://HOST:PORT.")
+    try:
+        context = security.get_connection_args("client")["ssl_context"]
+    except OSError as error:
+        raise InputError(f"Dask's TLS files cannot be loaded: {error.strerror}. {_TLS_SETTINGS}") from None
+    if scheme == "tls" and context is None:
+        raise InputError(f"{address} needs certificates. {_TLS_SETTINGS}")
+    return address
+
+
+def _unreachable(address: str, error: OSError) -> SweepError:
+    if "certificate" in f"{error} {error.__cause__}".lower():
+        return SweepError(f"The scheduler at {address} and this machine do not trust each other. {_TLS_SETTINGS}")
+    return SweepError(
+        f"No Dask scheduler answered at {address} within {SCHEDULER_WAIT:g} s. Check that it is running, that the "
+        "port is not its dashboard's, and whether it wants tcp:// or tls://."
+    )

@@ -1,0 +1,89 @@
+"""The options for a dask-jobqueue cluster (SLURM, PBS and the like), with defaults that suit a shared machine."""
+
+import os
+import shlex
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import dask.config
+from distributed import Security
+
+from demsweep.clusters.cluster_file import ClusterFile
+from demsweep.errors import InputError
+from demsweep.spec.fields import Fields
+
+
+@contextmanager
+def queue_options(file: ClusterFile) -> Iterator[dict[str, Any]]:
+    """The file's options come first, then the site's jobqueue.yaml, and then these defaults."""
+    section = file.options.get("config_name", file.manager.job_cls.config_name)  # type: ignore[attr-defined]
+
+    def setting(name: str, default: Any = None) -> Any:
+        value = file.options.get(name, dask.config.get(f"jobqueue.{section}.{name}", None))
+        return default if value is None else value
+
+    try:
+        encrypted = _checked(Fields(file.options, "options")).flag("security") is not False
+        logs = _log_folder(setting("log_directory", "demsweep-logs"))
+        cores, processes = setting("cores"), setting("processes", setting("cores"))
+        if cores and processes > cores:
+            raise InputError(f"options.processes: {processes} processes do not fit on {cores} cores. Leave it out.")
+    except InputError as error:
+        raise InputError(f"{file.name}: {error}") from None
+    options = file.options | {
+        "processes": processes,
+        "python": setting("python", f"{shlex.quote(sys.executable)} -P"),
+        "job_name": file.options.get("job_name", "demsweep"),
+        "log_directory": logs,
+        "worker_extra_args": ["--no-dashboard", "--dashboard-address=127.0.0.1:0", *setting("worker_extra_args", [])],
+        # The end of a job's wall time counts against the tasks that it held, so Dask's three chances are too few.
+        "scheduler_options": {"dashboard_address": "127.0.0.1:0", "dashboard": False, "allowed_failures": 10}
+        | setting("scheduler_options", {}),
+    }
+    with ExitStack() as stack:
+        options["security"] = None
+        if encrypted:  # without it, anyone who can reach the login node could run code as the user
+            keys = stack.enter_context(tempfile.TemporaryDirectory(prefix=".keys-", dir=logs))
+            options["security"] = _fresh_keys(Path(logs, os.path.basename(keys)))
+        yield options
+
+
+def _checked(options: Fields) -> Fields:
+    """dask-jobqueue pastes these into a script unchecked, so a wrong type would show only when the job runs."""
+    for name in ("cores", "processes"):
+        if name in options and (type(options.get(name)) is not int or options.get(name) < 1):
+            raise InputError(f"{options.where(name)} is not a count. Give a whole number from 1, without quotes.")
+    for name in ("memory", "log_directory"):
+        options.text(name, "")
+    for name in ("job_script_prologue", "job_extra_directives", "job_directives_skip", "worker_extra_args"):
+        if not isinstance(options.get(name, []), list):
+            raise InputError(f'{options.where(name)} is not a list. Write ["first", "second"].')
+    return options
+
+
+def _log_folder(given: str) -> str:
+    """The path goes into job scripts unquoted. SLURM starts jobs in this folder, so there a relative one will do."""
+    absolute = os.path.abspath(os.path.expanduser(os.path.expandvars(given)))
+    for path in (absolute, os.path.relpath(absolute)):
+        if shlex.quote(path) == path and "%" not in path:
+            try:
+                os.makedirs(path, exist_ok=True)
+            except OSError as error:
+                raise InputError(f"options.log_directory: cannot make {path}: {error.strerror}.") from None
+            return path
+    raise InputError(f"options.log_directory: a job script cannot hold {given!r}. Use plain letters and no spaces.")
+
+
+def _fresh_keys(folder: Path) -> Security:
+    """One certificate for all roles, in a folder that only the user can open."""
+    made: Any = Security.temporary()
+    (certificate := folder / "certificate.pem").write_text(made.tls_ca_file)
+    (key := folder / "key.pem").write_text(made.tls_worker_key)
+    files = {"tls_ca_file": str(certificate)}
+    for role in ("client", "scheduler", "worker"):
+        files |= {f"tls_{role}_cert": str(certificate), f"tls_{role}_key": str(key)}
+    return Security(require_encryption=True, **files)

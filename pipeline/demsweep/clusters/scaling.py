@@ -1,0 +1,73 @@
+"""Sizing a cluster to the work that waits.
+
+Dask's own adaptive mode sees only the seconds of work in flight, which a sweep keeps few. It would stay small, and
+give up its places in a queue at each lull.
+"""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from demsweep.errors import InputError, SweepError
+
+_LULL = 60.0
+_LOOK_EVERY = 0.5
+
+
+@dataclass
+class Staffing:
+    """What a pool and the thread that sizes its cluster tell each other."""
+
+    tasks: int = 0
+    """In flight, says the pool. The rest is the thread's."""
+    max_workers: int = 0
+    advice: str = "Start some"
+    """What to do if no workers come."""
+    failure: Exception | None = None
+
+
+class Demand:
+    """The most tasks that were in flight lately, so that a cluster grows at once and shrinks only after a lull."""
+
+    def __init__(self) -> None:
+        self._peaks: deque[tuple[float, int]] = deque()
+
+    def update(self, now: float, tasks: int) -> int:
+        while self._peaks and self._peaks[-1][1] <= tasks:
+            self._peaks.pop()
+        self._peaks.append((now, tasks))
+        while now - self._peaks[0][0] > _LULL:
+            self._peaks.popleft()
+        return self._peaks[0][1]
+
+
+@contextmanager
+def scaled(staffing: Staffing, max_workers: int, resize: Callable[[int], None]) -> Iterator[None]:
+    """Calls `resize` again and again with the number of workers wanted, in a thread, since managers can be slow."""
+    closing = threading.Event()
+
+    def follow() -> None:
+        demand = Demand()
+        try:
+            while not closing.is_set():
+                resize(max(1, min(demand.update(time.monotonic(), staffing.tasks), max_workers)))
+                closing.wait(_LOOK_EVERY)
+        except (InputError, SweepError) as error:
+            staffing.failure = error
+        except Exception as error:
+            cause = f"{type(error).__name__}: {error}".partition("\n")[0]
+            staffing.failure = SweepError(
+                f"The cluster could not be resized ({cause}). `demsweep resume` goes on from here."
+            )
+
+    staffing.max_workers = max_workers
+    follower = threading.Thread(target=follow, daemon=True)
+    follower.start()
+    try:
+        yield
+    finally:
+        closing.set()
+        follower.join(timeout=60)

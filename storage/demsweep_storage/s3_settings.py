@@ -1,0 +1,88 @@
+"""Where S3 is and who is asking. obstore reads the environment but not ~/.aws, so profiles go through botocore."""
+
+import os
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from typing import Any
+
+from demsweep_storage.errors import InputError, StoreError
+
+_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
+_FILES = {"AWS_SHARED_CREDENTIALS_FILE": "~/.aws/credentials", "AWS_CONFIG_FILE": "~/.aws/config"}
+_ENDPOINT = re.compile(r"https?://([\w.-]+|\[[\w:.]+\])(:\d{1,4}|:[1-5]\d{4}|:6[0-5]\d{3})?(/[\w./-]*)?", re.ASCII)
+# botocore renews temporary keys a quarter of an hour before they end, so it is asked more often than that.
+_ASK_EVERY = timedelta(minutes=10)
+
+
+def s3_settings() -> dict[str, Any]:
+    """Keywords for obstore's S3Store. The environment comes before a profile, as with the AWS command line."""
+    settings: dict[str, Any] = {}
+    if len(missing := [name for name in _KEYS if not os.environ.get(name)]) == 1:
+        raise InputError(f"{missing[0]} is not set, though its counterpart is. Set both, or neither.")
+    files = tuple(os.path.expanduser(os.environ.get(name, usual)) for name, usual in _FILES.items())
+    profile = os.environ.get("AWS_PROFILE") or None
+    changed = tuple(os.path.getmtime(file) for file in files if os.path.isfile(file))
+    if missing and (profile or changed):
+        settings |= _from_profile(profile, files, changed)
+    if region := os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION"):
+        settings["region"] = region
+    named = (os.environ.get(name) for name in ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"))
+    if endpoint := next(filter(None, named), settings.get("endpoint")):
+        if not _ENDPOINT.fullmatch(endpoint):
+            raise InputError(
+                "The S3 endpoint (AWS_ENDPOINT_URL) is no plain URL. Write https://HOST or http://HOST:PORT, and put "
+                "the keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+            )
+        settings["endpoint"] = endpoint.rstrip("/")
+        if endpoint.startswith("http://"):
+            settings["client_options"] = {"allow_http": True}
+    return settings
+
+
+@lru_cache(maxsize=4)
+def _from_profile(profile: str | None, files: tuple[str, ...], changed: tuple[float, ...]) -> dict[str, Any]:
+    """Signing in can take seconds, so the answer is kept until one of the files has `changed`."""
+    try:
+        from botocore.exceptions import BotoCoreError
+        from botocore.session import Session
+    except ImportError:
+        raise InputError(
+            "Reading an AWS profile needs botocore. Run `pip install botocore`, here and on the workers, or put the "
+            'keys in the environment: eval "$(aws configure export-credentials --format env)".'
+        ) from None
+    session = Session(profile=profile)
+    session.set_config_variable("credentials_file", files[0])
+    session.set_config_variable("config_file", files[1])
+    try:
+        written = session.get_scoped_config()
+        for source in ("iam-role", "container-role"):  # obstore asks for the machine's own role itself
+            session.get_component("credential_provider").remove(source)
+        credentials = session.get_credentials()
+    except BotoCoreError as error:
+        raise InputError(f"The AWS profile cannot be used: {str(error).rstrip('.')}. Check AWS_PROFILE.") from None
+    if credentials is None and profile:
+        raise InputError(f"The AWS profile {profile!r} holds no credentials. Run `aws configure`, or choose another.")
+    found = {
+        "region": written.get("region"),
+        "endpoint": written.get("endpoint_url"),
+        "credential_provider": credentials and _provider(credentials),
+    }
+    return {name: value for name, value in found.items() if value}
+
+
+def _provider(credentials: Any) -> Callable[[], dict[str, Any]]:
+    def provide() -> dict[str, Any]:
+        try:
+            keys = credentials.get_frozen_credentials()
+        except Exception as error:  # each way to sign in fails in its own
+            raise StoreError(f"the AWS profile gave no keys ({type(error).__name__}); try `aws sso login`") from None
+        return {
+            "access_key_id": keys.access_key,
+            "secret_access_key": keys.secret_key,
+            "token": keys.token,
+            "expires_at": datetime.now(UTC) + _ASK_EVERY,
+        }
+
+    return provide
