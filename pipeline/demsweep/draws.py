@@ -78,7 +78,7 @@ class Draws:
             shape = (size, law.dimensions)
             normals = paged(lambda rng, n: rng.standard_normal((n, *shape)), self.seed, "noise", self.runs, shape)
             normals[..., list(law.categorical)] = 0
-            return self.data(Source(law, 0.0, size)) + noise * normals
+            return np.asarray(self.data(Source(law, 0.0, size)) + noise * normals)
 
         return self._kept(source, noisy)
 

@@ -199,7 +199,7 @@ class Problem:
         try:
             plain = scales is None and cov is None and not self.categorical
             ground = None if plain else Ground(scales, cov, self.categorical, mismatch)
-            metric = Metric(it.metric, order, ground, it.unequal, it.f and _Formula(it.f))
+            metric = Metric(it.metric, order, ground, it.unequal, _Formula(it.f) if it.f else None)
         except InputError as error:
             raise InputError(f"distance: {error}") from None
         whole = None

@@ -4,7 +4,7 @@ import sys
 from functools import cache
 from importlib import metadata
 
-_LIBRARIES = ("demsweep", "numpy", "scipy", "scikit-learn", "numba", "POT")
+_LIBRARIES = ("demsweep", "numpy", "scipy", "scikit-learn", "llvmlite")
 
 
 @cache

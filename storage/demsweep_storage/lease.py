@@ -6,6 +6,7 @@ No clocks are compared: a holder on another host is alive if its file keeps chan
 
 import getpass
 import json
+import logging
 import os
 import socket
 import threading
@@ -76,7 +77,7 @@ class Lease:
         if self.predecessor is not None and _outlives(store, self.predecessor, expiry):
             raise _busy(store)
         self._key = f"{LEASES}/{generation + 1:010d}"
-        self._holder = _this_process(flow_run=self.predecessor and self.predecessor.flow_run)
+        self._holder = _this_process(flow_run=self.predecessor.flow_run if self.predecessor else None)
         self.token = self._holder.token
         if not store.create(self._key, self._encoded()) or _latest(store)[0] != generation + 1:
             raise _busy(store)
@@ -142,6 +143,7 @@ def _latest(store: Store) -> tuple[int, Holder | None]:
 def _outlives(store: Store, holder: Holder, expiry: float) -> bool:
     if (alive := holder.is_alive()) is not None:
         return alive
+    logging.getLogger("demsweep").warning("Waiting up to %g s for a sign of life from %s.", expiry, holder)
     deadline = time.monotonic() + expiry
     while time.monotonic() < deadline:
         time.sleep(0.25)

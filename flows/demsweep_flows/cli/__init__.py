@@ -1,5 +1,6 @@
 """The command line. Each command is the function of its name, in the module of its name."""
 
+import gc
 import os
 import signal
 import sys
@@ -20,6 +21,7 @@ class Terminated(KeyboardInterrupt):
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # at the default, collecting takes a fifth of the time that the libraries need to load
     signal.signal(signal.SIGTERM, _terminate)
     warnings.formatwarning = _plain_warning
     try:

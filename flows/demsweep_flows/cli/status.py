@@ -1,5 +1,6 @@
 import json
 from dataclasses import asdict
+from shlex import quote
 
 from demsweep.cubes import status as state
 from demsweep_flows.cli import options
@@ -36,5 +37,5 @@ def _lines(cube: str, now: state.Status) -> list[str]:
     if now.damage:
         lines += ["Damage:", *(f"  {line}" for line in now.damage[:30])]
     if not now.complete and not now.holder:
-        lines.append(f"`demsweep resume {cube}` goes on.")
+        lines.append(f"`demsweep resume {quote(cube)}` goes on.")
     return lines

@@ -4,6 +4,7 @@ import signal
 import sys
 from collections.abc import Collection
 from contextlib import ExitStack
+from shlex import quote
 
 from demsweep.clusters import ClusterOptions
 from demsweep.cubes.results import Results
@@ -39,6 +40,6 @@ def sweep_and_summarise(
                 with shown_progress(sweep.listeners, enabled=True):
                     run_as_flow(sweep)
     except KeyboardInterrupt as interruption:
-        print(f"Stopped. What was committed is safe; `demsweep resume {cube}` goes on from there.", file=sys.stderr)
+        print(f"Stopped. What was committed is safe; `demsweep resume {quote(cube)}` goes on.", file=sys.stderr)
         raise SystemExit(128 + (signal.SIGTERM if isinstance(interruption, Terminated) else signal.SIGINT)) from None
     print(summarise_surface(Results(sweep.writer.cube)))

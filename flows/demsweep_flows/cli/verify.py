@@ -23,7 +23,7 @@ def verify(
         print(f"damaged: {it.key} {it.problem}{_block(opened.manifest, it)}")
     if damage:
         raise SweepError(
-            f"{cube} has {len(damage):,} damaged file{'s' * (len(damage) > 1)}. `demsweep resume {cube}` mends it."
+            f"{cube} has {len(damage):,} damaged file{'s' * (len(damage) > 1)}. `demsweep resume` mends it."
         )
     chunks = sum(map(len, opened.markers.values()))
     print(f"{cube}: no damage in {chunks:,} chunks{'' if opened.is_complete() else '; the sweep is not finished'}")

@@ -1,6 +1,7 @@
 """A local worker's process. It reads its scheduler's address from standard input, and ends when that closes."""
 
 import asyncio
+import gc
 import logging
 import os
 import sys
@@ -35,4 +36,5 @@ def _leave_when_told() -> None:
 
 if __name__ == "__main__":
     die_with_parent(int(sys.argv[1]))
+    gc.set_threshold(100_000)
     asyncio.run(serve())

@@ -52,7 +52,7 @@ def status(cube: Location) -> Status:
 
 def describe_failures(failures: list[dict[str, Any]], most: int = 10) -> str:
     lines = [
-        f"  {it['decider'] or 'every decider'} failed to {it['stage']} at {describe_point(it['point']) or 'its one point'}"
+        f"  {it['decider'] or 'the sweep'} failed to {it['stage']} at {describe_point(it['point']) or 'its one point'}"
         f" (runs {it['first_run']} to {it['last_run']}): {it['error']}"
         for it in failures[:most]
     ]

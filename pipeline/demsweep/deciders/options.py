@@ -43,8 +43,8 @@ class Options:
             kinds |= {member.density for member in family.members}
             if None in kinds:
                 raise InputError(
-                    f"{self.path}: the rule {self.rule!r} needs likelihoods, and {name!r} has no density (it is a table, "
-                    'a simulator, or has a singular cov). Change the law, or use rule = "nearest" or an estimator.'
+                    f"{self.path}: the rule {self.rule!r} needs likelihoods, and {name!r} has no density (it is a "
+                    'table, a simulator, or has a singular cov). Change the law, or use "nearest" or an estimator.'
                 )
             if simple and not family.is_simple:
                 raise InputError(

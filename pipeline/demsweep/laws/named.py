@@ -83,7 +83,7 @@ class _Independent(Law):
         law, parameters = (self._family, self._parameters) if self._classic else (self._frozen, {})
         with np.errstate(all="ignore"):
             logs: Floats = (law.logpmf if self.density == "discrete" else law.logpdf)(x, **parameters)
-            return logs.sum(axis=2)
+            return np.asarray(logs.sum(axis=2))
 
     @cached_property
     def operand(self) -> Any:

@@ -1,7 +1,7 @@
 """Handing a stage's blocks to the cluster, and committing what comes back."""
 
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from demsweep.spec.model import Spec
 from demsweep.sweep.failures import Failures
 from demsweep.sweep.lanes import Lane, Stage, lanes_of
 from demsweep.sweep.tasks import Failure, Outcome, Task, perform
-from demsweep_storage.errors import DamageError, LeaseError
+from demsweep_storage.errors import DamageError, LeaseError, StoreError
 from demsweep_storage.lease import check_lease
 from demsweep_storage.manifest import Block, Manifest
 from demsweep_storage.writer import Writer
@@ -59,6 +59,7 @@ class Dispatcher:
         self.written: set[Block] = set()
         self._flying: dict[Job, Task] = {}
         self._measurable: dict[Block, None] = {}
+        self._unreachable: Counter[Job] = Counter()
         self._advanced = self._cells_done = 0
         self._noted = 0.0
 
@@ -135,10 +136,17 @@ class Dispatcher:
             self._pool.submit(job, job.stage, perform, self._flying[job])
         return bool(goals)
 
-    def _accept(self, job: Job, outcome: Outcome | Lost | LeaseError, stage: Stage) -> None:
+    def _accept(self, job: Job, outcome: Outcome | Lost | LeaseError | StoreError, stage: Stage) -> None:
         task, manifest = self._flying.pop(job), self._manifest
         if isinstance(outcome, LeaseError):
             raise self._explained(outcome)
+        if isinstance(outcome, StoreError):
+            # A worker that joined during an outage is no reason to stop. This call waits the outage out.
+            check_lease(self._writer.cube.store, self._writer.lease.token)
+            self._unreachable[job] += 1
+            if self._unreachable[job] >= _ATTEMPTS:
+                raise outcome
+            return
         if isinstance(outcome, Lost):
             outcome = self._all_failed(task, outcome.reason)
         if outcome.entries:

@@ -1,6 +1,7 @@
 """The three stages of a sweep, on a cube that this process holds."""
 
 import warnings
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
 
@@ -30,7 +31,7 @@ class Sweep:
         self.writer, self._recipe = writer, recipe
         self.listeners: list[Callable[[Progress], None]] = []
         self._dispatcher = Dispatcher(writer, recipe.spec, pool, self._report)
-        self._mendings = 0
+        self._mendings: Counter[str] = Counter()
 
     def decide(self) -> None:
         """Draw the truth-mixture samples and run the deciders."""
@@ -52,7 +53,7 @@ class Sweep:
             failures = self._dispatcher.failures.note(cube.manifest)
             raise SweepError(
                 f"{cube.store.location} is incomplete; all else has finished.\n{describe_failures(failures)}\n"
-                "`demsweep resume` tries again. After a correction, `demsweep run` with --redo NAME recomputes a decider."
+                "`demsweep resume` tries again. After a correction, `demsweep run --redo NAME` recomputes a decider."
             )
 
     def _run(self, stage: Stage) -> None:
@@ -75,12 +76,11 @@ class Sweep:
         damage = damaged_chunks(self.writer.cube, sorted(self._dispatcher.written))
         self._dispatcher.written.clear()
         if damage:
-            self._mendings += 1
             mend(self.writer, damage)
-            if self._mendings > _MOST_MENDINGS:
-                raise DamageError(
-                    f"{damage[0].key} {damage[0].problem} each time it is written. Check the disk or store."
-                )
+            self._mendings.update(it.key for it in damage)
+            ((key, times),) = self._mendings.most_common(1)
+            if times > _MOST_MENDINGS:
+                raise DamageError(f"{key} comes back damaged each time it is written. Check the disk or the store.")
         return bool(damage)
 
     def _double(self) -> bool:

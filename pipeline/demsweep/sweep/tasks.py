@@ -67,14 +67,14 @@ class Context:
     paces: dict[Lane, Pace] = field(default_factory=dict)
 
 
-def perform(task: Task) -> Outcome | LeaseError:
-    """A lease error is returned, for only the driver can tell a lost lease from a worker that sees another disk."""
+def perform(task: Task) -> Outcome | LeaseError | StoreError:
+    """Trouble in reaching the cube is returned: only the driver can tell whether it is this worker's alone."""
     try:
         context = _context(task.location, task.manifest_digest)
         work = Work(context, task.block, task.marker, task.goals)
         work.advance()
         check_lease(context.store, task.lease)  # a worker can outlive its driver
-    except LeaseError as error:
+    except (LeaseError, StoreError) as error:
         return error
     return Outcome(work.write(), work.failures)
 

@@ -61,7 +61,7 @@ def test_each_loss_is_the_distance_from_that_runs_own_data(run_spec):
 
 def test_an_estimate_is_asked_for_and_says_what_it_is(run_spec):
     spec = one_hypothesis({"law": "laplace", "loc": [0, 0]}, runs=200, distance={})
-    with pytest.raises(demsweep.InputError, match="no exact value.*estimate = "):
+    with pytest.raises(demsweep.InputError, match=r"no exact value.*estimate = "):
         run_spec(spec)
     ds = demsweep.open(run_spec(spec | {"distance": {"estimate": 12}}))
     assert "an estimate" in ds.attrs["measured"]

@@ -117,7 +117,7 @@ def test_changed_code_is_refused_until_it_is_redone(run_spec, run_into, mine, tm
     spec = binary(runs=64, deciders={"mine": decider, "other": decider | {"cut": 1}})
     cube = run_spec(spec)
     (tmp_path / "code/helper.py").write_text("LIFT = 0.5\n")
-    with pytest.raises(demsweep.InputError, match="the module helper.*--redo mine --redo other"):
+    with pytest.raises(demsweep.InputError, match=r"the module helper.*--redo mine --redo other"):
         run_into(spec, cube)
     old = demsweep.open(cube).dem
     runs_seen()
@@ -164,7 +164,7 @@ def test_a_changed_table_is_refused_and_a_deleted_one_is_not_missed(run_spec, ru
     spec = {"runs": 20, "data": {"table": table, "label": "kind"}, "deciders": {"near": {"rule": "nearest"}}}
     cube = run_spec(spec)
     table.write_text(table.read_text().replace("3.5", "3.6"))
-    with pytest.raises(demsweep.InputError, match="data.table"):
+    with pytest.raises(demsweep.InputError, match=r"data.table"):
         run_into(spec, cube)
     table.unlink()
     assert demsweep.replay(cube, "near", run=3).distance == demsweep.open(cube).distance[0, 3]
@@ -183,7 +183,7 @@ def test_other_library_versions_give_a_warning(run_spec, run_into):
         recipe = json.loads(json.dumps(writer.cube.manifest.recipe))
         recipe["versions"]["numpy"] = "2.0.0"
         writer.grow(replace(writer.cube.manifest, recipe=recipe))
-    with pytest.warns(demsweep.DemsweepWarning, match="numpy 2.0.0"):
+    with pytest.warns(demsweep.DemsweepWarning, match=r"numpy 2.0.0"):
         run_into(binary(runs=30), cube)
 
 
