@@ -19,6 +19,12 @@ def holdout_rows(problem: Problem, point: Point, runs: range) -> Rows:
     return found
 
 
+def class_sizes(problem: Problem, point: Point) -> list[float]:
+    """The holdout rows that each truth component draws from. One with a law of its own has no end of them."""
+    rows, classes = problem.split(point).holdout_rows, map(problem.class_of, problem.components)
+    return [np.inf if label is None else len(rows[label]) for label in classes]
+
+
 def _picks(law: TableRows, size: int, draws: Draws) -> Rows:
     return paged(
         lambda rng, length: law.pick(rng, length, size), draws.seed, "truth", draws.runs, (size, law.dimensions)

@@ -1,0 +1,93 @@
+"""What the commands that answer questions share: their options, and a table on its way out."""
+
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from demsweep.analysis.export import Columns, write_table
+from demsweep.errors import InputError
+
+
+class Export(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+    parquet = "parquet"
+    markdown = "markdown"
+    latex = "latex"
+
+
+_SUFFIXES = {
+    ".csv": "csv",
+    ".json": "json",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".md": "markdown",
+    ".tex": "latex",
+}
+
+Exported = Annotated[
+    Export | None,
+    typer.Option("--format", help="By default a table, or as -o ends. csv, json and parquet keep full precision."),
+]
+Output = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write to this file.")]
+Where = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=VALUE", help="p=0.3, p=0.1,0.5, the range p=0.2:0.8, or decider=A,B. May be repeated."),
+]
+Over = Annotated[list[str] | None, typer.Option(metavar="AXIS", help="Average over this axis. May be repeated.")]
+Cap = Annotated[float | None, typer.Option(metavar="LOSS", help="No run's distance counts for more than this.")]
+Cost = Annotated[
+    str | None,
+    typer.Option(metavar="MATRIX", help="A row for each truth, as in '[[0,1],[5,0]]', or a CSV file of them."),
+]
+
+
+def parse_where(conditions: Sequence[str] | None) -> dict[str, list[str]]:
+    where: dict[str, list[str]] = {}
+    for condition in conditions or ():
+        name, equals, value = condition.partition("=")
+        if not equals:
+            raise InputError(f"--where {condition}: write NAME=VALUE, as in p=0.3, p=0.1,0.5 or p=0.2:0.8.")
+        where.setdefault(name.strip(), []).append(value)
+    return where
+
+
+def chosen_format(format: str | None, path: Path | None) -> str:
+    """Also refuses what cannot be written, so call it before any long work."""
+    format = format or (_SUFFIXES.get(path.suffix.lower()) if path else None) or "table"
+    if format == "parquet" and path is None:
+        raise InputError("--format parquet needs a file. Add -o FILE.parquet.")
+    if path is not None and (path.is_dir() or not path.parent.is_dir()):
+        problem = "it is a folder" if path.is_dir() else f"there is no folder {path.parent}"
+        raise InputError(f"-o {path}: {problem}. Name a file in a folder that exists.")
+    return format
+
+
+def emit(
+    table: Columns | Iterable[Columns], format: str | None, path: Path | None = None, *, notes: Sequence[str] = ()
+) -> None:
+    parts, format = [table] if isinstance(table, dict) else table, chosen_format(format, path)
+    if path is None:
+        sys.stdout.flush()
+        write_table(parts, sys.stdout.buffer, format)
+        sys.stdout.flush()
+    elif path.exists() and not path.is_file():  # a pipe or a device must not be replaced
+        with path.open("wb") as stream:
+            write_table(parts, stream, format)
+    else:
+        # Half a table would pass for a whole one.
+        partial = path.resolve().with_name(f".demsweep-{os.getpid()}.partial")
+        try:
+            with partial.open("wb") as stream:
+                write_table(parts, stream, format)
+            partial.replace(path.resolve())
+        finally:
+            partial.unlink(missing_ok=True)
+    for note in notes:
+        print(f"note: {note}", file=sys.stderr)

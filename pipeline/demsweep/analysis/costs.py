@@ -1,0 +1,87 @@
+"""The user's own cost of each decision under each truth."""
+
+import json
+import math
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from demsweep.analysis.selection import listed, number
+from demsweep.cubes.moments import Floats
+from demsweep.cubes.results import Results
+from demsweep.errors import InputError, suggest
+
+
+def cost_table(results: Results, cost: Any) -> Floats:
+    """(components, hypotheses), from rows in the hypotheses' order or from {truth: {decision: cost}}.
+
+    A component without a row of its own takes its right answer's: the cheapest, if there are several.
+    """
+    names = results.hypotheses
+    if isinstance(cost, str | os.PathLike):
+        cost = _read(os.fspath(cost), names)
+    if hasattr(cost, "to_dict") and hasattr(cost, "columns"):
+        cost = cost.to_dict("index")
+    if not isinstance(cost, Mapping):
+        if cost is None or len(rows := listed(cost)) != len(names):
+            raise InputError(
+                f"cost: give a matrix with a row for each truth and a column for each decision, in the order "
+                f"{', '.join(names)}. For two hypotheses, [[0, 1], [5, 0]] is one."
+            )
+        cost = dict(zip(names, rows, strict=True))
+    given = {str(truth): _row(row, str(truth), names) for truth, row in cost.items()}
+    for truth in given:
+        if truth not in (known := list(dict.fromkeys([*names, *results.components]))):
+            raise InputError(f"cost: {truth!r} is neither a hypothesis nor a truth. {suggest(truth, known)}")
+    table = np.full(results.right.shape, np.nan)
+    for row, component, right in zip(table, results.components, results.right, strict=True):
+        own = [component] if component in given else [names[index] for index in np.flatnonzero(right)]
+        if missing := [name for name in own if name not in given]:
+            raise InputError(f"cost: there is no row for the truth {missing[0]!r}. Add one.")
+        if own:
+            row[:] = np.min([given[name] for name in own], axis=0)
+    return table
+
+
+def _read(source: str, names: list[str]) -> Any:
+    """JSON text, or a table: bare numbers, or the decisions as its header and the truths in its first column."""
+    if source.lstrip().startswith(("[", "{")):
+        try:
+            return json.loads(source)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"cost: this is not JSON ({error}). Write it as in [[0, 1], [5, 0]].") from None
+    from demsweep.tables import read_table
+    from demsweep.tables.numbers import read_numbers
+
+    table = read_table(source)
+    columns = [*table.index, *table.columns]
+    if len(columns) not in (len(names), len(names) + 1):
+        raise InputError(
+            f"{table.name} has {len(columns)} columns. Give one for each of the decisions {', '.join(names)}, after a "
+            "first that names the truth."
+        )
+    decisions = columns[-len(names) :]
+    rows = np.array([read_numbers(table, it) for it in decisions]).T.tolist()
+    if table.has_header:
+        spelling = {table.find(name): name for name in names}
+        rows = [{spelling.get(it, it): value for it, value in zip(decisions, row, strict=True)} for row in rows]
+    if len(columns) == len(names):
+        return rows
+    if len(set(truths := [str(it).strip() for it in table[columns[0]].to_pylist()])) < len(truths):
+        raise InputError(f"{table.name} names a truth twice. Give one row for each.")
+    return dict(zip(truths, rows, strict=True))
+
+
+def _row(row: Any, truth: str, names: list[str]) -> list[float]:
+    if isinstance(row, Mapping):
+        row = {str(name): value for name, value in row.items()}
+        for name in row:
+            if name not in names:
+                raise InputError(f"cost of {truth}: {name!r} is no hypothesis. {suggest(name, names)}")
+        row = [row[name] for name in names if name in row]
+    values = [number(it, f"cost of {truth}") for it in listed(row)]
+    if len(values) != len(names) or not all(map(math.isfinite, values)):
+        raise InputError(f"cost of {truth}: give a finite number for each of the decisions {', '.join(names)}.")
+    return values

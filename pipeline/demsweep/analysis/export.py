@@ -1,0 +1,139 @@
+"""Tables in each format. They come in parts, so that raw runs need not fit in memory."""
+
+import csv
+import io
+import json
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from typing import Any, BinaryIO
+
+from numpy.typing import NDArray
+
+Columns = dict[str, NDArray[Any]]
+Rows = Iterator[tuple[Any, ...]]
+
+_ROWS_AT_ONCE = 20_000
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_PLAIN_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
+_LATEX = {
+    **{sign: f"\\{sign}" for sign in "&%$#_{}"},
+    **{sign: f"{{{sign}}}" for sign in "[]*"},  # at the start of a row, the line break before it would swallow these
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+}
+
+
+def write_table(parts: Iterable[Columns], stream: BinaryIO, format: str) -> None:
+    """There must be at least one part, which may be empty. Text is written as UTF-8."""
+    first = next(rest := iter(parts))
+    if format == "parquet":
+        _write_parquet(first, rest, stream)
+        return
+    rows = (
+        row
+        for part in chain([first], rest)
+        for start in range(0, len(next(iter(part.values()))), _ROWS_AT_ONCE)
+        for row in zip(*(column[start : start + _ROWS_AT_ONCE].tolist() for column in part.values()), strict=True)
+    )
+    pieces = _TEXT[format](list(first), [column.dtype.kind in "iuf" for column in first.values()], rows)
+    while text := "".join(islice(pieces, 256)):
+        stream.write(text.encode())
+
+
+def shown(value: Any) -> str:
+    """A cell for people to read."""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        if math.isnan(value):
+            return "undefined"
+        # What is short already, such as a value of the grid, is not rounded: two rows must not look the same.
+        return f"{value + 0.0:.9g}" if float(f"{value:.9g}") == value else f"{value:.5g}"
+    return "".join(sign if sign.isprintable() else repr(sign)[1:-1] for sign in str(value))
+
+
+def _table(names: list[str], numeric: list[bool], rows: Rows) -> Iterator[str]:
+    cells = (list(map(shown, row)) for row in chain([tuple(names)], rows))
+    opening = list(islice(cells, _ROWS_AT_ONCE))
+    widths = [max(map(len, column)) for column in zip(*opening, strict=True)]
+    for row in chain(opening, cells):
+        fields = zip(row, widths, numeric, strict=True)
+        yield "  ".join(it.rjust(width) if right else it.ljust(width) for it, width, right in fields).rstrip() + "\n"
+
+
+def _csv(names: list[str], numeric: list[bool], rows: Rows) -> Iterator[str]:
+    def guarded(value: Any) -> Any:
+        if isinstance(value, bool):
+            return str(value).lower()
+        is_formula = isinstance(value, str) and _FORMULA.match(value) and not _PLAIN_NUMBER.fullmatch(value)
+        return f"'{value}" if is_formula else value
+
+    for row in chain([tuple(names)], rows):
+        # The writer quotes a carriage return only if its own lines end in one.
+        csv.writer(line := io.StringIO()).writerow(map(guarded, row))
+        yield line.getvalue()[:-2] + "\n"
+
+
+def _json(names: list[str], numeric: list[bool], rows: Rows) -> Iterator[str]:
+    def strict(value: Any) -> Any:
+        if isinstance(value, float) and not math.isfinite(value):
+            return None if math.isnan(value) else json.dumps(value)
+        return value
+
+    yield "["
+    for index, row in enumerate(rows):
+        yield f"{',' * bool(index)}\n  {json.dumps(dict(zip(names, map(strict, row), strict=True)))}"
+    yield "\n]\n"
+
+
+def _markdown(names: list[str], numeric: list[bool], rows: Rows) -> Iterator[str]:
+    def cell(value: Any) -> str:
+        # An underscore within a word is no markup, and most column names have one.
+        return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", shown(value))
+
+    yield f"| {' | '.join(map(cell, names))} |\n"
+    yield f"| {' | '.join('---:' if right else '---' for right in numeric)} |\n"
+    for row in rows:
+        yield f"| {' | '.join(map(cell, row))} |\n"
+
+
+def _latex(names: list[str], numeric: list[bool], rows: Rows) -> Iterator[str]:
+    def cell(value: Any) -> str:
+        if isinstance(value, float) and not math.isnan(value):
+            number = re.sub(r"e\+?(-?)0*(\d+)", r" \\times 10^{\1\2}", shown(value)).replace("inf", r"\infty")
+            return f"${number}$"
+        return shown(value).translate(str.maketrans(_LATEX))
+
+    yield f"\\begin{{tabular}}{{{''.join('r' if right else 'l' for right in numeric)}}}\n\\hline\n"
+    yield " & ".join(map(cell, names)) + " \\\\\n\\hline\n"
+    for row in rows:
+        yield " & ".join(map(cell, row)) + " \\\\\n"
+    yield "\\hline\n\\end{tabular}\n"
+
+
+def _write_parquet(first: Columns, rest: Iterator[Columns], stream: BinaryIO) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    schema = pa.schema(
+        (name, pa.string() if it.dtype.kind in "OU" else pa.from_numpy_dtype(it.dtype)) for name, it in first.items()
+    )
+    with pyarrow.parquet.ParquetWriter(stream, schema) as writer:
+        for part in chain([first], rest):
+            writer.write_table(pa.table(part, schema))
+
+
+_TEXT: dict[str, Callable[[list[str], list[bool], Rows], Iterator[str]]] = {
+    "table": _table,
+    "csv": _csv,
+    "json": _json,
+    "markdown": _markdown,
+    "latex": _latex,
+}
+FORMATS = (*_TEXT, "parquet")

@@ -1,0 +1,47 @@
+"""The uncertainty that a finite holdout leaves, however many runs are drawn from it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from demsweep.analysis.estimates import Baseline, Means, batches, influences, means
+from demsweep.cubes.moments import Floats
+from demsweep.sweep.holdout import class_sizes, holdout_rows
+from demsweep.sweep.recipe import load_recipe
+
+
+def holdout_effects(found: Means, baseline: Baseline) -> tuple[Floats, Floats, Floats]:
+    """The variance from resampling each class's rows, the largest effect of one row, and one row's share of a mean.
+
+    To first order, a row's effect is the summed influence of the runs that drew it, measured from their class's mean.
+    That sum also carries the runs' own noise, which is counted already. Even and odd runs agree on the effect but not
+    on the noise, so their difference tells how much to take off.
+    """
+    reading = replace(found.reading, also=("component",))
+    selection, results = reading.selection, reading.selection.results
+    problem = load_recipe(results.cube.store, results.cube.manifest).problem
+    assert problem.table
+    classes = found if reading.by_truth else means(replace(reading, by_truth=True))
+    class_means, size = np.nan_to_num(classes.mean), selection.groups.shape[1]
+    variance, largest = np.zeros((2, *found.value.shape))
+    with np.errstate(all="ignore"):
+        for groups in batches(reading, 2 * len(problem.table.labels)):
+            # The last row takes what belongs to none.
+            halves = np.zeros((groups.stop - groups.start, len(problem.table.labels) + 1, 2, *reading.shape[1:]))
+            for piece in reading.pieces(selection.groups[groups].ravel()):
+                centre = class_means[..., piece.places, None]
+                if not reading.by_truth:
+                    centre = np.take_along_axis(centre, piece.slab.values["component"][None, None, None, None], axis=2)
+                own = np.moveaxis(influences(found, piece, centre, baseline), (-2, -1), (0, 1))
+                parity = np.array(piece.runs) % 2
+                for place, position, effects in zip(piece.places, piece.slab.points, own, strict=True):
+                    for rows in holdout_rows(problem, results.point(int(position)), piece.runs).T:
+                        np.add.at(halves[place // size - groups.start], (rows, parity), effects)
+            even, odd = np.moveaxis(halves[:, :-1], (2, 0), (0, -1))
+            noise, drawn = ((even - odd) ** 2).sum(axis=0), np.maximum((even + odd != 0).sum(axis=0), 1)
+            # The noise is itself estimated, so a standard error of it is left in.
+            variance[..., groups] = np.maximum(((even + odd) ** 2).sum(axis=0) - noise, 0) + 2 * noise / np.sqrt(drawn)
+            largest[..., groups] = np.abs(even + odd).max(axis=0)
+        sizes = np.array([class_sizes(problem, results.point(int(it))) for it in selection.points]).T
+        share = classes.mass / found.mass / sizes[:, None]
+    return variance, largest, share if reading.by_truth else share.max(axis=2, keepdims=True)

@@ -1,0 +1,72 @@
+"""How small and how large a run's loss can be at each point."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demsweep.analysis.reading import Piece, Reading
+from demsweep.cubes.moments import Floats
+from demsweep.cubes.results import Results
+
+_TRIAL_RUNS = 8
+
+
+def is_between_laws(results: Results) -> bool:
+    """If so, a loss depends on the truth and the decision only, and not on the run's data."""
+    if results.recipe["kind"] != "sweep":
+        return False
+    distance = results.recipe["spec"].get("distance", {})
+    return "data" not in (distance.get("truth"), distance.get("decided")) and "estimate" not in distance
+
+
+class Seen:
+    """The finite values that pass by, and the mistakes that they came from."""
+
+    def __init__(self, reading: Reading) -> None:
+        self._selection, self._measure = reading.selection, reading.measure
+        results, points = self._selection.results, len(self._selection.points)
+        self._least, self._greatest = np.full(points, np.inf), np.full(points, -np.inf)
+        self._pairs = np.zeros((points, len(results.components) + 1, len(results.hypotheses)), bool)
+
+    def watch(self, reading: Reading) -> Iterator[Piece]:
+        for piece in reading.pieces():
+            places, stored, others = piece.places, piece.slab.values, (0, 1, 2, 3, 5)
+            least, greatest = piece.values.min(axis=others), piece.values.max(axis=others)
+            if not (np.isfinite(greatest).all() and piece.weights.all()):
+                live = np.isfinite(piece.values) & (piece.weights > 0)
+                least = piece.values.min(axis=others, where=live, initial=np.inf)
+                greatest = piece.values.max(axis=others, where=live, initial=-np.inf)
+            self._least[places] = np.minimum(self._least[places], least)
+            self._greatest[places] = np.maximum(self._greatest[places], greatest)
+            if not self._pairs[places, :-1].all():
+                _, components, hypotheses = self._pairs.shape
+                pairs = (places[:, None] * components + stored["component"] % components) * hypotheses
+                pairs = pairs + stored["decision"]
+                self._pairs.ravel()[pairs if piece.slab.done.all() else pairs[piece.slab.done & (pairs > -1)]] = True
+            yield piece
+
+    def range(self) -> tuple[Floats, Floats]:
+        """What was seen, widened by the losses of the decisions that no run made."""
+        results, least, greatest = self._selection.results, self._least, self._greatest
+        if self._measure.name in ("dem", "excess") and len(unsure := np.flatnonzero(self._lacks_mistakes())):
+            from demsweep.analysis.trials import Trials
+
+            trials = Trials.of(results, _TRIAL_RUNS)
+            for place in unsure if trials else ():
+                assert trials
+                losses = trials.at(int(self._selection.points[place])).losses
+                if len(losses := losses[np.isfinite(losses)]):
+                    least[place] = min(least[place], losses.min(), self._measure.cap)
+                    greatest[place] = max(greatest[place], min(losses.max(), self._measure.cap))
+            if not trials:
+                least[unsure], greatest[unsure] = 0, greatest.max() if greatest.max() > 0 else self._measure.cap
+        return least * (self._measure.name != "excess"), greatest
+
+    def _lacks_mistakes(self) -> NDArray[np.bool_]:
+        results, pairs = self._selection.results, self._pairs[:, :-1]
+        if is_between_laws(results) and not results.recipe.get("table"):
+            return np.asarray(pairs.any(axis=(1, 2)) & ~pairs.all(axis=(1, 2)))
+        # These distances cost more to try, so one right and one wrong decision are taken to show the range.
+        both = (pairs & results.right).any(axis=(1, 2)) & (pairs & ~results.right).any(axis=(1, 2))
+        return np.asarray((pairs.any(axis=(1, 2)) & ~both) | (self._greatest == 0))
