@@ -24,6 +24,7 @@ from scipy.spatial.distance import cdist
 
 import demsweep
 from demsweep.clusters import ClusterOptions, connect
+from demsweep_storage.stores import open_store
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 COMMAND = str(Path(sys.executable).with_name("demsweep"))
@@ -109,9 +110,7 @@ def peer() -> None:
         raise SystemExit(f"The two disagree by {np.abs(z).max():.1f} standard errors.")
     print(f"sets.toml at 10,000 runs: {ours:.1f} s against {theirs:.0f} s, {theirs / ours:.0f}×; {on_disk()}")
     bare = sweep("sets", "--no-prefect", runs=10_000).seconds
-    print(
-        f"  with --no-prefect: {bare:.1f} s, {theirs / bare:.0f}×; worst cell {np.abs(z).max():.1f} standard errors apart"
-    )
+    print(f"  with --no-prefect: {bare:.1f} s, {theirs / bare:.0f}×; largest z {np.abs(z).max():.1f}")
 
 
 def workers() -> None:
@@ -125,7 +124,7 @@ def workers() -> None:
                 demsweep.run(spec | {"runs": runs}, "cube", scheduler=client, progress=False)
                 seconds[count] = time.perf_counter() - began
     print(
-        f"sets.toml at 20,000 runs: {seconds[1]:.1f} s on one worker, {seconds[2]:.1f} s on two, {seconds[1] / seconds[2]:.2f}×"
+        f"sets.toml, 20,000 runs: {seconds[1]:.1f} s on one, {seconds[2]:.1f} s on two, {seconds[1] / seconds[2]:.2f}×"
     )
 
 
@@ -157,8 +156,6 @@ def overhead() -> None:
             began = time.process_time()
             demsweep.run(spec | {"runs": 16 * blocks}, "cube", scheduler=client, progress=False)
             spent.append(time.process_time() - began)
-    from demsweep_storage.stores import open_store
-
     marker, began = Path("cube/demsweep/blocks/0.0.0").read_bytes(), time.perf_counter()
     for _ in range(200):
         open_store("cube").put("probe", marker)

@@ -13,7 +13,8 @@ from demsweep.errors import InputError
 from demsweep.spec.model import Spec
 from demsweep.sweep.failures import Failures
 from demsweep.sweep.lanes import Lane, Stage, lanes_of
-from demsweep.sweep.tasks import Failure, Outcome, Task, perform
+from demsweep.sweep.tasks import Outcome, Task, perform
+from demsweep.sweep.work import Failure
 from demsweep_storage.errors import DamageError, LeaseError, StoreError
 from demsweep_storage.lease import check_lease
 from demsweep_storage.manifest import Block, Manifest

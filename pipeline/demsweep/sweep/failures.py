@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demsweep.sweep.lanes import Lane, Stage
-from demsweep.sweep.tasks import Failure
+from demsweep.sweep.work import Failure
 from demsweep_storage.manifest import Block, Manifest
 
 # An error costs a moment and is tried in every block. A crash or a hang is dear, so a point is given up after a few.
