@@ -6,17 +6,25 @@ from typing import TYPE_CHECKING, Any
 from demsweep.errors import DemsweepWarning, InputError, SweepError
 
 if TYPE_CHECKING:
+    from demsweep.analysis import audit, compare, exact_dem, query
     from demsweep.cubes.dataset import open
     from demsweep.cubes.status import status
     from demsweep.distances import Gaussian, Ground, Mixture, Points, distance, estimate_distance, pairwise
+    from demsweep.figures.plotting import plot
+    from demsweep.reporting.page import report
+    from demsweep.scoring import score
     from demsweep.sweep.replay import replay
     from demsweep.sweep.running import resume, run
 
 # Names load on first use, so that reading a cube pays for neither the compiler nor the cluster.
 _HOMES = {
+    "analysis": ("audit", "compare", "exact_dem", "query"),
     "cubes.dataset": ("open",),
     "cubes.status": ("status",),
     "distances": ("Gaussian", "Ground", "Mixture", "Points", "distance", "estimate_distance", "pairwise"),
+    "figures.plotting": ("plot",),
+    "reporting.page": ("report",),
+    "scoring": ("score",),
     "sweep.replay": ("replay",),
     "sweep.running": ("resume", "run"),
 }
@@ -29,13 +37,20 @@ __all__ = [
     "Mixture",
     "Points",
     "SweepError",
+    "audit",
+    "compare",
     "distance",
     "estimate_distance",
+    "exact_dem",
     "open",
     "pairwise",
+    "plot",
+    "query",
     "replay",
+    "report",
     "resume",
     "run",
+    "score",
     "status",
 ]
 

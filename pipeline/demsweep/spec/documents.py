@@ -1,7 +1,7 @@
 """Reading a spec's file, as people save it, into plain tables and lists."""
 
-import codecs
 import datetime
+import json
 import re
 import tomllib
 from pathlib import Path
@@ -22,7 +22,8 @@ def read_document(path: Path) -> dict[str, Any]:
         raise InputError(f"cannot read the spec: {cause}. Check the path; `demsweep init` writes a starter.") from None
     if len(data) > MAX_BYTES:
         raise InputError(f"a spec may have at most {MAX_BYTES // 2**20} MiB. Put tables in files of their own.")
-    text = re.sub(r"\r\n?", "\n", _decoded(data))
+    # Bytes of another encoding do no harm in a comment. Anywhere else they are refused below.
+    text = re.sub(r"\r\n?", "\n", data.decode(json.detect_encoding(data), errors="replace"))
     try:
         document = tomllib.loads(text)
     except RecursionError:
@@ -31,19 +32,21 @@ def read_document(path: Path) -> dict[str, Any]:
         raise InputError(f"this is not valid TOML: {error}. {_hint(text, str(error))}") from None
     if not document:
         raise InputError("the spec is empty. `demsweep init` writes a starter.")
-    check_plain(document)
+    _check_plain(document)
     return document
 
 
-def check_plain(value: Any, path: str = "", depth: int = 0) -> None:
+def _check_plain(value: Any, path: str = "", depth: int = 0) -> None:
     if depth > MAX_DEPTH:
         raise too_deep(path[:80])
+    if "\ufffd" in path or (isinstance(value, str) and "\ufffd" in value):
+        raise InputError(f"{path} is not UTF-8 text. Save the spec as UTF-8.")
     if isinstance(value, dict):
         for key, item in value.items():
-            check_plain(item, f"{path}.{key}" if path else key, depth + 1)
+            _check_plain(item, f"{path}.{key}" if path else key, depth + 1)
     elif isinstance(value, list):
         for item in value:
-            check_plain(item, path, depth + 1)
+            _check_plain(item, path, depth + 1)
     elif isinstance(value, datetime.date | datetime.time):
         raise InputError(f'{path}: a spec holds no dates or times. Write {{ text = "{value}" }}.')
 
@@ -52,27 +55,11 @@ def too_deep(path: str) -> InputError:
     return InputError(f"{path} nests more than {MAX_DEPTH} levels. Flatten it.")
 
 
-def _decoded(data: bytes) -> str:
-    try:
-        if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-            return data.decode("utf-32")
-        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            return data.decode("utf-16")
-        if b"\0" in data[:2]:
-            return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le")
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        # In an old 8-bit encoding, only the comments can be read without a guess.
-        lines = [line.partition(b"#")[0] if not line.isascii() else line for line in data.splitlines()]
-        if all(line.isascii() for line in lines):
-            return b"\n".join(lines).decode()
-        line = data[: error.start].count(b"\n") + 1
-        raise InputError(f"line {line} is not UTF-8 text. Save the spec as UTF-8.") from None
-
-
 def _hint(text: str, message: str) -> str:
     found = re.search(r"line (\d+)", message)
     line = text.split("\n")[int(found[1]) - 1] if found else ""
+    if "\ufffd" in line:
+        return "That line is not UTF-8 text. Save the spec as UTF-8."
     if set(line) & set("“”‘’"):
         return "Replace the curly quotes on that line with straight ones."
     if odd := re.search("[\u00a0\u200b\ufeff\u2212\x1a\0]", line):

@@ -118,8 +118,7 @@ def _module_name(file: Path) -> tuple[str, Path]:
 def _read(file: Path) -> Module:
     data = _bytes(file)
     try:
-        is_utf16 = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-        return Module(data.decode("utf-16") if is_utf16 else importlib.util.decode_source(data), str(file))
+        return Module(importlib.util.decode_source(data), str(file))
     except (SyntaxError, UnicodeDecodeError):
         raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
 
