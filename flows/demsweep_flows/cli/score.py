@@ -1,0 +1,76 @@
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from demsweep_flows.cli import options, output
+
+
+class View(StrEnum):
+    ranking = "ranking"
+    classes = "classes"
+    runs = "runs"
+    unknown = "unknown"
+    to_label = "to-label"
+
+
+def score(
+    data: Annotated[str, typer.Argument(metavar="DATA", help="The new points, one a row.", show_default=False)],
+    reference: Annotated[str, typer.Option(metavar="REF", help="Labelled points with the same columns.")],
+    label: Annotated[str, typer.Option(metavar="COL", help="The column of REF that holds the classes.")],
+    decisions: Annotated[str, typer.Option(metavar="FILE", help="A column for each decider, a row for each run.")],
+    group: Annotated[str | None, typer.Option(metavar="COL", help="Rows that share this column form a run.")] = None,
+    window: Annotated[int | None, typer.Option(metavar="N", help="Cut the rows into runs of N.")] = None,
+    truth: Annotated[
+        str | None, typer.Option(metavar="COL", help="True labels in DATA. Empty cells are unlabelled.")
+    ] = None,
+    form: Annotated[str, typer.Option(metavar="F", help="inferred, mean, nearest or pooled.")] = "inferred",
+    scale: Annotated[str, typer.Option(metavar="S", help="standard, or none for the columns' own units.")] = "standard",
+    order: Annotated[float, typer.Option(metavar="P", help="The order of the Wasserstein distance.")] = 1,
+    columns: Annotated[
+        list[str] | None, typer.Option(metavar="COLS", help="Use only these: a,b or a pattern such as 'x*'.")
+    ] = None,
+    ignore: Annotated[list[str] | None, typer.Option(metavar="COLS", help="Leave these out, in any file.")] = None,
+    categorical: Annotated[
+        list[str] | None, typer.Option(metavar="COLS", help="Columns whose numbers are codes.")
+    ] = None,
+    baselines: Annotated[bool, typer.Option("--baselines", help="Rank a constant and a random decider too.")] = False,
+    show: Annotated[View, typer.Option(help="Which table to print.")] = View.ranking,
+    count: Annotated[int, typer.Option(metavar="N", min=1, help="How many runs --show to-label lists.")] = 20,
+    seed: Annotated[int, typer.Option(metavar="N", help="The same seed gives the same result.")] = 0,
+    cube: Annotated[str | None, typer.Option("--output", "-o", metavar="CUBE", help="Store the result.")] = None,
+    workers: Annotated[int | None, typer.Option(metavar="N", help="Share the runs among N local processes.")] = None,
+    scheduler: options.Scheduler = None,
+    format: options.Formatted = options.Format.table,
+) -> None:
+    """Rank deciders on real data, with few labels or none."""
+    from demsweep import scoring
+
+    ranking = scoring.score(
+        data,
+        reference,
+        decisions,
+        label=label,
+        truth=truth,
+        group=group,
+        window=window,
+        form=form,
+        scale=scale,
+        order=order,
+        columns=columns or None,
+        ignore=ignore or (),
+        categorical=categorical or (),
+        baselines=baselines,
+        seed=seed,
+        output=cube,
+        workers=workers,
+        scheduler=scheduler,
+    )
+    table = {
+        View.ranking: lambda: ranking.table,
+        View.classes: ranking.by_class,
+        View.runs: ranking.by_run,
+        View.unknown: ranking.unknown,
+        View.to_label: lambda: ranking.to_label(count),
+    }[show]()
+    output.emit({name: table[name].to_numpy() for name in table}, format, notes=ranking.notes)

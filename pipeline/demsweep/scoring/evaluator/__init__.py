@@ -1,0 +1,1 @@
+"""The chance that each run came from each class, judged from its points and the references alone."""

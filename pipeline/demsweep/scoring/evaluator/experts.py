@@ -1,0 +1,205 @@
+"""Models of unlike kinds, each scoring every class for a set. None suits every table, so all are tried."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve, solve_triangular
+from scipy.special import softmax
+from sklearn.ensemble import ExtraTreesClassifier
+
+from demsweep.scoring.evaluator.examples import Examples
+from demsweep.scoring.sets import Floats, Ints, Sets, sample
+
+_LANDMARKS = 700
+_NEIGHBOURS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """A set as one row: its place and, if sets have several points, the logarithm of its spread."""
+
+    size: int
+    usual_variance: Floats
+    centre: Floats | float = 0.0
+    scale: Floats | float = 1.0
+
+    def __call__(self, sets: Sets) -> Floats:
+        means = sets.mean(sets.points)
+        if self.size == 1:
+            return means
+        # A short set shows less of its spread, and the usual one makes up for it.
+        lacking = np.maximum(1 - sets.sizes / self.size, 0)[:, None]
+        degrees = sets.sizes[:, None] - 1
+        variance = (_scatter(sets) + lacking * self.usual_variance) / (degrees + lacking)
+        return (np.hstack([means, np.log(variance + 1e-6) / 2]) - self.centre) / self.scale
+
+
+def fit_summary(sets: Sets, size: int) -> Summary:
+    usual = np.median(_scatter(sets) / sets.sizes[:, None], axis=0)
+    rows = Summary(size, usual)(sets)
+    return Summary(size, usual, rows.mean(axis=0), np.maximum(rows.std(axis=0), 0.05))
+
+
+def _scatter(sets: Sets) -> Floats:
+    gaps = sets.points - np.repeat(sets.mean(sets.points), sets.sizes, axis=0)
+    return np.add.reduceat(gaps**2, sets.starts)
+
+
+# From sets and their summaries to scores (sets, classes).
+Expert = Callable[[Sets, Floats], Floats]
+
+
+def fit_quick_experts(examples: Examples, summary: Summary, rng: np.random.Generator) -> list[Expert]:
+    x, y = summary(examples.sets), examples.labels
+    return [
+        partial(_chances, _fit_laws(x, y, examples.copies, pooling=np.inf, ridge=0.02)),
+        partial(_shortfalls, _fit_laws(x, y, examples.copies, pooling=0.3, ridge=0.02)),
+        _fit_neighbours(x, y, rng),
+    ]
+
+
+def fit_experts(examples: Examples, summary: Summary, rng: np.random.Generator, *, trees: int) -> list[Expert]:
+    x, y, copies = summary(examples.sets), examples.labels, examples.copies
+    leaf, columns = max(len(x) // 3000, 1), x.shape[1]
+    varied, choosy = (
+        ExtraTreesClassifier(count, max_features=tried, min_samples_leaf=least, random_state=int(rng.integers(2**31)))
+        for count, tried, least in (
+            (trees, "sqrt", leaf),
+            (trees * 3 // 5, min(max(columns * 7 // 10, 1), 20), leaf + 1),
+        )
+    )
+    experts: list[Expert] = [partial(_votes, forest.fit(x, y)) for forest in (varied, choosy)]
+    experts.append(partial(_chances, _fit_laws(x, y, copies, pooling=np.inf, ridge=1e-3)))
+    for ridge in (1e-3, 0.15):
+        experts.append(partial(_shortfalls, _fit_laws(x, y, copies, pooling=0.3, ridge=ridge)))
+    if summary.size > 1:
+        # Only the points themselves show how columns move together within a set.
+        for pooling, ridge in ((0.01, 1e-6), (0.3, 1e-3), (0.3, 0.05)):
+            laws = _fit_laws(examples.sets.points, examples.sets.spread(y), copies, pooling=pooling, ridge=ridge)
+            experts.append(partial(_pointwise, laws))
+    plain, weighted = np.eye(columns), np.diag(choosy.feature_importances_ + 1e-9)
+    for stretch, sharpness in ((plain, 1), (plain, 5), (whitening(x, y), 1), (weighted, 1), (weighted, 5)):
+        experts.append(_fit_kernel(x, y, stretch, sharpness, ridge=(0.05 + 0.05 * sharpness) * copies, rng=rng))
+    experts.append(_fit_neighbours(x, y, rng))
+    return experts
+
+
+def stratified(labels: Ints, most: int, rng: np.random.Generator) -> Ints:
+    """A sample of about `most` positions that holds every class."""
+    members = [np.flatnonzero(labels == label) for label in range(labels.max() + 1)]
+    return np.concatenate([own[sample(len(own), most * len(own) // len(labels) + 10, rng)] for own in members])
+
+
+def class_means(x: Floats, y: Ints) -> Floats:
+    return np.stack([x[y == label].mean(axis=0) for label in range(y.max() + 1)])
+
+
+def within_classes(x: Floats, y: Ints) -> Floats:
+    """The pooled covariance of points about their classes' means."""
+    gaps = x - class_means(x, y)[y]
+    return gaps.T @ gaps / len(x)
+
+
+def whitening(x: Floats, y: Ints) -> Floats:
+    variances, axes = np.linalg.eigh(within_classes(x, y))
+    return np.asarray(axes / np.sqrt(variances + 0.05))
+
+
+def squared_distances(a: Floats, b: Floats) -> Floats:
+    squares = a @ (-2 * b.T)
+    squares += (a * a).sum(axis=1)[:, None]
+    squares += (b * b).sum(axis=1)
+    return np.maximum(squares, 0, out=squares)
+
+
+def _votes(forest: Any, sets: Sets, x: Floats) -> Floats:
+    return np.asarray(np.log(forest.predict_proba(x) + 0.01))
+
+
+@dataclass(frozen=True, eq=False)
+class _Laws:
+    """A Student's t law for each class. Its tails keep one wild value from deciding."""
+
+    means: Floats
+    inverse_roots: list[Floats]
+
+    def log_densities(self, x: Floats) -> Floats:
+        columns = x.shape[1]
+        freedom = 10 + columns
+        result = np.empty((len(x), len(self.means)))
+        for label, (mean, inverse) in enumerate(zip(self.means, self.inverse_roots, strict=True)):
+            z = (x - mean) @ inverse.T
+            squares = np.einsum("ij,ij->i", z, z)
+            result[:, label] = np.log(inverse.diagonal()).sum() - (freedom + columns) / 2 * np.log1p(squares / freedom)
+        return result
+
+
+def _fit_laws(x: Floats, y: Ints, copies: float, *, pooling: float, ridge: float) -> _Laws:
+    """Each class's covariance leans on the pooled one as if that came from `pooling` rows for each column."""
+    means, identity = class_means(x, y), np.eye(x.shape[1])
+    pooled = within_classes(x, y)
+
+    def inverse_root(covariance: Floats) -> Floats:
+        return np.asarray(solve_triangular(np.linalg.cholesky(covariance + ridge * identity), identity, lower=True))
+
+    if pooling == np.inf:
+        return _Laws(means, [inverse_root(pooled)] * len(means))
+    lent = pooling * x.shape[1] * copies
+    gaps = (x[y == label] - mean for label, mean in enumerate(means))
+    return _Laws(means, [inverse_root((own.T @ own + lent * pooled) / (len(own) + lent)) for own in gaps])
+
+
+def _chances(laws: _Laws, sets: Sets, x: Floats) -> Floats:
+    return np.asarray(np.log(softmax(laws.log_densities(x), axis=1) + 0.01))
+
+
+def _shortfalls(laws: _Laws, sets: Sets, x: Floats) -> Floats:
+    return _damped(laws.log_densities(x))
+
+
+def _pointwise(laws: _Laws, sets: Sets, x: Floats) -> Floats:
+    return _damped(sets.mean(laws.log_densities(sets.points)) * np.sqrt(sets.sizes)[:, None])
+
+
+def _damped(log_densities: Floats) -> Floats:
+    """A fitted law's ratios of likelihood are far too sure of themselves."""
+    return np.asarray(-np.log1p(log_densities.max(axis=1, keepdims=True) - log_densities))
+
+
+def _fit_neighbours(x: Floats, y: Ints, rng: np.random.Generator) -> Expert:
+    kept = stratified(y, 3000, rng)
+    return partial(_closeness, [x[kept][y[kept] == label] for label in range(y.max() + 1)])
+
+
+def _closeness(members: list[Floats], sets: Sets, x: Floats) -> Floats:
+    nearest = (
+        np.partition(squared_distances(x, own), min(_NEIGHBOURS, len(own)) - 1)[:, :_NEIGHBOURS] for own in members
+    )
+    distances = np.stack([np.sqrt(squares).mean(axis=1) for squares in nearest], axis=1)
+    return np.asarray(-np.log(distances + 0.1 * np.sqrt(x.shape[1])))
+
+
+def _fit_kernel(
+    x: Floats, y: Ints, stretch: Floats, sharpness: float, *, ridge: float, rng: np.random.Generator
+) -> Expert:
+    """Kernel ridge regression of the class on a sample of landmarks (Nyström's method)."""
+    landmarks = x[sample(len(x), _LANDMARKS, rng)] @ stretch
+    factor = np.sqrt(sharpness / max(2 * landmarks.var(axis=0).sum(), 1e-30))
+    stretch, landmarks = stretch * factor, landmarks * factor
+    basis, targets = _bumps(x @ stretch, landmarks), np.eye(y.max() + 1)[y]
+    gram = basis.T @ basis + ridge * (_bumps(landmarks, landmarks) + 1e-4 * np.eye(len(landmarks)))
+    weights = cho_solve(cho_factor(gram), basis.T @ (targets - targets.mean(axis=0)))
+    return partial(_regressed, stretch, landmarks, weights)
+
+
+def _bumps(x: Floats, landmarks: Floats) -> Floats:
+    squares = squared_distances(x, landmarks)
+    # The cap keeps clear of subnormal numbers, which are very slow.
+    return np.exp(-np.minimum(squares, 80, out=squares), out=squares)
+
+
+def _regressed(stretch: Floats, landmarks: Floats, weights: Floats, sets: Sets, x: Floats) -> Floats:
+    return _bumps(x @ stretch, landmarks) @ weights

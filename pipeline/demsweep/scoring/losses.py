@@ -1,0 +1,89 @@
+"""The distances behind each form of DEM."""
+
+from dataclasses import replace
+from functools import partial
+from itertools import combinations
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from demsweep.distances import Metric, Points, against, between, pairwise
+from demsweep.scoring.inputs import Inputs
+from demsweep.scoring.sets import Floats, Sets, sample
+from demsweep.scoring.spreading import spread
+
+if TYPE_CHECKING:
+    from demsweep.clusters.pool import Pool
+
+# Exact transport costs more than the product of its sizes, so large classes are stood for by samples.
+_MOST_ROWS = 2000
+_FEWEST_ROWS = 100
+_MOST_PAIRS = 120_000_000
+_BLOCK_PAIRS = 4_000_000
+
+
+def fit_scales(inputs: Inputs, scale: str) -> Floats:
+    """What each column is divided by: its standard deviation among the references, or 1 if it has none."""
+    x = inputs.references.points
+    scaled = (np.ptp(x, axis=0) > 0) & ~np.isin(np.arange(x.shape[1]), inputs.categorical) & (scale == "standard")
+    return np.where(scaled, x.std(axis=0), 1.0)
+
+
+def rescaled(inputs: Inputs, scales: Floats) -> Inputs:
+    """Scaling once spares the distances from doing so for every pair."""
+    centre = np.where(scales == 1, 0.0, inputs.references.points.mean(axis=0))
+    runs, references = (Sets((it.points - centre) / scales, it.sizes) for it in (inputs.runs, inputs.references))
+    return replace(inputs, runs=runs, references=references)
+
+
+def rows_per_class(classes: int) -> int:
+    """How many of a class's rows stand for it, at most, in the distances between classes."""
+    return int(np.clip(np.sqrt(2 * _MOST_PAIRS / (classes * (classes - 1))), _FEWEST_ROWS, _MOST_ROWS))
+
+
+def class_distances(inputs: Inputs, metric: Metric, seed: int, pool: "Pool | None") -> Floats:
+    """The distance between each two classes' reference rows, as (classes, classes)."""
+    count, rng = len(inputs.classes), np.random.default_rng(seed)
+    laws = [points[sample(len(points), rows_per_class(count), rng)] for points in _pooled(inputs)]
+    distances = np.zeros((count, count))
+    distances[np.triu_indices(count, 1)] = spread(
+        pool, partial(_between, laws, metric), list(combinations(range(count), 2))
+    )
+    return distances + distances.T
+
+
+def fit_of_runs(inputs: Inputs, form: str, metric: Metric, pool: "Pool | None") -> Floats:
+    """The paper's label-free forms: each run's distance to each class, as (runs, classes)."""
+    references = inputs.references
+    blocks = inputs.runs.blocks(max(_BLOCK_PAIRS // len(references.points), 1))
+    if form == "pooled":
+        return spread(pool, partial(_to_pooled, _pooled(inputs), metric), blocks)
+    own = [references.take(inputs.labels == label) for label in range(len(inputs.classes))]
+    return spread(pool, partial(_to_sets, own, form, metric), blocks)
+
+
+def _pooled(inputs: Inputs) -> list[Floats]:
+    labels = inputs.references.spread(inputs.labels)
+    return [inputs.references.points[labels == label] for label in range(len(inputs.classes))]
+
+
+def _between(laws: list[Floats], metric: Metric, pair: tuple[int, int]) -> Floats:
+    return np.array([between(Points(laws[pair[0]]), Points(laws[pair[1]]), metric)])
+
+
+def _to_pooled(laws: list[Floats], metric: Metric, runs: Sets) -> Floats:
+    distances = np.empty((len(runs), len(laws)))
+    for chosen, points in runs.by_size():
+        distances[chosen] = np.column_stack([against(points, Points(law), metric) for law in laws])
+    return distances
+
+
+def _to_sets(classes: list[Sets], form: str, metric: Metric, runs: Sets) -> Floats:
+    distances = np.empty((len(runs), len(classes)))
+    for chosen, points in runs.by_size():
+        for label, references in enumerate(classes):
+            each = np.hstack(
+                [pairwise(points, sets, metric.order, ground=metric.ground) for _, sets in references.by_size()]
+            )
+            distances[chosen, label] = each.mean(axis=1) if form == "mean" else each.min(axis=1)
+    return distances

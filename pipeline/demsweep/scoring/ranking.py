@@ -1,0 +1,111 @@
+"""The result of `score`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demsweep.analysis.export import Columns
+from demsweep.errors import InputError
+from demsweep.scoring import views
+from demsweep.scoring.models import as_classes, ask
+from demsweep.scoring.outcome import Outcome
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ranking:
+    """Deciders in order of DEM, best first, with what is needed to judge how far to trust that order."""
+
+    _outcome: Outcome
+
+    @property
+    def best(self) -> str:
+        return str(self._columns["decider"][0])
+
+    @property
+    def form(self) -> str:
+        """`labelled` if every run has its true label, and otherwise the form that was asked for."""
+        return self._outcome.form
+
+    @property
+    def scale(self) -> str:
+        return self._outcome.scale
+
+    @property
+    def checks(self) -> dict[str, float]:
+        """The figures behind the warnings. Empty if every run is labelled."""
+        return dict(self._outcome.checks)
+
+    @property
+    def notes(self) -> list[str]:
+        """What was measured, in sentences."""
+        return views.notes(self._outcome, self._columns)
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """A row for each decider: its DEM, interval and accuracy, and whether it ties with its neighbours."""
+        return _frame(self._columns)
+
+    def by_class(self) -> "pd.DataFrame":
+        """Each decider's DEM and accuracy on the runs of each class, and that class's share of the runs."""
+        return _frame(views.by_class(self._outcome))
+
+    def by_run(self) -> "pd.DataFrame":
+        """Each run's likeliest class, and each decider's decision and loss."""
+        return _frame(views.by_run(self._outcome))
+
+    def unknown(self) -> "pd.DataFrame":
+        """The unlabelled runs that fit no known class, the strangest first."""
+        return _frame(views.unknown(self._outcome))
+
+    def to_label(self, count: int = 20) -> "pd.DataFrame":
+        """The runs whose true labels would do most to settle the top of the ranking."""
+        return _frame(views.to_label(self._outcome, count))
+
+    def scorer(self, *, labelled: bool = False) -> Callable[..., float]:
+        """Minus the DEM of a fitted estimator, as `scoring` for scikit-learn's searches.
+
+        The estimator is judged on this ranking's data, whichever fold is passed. If `labelled`, it is judged on the
+        fold and its labels instead, an error costing the distance between the two classes.
+        """
+        return _Scorer(self._outcome, labelled)
+
+    def __repr__(self) -> str:
+        return "\n".join([self.table.to_string(index=False), "", *self.notes])
+
+    @cached_property
+    def _columns(self) -> Columns:
+        return views.ranking(self._outcome)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Scorer:
+    outcome: Outcome
+    labelled: bool
+
+    def __call__(self, estimator: Any, x: Any = None, y: Any = None) -> float:
+        outcome, name = self.outcome, type(estimator).__name__
+        if not self.labelled:
+            decided = ask(name, estimator, outcome.inputs)
+            return -float(outcome.risks[np.arange(len(decided)), decided].mean())
+        if y is None:
+            raise InputError("A scorer made with labelled=True needs the true labels, y.")
+        classes = outcome.inputs.classes
+        return -float(
+            outcome.costs[as_classes("y", y, classes), as_classes(name, estimator.predict(x), classes)].mean()
+        )
+
+    def __deepcopy__(self, memo: Any) -> "_Scorer":
+        return self  # scikit-learn copies its parameters freely, and this one holds all the data.
+
+
+def _frame(columns: dict[str, NDArray[Any]]) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(columns)

@@ -1,0 +1,72 @@
+"""Which rows of a table make up each run."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from demsweep.scoring.sets import Floats, Ints, Sets, places
+from demsweep.tables.labels import read_spellings, refuse_missing
+from demsweep.tables.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Runs:
+    """`rows` lists the table's rows, run after run. Runs come in order of their first rows.
+
+    `groups` gives each run's position among `names`, the values of the group column, if there is one.
+    """
+
+    rows: Ints
+    sizes: Ints
+    groups: Ints
+    names: list[str] | None
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @property
+    def first_rows(self) -> Ints:
+        return self.rows[np.cumsum(self.sizes) - self.sizes]
+
+    @property
+    def named(self) -> bool:
+        """Whether each run is a whole group, and so goes by its name."""
+        return self.names is not None and len(self.names) == len(self)
+
+    def gather(self, points: Floats, columns: Ints) -> Sets:
+        return Sets(points[np.ix_(self.rows, columns)], self.sizes)
+
+    def commonest(self, labels: Ints, classes: int) -> tuple[Ints, int]:
+        """Each run's commonest label among its rows' (-1 if they have none), and how many runs hold several."""
+        if len(self) == len(self.rows):
+            return labels[self.rows], 0
+        counts = np.zeros((len(self), classes + 1), np.int32)
+        np.add.at(counts, (np.repeat(np.arange(len(self)), self.sizes), labels[self.rows]), 1)
+        counts = counts[:, :-1]
+        return np.where(counts.any(axis=1), counts.argmax(axis=1), -1), int(((counts > 0).sum(axis=1) > 1).sum())
+
+
+def find_runs(table: Table, group: str | None, window: int | None, labels: Ints | None = None) -> Runs:
+    """Rows that share `group` are a run, cut further into windows if asked. No run holds two of the `labels`."""
+    count = len(table)
+    if group is not None:
+        groups, names = read_spellings(table, group)
+        refuse_missing(table, group, groups, names, "group")
+        keys = groups if labels is None else groups * (labels.max() + 1) + labels
+    elif window is None:
+        return Runs(np.arange(count), np.ones(count, np.int64), np.arange(count), None)
+    elif labels is None:
+        keys = np.zeros(count, np.int64)
+    else:
+        # References that are not in stretches of one class are no time series, and are pooled by class.
+        stretches = np.cumsum(np.diff(labels, prepend=labels[0]) != 0)
+        keys = stretches if np.median(np.bincount(stretches)) >= window else labels
+    rows = np.argsort(keys, kind="stable")
+    sizes = np.unique(keys, return_counts=True)[1]
+    if window is not None:
+        sizes = np.diff(np.flatnonzero(places(sizes) % window == 0), append=count)
+    order = np.argsort(rows[np.cumsum(sizes) - sizes])
+    rows, sizes = rows[Sets(np.empty(0), sizes).rows(order)], sizes[order]
+    if group is None:
+        return Runs(rows, sizes, np.arange(len(sizes)), None)
+    return Runs(rows, sizes, groups[rows[np.cumsum(sizes) - sizes]], names)
