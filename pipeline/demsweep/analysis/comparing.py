@@ -77,7 +77,7 @@ def answer_comparison(selection: Selection, a: str | None, b: str | None, measur
     notes.append(
         f"Lower is better. Verdicts hold with {100 * level:g}% confidence for {scope}; a tie is not sure either way."
     )
-    return Answer(selection.axes, labels, variables, notes, selection.describe() | {"level": level})
+    return Answer(selection.axes, labels, variables, notes, selection.describe(measure.variables) | {"level": level})
 
 
 def _with_infinities(

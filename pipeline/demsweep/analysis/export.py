@@ -54,7 +54,7 @@ def shown(value: Any) -> str:
         if math.isnan(value):
             return "undefined"
         # What is short already, such as a value of the grid, is not rounded: two rows must not look the same.
-        return f"{value + 0.0:.9g}" if float(f"{value:.9g}") == value else f"{value:.5g}"
+        return f"{value + 0.0:.7g}" if float(f"{value:.7g}") == value else f"{value:#.5g}".rstrip(".")
     return "".join(sign if sign.isprintable() else repr(sign)[1:-1] for sign in str(value))
 
 

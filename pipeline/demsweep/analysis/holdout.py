@@ -11,7 +11,7 @@ from demsweep.sweep.recipe import load_recipe
 
 
 def holdout_effects(found: Means, baseline: Baseline) -> tuple[Floats, Floats, Floats]:
-    """The variance from resampling each class's rows, the largest effect of one row, and one row's share of a mean.
+    """The variance from resampling each class's rows, the size of the effects that make it up, and a row's share.
 
     To first order, a row's effect is the summed influence of the runs that drew it, measured from their class's mean.
     That sum also carries the runs' own noise, which is counted already. Even and odd runs agree on the effect but not
@@ -23,7 +23,7 @@ def holdout_effects(found: Means, baseline: Baseline) -> tuple[Floats, Floats, F
     assert problem.table
     classes = found if reading.by_truth else means(replace(reading, by_truth=True))
     class_means, size = np.nan_to_num(classes.mean), selection.groups.shape[1]
-    variance, largest = np.zeros((2, *found.value.shape))
+    variance, typical = np.zeros((2, *found.value.shape))
     with np.errstate(all="ignore"):
         for groups in batches(reading, 2 * len(problem.table.labels)):
             # The last row takes what belongs to none.
@@ -39,9 +39,10 @@ def holdout_effects(found: Means, baseline: Baseline) -> tuple[Floats, Floats, F
                         np.add.at(halves[place // size - groups.start], (rows, parity), effects)
             even, odd = np.moveaxis(halves[:, :-1], (2, 0), (0, -1))
             noise, drawn = ((even - odd) ** 2).sum(axis=0), np.maximum((even + odd != 0).sum(axis=0), 1)
+            squares = ((even + odd) ** 2).sum(axis=0)
             # The noise is itself estimated, so a standard error of it is left in.
-            variance[..., groups] = np.maximum(((even + odd) ** 2).sum(axis=0) - noise, 0) + 2 * noise / np.sqrt(drawn)
-            largest[..., groups] = np.abs(even + odd).max(axis=0)
+            variance[..., groups] = np.maximum(squares - noise, 0) + 2 * noise / np.sqrt(drawn)
+            typical[..., groups] = np.nan_to_num((np.abs(even + odd) ** 3).sum(axis=0) / squares)
         sizes = np.array([class_sizes(problem, results.point(int(it))) for it in selection.points]).T
         share = classes.mass / found.mass / sizes[:, None]
-    return variance, largest, share if reading.by_truth else share.max(axis=2, keepdims=True)
+    return variance, typical, share if reading.by_truth else share.max(axis=2, keepdims=True)

@@ -50,11 +50,11 @@ def interval(bounded: Bounded, tail: float, baseline: Baseline = None) -> Interv
     """Each end is wrong with a chance of at most `tail`."""
     found, least, greatest = bounded.means, bounded.least, bounded.greatest
     selection, value, variance = found.reading.selection, found.value, variances(found, baseline)
-    stderr, share, largest_row = np.sqrt(variance), found.heaviest, np.zeros(())
+    stderr, share, row_effect = np.sqrt(variance), found.heaviest, np.zeros(())
     if selection.results.recipe.get("table"):
         from demsweep.analysis.holdout import holdout_effects
 
-        more, largest_row, row_share = holdout_effects(found, baseline)
+        more, row_effect, row_share = holdout_effects(found, baseline)
         variance, share = variance + more, np.maximum(share, row_share)
 
     def averaged(array: Floats) -> Floats:
@@ -71,8 +71,8 @@ def interval(bounded: Bounded, tail: float, baseline: Baseline = None) -> Interv
             down = up = averaged(((greatest - least) * share).max(axis=0))
         else:
             down, up = (averaged(np.maximum(it, 0)[0] * share[0]) for it in (mean - least, greatest - mean))
-        low = value - reach(variance, np.maximum(down, largest_row), tail)
-        high = value + reach(variance, np.maximum(up, largest_row), tail)
+        low = value - reach(variance, np.maximum(down, row_effect), tail)
+        high = value + reach(variance, np.maximum(up, row_effect), tail)
     lowest, highest = found.reading.measure.bounds or (0, found.reading.measure.cap)
     if baseline is not None:
         lowest, highest = lowest - highest, highest - lowest

@@ -103,7 +103,11 @@ def answer_query(selection: Selection, measure: Measure, *, by_truth: bool, leve
         outcomes = texts(["right", "wrong", "undefined"])[np.nan_to_num(error_table(results), nan=2).astype(int)]
         variables["outcome"] = ("truth", "decision"), outcomes
     value = next(iter(arrays))
-    attributes = selection.describe() | {"value": value} | ({} if level is None else {"level": checked_level(level)})
+    attributes = (
+        selection.describe(measure.variables)
+        | {"value": value}
+        | ({} if level is None else {"level": checked_level(level)})
+    )
     notes = notes_on(selection, name, arrays[value], by_truth=by_truth)
     return Answer(selection.axes, labels, variables, notes, attributes)
 

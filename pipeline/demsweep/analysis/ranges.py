@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demsweep.analysis.reading import Piece, Reading
+from demsweep.analysis.trials import trials_of
 from demsweep.cubes.moments import Floats
 from demsweep.cubes.results import Results
 
@@ -27,12 +28,14 @@ class Seen:
         self._selection, self._measure = reading.selection, reading.measure
         results, points = self._selection.results, len(self._selection.points)
         self._least, self._greatest = np.full(points, np.inf), np.full(points, -np.inf)
+        self._infinite = np.zeros(points, bool)
         self._pairs = np.zeros((points, len(results.components) + 1, len(results.hypotheses)), bool)
 
     def watch(self, reading: Reading) -> Iterator[Piece]:
         for piece in reading.pieces():
             places, stored, others = piece.places, piece.slab.values, (0, 1, 2, 3, 5)
             least, greatest = piece.values.min(axis=others), piece.values.max(axis=others)
+            self._infinite[places] |= np.isinf(greatest)
             if not (np.isfinite(greatest).all() and piece.weights.all()):
                 live = np.isfinite(piece.values) & (piece.weights > 0)
                 least = piece.values.min(axis=others, where=live, initial=np.inf)
@@ -50,18 +53,16 @@ class Seen:
         """What was seen, widened by the losses of the decisions that no run made."""
         results, least, greatest = self._selection.results, self._least, self._greatest
         if self._measure.name in ("dem", "excess") and len(unsure := np.flatnonzero(self._lacks_mistakes())):
-            from demsweep.analysis.trials import Trials
-
-            trials = Trials.of(results, _TRIAL_RUNS)
-            for place in unsure if trials else ():
-                assert trials
-                losses = trials.at(int(self._selection.points[place])).losses
-                if len(losses := losses[np.isfinite(losses)]):
-                    least[place] = min(least[place], losses.min(), self._measure.cap)
-                    greatest[place] = max(greatest[place], min(losses.max(), self._measure.cap))
-            if not trials:
+            if (trials := trials_of(results, _TRIAL_RUNS)) is None:
                 least[unsure], greatest[unsure] = 0, greatest.max() if greatest.max() > 0 else self._measure.cap
-        return least * (self._measure.name != "excess"), greatest
+            else:
+                for place in unsure:
+                    losses = np.minimum(trials(int(self._selection.points[place])).possible, self._measure.cap)
+                    least[place] = losses.min(initial=least[place])
+                    greatest[place] = losses.max(initial=greatest[place], where=np.isfinite(losses))
+                    self._infinite[place] |= np.isinf(losses).any()
+        greatest[self._infinite & (greatest <= least)] = np.inf  # every mistake is infinitely bad
+        return np.where(np.isfinite(least) & (self._measure.name != "excess"), least, 0), greatest
 
     def _lacks_mistakes(self) -> NDArray[np.bool_]:
         results, pairs = self._selection.results, self._pairs[:, :-1]

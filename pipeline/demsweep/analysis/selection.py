@@ -3,7 +3,7 @@
 import math
 import re
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -57,17 +57,23 @@ class Selection:
     def unfinished(self) -> int:
         return int((self.take(self.results.surface.runs) < self.results.runs).sum())
 
-    def describe(self) -> dict[str, Any]:
-        """The attributes of any answer. Warns if that rests on part of the runs."""
-        if self.unfinished:
+    def describe(self, variables: Collection[str] = ()) -> dict[str, Any]:
+        """The attributes of an answer from these variables. Warns if it rests on part of the runs."""
+        results, cube = self.results, self.results.cube
+        # Scores and floors can be added to a cube whose distances are all done.
+        late = [it for it in cube.manifest.slots() if it.variable in {"score", "floor"}.intersection(variables)]
+        each = cube.manifest.cells // len(results.deciders)
+        lacking = [it.variable for it in late if it.decider in (None, *self.deciders) and cube.count(it) < each]
+        if self.unfinished or lacking:
+            cells = len(self.deciders) * len(self.points)
+            gap = f"{self.unfinished:,} of the {cells:,} means asked about lack some of their {results.runs:,} runs"
             warnings.warn(
-                f"{self.results.cube.store.location} is unfinished: {self.unfinished:,} of the "
-                f"{len(self.deciders) * len(self.points):,} means asked about lack some of their {self.results.runs:,} "
-                "runs. `runs` says how many each rests on; `demsweep resume` finishes the sweep.",
+                f"{cube.store.location} is unfinished: {gap if self.unfinished else f'some runs lack their {lacking[0]}'}. "
+                "`runs` says how many each value rests on; `demsweep resume` finishes the sweep.",
                 DemsweepWarning,
                 stacklevel=4,
             )
-        return {"measured": self.results.recipe["measured"], "complete": int(not self.unfinished)}
+        return {"measured": results.recipe["measured"], "complete": int(not (self.unfinished or lacking))}
 
     @cached_property
     def _order(self) -> NDArray[np.intp]:

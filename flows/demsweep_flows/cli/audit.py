@@ -1,0 +1,32 @@
+from typing import Annotated
+
+import typer
+
+from demsweep.analysis.auditing import answer_audit, summary
+from demsweep.analysis.selection import select
+from demsweep_flows.cli import options, output
+
+_LEGEND = (
+    "A good measure has a finite bound and a high variation, and no single run decides its winner. Over the grid, bound "
+    "is the largest, one_run_decides a share of the points, and the rest are means; --points gives each point."
+)
+
+
+def audit(
+    cube: options.Cube,
+    where: output.Where = None,
+    cap: output.Cap = None,
+    cost: output.Cost = None,
+    points: Annotated[bool, typer.Option("--points", help="A row for each measure at each grid point.")] = False,
+    format: output.Exported = None,
+    path: output.Output = None,
+) -> None:
+    """Judge DEM and the classical measures on this cube: are they bounded, do they vary, is their ranking stable?"""
+    chosen = output.chosen_format(format, path)
+    answer = answer_audit(select(cube, output.parse_where(where)), cap=cap, cost=cost)
+    if points:
+        output.emit(
+            answer.columns([it for it in answer.variables if it != "meaning"]), chosen, path, notes=answer.notes
+        )
+    else:
+        output.emit(summary(answer), chosen, path, notes=[*answer.notes, _LEGEND])

@@ -1,0 +1,77 @@
+"""Whether a ranking of deciders would survive other runs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demsweep.analysis.estimates import batches
+from demsweep.analysis.reading import Reading
+from demsweep.cubes.moments import Floats
+from demsweep.randomness import generator
+
+RESAMPLES = 400
+_BINS = 1024
+"""Runs are resampled in this many equal lots, so that the cost does not grow with the runs."""
+
+
+@dataclass(frozen=True)
+class Stability:
+    """An entry for each point."""
+
+    winner: NDArray[np.intp]
+    """-1 where no decider's value is defined."""
+    one_run_decides: NDArray[np.bool_]
+    holds_resampled: Floats
+    holds_doubled: Floats
+
+
+def stability(reading: Reading, values: Floats) -> Stability:
+    """`values` (deciders, points) are the mean losses. Deciders are ranked where theirs is defined."""
+    bins = min(_BINS, reading.selection.results.runs)
+    draws = generator(0, "audit").multinomial(bins, np.full(bins, 1 / bins), RESAMPLES).astype(float)
+    order, ranked = np.argsort(values, axis=0, kind="stable"), (~np.isnan(values)).sum(axis=0)
+    decides, holds = np.zeros(len(ranked), bool), np.full((2, len(ranked)), np.nan)
+    for places in batches(reading, bins):
+        sums, decides[places] = _tally(reading, order[0], places, bins)
+        for place, own in zip(range(places.start, places.stop), sums, strict=True):
+            if len(deciders := order[: ranked[place], place]) > 1:
+                holds[:, place] = [_holds(own[deciders], values[deciders, place], it) for it in (draws, draws + 1)]
+    return Stability(np.where(ranked > 0, order[0], -1), decides & (ranked > 1), *holds)
+
+
+def _tally(reading: Reading, winner: NDArray[np.intp], places: slice, bins: int) -> tuple[Floats, NDArray[np.bool_]]:
+    """The weighted losses summed as (points, deciders, bins), and where some decider would win but for one run."""
+    shape = places.stop - places.start, reading.shape[1]
+    sums, worst, rest = np.zeros((*shape, bins)), np.full(shape, -np.inf), np.zeros(shape)
+    scale = np.zeros(shape)
+    with np.errstate(invalid="ignore"):
+        for piece in reading.pieces(reading.selection.points[places]):
+            own = piece.places - places.start
+            losses = (piece.values * piece.weights)[0, :, 0, 0].transpose(1, 0, 2)
+            padding = ((0, 0), (0, 0), (piece.runs.start % bins, -piece.runs.stop % bins))
+            padded = np.pad(losses, padding) if any(padding[2]) else losses
+            sums[own] += padded.reshape(*losses.shape[:2], -1, bins).sum(axis=2)
+            winners = losses[np.arange(len(own)), winner[piece.places], None]
+            gaps = losses - winners
+            if not np.isfinite(winners).all():
+                gaps[losses == winners] = 0
+            # The worst gap is kept apart from the sum, since an infinite one could not be taken off again.
+            at = gaps.argmax(axis=2)[..., None]
+            top = np.take_along_axis(gaps, at, axis=2)[..., 0]
+            np.put_along_axis(gaps, at, 0, axis=2)
+            rest[own] += gaps.sum(axis=2) + np.where(worst[own] == -np.inf, 0, np.minimum(worst[own], top))
+            worst[own], scale[own] = np.maximum(worst[own], top), np.maximum(scale[own], np.abs(gaps).max(axis=2))
+    return sums, (rest < -1e-9 * np.where(np.isfinite(scale), scale, 0)).any(axis=1)
+
+
+def _holds(sums: Floats, values: Floats, draws: Floats) -> float:
+    """The share of resamples in which no decider overtakes one that is ahead of it. `sums` are in ranked order."""
+    infinite = np.isinf(sums)
+    totals = np.where(infinite, 0, sums) @ draws.T
+    if infinite.any():
+        totals[infinite @ draws.T > 0] = np.inf
+    # Deciders that are level have no order to keep.
+    starts = np.flatnonzero(np.append(True, ~np.isclose(values[1:], values[:-1], rtol=1e-12, atol=0)))
+    ahead, behind = np.maximum.reduceat(totals, starts)[:-1], np.minimum.reduceat(totals, starts)[1:]
+    return float(((ahead <= behind) | np.isclose(ahead, behind, rtol=1e-12, atol=0)).all(axis=0).mean())
