@@ -61,3 +61,12 @@ def test_every_flag_is_documented(command):
     flags = set(re.findall(r"--[a-z][a-z-]+", demsweep(command, "--help", env=environment(COLUMNS="300")).stdout))
     manual = "".join(page.read_text("utf-8") for page in PAGES)
     assert not {flag for flag in flags - {"--help", "--output", "--prefect"} if flag not in manual}
+
+
+def test_the_method_names_functions_that_exist():
+    named = re.findall(r"`([\w/]+\.py)`: `(\w+)`", (ROOT / "docs/method.md").read_text("utf-8"))
+    assert len(named) > 10
+    for file, name in named:
+        assert re.search(
+            rf"^(def|class) {name}\b", (ROOT / "pipeline/demsweep" / file).read_text("utf-8"), re.MULTILINE
+        ), name

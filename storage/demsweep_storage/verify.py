@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import astuple
 
 from demsweep_storage.cube import FILES, NOTES, Cube, Damage, open_cube, read_file
-from demsweep_storage.encoding import checksum, pack_json
+from demsweep_storage.encoding import checksum, pack_json, unpack
 from demsweep_storage.errors import DamageError, StoreError
 from demsweep_storage.lease import current_holder
 from demsweep_storage.manifest import Block
@@ -17,7 +17,13 @@ from demsweep_storage.stores import Store
 def verify(store: Store) -> tuple[Cube, list[Damage]]:
     """Check every committed byte."""
     cube = open_cube(store, heed_noted_damage=False)
-    damage = cube.damage + damaged_chunks(cube, cube.markers) + _damaged_files(cube) + _broken_seal(cube)
+    damage = (
+        cube.damage
+        + damaged_chunks(cube, cube.markers)
+        + _damaged_files(cube)
+        + _damaged_notes(store)
+        + _broken_seal(cube)
+    )
     return cube, list({it.key: it for it in damage}.values())
 
 
@@ -54,6 +60,17 @@ def _damaged_files(cube: Cube) -> list[Damage]:
             read_file(cube.store, digest)
         except DamageError:
             found.append(Damage(f"{FILES}/{digest}", _problem(cube.store.get(f"{FILES}/{digest}"))))
+    return found
+
+
+def _damaged_notes(store: Store) -> list[Damage]:
+    found = []
+    for key in store.keys(NOTES):
+        try:
+            if (data := store.get(key)) is not None:
+                unpack(data)
+        except DamageError as error:
+            found.append(Damage(key, str(error)))
     return found
 
 

@@ -5,7 +5,7 @@ import typer
 from demsweep.errors import SweepError
 from demsweep_flows.cli import options
 from demsweep_storage import verify as checking
-from demsweep_storage.cube import Damage
+from demsweep_storage.cube import FILES, Damage
 from demsweep_storage.manifest import Manifest
 from demsweep_storage.stores import open_store
 
@@ -22,9 +22,9 @@ def verify(
     for it in damage:
         print(f"damaged: {it.key} {it.problem}{_block(opened.manifest, it)}")
     if damage:
-        raise SweepError(
-            f"{cube} has {len(damage):,} damaged file{'s' * (len(damage) > 1)}. `demsweep resume` mends it."
-        )
+        lost_inputs = any(it.key.startswith(FILES) for it in damage)
+        remedy = "`demsweep run` with the original spec" if lost_inputs else "`demsweep resume`"
+        raise SweepError(f"{cube} has {len(damage):,} damaged file{'s' * (len(damage) > 1)}. {remedy} mends it.")
     chunks = sum(map(len, opened.markers.values()))
     print(f"{cube}: no damage in {chunks:,} chunks{'' if opened.is_complete() else '; the sweep is not finished'}")
     if recompute:

@@ -35,12 +35,12 @@ def choose_tile(grid_shape: Sequence[int]) -> list[int]:
     return tile
 
 
-def choose_block_runs(runs: int, tile_points: int, tiles: int, *, cheap: bool) -> int:
+def choose_block_runs(runs: int, tile_points: int, tiles: int, *, values_per_run: int, cheap: bool) -> int:
     """Enough blocks to keep a cluster busy, and few enough files for a shared file system.
 
-    Cheap runs need long blocks to outweigh the cost of a task; 2**19 cells bound a worker's memory.
+    Cheap runs need long blocks to outweigh the cost of a task. A worker holds all of a block's values at once.
     """
-    low, high = (1024, max(1024, 2**19 // tile_points)) if cheap else (64, 256)
-    for_workers = power_of_two_below(runs / 32, low, min(high, 2**16))
-    for_files = power_of_two_below(2 * runs * tiles / _MOST_BLOCKS, 1, min(2**22 // tile_points, 2**20))
-    return max(for_workers, min(for_files, power_of_two_below(2 * runs, 64, 2**20)))
+    values = tile_points * values_per_run
+    wanted = min(max(runs / 32, 1024), 2**21 / values) if cheap else min(runs / 32, 256)
+    for_few_files = min(2 * runs * tiles / _MOST_BLOCKS, 2 * runs)
+    return power_of_two_below(min(max(wanted, for_few_files), 2**24 / values), 64, 2**20)

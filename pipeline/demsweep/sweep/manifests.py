@@ -25,7 +25,10 @@ def new_manifest(recipe: Recipe) -> Manifest:
     tiles = math.prod(-(-size // step) for size, step in zip(shape, tile, strict=True))
     quick = all(it.kind == "rule" and it.target in _QUICK_RULES for it in spec.deciders.values())
     cheap = quick and not spec.distance.uses_sets and not recipe.bundles
-    block_runs = spec.block_runs or choose_block_runs(spec.max_runs, math.prod(tile), tiles, cheap=cheap)
+    width = len(spec.deciders) * (1 + len(recipe.problem.names) * bool(spec.scores))
+    block_runs = spec.block_runs or choose_block_runs(
+        spec.max_runs, math.prod(tile), tiles, values_per_run=width, cheap=cheap
+    )
     values = len(spec.deciders) * math.prod(shape) * spec.max_runs * len(recipe.problem.names)
     extras = []
     if values <= MOST_VALUES_FOR_EXTRAS:

@@ -38,7 +38,7 @@ def cube(clean, tmp_path):
 
 @pytest.mark.parametrize("harm", HARMS)
 def test_verify_names_any_harmed_file(clean, cube, harm):
-    keys = [key for key in open_store(cube).keys("") if "notes" not in key]
+    keys = [key for key in open_store(cube).keys("") if "notes" not in key or harm != "delete"]
     assert len(keys) > 40
     for key in keys:
         HARMS[harm](cube / key)
