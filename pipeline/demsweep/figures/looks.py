@@ -1,0 +1,25 @@
+"""How each decider looks, in plots and in the report alike."""
+
+from typing import NamedTuple
+
+INK, MUTED, RULE, NEUTRAL = "#1c2330", "#5a6473", "#e4e7ec", "#eceef1"
+
+# Every pair stays apart under protanopia, deuteranopia and tritanopia. Even so, colour is never the only sign.
+COLOURS = (
+    *("#0072b2", "#d55e00", "#009e73", "#e69f00", "#882255", "#56b4e9"),
+    *("#443300", "#112288", "#99bb66", "#550055", "#776633", "#9988ff"),
+)
+MARKERS = ("o", "s", "^", "D", "v", "P", "X", "<", "*", ">", "p", "d")
+DASHES: tuple[tuple[float, ...], ...] = ((), (4, 1.6), (1, 1.5), (5, 1.5, 1, 1.5))
+
+
+class Look(NamedTuple):
+    colour: str
+    marker: str
+    dashes: tuple[float, ...]
+
+
+def look_of(position: int) -> Look:
+    """By the decider's place in its cube, so that it is the same in every picture. The first 144 all differ."""
+    lap, place = divmod(position, len(COLOURS))
+    return Look(COLOURS[place], MARKERS[(place + lap) % len(MARKERS)], DASHES[position // 3 % len(DASHES)])

@@ -1,0 +1,1 @@
+"""A cube as one HTML page that works offline."""

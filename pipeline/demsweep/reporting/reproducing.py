@@ -1,0 +1,103 @@
+"""How to make a cube and its page again."""
+
+import json
+import re
+import shlex
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from demsweep.errors import InputError
+from demsweep.figures.view import View
+from demsweep.spec.fields import Fields
+from demsweep.spec.grid import parse_grid
+from demsweep.usercode.bundle import PYTHON_OBJECT
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    spec: str | None
+    commands: list[str]
+    remarks: list[str]
+    facts: dict[str, str]
+
+
+def reproduction(view: View, name: str) -> Reproduction:
+    recipe, cube = view.results.recipe, name if not name.startswith("-") else f"./{name}"
+    commands = [["report", cube, "-o", "report.html", *_options(view)]]
+    if recipe["kind"] != "sweep":
+        facts = {key: _plain(it) for key, it in recipe.items() if key not in ("kind", "measured", "right")}
+        remark = "This cube holds results of `demsweep score`. Run that again on the same files, with these settings."
+        return Reproduction(None, _lines(commands), [remark], facts)
+    spec = as_toml(recipe["spec"] | _short_grid(recipe["spec"]))
+    remarks = ["Save the spec below as spec.toml. With the same library versions and CPU type, it gives the same bits."]
+    if recipe["code"] or recipe["table"]:
+        remarks.append("Any code or table that it names must lie beside it, as it did when the sweep was run.")
+    if PYTHON_OBJECT in spec:
+        remarks.append(
+            f"{PYTHON_OBJECT} stands for an object that was given in Python: pass it to `demsweep.run` again."
+        )
+    facts = {"Versions": _plain(recipe["versions"])}
+    if recipe["table"]:
+        facts["SHA-256 of the table, as stored"] = recipe["table"]["digest"]
+    facts |= {f"SHA-256 of the code of {path}": digest for path, digest in recipe["code"].items()}
+    return Reproduction(spec, _lines([["run", "spec.toml", "-o", cube], *commands]), remarks, facts)
+
+
+def _lines(commands: list[list[str]]) -> list[str]:
+    return [shlex.join(["demsweep", *words]) for words in commands]
+
+
+def _options(view: View) -> list[str]:
+    chosen, words = view.unaveraged().selection, []
+    for name in view.where:
+        values = chosen.names if name == "decider" else [",".join(map(repr, chosen.axes[name].tolist()))]
+        words += [word for value in values for word in ("--where", f"{name}={value}")]
+    words += [word for name in view.over for word in ("--over", name)]
+    return words + ["--level", repr(view.level)] * (view.level != 0.95)
+
+
+def _plain(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key} {_plain(item)}" for key, item in value.items())
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _short_grid(spec: dict[str, Any]) -> dict[str, Any]:
+    """A cube lists every value. Start, stop and num are shorter, where they give the very same floats."""
+    grid = dict(spec.get("grid", {}))
+    for name, values in grid.items():
+        for spacing in ({}, {"spacing": "log"}) if isinstance(values, list) and len(values) > 6 else ():
+            short = {"start": values[0], "stop": values[-1], "num": len(values), **spacing}
+            with suppress(InputError):
+                if list(parse_grid(Fields({name: short}, "grid"))[name]) == values:
+                    grid[name] = short
+    return {"grid": grid} if grid else {}
+
+
+def as_toml(document: dict[str, Any]) -> str:
+    tables = {key: it for key, it in document.items() if isinstance(it, dict)}
+    lines = _entries({key: it for key, it in document.items() if key not in tables})
+    for key, table in tables.items():
+        lines += ["", f"[{_key(key)}]", *_entries(table)]
+    return "\n".join(lines).strip() + "\n"
+
+
+def _entries(table: dict[str, Any]) -> list[str]:
+    return [f"{_key(key)} = {_value(it)}" for key, it in table.items()]
+
+
+def _key(key: str) -> str:
+    return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _value(key)
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"{{ {', '.join(_entries(value))} }}" if value else "{}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_value, value))}]"
+    if isinstance(value, float):
+        return repr(value)
+    if value is None:  # TOML has no way to say it
+        return _value(f"{PYTHON_OBJECT} None")
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

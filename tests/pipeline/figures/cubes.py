@@ -1,0 +1,100 @@
+"""Cubes of every shape that a picture must cope with. Each is made when it is first asked for."""
+
+import shutil
+from functools import cache
+
+import numpy as np
+import pytest
+
+from demsweep.cubes.writing import store_results
+from demsweep_storage.markers import marker_key
+from tests.support import binary
+
+NAMES = [
+    "</script><img src=x onerror=document.title='run'>",
+    "$a_{b$ costs $5 {{ 7 * 7 }}",
+    "_hidden Ωμέγα <!--",
+    "tie",
+    f"{'long' * 20} A {'long' * 20}",
+    f"{'long' * 20} B {'long' * 20}",
+]
+AXIS = "_$x^{$ <b>"
+
+
+def normal(mean, cov=1):
+    return {"law": "normal", "mean": mean, "cov": cov}
+
+
+def constant(choice):
+    return {"rule": "constant", "choice": choice}
+
+
+def priors(names):
+    shares = np.linspace(0.05, 0.95, len(names)).tolist()
+    return {name: {"rule": "map", "prior": {"H0": it, "H1": 1 - it}} for name, it in zip(names, shares, strict=True)}
+
+
+# "zero" loses (1 - p) × gap and "one" loses p × gap, so "one" wins below p = 0.5 and "zero" above it.
+CONSTANTS = binary(
+    runs=400,
+    grid={"gap": [1, 2, 4], "p": [0, 0.1, 0.5, 0.9, 1]},
+    hypotheses={"H0": normal(0), "H1": normal("gap")},
+    deciders={"zero": constant("H0"), "one": constant("H1")},
+)
+SPECS = {
+    "constants": CONSTANTS,
+    "plain": binary(block_runs=64, runs=256, scores=True),
+    "no axes": CONSTANTS
+    | {
+        "grid": {},
+        "hypotheses": {"H0": normal(0), "H1": normal(2)},
+        "truth": {"H0": {"weight": 0.9}, "H1": {"weight": 0.1}},
+    },
+    "one value": binary(grid={"p": [0.2, 0.5, 0.7], "r": [1]}),
+    "one decider": binary(deciders={"ML": {"rule": "ml"}}),
+    "one run": binary(runs=1),
+    "twins": binary(deciders={"a": {"rule": "ml"}, "b": {"rule": "ml"}, "bad": {"rule": "always-wrong"}}),
+    "twelve": binary(deciders=priors([f"prior {it}" for it in range(12)])),
+    "names": binary(grid={AXIS: [1, 2, 3], "p": [0.2, 0.7], "r": [1, 2]}, deciders=priors(NAMES)),
+    "taken names": binary(grid={"p": [0.2, 0.7], "r": [1], "ci_low": [1, 2], "contender": [1], "false_alarm": [1, 2]}),
+    "logarithmic": binary(
+        runs=32, grid={"p": [0.3, 0.6], "r": {"start": 1e-3, "stop": 1e3, "num": 25, "spacing": "log"}}
+    ),
+    "infinite": binary(
+        grid={"p": [0, 0.5, 1], "r": [1, 2]},
+        hypotheses={"H0": normal(0), "H1": {"law": "cauchy", "loc": "r"}},
+        deciders={"zero": constant("H0"), "one": constant("H1")},
+    ),
+    "stranger": binary(truth={"H0": {"weight": "p"}, "odd": {"weight": "1 - p", "law": "laplace", "loc": 1}}),
+    "table": {
+        "runs": 200,
+        "grid": {"r": [0, 1]},
+        "data": {"table": "sklearn:iris", "label": "target", "holdout": 0.5},
+        "truth": {name: {"weight": "1 / 3", "noise": "r"} for name in ("setosa", "versicolor", "virginica")},
+        "deciders": {"bayes": {"estimator": "sklearn.naive_bayes:GaussianNB"}, "setosa": constant("setosa")},
+    },
+}
+SHAPES = [*SPECS, "unfinished", "empty", "score"]
+
+
+@pytest.fixture(scope="session")
+def cubes(run_into, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pictures")
+
+    @cache
+    def cube(name):
+        path = folder / f"{name}.zarr"
+        if name in SPECS:
+            return run_into(SPECS[name], path)
+        if name == "score":
+            decision = np.random.default_rng(0).integers(2, size=(3, 90))
+            values = {"decision": decision, "distance": decision * [[1.0], [2], [9]], "component": np.full(90, -1)}
+            names = {"deciders": ["a", "b", "c"], "hypotheses": ["x", "y"], "components": ["x", "y"]}
+            store_results(path, **names, values=values, measured="a made-up loss", details={"form": "mean"})
+            return path
+        shutil.copytree(cube("plain"), path)
+        for index in range(1 if name == "unfinished" else 0, 4):
+            (path / marker_key((0, 0, index))).unlink()
+        return path
+
+    return cube

@@ -1,0 +1,3 @@
+from tests.pipeline.figures.cubes import cubes
+
+__all__ = ["cubes"]
