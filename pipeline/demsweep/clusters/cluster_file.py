@@ -1,9 +1,10 @@
 """A cluster file: the class of a Dask cluster manager, its options, and how far it may grow."""
 
 import os
-import pkgutil
+import signal
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -58,12 +59,18 @@ def read_cluster_file(location: str | os.PathLike[str]) -> ClusterFile:
 
 def _manager(target: str) -> Callable[..., Any]:
     module, _, attribute = target.rpartition(":" if ":" in target else ".")
+    if not all(part.isidentifier() for part in module.split(".")):
+        raise InputError(f"class: {target!r} names no module and class. Write it as {_EXAMPLE}.")
+    on_interrupt = signal.getsignal(signal.SIGINT)
     try:
-        home = pkgutil.resolve_name(module)
-    except (ValueError, AttributeError):
-        raise InputError(f"class: {target!r} names no module and class. Write it as {_EXAMPLE}.") from None
+        home = import_module(module)
     except ImportError as error:
         raise InputError(f"class: cannot import {module} ({error}). Install its package here.") from None
+    except ValueError as error:
+        raise InputError(f"class: cannot import {module} ({error}). Import it in the main thread first.") from None
+    # As it loads, dask-jobqueue makes Ctrl-C exit with status 0, which would pass for a finished sweep.
+    if signal.getsignal(signal.SIGINT) is not on_interrupt:
+        signal.signal(signal.SIGINT, on_interrupt)
     manager: Callable[..., Any] = getattr(home, attribute, None)  # type: ignore[assignment]
     if not callable(manager):
         known = [it for it in dir(home) if it.endswith("Cluster")]

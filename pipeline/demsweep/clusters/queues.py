@@ -1,5 +1,6 @@
 """The options for a dask-jobqueue cluster (SLURM, PBS and the like), with defaults that suit a shared machine."""
 
+import inspect
 import os
 import shlex
 import sys
@@ -7,7 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import dask.config
 from distributed import Security
@@ -20,17 +21,19 @@ from demsweep.spec.fields import Fields
 @contextmanager
 def queue_options(file: ClusterFile) -> Iterator[dict[str, Any]]:
     """The file's options come first, then the site's jobqueue.yaml, and then these defaults."""
-    section = file.options.get("config_name", file.manager.job_cls.config_name)  # type: ignore[attr-defined]
+    section = file.options.get("config_name", cast(Any, file.manager).job_cls.config_name)
 
     def setting(name: str, default: Any = None) -> Any:
         value = file.options.get(name, dask.config.get(f"jobqueue.{section}.{name}", None))
         return default if value is None else value
 
     try:
-        encrypted = _checked(Fields(file.options, "options")).flag("security") is not False
+        encrypted = _checked(file).flag("security") is not False
         logs = _log_folder(setting("log_directory", "demsweep-logs"))
         cores, processes = setting("cores"), setting("processes", setting("cores"))
-        if cores and processes > cores:
+        if cores is None or setting("memory") is None:
+            raise InputError('[options] must give one job\'s size, such as cores = 8 and memory = "16GB".')
+        if processes > cores:
             raise InputError(f"options.processes: {processes} processes do not fit on {cores} cores. Leave it out.")
     except InputError as error:
         raise InputError(f"{file.name}: {error}") from None
@@ -52,8 +55,11 @@ def queue_options(file: ClusterFile) -> Iterator[dict[str, Any]]:
         yield options
 
 
-def _checked(options: Fields) -> Fields:
-    """dask-jobqueue pastes these into a script unchecked, so a wrong type would show only when the job runs."""
+def _checked(file: ClusterFile) -> Fields:
+    """dask-jobqueue pastes options into a script unchecked, so a wrong type would show only when the job runs."""
+    options, manager = Fields(file.options, "options"), cast(Any, file.manager)
+    classes = (*manager.__mro__, *manager.job_cls.__mro__)
+    options.allow(*sorted({name for it in classes for name in inspect.signature(it.__init__).parameters}))
     for name in ("cores", "processes"):
         if name in options and (type(options.get(name)) is not int or options.get(name) < 1):
             raise InputError(f"{options.where(name)} is not a count. Give a whole number from 1, without quotes.")

@@ -5,12 +5,12 @@ import pickle
 import socket
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, nullcontext
 from importlib import import_module
 
 from demsweep.errors import InputError, SweepError
 from demsweep.versions import versions
-from demsweep_storage.errors import StoreError
 
 
 def perform(expected: Mapping[str, str], payload: bytes) -> bytes:
@@ -22,36 +22,39 @@ def perform(expected: Mapping[str, str], payload: bytes) -> bytes:
         return pickle.dumps((False, InputError(f"{message} Give all workers this environment.")))
     function, arguments = pickle.loads(payload)
     try:
-        with _ONE_THREAD.held():
+        with nullcontext() if os.environ.get("OMP_NUM_THREADS") == "1" else _ONE_THREAD.held():
             return pickle.dumps((True, function(*arguments)))
-    except StoreError as error:
-        return pickle.dumps((False, StoreError(f"A worker on {socket.gethostname()} reports: {error}")))
     except (InputError, SweepError) as error:  # as a result, so that Dask does not log them with a traceback
         return pickle.dumps((False, error))
 
 
 class _OneThread:
-    """A sum's last bits depend on the threads that share it. The limit is the process's, so the last task lifts it."""
+    """A sum's last bits depend on the threads that share it, so the libraries get one each while any task runs.
+
+    Some keep that limit for each thread. Others keep it for the process, and the thread that set it must lift it.
+    """
 
     def __init__(self) -> None:
-        self._lock, self._tasks, self._limit = threading.Lock(), 0, ExitStack()
+        self._lock, self._tasks = threading.Lock(), 0
+        self._holder, self._limit = ThreadPoolExecutor(1), ExitStack()
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        with self._lock:
-            if not self._tasks and os.environ.get("OMP_NUM_THREADS") != "1":
-                from threadpoolctl import threadpool_limits
+        from threadpoolctl import threadpool_limits
 
-                import_module("scipy.linalg")  # only libraries that are loaded can be limited
-                self._limit.enter_context(threadpool_limits(1))
+        import_module("scipy.linalg")  # only libraries that are loaded can be limited
+        with self._lock:
+            if not self._tasks:
+                self._holder.submit(lambda: self._limit.enter_context(threadpool_limits(1))).result()
             self._tasks += 1
         try:
-            yield
+            with threadpool_limits(1):
+                yield
         finally:
             with self._lock:
                 self._tasks -= 1
                 if not self._tasks:
-                    self._limit.close()
+                    self._holder.submit(self._limit.close).result()
 
 
 _ONE_THREAD = _OneThread()
