@@ -80,8 +80,10 @@ def _is_title(cells: list[str], below: list[list[str]], width: int, used: int) -
     if len(filled) == used - 1 and not cells[0].strip() and cells[-1].strip():
         return False
     # A spreadsheet pads a title to the table's width. So does a first row with gaps, but no header follows that.
-    sparse = len(filled) < used and len(filled) <= max(2, used // 2)
-    return sparse and any(_is_header(row, below[i + 1 :]) for i, row in enumerate(below[:10]))
+    if len(filled) >= used or len(filled) > max(2, used // 2):
+        return False
+    headers = (row for i, row in enumerate(below[:10]) if _is_header(row, below[i + 1 :]))
+    return any(len(filled) <= used // 2 or not any(map(is_number, row)) for row in headers)
 
 
 def _is_header(cells: list[str], below: list[list[str]]) -> bool:

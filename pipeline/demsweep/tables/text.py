@@ -23,7 +23,8 @@ def read_text(name: str, content: bytes) -> Table:
         return io.TextIOWrapper(io.BytesIO(content), encoding=encoding, newline="")
 
     try:
-        delimiter = _delimiter(list(islice((line for line in lines() if line.strip()), HEAD_ROWS)))
+        head = list(islice((line for line in lines() if line.strip()), HEAD_ROWS))
+        delimiter = _delimiter(head, is_csv=name.lower().endswith((".csv", ".tsv")))
         return assemble(name, _rows(name, lines(), delimiter), row_word="line", delimiter=delimiter)
     except UnicodeError as error:
         raise InputError(f"{name} is not readable as text ({error}). Save it as CSV in UTF-8.") from None
@@ -73,7 +74,7 @@ def _words(line: str) -> list[str]:
     return [bare or quoted.replace('""', '"') for quoted, bare in _WORD.findall(line)]
 
 
-def _delimiter(head: list[str]) -> str | None:
+def _delimiter(head: list[str], *, is_csv: bool) -> str | None:
     """The delimiter that cuts most lines into one number of cells, or None for a single column."""
     head = [line for line in head if not line.startswith("#")] or head
     shares: dict[str, float] = {}
@@ -98,6 +99,10 @@ def _delimiter(head: list[str]) -> str | None:
     if marks := [delimiter for delimiter in shares if delimiter != _SPACES]:
         best = max(shares[delimiter] for delimiter in marks)
         return next(delimiter for delimiter in marks if shares[delimiter] >= 0.7 * best)
-    if _SPACES in shares and (shares[_SPACES] > 0.9 or any(map(is_number, _words(head[-1])))):
-        return _SPACES if sum(len(_words(line)) == 1 for line in head[:1]) == 0 or len(_words(head[-1])) > 2 else None
-    return None
+    if _SPACES not in shares:
+        return None
+    # Two or three words to a line may be one label, as in "fault 1".
+    cells = _words(head[-1])
+    if len(cells) > 3 or 2 * sum(map(is_number, cells)) > len(cells):
+        return _SPACES
+    return _SPACES if not is_csv and len(_words(head[0])) > 1 and shares[_SPACES] > 0.9 else None

@@ -67,7 +67,12 @@ def assess(
     weights, offsets, held_out = cross_validate(
         examples, summary, partial(fit, trees=50), rng, folds=5, repeats=repeats
     )
-    stack = Stack(summary, fit(examples, trees=150), weights, offsets)
+    stack = Stack(
+        summary,
+        fit(examples, trees=400 if examples.distinct < 2000 and len(pieces) < 20_000 else 150),
+        weights,
+        offsets,
+    )
 
     reaches = fit_reach(examples, summary, rng), fit_reach(clean, fit_summary(clean.sets, size), rng)
     judged = spread(pool, partial(_judge, space, shift, stack, reaches), pieces.blocks(BLOCK_POINTS))

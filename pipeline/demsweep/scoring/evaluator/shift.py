@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy.special import softmax
 
 from demsweep.scoring.evaluator.examples import Examples
 from demsweep.scoring.evaluator.experts import class_means, fit_quick_experts, fit_summary, stratified, within_classes
@@ -57,10 +58,12 @@ def estimate_shift(examples: Examples, new: Sets, *, measured: int, size: int, r
         fit = partial(fit_quick_experts, summary=summary, rng=rng)
         weights, offsets, _ = cross_validate(noisy, summary, fit, rng, folds=3)
         evidence = Stack(summary, fit(noisy), weights, offsets).evidence(moved.take(known))
-        shares = estimate_shares(evidence, examples.shares, caution=0.03)
+        # The mean of these runs depends on how many of each class they hold, not on how common the classes are.
+        prior = estimate_shares(evidence, examples.shares, caution=0.03)
+        shares = softmax(evidence + np.log(prior), axis=1).mean(axis=0)
         shift = _match_moments(examples, new.take(known), shares, shift.variance[:measured], doubt=0.03)
     # A change in a few classes moves the mean too, but undoing it as a drift takes most runs away from the references.
-    if np.mean(reach.novelty(shift.undo_drift(new)) < reach.novelty(new)) <= 0.5:
+    if np.mean(reach.novelty(shift.undo_drift(new)) < reach.novelty(new)) < 0.4:
         return replace(shift, drift=np.zeros(columns))
     return shift
 

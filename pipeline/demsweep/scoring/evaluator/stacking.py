@@ -12,7 +12,7 @@ from demsweep.scoring.evaluator.experts import Expert, Summary
 from demsweep.scoring.sets import Floats, Ints, Sets
 
 # Penalties, against the log-likelihood of all examples: on unequal weights, on their sum, and on the classes' offsets.
-_UNEQUAL, _SHARP, _OFFSET = 5.0, 0.05, 2.0
+_UNEQUAL, _SHARP, _OFFSET = 8.0, 0.05, 2.0
 
 
 @dataclass(frozen=True, eq=False)
