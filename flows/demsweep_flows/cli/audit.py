@@ -7,8 +7,8 @@ from demsweep.analysis.selection import select
 from demsweep_flows.cli import options, output
 
 _LEGEND = (
-    "A good measure has a finite bound and a high variation, and no single run decides its winner. Over the grid, bound "
-    "is the largest, one_run_decides a share of the points, and the rest are means; --points gives each point."
+    "A good measure has a finite bound and a high variation, and no single run decides its winner. Over the points, "
+    "bound is the largest, one_run_decides a share, and the rest are means; --points gives each point."
 )
 
 

@@ -1,4 +1,4 @@
-"""Labelled arrays that become a table or a Dataset. Loading xarray takes longer than a query, so commands do without."""
+"""Labelled arrays that become a table or a Dataset. Commands do without xarray, which is slow to load."""
 
 import math
 from collections.abc import Sequence

@@ -40,7 +40,10 @@ class Stakes:
         losses, known = np.minimum(self.trial.losses, cap), np.minimum(self.trial.possible, cap)
         if not len(known):
             return Yardstick(0, cap)
-        least, bound = (known.min(), known.max()) if self.bound is None else (0, min(self.bound, cap))
+        if self.bound is None:
+            least, bound = known.min(), known.max()
+        else:
+            least, bound = 0, self.bound if cap == math.inf else np.fmin(self.bound, cap)
         return _best(least, bound, self.trial.shares, losses.mean(axis=2))
 
     def of_table(self, table: Floats) -> Yardstick:

@@ -1,4 +1,4 @@
-"""What deciders' scores say. Hypotheses are on the last axis: log-probabilities, probabilities, or any other numbers."""
+"""What deciders' scores say. Hypotheses are on the last axis: log-probabilities, probabilities, or other numbers."""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -67,9 +67,10 @@ class Selection:
         if self.unfinished or lacking:
             cells = len(self.deciders) * len(self.points)
             gap = f"{self.unfinished:,} of the {cells:,} means asked about lack some of their {results.runs:,} runs"
+            gap = gap if self.unfinished else f"some runs lack their {lacking[0]}"
             warnings.warn(
-                f"{cube.store.location} is unfinished: {gap if self.unfinished else f'some runs lack their {lacking[0]}'}. "
-                "`runs` says how many each value rests on; `demsweep resume` finishes the sweep.",
+                f"{cube.store.location} is unfinished: {gap}. `runs` says how many each value rests on; "
+                "`demsweep resume` finishes the sweep.",
                 DemsweepWarning,
                 stacklevel=4,
             )

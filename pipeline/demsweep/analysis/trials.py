@@ -26,7 +26,7 @@ class Trial:
 
 
 def trials_of(results: Results, runs: int) -> Callable[[int], Trial] | None:
-    """By position in the grid. None if there is no spec, or it has simulators: a question runs none of a cube's code."""
+    """By position in the grid. None without a spec, or with simulators: a question runs none of a cube's code."""
     if results.recipe["kind"] != "sweep":
         return None
     from demsweep.draws import Draws, Source

@@ -1,0 +1,90 @@
+"""The commands that ask questions: query, compare and audit."""
+
+import io
+import json
+
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import demsweep as library
+from tests.support import binary, demsweep, environment
+
+ODD = "=A1, [bold]<b>"
+
+
+@pytest.fixture(scope="module")
+def cube(run_into, tmp_path_factory):
+    spec = binary(runs=1000, block_runs=256)
+    spec["deciders"][ODD] = {"rule": "constant", "choice": "H0"}
+    return run_into(spec, tmp_path_factory.mktemp("questions") / "cube")
+
+
+def table(*arguments):
+    return pd.read_csv(io.StringIO(demsweep(*arguments, "--format", "csv").stdout))
+
+
+def test_query_keeps_the_contract_and_loads_little(cube):
+    done = demsweep("query", cube, "--format", "csv", env=environment(PYTHONPROFILEIMPORTTIME="1"))
+    found = pd.read_csv(io.StringIO(done.stdout))
+    assert list(found) == ["decider", "p", "r", "dem", "stderr", "runs"]
+    assert_allclose(found.dem, library.open(cube).dem.values.ravel(), rtol=1e-14)
+    assert found.decider.iloc[-1] == f"'{ODD}"
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "numpy" in loaded
+    assert not loaded & {"numba", "scipy", "sklearn", "dask", "distributed", "prefect", "xarray", "pandas"}
+
+
+def test_query_takes_its_options(cube):
+    where = ["--where", "p=0:0.5", "--where", f"decider={ODD}", "--where", "decider=MAP,ML"]
+    found = table(
+        "query", cube, *where, "--over", "r", "--measure", "cost", "--cost", "[[0,1],[5,0]]", "--level", "0.9"
+    )
+    options = {"over": "r", "measure": "cost", "cost": [[0, 1], [5, 0]], "level": 0.9}
+    wanted = library.query(cube, where={"p": 0.2, "decider": [ODD, "MAP", "ML"]}, **options)
+    assert_allclose(found.iloc[:, 2:], wanted.to_dataframe(), rtol=1e-14)
+
+
+def test_raw_runs_go_to_a_file_in_the_format_of_its_name(cube, tmp_path):
+    assert not demsweep("query", cube, "--raw", "--where", "r=2", "-o", tmp_path / "runs.parquet").stdout
+    found = pd.read_parquet(tmp_path / "runs.parquet").set_index(["decider", "p", "r", "run"]).to_xarray()
+    wanted = library.open(cube).sel(r=[2], decider=found.decider.values).compute(scheduler="sync")
+    assert_array_equal(found.distance, wanted.distance)
+    assert_array_equal(found.decision == "H1", wanted.decision)
+    assert_array_equal(found.truth[0] == "H1", wanted.component)
+    assert [it.name for it in tmp_path.iterdir()] == ["runs.parquet"]
+
+
+def test_compare_keeps_the_contract(cube):
+    rows = json.loads(demsweep("compare", cube, ODD, "ML", "--where", "p=0.2", "--format", "json").stdout)
+    assert list(rows[0])[:5] == ["p", "r", "difference", "stderr", "verdict"]
+    dem = library.open(cube).dem.sel(p=0.2)
+    assert_allclose([it["difference"] for it in rows], dem.sel(decider=ODD) - dem.sel(decider="ML"))
+    assert [it["verdict"] for it in rows] == ["ML", "ML"]
+
+
+def test_compare_without_names_shows_winners_and_then_regrets(cube):
+    winners, regrets = (it.splitlines() for it in demsweep("compare", cube).stdout.split("\n\n"))
+    assert (winners[0].split()[:4], len(winners)) == (["p", "r", "winner", "verdict"], 5)
+    assert [it.split("  ")[0] for it in regrets] == ["decider", "MAP", "ML", ODD]
+
+
+def test_audit_sums_up_the_grid(cube):
+    found = table("audit", cube).set_index("measure")
+    assert found.variation["error_rate"] == pytest.approx((0.2 + 0.3) / 2)
+    assert found.points.tolist() == [4] * 5
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--where", "p=0.3"], "Choose from: 0.2, 0.7"),
+        (["--where", "0.3"], "NAME=VALUE"),
+        (["--format", "parquet"], "-o FILE.parquet"),
+        (["-o", "no/such/folder.csv"], "no folder"),
+    ],
+)
+def test_bad_input_exits_2(cube, arguments, message):
+    done = demsweep("query", cube, *arguments, expect=2)
+    assert message in done.stderr
+    assert not done.stdout

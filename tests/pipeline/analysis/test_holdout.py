@@ -1,0 +1,71 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import demsweep
+from demsweep import compare, query
+from demsweep.cubes.results import open_results
+from demsweep.draws import Draws
+from demsweep.sweep.holdout import holdout_rows
+from demsweep.sweep.recipe import load_recipe
+
+RULES = "def by_sign(z, *, column):\n    return (z[..., column].mean(axis=1) > 0).astype(int)\n"
+
+
+def twins(folder, seed, **changes):
+    """Two features that are equally good, and a decider for each: in the population they tie."""
+    labels = np.arange(400) % 2
+    x = np.random.default_rng(seed).normal(size=(400, 2)) + labels[:, None] - 0.5
+    pd.DataFrame({"u": x[:, 0], "v": x[:, 1], "y": labels}).to_csv(table := folder / f"twins{seed}.csv", index=False)
+    (folder / "rules.py").write_text(RULES)
+    deciders = {name: {"call": f"{folder / 'rules.py'}:by_sign", "column": it} for it, name in enumerate("uv")}
+    deciders["always"] = {"rule": "constant", "choice": "0"}
+    return {"data": {"table": str(table), "label": "y", "scale": "none"}, "deciders": deciders, **changes}
+
+
+def problem_of(cube):
+    results = open_results(cube)
+    return load_recipe(results.cube.store, results.cube.manifest).problem
+
+
+def test_the_regenerated_rows_are_the_runs_data(run_spec, tmp_path):
+    truth = {"0": {"weight": 0.3}, "1": {"weight": 0.4}, "other": {"weight": 0.3, "law": "normal", "mean": [0, 0]}}
+    spec = twins(tmp_path, 0, runs=100, sample_size=[1, 3], truth=truth, distance={"truth": "data"})
+    cube = run_spec(spec)
+    problem, runs = problem_of(cube), demsweep.open(cube).compute(scheduler="sync")
+    rows, draws = holdout_rows(problem, {}, range(37, 100)), Draws(0, range(37, 100))
+    assert ((rows >= 0).sum(axis=1) == (runs.run_size * (runs.component < 2))[37:]).all()
+    for source, own in draws.drawn(problem.truth({})).groups[:4]:
+        assert (problem.table.points[rows[own, : source.size]] == draws.data(source)[own]).all()
+    assert np.isfinite(compare(cube, "u", "v").ci_low)
+
+
+@pytest.mark.slow
+def test_more_runs_leave_the_uncertainty_of_the_holdout(run_spec, tmp_path):
+    cube = run_spec(twins(tmp_path, 3, runs=16384, grid={"unused": [0, 1]}))
+    problem = problem_of(cube)
+    wrong = (problem.table.points > 0) != problem.table.labels[:, None]
+    gaps = [np.diff(wrong[rows].astype(int), axis=1) for rows in problem.split({}).holdout_rows]
+    by_rows = np.sqrt(sum(it.var(ddof=1) / len(it) for it in gaps)) / 2
+    for options in ({"where": {"unused": 0}}, {"over": "unused"}):
+        found = compare(cube, "u", "v", measure="error_rate", **options)
+        assert abs(found.difference) > 4 * found.stderr
+        assert found.verdict == "tie"
+        assert 1.96 < (found.ci_high - found.ci_low).item() / 2 / by_rows < 2.5
+    assert (compare(cube, "u", "always").verdict == "u").all()
+    rates = query(cube, measure="error_rate", by_truth=True, level=0.95).sel(decider="u")
+    assert ((rates.ci_low < stats.norm.sf(0.5)) & (stats.norm.sf(0.5) < rates.ci_high)).all()
+    assert (rates.ci_high - rates.ci_low > 0.17).all()
+
+
+@pytest.mark.slow
+def test_equals_stay_tied_over_many_tables(run_spec, tmp_path):
+    wins, naive_wins = np.zeros((2, 2))
+    for seed in range(30):
+        cube = run_spec(twins(tmp_path, seed, runs=8192, grid={"size": [1, 8]}, sample_size="size"))
+        found = compare(cube, "u", "v")
+        wins += found.verdict.values != "tie"
+        naive_wins += (abs(found.difference) > 2.24 * found.stderr).values
+    assert wins.sum() <= 3
+    assert (naive_wins >= 15).all()
