@@ -96,3 +96,21 @@ def test_reading_loads_neither_prefect_nor_distributed(finished, command):
 
 def test_help_lists_every_command():
     assert set(COMMANDS) <= set(demsweep("--help").stdout.split())
+
+
+@pytest.mark.slow
+def test_reading_a_cube_never_runs_its_code(run_spec, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        f"open({str(tmp_path / 'loaded')!r}, 'w').close()\n"
+        "def decide(z): return z[:, 0, 0] > 1\n"
+        "def simulate(runs, size, rng): return rng.normal(2, 1, (runs, size))\n"
+    )
+    spec = binary(runs=64, deciders={"mine": {"call": f"{tmp_path}/mine.py:decide"}, "any": {"rule": "random"}})
+    spec["hypotheses"]["H1"] = {"law": "simulator", "call": f"{tmp_path}/mine.py:simulate"}
+    cube = run_spec(spec | {"distance": {"truth": "data", "decided": "data"}})
+    (tmp_path / "loaded").unlink()
+    for command in ("status", "verify", "query --level 0.9", "compare", "audit", "plot", "report"):
+        demsweep(*command.split(), cube, cwd=tmp_path)
+    assert not (tmp_path / "loaded").exists()
+    demsweep("verify", cube, "--recompute", 1)
+    assert (tmp_path / "loaded").exists()

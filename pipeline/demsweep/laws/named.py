@@ -14,6 +14,7 @@ from demsweep.laws.base import Floats, Law
 
 _NEWER = ("Normal", "Uniform", "Logistic", "Binomial")
 _MULTIVARIATE = ("multivariate_t", "dirichlet", "multinomial", "multivariate_hypergeom", "vonmises_fisher")
+_NO_PARAMETERS = ("self", "seed", "tol", "validation_policy", "cache_policy")
 _OWN = ("normal", "mixture", "simulator", "multivariate_normal")
 
 
@@ -28,7 +29,8 @@ def named_law(name: str, parameters: Mapping[str, Any], path: str) -> Law:
         allowed = [*needed, "loc", *["scale"] * isinstance(family, stats.rv_continuous)]
     else:
         signature = inspect.signature(family.__init__ if name in _NEWER else family)
-        keys = [it for it in signature.parameters.values() if it.name not in ("self", "seed", "kwargs")]
+        keys = [it for it in signature.parameters.values() if it.name not in _NO_PARAMETERS]
+        keys = [it for it in keys if it.kind not in (it.VAR_KEYWORD, it.VAR_POSITIONAL)]
         needed, allowed = [it.name for it in keys if it.default is it.empty], [it.name for it in keys]
     for key in parameters:
         if key not in allowed:

@@ -146,7 +146,7 @@ class Dispatcher:
             check_lease(self._writer.cube.store, self._writer.lease.token)
             self._unreachable[job] += 1
             if self._unreachable[job] >= _ATTEMPTS:
-                raise outcome
+                raise StoreError(f"A worker reports: {outcome}")
             return
         if isinstance(outcome, Lost):
             outcome = self._all_failed(task, outcome.reason)

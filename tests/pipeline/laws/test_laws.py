@@ -26,6 +26,7 @@ TWO_PARTS = [{"weight": 0.25, "law": "normal", "mean": -3}, {"weight": 0.75, "la
         ({"law": "gamma", "a": 2, "scale": "1 / 4"}, stats.gamma(2, scale=0.25)),
         ({"law": "truncnorm", "a": 0, "b": "inf"}, stats.halfnorm()),
         ({"law": "Uniform", "a": 1, "b": 3}, stats.uniform(1, 2)),
+        ({"law": "Normal", "mu": 1, "sigma": 3}, stats.norm(1, 3)),
         ({"law": "laplace", "loc": [2]}, stats.laplace(2)),
     ],
 )
