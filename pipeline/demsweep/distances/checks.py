@@ -31,7 +31,7 @@ def finite(values: Any, what: str) -> Floats:
             with np.errstate(over="ignore"):
                 array = array.astype(np.float64)
         except (TypeError, ValueError, OverflowError):
-            raise InputError(f"Only real numbers can be used in {what}; got {type(values).__name__}.") from None
+            raise InputError(f"Only real numbers can be used in {what}; got {array.dtype}.") from None
     good = np.isfinite(array)
     if not good.all():
         at = [int(index) for index in np.argwhere(~good)[0]]
@@ -61,7 +61,7 @@ def relative_weights(weights: Any, count: int, of: str) -> Floats:
 def shares(weights: Floats) -> Floats:
     """Weights that sum to 1, even if their own sum overflows."""
     scaled: Floats = weights / weights.max()
-    return scaled / scaled.sum()
+    return scaled / float(scaled.sum())
 
 
 def covariance(cov: Any, dimensions: int | None) -> Floats:

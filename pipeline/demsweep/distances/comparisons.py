@@ -24,7 +24,7 @@ def compare(a: Any, b: Any, metric: Metric) -> float:
             x, y = codes[: len(a.x)], codes[len(a.x) :]
             return float(_between_codes(x, masses_of(a), y, masses_of(b), metric))
         if metric.name in STATISTICS:
-            return _statistic(*((b, a) if isinstance(b, Points) else (a, b)), metric.name)
+            return _statistic(b, a, metric.name) if isinstance(b, Points) else _statistic(a, b, metric.name)
         if isinstance(a, Gaussian) and isinstance(b, Gaussian) and (a.dimensions > 1 or "kl" in metric.name):
             return _between_gaussians(a, b, metric)
         if dimensions(a) > 1:

@@ -24,7 +24,7 @@ def term(log_ratio: Floats, metric: Metric) -> Floats:
         return _given_term(log_ratio, metric.f)
     # p log(p / q) - p + q, which is never negative, so that a small divergence is not lost among large terms.
     bounded = np.maximum(log_ratio, -800)
-    return bounded / (1 + np.exp(-bounded)) - np.tanh(bounded / 2)
+    return np.asarray(bounded / (1 + np.exp(-bounded)) - np.tanh(bounded / 2))
 
 
 def apart(metric: Metric) -> float:

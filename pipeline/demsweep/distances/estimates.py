@@ -8,6 +8,7 @@ import numpy as np
 
 from demsweep.distances.checks import Floats, whole_number
 from demsweep.distances.dispatch import between
+from demsweep.distances.gaussians import factor
 from demsweep.distances.ground import Ground
 from demsweep.distances.metric import Metric
 from demsweep.distances.operands import Gaussian, Mixture, Points, masses_of, simplest
@@ -66,7 +67,7 @@ def _draw(law: Any, size: int, generator: np.random.Generator) -> Floats:
     if isinstance(law, Points):
         return law.x[generator.choice(len(law.x), size, p=masses_of(law))]
     if isinstance(law, Gaussian):
-        return generator.multivariate_normal(law.mean, law.cov, size, check_valid="ignore")
+        return law.mean + generator.standard_normal((size, law.dimensions)) @ factor(law.cov)
     if isinstance(law, Mixture):
         counts = generator.multinomial(size, law.weights)
         return np.concatenate([_draw(part, count, generator) for part, count in zip(law.parts, counts, strict=True)])

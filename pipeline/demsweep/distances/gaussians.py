@@ -86,7 +86,7 @@ def whitened(a: Gaussian, b: Gaussian) -> tuple[Floats, Floats] | None:
         solved = np.linalg.lstsq(basis, wanted, rcond=0)[0]
         if len(second) < a.dimensions and (np.abs(basis @ solved - wanted) > 1e-9 * np.abs(wanted).max(axis=0)).any():
             return None
-        return solved[:, 0], np.linalg.svd(solved[:, 1:], compute_uv=False)
+        return np.asarray(solved[:, 0]), np.asarray(np.linalg.svd(solved[:, 1:], compute_uv=False))
 
 
 def kullback_leibler(a: Gaussian, b: Gaussian) -> float:

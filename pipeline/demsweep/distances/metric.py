@@ -31,7 +31,7 @@ class Metric:
         if self.name not in METRICS:
             raise InputError(f"There is no metric {self.name!r}. {suggest(str(self.name), METRICS)}")
         order: Any = self.order
-        if isinstance(order, bool) or not isinstance(order, int | float | Real) or not 1 <= order < math.inf:
+        if isinstance(order, bool) or not isinstance(order, int | float | Real) or not 1 <= float(order) < math.inf:
             raise InputError(f"`order` must be a finite number of at least 1; got {order!r}.")
         if self.unequal not in UNEQUAL:
             raise InputError(f"`unequal` cannot be {self.unequal!r}. {suggest(str(self.unequal), UNEQUAL)}")

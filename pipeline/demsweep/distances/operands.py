@@ -40,7 +40,7 @@ class Points:
         vars(self).update(
             x=values,
             weights=None if weights is None else relative_weights(weights, len(values), "points"),
-            _residue=_residue(array, values),
+            _residue=_residue(x, array, values),
             _text_columns=text_columns,
             _column_names=names if names and all(isinstance(name, str) for name in names) else None,
         )
@@ -91,7 +91,8 @@ class Mixture:
     @cached_property
     def _plain(self) -> Any:
         """The same law with no nesting and no empty part; a lone part or a set, if it is no more than that."""
-        parts, weights = [], []
+        parts: list[Any] = []
+        weights: list[float] = []
         for part, weight in zip(self.parts, self.weights, strict=True):
             if weight > 0:
                 plain = simplest(part)
@@ -161,6 +162,8 @@ def residue_of(points: Points) -> Floats:
 
 
 def _checked_law(law: Any) -> Any:
+    if isinstance(law, type):
+        raise InputError(f"{law.__name__} is a class of laws. Call it with its parameters first.")
     name = getattr(getattr(law, "dist", law), "name", type(law).__name__)
     if getattr(law, "shapes", None) and not hasattr(law, "xk"):
         raise InputError(f"The law {name} needs its parameters. Freeze it first, as in {name}({law.shapes}).")
@@ -222,8 +225,15 @@ def _encode_text(table: NDArray[Any]) -> tuple[NDArray[Any], tuple[int, ...]]:
     return table, tuple(int(column) for column in np.flatnonzero(is_text.any(axis=0)))
 
 
-def _residue(given: NDArray[Any], rounded: Floats) -> Floats | None:
-    if given.dtype.kind not in "iuO" or np.abs(rounded).max() < LARGEST_EXACT_INTEGER:
+def _residue(given: Any, array: NDArray[Any], rounded: Floats) -> Floats | None:
+    if (isinstance(given, np.ndarray) and array.dtype.kind == "f") or np.abs(rounded).max() < LARGEST_EXACT_INTEGER:
         return None
-    lost = np.vectorize(lambda cell, near: int(cell) - int(near) if abs(near) >= 2**53 else 0, otypes=[float])
-    return frozen(lost(given, rounded))
+    if array.dtype.kind == "f":
+        # A table or a list may hold integers that numpy made doubles for the sake of their neighbours.
+        array = np.array(given.astype(object) if hasattr(given, "columns") else given, dtype=object).reshape(
+            array.shape
+        )
+    lost = np.vectorize(lambda cell, near: int(cell) - int(near) if abs(near) >= 2**53 else 0, otypes=[float])(
+        array, rounded
+    )
+    return frozen(lost) if lost.any() else None

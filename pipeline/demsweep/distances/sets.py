@@ -29,7 +29,7 @@ def between_sets(a: Points, b: Points, metric: Metric) -> float:
 def stack_of(sets: Floats, weights: Floats | None = None) -> Stack:
     """From an array (sets, points, dimensions)."""
     count, size, d = sets.shape
-    rows = np.require(sets, np.float64, "CA").reshape(-1, d)
+    rows = np.require(sets, np.float64, ["C", "A"]).reshape(-1, d)
     return Stack(rows, weights, np.arange(0, count * size + 1, size, dtype=np.int64), size)
 
 

@@ -1,3 +1,4 @@
+import itertools
 import math
 
 import numpy as np
@@ -22,7 +23,7 @@ def hellinger(ratio):
 
 def over_the_line(function, low=-30, high=30):
     edges = np.linspace(low, high, 31)
-    return sum(integrate.quad(function, a, b, epsabs=1e-12)[0] for a, b in zip(edges, edges[1:], strict=False))
+    return sum(integrate.quad(function, a, b, epsabs=1e-12)[0] for a, b in itertools.pairwise(edges))
 
 
 def normal_density(x, mean=0, spread=1):

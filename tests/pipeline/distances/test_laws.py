@@ -1,3 +1,4 @@
+import itertools
 import math
 
 import mpmath
@@ -17,7 +18,7 @@ def holds(a, b, order, expected, rel=1e-8, **options):
 
 def area_between(first, second, edges):
     """Order 1 by another road: the area between the distribution functions."""
-    pieces = zip(edges, edges[1:], strict=False)
+    pieces = itertools.pairwise(edges)
     return sum(
         integrate.quad(lambda x: abs(first(x) - second(x)), a, b, epsabs=1e-12, epsrel=1e-11, limit=200)[0]
         for a, b in pieces
@@ -30,9 +31,7 @@ def test_closed_forms_at_any_order(order):
     holds(stats.uniform(), stats.beta(1, 1, -1, 3), order, (order + 1) ** (-1 / order))
     moment = 2 ** (order / 2) * math.gamma((order + 1) / 2) / math.sqrt(math.pi)
     holds(Gaussian(5, 4), stats.norm(5, 0.5), order, 1.5 * moment ** (1 / order))
-    holds([0], stats.lognorm(1.5), order, math.exp(order * 1.5**2 / 2)) if order < 20 else holds(
-        [0], stats.norm(), order, moment ** (1 / order)
-    )
+    holds([0], stats.lognorm(0.4), order, math.exp(order * 0.4**2 / 2))
 
 
 @pytest.mark.parametrize(
@@ -241,6 +240,43 @@ def test_a_set_against_a_law_is_integrated_cell_by_cell(order):
 
     holds(x[::-1], law, order, sum(map(cell, x, edges, edges[1:])) ** (1 / order))
     holds(x, law, order, distance(x, law, order) / 4, ground=Ground(scales=4))
+
+
+@pytest.mark.parametrize("far", [100, 1e9, 1e15])
+@pytest.mark.parametrize("order", [1, 2, 6])
+def test_distant_parts_of_equal_weight_exchange_no_mass(far, order):
+    def split(spread, weights):
+        return Mixture([Gaussian(0, spread**2), Gaussian(far, spread**2), stats.norm(-far, spread)], weights)
+
+    expected = distance([0], stats.norm(0, 0.5), order)
+    holds(split(1, [0.1, 0.2, 0.7]), split(0.5, [1, 2, 7]), order, expected)
+    holds(split(0.5, [0.1, 0.2, 0.7]), Points([0, far, -far], [1, 2, 7]), order, expected)
+
+
+def test_distant_parts_of_unequal_weight():
+    first = Mixture([stats.uniform(), Gaussian(90, 1), stats.binom(3, 0.5, 200)], [5, 2, 3])
+    second = Mixture([[-3, 0.5], stats.triang(0.5, 10, 4), Gaussian(95, 0.01), [201]], [2, 1, 5, 2])
+
+    def above(x):
+        return (5 * min(max(1 - x, 0), 1) + 2 * stats.norm.sf(x, 90) + 3 * stats.binom.sf(x, 3, 0.5, 200)) / 10
+
+    def other_above(x):
+        return (
+            int(x < -3) + (x < 0.5) + stats.triang.sf(x, 0.5, 10, 4) + 5 * stats.norm.sf(x, 95, 0.1) + 2 * (x < 201)
+        ) / 10
+
+    edges = [-3, 0, 0.5, 1, 10, 12, 14, 80, 90, 94, 95, 96, 100, 200, 201, 202, 203]
+    holds(first, second, 1, area_between(above, other_above, edges))
+    holds(first, stats.expon(0, 50), 1, area_between(above, stats.expon(0, 50).sf, [*edges, np.inf]))
+
+
+def test_a_part_narrower_than_its_place_can_show_keeps_its_mass():
+    holds(Mixture([Gaussian(0, 1e18), Gaussian(1e9, 1e-20)], [1, 1]), Gaussian(0, 1e-30), 2, 1e9)
+
+
+def test_a_finite_distance_beyond_the_reach_of_doubles_is_not_called_infinite():
+    with pytest.raises(InputError, match="Lower the order"):
+        distance(stats.lognorm(25), [0], 2)
 
 
 # scipy needs minutes for a few hundred values of these.

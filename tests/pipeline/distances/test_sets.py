@@ -195,6 +195,7 @@ def test_integers_beyond_doubles_keep_their_last_digits():
     x, y, now = np.array([[1, 2], [8, 3], [4, 4]]), np.array([[0, 7], [5, 5]]), 1_700_000_000_000_000_001
     assert distance(x + now, y + now, 2) == close(by_pot(cdist(x, y), 2))
     assert distance(np.uint64([2**64 - 1]), np.uint64([2**64 - 4])) == 3
+    assert distance(pd.DataFrame({"time": [now], "value": [0.5]}), [[now + 3, 4.5]]) == 5
     assert distance([10**30 + 1], [10**30 + 6]) == 5
     assert distance([now, now + 1], [now + 1, now + 2], ground=Ground(categorical=[0])) == 0.5
 
@@ -216,9 +217,8 @@ def test_a_million_points_on_a_line():
 def test_the_best_subset(d, sizes):
     x, y = draw("normal", np.random.default_rng(11), *sizes, d)
     assert distance(x, y, 2, unequal="subset") == close(by_scipy(x, y, 2))
-    assert distance(x, [*y, [1e30] * d][: max(len(y), (len(y) + 1) * (len(y) > len(x)))], unequal="subset") == close(
-        by_scipy(x, y, 1)
-    )
+    few, many = sorted((x, y), key=len)
+    assert distance([*many, [1e30] * d], few, unequal="subset") == close(by_scipy(x, y, 1))
 
 
 @pytest.mark.parametrize("sizes", [(1, 1), (1, 6), (12, 12), (9, 14)])

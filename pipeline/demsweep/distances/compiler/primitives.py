@@ -89,13 +89,13 @@ def bits(builder: Any, mask: Vector) -> Any:
     return builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), int64)
 
 
-def _mathematical(name: str) -> Primitive:
+def _mathematical(name: str, *assumed: str) -> Primitive:
     def emit(builder: Any, *arguments: Any) -> Any:
         kind = common_type(arguments[0], 0.0)
         symbol = f"llvm.{name}." + (f"v{kind.count}{kind.element.intrinsic_name}" if is_vector(arguments[0]) else "f64")
         signature = ir.FunctionType(kind, [kind] * len(arguments))
         function = builder.module.globals.get(symbol) or ir.Function(builder.module, signature, symbol)
-        return builder.call(function, [cast(builder, argument, kind) for argument in arguments])
+        return builder.call(function, [cast(builder, argument, kind) for argument in arguments], fastmath=assumed)
 
     return Primitive(emit)
 
@@ -115,8 +115,11 @@ def _by_row(name: str) -> Primitive:
     def emit(builder: Any, tile: Vector) -> Vector:
         # Rows merge in pairs, by the patterns for which processors have one-step shuffles.
         rows = [pick(builder, tile, range(at, at + 8)) for at in range(0, 64, 8)]
-        within = [[0, 2, 8, 10, 4, 6, 12, 14], [1, 3, 9, 11, 5, 7, 13, 15]]
-        for patterns in (within, within, [[0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15]]):
+        for patterns in (
+            ([0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15]),
+            ([0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15]),
+            ([0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15]),
+        ):
             pairs = zip(rows[::2], rows[1::2], strict=True)
             rows = [combine(builder, name, *(pick(builder, a, lanes, b) for lanes in patterns)) for a, b in pairs]
         return rows[0]
@@ -125,6 +128,8 @@ def _by_row(name: str) -> Primitive:
 
 
 sqrt, absolute, power = map(_mathematical, ("sqrt", "fabs", "pow"))
+# `min` for numbers that are never NaN. Stored back, `min` itself becomes a masked store, which some processors hate.
+lesser = _mathematical("minnum", "nnan", "nsz")
 total, least, greatest, least_unsigned = map(_reduction, ("add", "min", "max", "unsigned min"))
 row_totals, row_minima = _by_row("add"), _by_row("min")
 column_totals = Primitive(lambda builder, tile: _fold(builder, "add", tile, 8))

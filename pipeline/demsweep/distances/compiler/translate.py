@@ -4,7 +4,7 @@ The subset: assignment, `if`, `while`, `for` over `range` with a positive step, 
 arithmetic, comparisons, indexing of pointers, and calls, which are inlined. A variable keeps the type of its first
 value, `//` and `%` are for numbers that are not negative, and whatever depends on constants alone is done here.
 
-numba takes ten times as long to compile the same kernels, and cannot keep a row of costs in registers.
+numba took 9 s to compile each of these kernels; this takes under one, and a worker loads the result in 50 ms.
 """
 
 import ast
@@ -86,7 +86,8 @@ class _Call:
         self.names: dict[str, Any] = {**vars(builtins), **function.__globals__}
         stored = [n.id for n in ast.walk(self.tree) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
         self.assignments = Counter([*stored, *(argument.arg for argument in self.tree.args.args)])
-        self.assignments["return"] = 2
+        # A function that returns in one place may return a tuple too.
+        self.assignments["return"] = sum(isinstance(node, ast.Return) for node in ast.walk(self.tree))
         self.loops: list[tuple[Any, Any]] = []
         self.end = builder.append_basic_block()
 

@@ -53,5 +53,5 @@ def _guess_prices(pair: Pair, columns: Pointer, cost: Pointer, uncapped: bool, g
         affine_prices(columns, columns + pair.d * width, n, width, pair.d - pair.labels, guess)
     else:
         mean_prices(cost, n, width, guess)
-    schedule = Schedule(0.07, 0.5, 3 if n < 128 else 6, 1.7, -1.0, 6)
+    schedule = Schedule(0.07, 0.28, 4 if n < 512 else 6, 1.75, -4.0 if n < 512 else -3.0, 6)
     refine_prices(cost, n, width, guess, schedule, reinterpret(cost + width * width, float32), pair.stop)

@@ -12,6 +12,7 @@ from demsweep.distances.compiler.primitives import (
     full,
     int64,
     least,
+    lesser,
     load,
     reinterpret,
     store,
@@ -80,6 +81,6 @@ def _scan(row: Pointer, offset: float, open_price: Pointer, reach: Pointer, widt
 
 
 def _relax(row: Pointer, offset: float, open_price: Pointer, reach: Pointer, k: int) -> Vector:
-    shortest = min(load(row + k, 4) - load(open_price + k, 4) + offset, load(reach + k, 4))
+    shortest = lesser(load(row + k, 4) - load(open_price + k, 4) + offset, load(reach + k, 4))
     store(reach + k, shortest)
     return shortest

@@ -1,6 +1,6 @@
 """Starting prices for the columns of an assignment. They bear on the time a solve takes, never on its result.
 
-Sizes are padded to a multiple of 8. A padding row costs 0 in its own column, and `BARRED` like all other padding.
+Sizes are padded to a multiple of 16. A padding row costs 0 in its own column, and `BARRED` like all other padding.
 """
 
 import math
@@ -37,6 +37,8 @@ FAINTEST, BRIGHTEST = ONE - 40 * OCTAVE, ONE + 40 * OCTAVE
 
 
 class Schedule(NamedTuple):
+    """The solvers' values were found by search on normal sets; the time is flat around them."""
+
     blur: float  # of the first stage, as a share of the mean reduced cost
     sharpening: float  # of the blur, from stage to stage
     rounds: int  # in each stage
@@ -94,7 +96,7 @@ def refine_prices(
             store(row_log + k, full(8, ONE, float32))
             store(sums + k, full(8, 0.0, float32))
             store(factors + k, load(price + k, 8) * gain + ONE)
-        sharpness = full(8, 0.0, float32)
+        sharpness = 0.0
         for i in range(0, size, 8):
             strip, by_row = kernel + i * size, as_columns(load(row_price + i, 8) * gain)
             for k in range(0, size, 8):
@@ -107,24 +109,16 @@ def refine_prices(
         for k in range(0, size, 8):
             store(factors + k, full(8, 1.0, float32))
         for done in range(plan.rounds):
-            for i in range(0, size, 8):
-                strip, products = kernel + i * size, full(64, 0.0, float32)
-                for k in range(0, size, 8):
-                    products += load(strip + k * 8, 64) * as_rows(load(factors + k, 8))
-                row_sums = _logarithm(row_totals(products))
-                if done == 0:
-                    sharpness += row_sums - ONE
-                weights = as_columns(_rescale(row_log + i, row_sums, plan.overshoot if done else 1.0))
-                for k in range(0, size, 8):
-                    store(sums + k, load(sums + k, 8) + column_totals(load(strip + k * 8, 64) * weights))
+            concentration = _scale_rows(kernel, size, factors, row_log, plan.overshoot if done else 1.0, sums)
+            sharpness = concentration if done == 0 else sharpness
             step = plan.overshoot if done + 1 < plan.rounds else 1.0
             for k in range(0, size, 8):
-                store(factors + k, _rescale(column_log + k, _logarithm(load(sums + k, 8)), step))
+                store(factors + k, _rescale(column_log + k, _logarithm(load(sums + k, 8)), step, 8))
                 store(sums + k, full(8, 0.0, float32))
         for k in range(0, size, 8):
             store(price + k, load(price + k, 8) + (load(column_log + k, 8) - ONE) * (1 / gain))
             store(row_price + k, load(row_price + k, 8) + (load(row_log + k, 8) - ONE) * (1 / gain))
-        if stage and total(sharpness) > plan.sharp_enough * OCTAVE * n:
+        if stage and sharpness > plan.sharp_enough * OCTAVE * n:
             return
         blur *= plan.sharpening
 
@@ -143,9 +137,41 @@ def _reduce_rows(cost: Pointer, n: int, size: int, price: Pointer, row_price: Po
     return excess / (n * n)
 
 
-def _rescale(logarithms: Pointer, sums: Vector, step: float) -> Vector:
-    """Move 8 factors toward those that make their sums 1, and return them."""
-    old = load(logarithms, 8)
+def _scale_rows(kernel: Pointer, size: int, factors: Pointer, row_log: Pointer, step: float, sums: Pointer) -> Any:
+    """Rescale the rows, add up the columns in `sums`, and return the summed logarithms of the rows' old sums."""
+    if size == 64:  # all the sums fit in registers, and no step waits for another
+        for i in range(0, 64, 8):
+            store(sums + i, _row_sums(kernel + i * 64, 64, factors))
+        logarithms, columns = _logarithm(load(sums, 64)), full(64, 0.0, float32)
+        store(sums, _rescale(row_log, logarithms, step, 64))
+        for i in range(0, 64, 8):
+            for row in range(0, 8, 2):
+                columns += load_tile(kernel + i * 64 + row * 8, 64) * sums[i + row]
+                columns += load_tile(kernel + i * 64 + row * 8 + 8, 64) * sums[i + row + 1]
+        store(sums, columns)
+        return total(logarithms - ONE)
+    summed = full(8, 0.0, float32)
+    for i in range(0, size, 8):
+        strip = kernel + i * size
+        row_sums = _logarithm(_row_sums(strip, size, factors))
+        summed += row_sums - ONE
+        weights = as_columns(_rescale(row_log + i, row_sums, step, 8))
+        for k in range(0, size, 8):
+            store(sums + k, load(sums + k, 8) + column_totals(load(strip + k * 8, 64) * weights))
+    return total(summed)
+
+
+def _row_sums(strip: Pointer, size: int, factors: Pointer) -> Vector:
+    products = full(64, 0.0, float32)
+    for k in range(0, size, 16):
+        products += load(strip + k * 8, 64) * as_rows(load(factors + k, 8))
+        products += load(strip + k * 8 + 64, 64) * as_rows(load(factors + k + 8, 8))
+    return row_totals(products)
+
+
+def _rescale(logarithms: Pointer, sums: Vector, step: float, count: int) -> Vector:
+    """Move factors toward those that make their sums 1, and return them."""
+    old = load(logarithms, count)
     new = min(old + (2 * ONE - sums - old) * step, BRIGHTEST)
     store(logarithms, new)
     return _exponential(new)

@@ -103,7 +103,7 @@ def _plant(tree: Tree, m: int, quanta: Pointer, detour: float) -> None:
 def _improve(tree: Tree, cost: Pointer, width: int, tolerance: float, careful: bool, stop: Pointer) -> None:
     """Bring in the best arc of each block of rows, until a whole round of the rows offers none."""
     n, i, idle = tree.n, 0, 0
-    block = int(sqrt(n / width) * TUNE) + 1
+    block = int(sqrt(n / width) * 2.5) + 1
     while idle < n and not watch(stop):
         best, row = -tolerance, -1
         for _ in range(block):
@@ -206,6 +206,3 @@ def _inherit(tree: Tree, node: int, careful: bool) -> None:
         tree.remainder[node] = low - (tree.potential[node] - high)
     else:
         tree.potential[node] = high
-
-
-TUNE = 1.0

@@ -63,7 +63,15 @@ def solve(pair: Pair, work: Pointer, size: int) -> Any:
         mean_prices(cost, n, size, guess)
     else:
         affine_prices(rounded, rounded + d * size, n, size, d, guess)
-    refine_prices(cost, n, size, guess, Schedule(0.07, 0.5, 2, 1.7, 0.0, 4), scratch, pair.stop)
+    schedule = Schedule(
+        0.09,
+        0.27,
+        3 if size == 64 else 2,
+        1.87 if pair.order == 1 and size > 16 else 1.55,
+        -4.8 if size == 64 else -4.0,
+        4,
+    )
+    refine_prices(cost, n, size, guess, schedule, scratch, pair.stop)
     _make_keys(cost, n, guess, size)
     _match_keys(key, n, price, row_of, reinterpret(scratch, int32), size)
     # In steps of the rounded cost: 1 for the coordinates, (d + 3) / 4 for their sum, 1.5 for price and truncation.
@@ -128,8 +136,10 @@ def _make_keys(cost: Pointer, n: int, guess: Pointer, size: int) -> None:
     for k in range(0, size, 16):
         paid, columns = load(guess + k, 16), arange(16, int32) + k
         for i in range(size):
-            reduced = convert(min(load(cost + i * size + k, 16) - paid, 4 * GREATEST_COST), int32)
-            store(reinterpret(cost, int32) + i * size + k, reduced << COLUMN_BITS | columns)
+            reduced = load(cost + i * size + k, 16) - paid
+            if n < size:
+                reduced = min(reduced, 4 * GREATEST_COST)
+            store(reinterpret(cost, int32) + i * size + k, convert(reduced, int32) << COLUMN_BITS | columns)
 
 
 def _match_keys(key: Pointer, n: int, price: Pointer, row_of: Pointer, work: Pointer, size: int) -> None:
@@ -191,7 +201,8 @@ def _doubtful(key: Pointer, n: int, price: Pointer, row_of: Pointer, error: int,
             j = first_bit(rest)
             rest &= rest - 1
             row = key + row_of[j] * size
-            edges[j] = bits(load(row, size) - load(price, size) < row[j] - price[j] + margin) & ~(1 << j)
+            near = load(row, size) < load(price, size) + (row[j] - price[j] + margin)
+            edges[j] = bits(near) & ~(1 << j)
             suspects &= ~(int(edges[j] == 0) << j)
         previous = 0
         while suspects != previous:

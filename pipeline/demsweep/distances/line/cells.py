@@ -97,7 +97,9 @@ class Cells:
     def order_two(self, x: Floats) -> Floats:
         gaps = x - self.means * self.unit
         widest = np.maximum(np.abs(gaps).max(axis=1), 1e-300)
-        return np.hypot(np.sqrt(np.square(gaps / widest[:, None]).mean(axis=1)) * widest, self.scatter * self.unit)
+        return np.asarray(
+            np.hypot(np.sqrt(np.square(gaps / widest[:, None]).mean(axis=1)) * widest, self.scatter * self.unit)
+        )
 
     def any_order(self, x: Floats) -> Floats:
         runs, cells = len(x), self.panels.owner

@@ -45,7 +45,7 @@ class Inverse:
             active, x, low, high, close, sign, chances = (
                 v[going] for v in (active, x, low, high, close, sign, chances)
             )
-        return out.reshape(levels.shape)
+        return np.asarray(out.reshape(levels.shape))
 
 
 def _middle(low: Floats, high: Floats) -> Floats:

@@ -16,17 +16,17 @@ NEGLIGIBLE = 1e-40
 
 
 class PowerTail(NamedTuple):
-    """The mass at k is height * (k + offset) ** -(index + 1)."""
+    """The mass at k is height * (k + offset) ** -(decay + 1)."""
 
     log_height: float
     offset: float
-    index: float
+    decay: float
 
     def above(self, x: Any) -> Any:
-        return np.exp(self.log_height - self.index * np.log(x + self.offset)) / self.index
+        return np.exp(self.log_height - self.decay * np.log(x + self.offset)) / self.decay
 
     def place(self, above: Floats) -> Floats:
-        return np.exp((self.log_height - np.log(above * self.index)) / self.index) - self.offset
+        return np.exp((self.log_height - np.log(above * self.decay)) / self.decay) - self.offset
 
 
 class Lattice(Steps):
@@ -86,12 +86,12 @@ class Lattice(Steps):
         if self._power is None:
             return 0.0
         # Up to where doubles still tell integers apart; past that, the terms are taken to go on as they end.
-        edges = np.linspace(math.log(self.atoms[-1] + 0.5), 34, 24)
-        places = np.exp(panels_on(edges).nodes())
+        edges: Floats = np.linspace(math.log(self.atoms[-1] + 0.5), 34, 24)
+        places: Floats = np.exp(panels_on(edges).nodes())
         values = (
             function(np.round(places))
             * self._power.above(places)
-            * self._power.index
+            * self._power.decay
             * places
             / (places + self._power.offset)
         )

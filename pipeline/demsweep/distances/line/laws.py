@@ -123,20 +123,20 @@ class Normal(Law):
         self.shift, self.scale = mean, spread
 
     def quantile(self, levels: Floats) -> Floats:
-        return np.copysign(special.ndtri(chance(levels)), levels) * self.scale  # type: ignore[no-any-return]
+        return np.asarray(np.copysign(special.ndtri(chance(levels)), levels) * self.scale)
 
     def tail(self, x: Floats, upper: Any) -> Floats:
-        return special.ndtr(np.where(upper, -x, x) / self.scale)  # type: ignore[no-any-return]
+        return np.asarray(special.ndtr(np.where(upper, -x, x) / self.scale))
 
     def log_tail(self, x: Floats, upper: bool) -> Floats:
-        return special.log_ndtr((-x if upper else x) / self.scale)  # type: ignore[no-any-return]
+        return np.asarray(special.log_ndtr((-x if upper else x) / self.scale))
 
     def log_density(self, x: Floats) -> Floats:
         return -((x / self.scale) ** 2) / 2 - math.log(self.scale * math.sqrt(2 * math.pi))
 
     @cached_property
     def landmarks(self) -> Floats:
-        return SCORES * self.scale
+        return np.asarray(SCORES * self.scale)
 
 
 def _running_sum(values: Floats) -> Floats:
@@ -144,4 +144,4 @@ def _running_sum(values: Floats) -> Floats:
     sums = np.cumsum(values)
     before = np.concatenate([[0], sums[:-1]])
     added = sums - before
-    return sums + np.cumsum((before - (sums - added)) + (values - added))
+    return np.asarray(sums + np.cumsum((before - (sums - added)) + (values - added)))

@@ -18,7 +18,9 @@ CELLS_AT_ONCE = 2**15
 
 def mix(parts: Sequence[Law], weights: Floats, shift: float | None = None) -> Law:
     centre = min((part.shift for part in parts), key=abs) if shift is None else shift
-    return (Normals if all(isinstance(part, Normal) for part in parts) else Blend)(parts, weights, centre)
+    # `Normals` integrates over places, and so needs doubles to resolve each part where it lies.
+    plain = all(isinstance(part, Normal) and abs(part.shift - centre) < 1e7 * part.scale for part in parts)
+    return (Normals if plain else Blend)(parts, weights, centre)
 
 
 class Blend(Law):
@@ -30,7 +32,8 @@ class Blend(Law):
         if lumpy := [(part, weight, offset) for part, weight, offset in self._each() if len(part.atoms)]:
             places = np.concatenate([part.atoms + offset for part, _, offset in lumpy])
             self.atoms, which = np.unique(places, return_inverse=True)
-            self.masses = np.bincount(which, np.concatenate([part.masses * weight for part, weight, _ in lumpy]))
+            masses = np.concatenate([part.masses * weight for part, weight, _ in lumpy])
+            self.masses = np.asarray(np.bincount(which, masses), dtype=np.float64)
 
     def _each(self) -> Any:
         return zip(self.parts, self.weights, self.offsets, strict=True)

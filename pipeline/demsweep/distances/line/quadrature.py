@@ -9,7 +9,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from demsweep.distances.checks import Floats
-from demsweep.errors import DemsweepWarning
+from demsweep.errors import DemsweepWarning, InputError
 
 DEGREE = 16
 # Chebyshev's points take in both ends, so no jump can hide at the edge of a panel. The ends are moved just inside.
@@ -124,16 +124,19 @@ class Tail(NamedTuple):
 def examine_tail(logs: Floats, peak: float, at_least: float = 0.0) -> Tail:
     """From the integrand's logarithm at the leading `DEPTHS` that can be trusted. The rest is taken as exponential."""
     last = len(logs) - 1
-    rate = (logs[-2] - logs[-1]) / (DEPTHS[last] - DEPTHS[last - 1]) if np.isfinite(logs[-2:]).all() else 1.0
+    rates = -np.diff(logs[-3:]) / np.diff(DEPTHS[: last + 1][-3:])
+    before, rate = np.where(np.isfinite(rates), rates, 1.0)[[0, -1]]
     if rate < SLOWEST_DECAY:
+        if DEPTHS[last] > 200 and 1 - rate < 0.95 * (1 - before):  # lighter than any power law, so finite after all
+            raise InputError(
+                "The distance is decided by chances below 1e-300, which doubles cannot hold. Lower the order."
+            )
         return Tail(float(DEPTHS[last]), math.inf)
     matters = np.flatnonzero((logs > peak - 40) | (DEPTHS[: len(logs)] <= 2 * at_least + 20))
     if matters[-1] < last:
         return Tail(float(DEPTHS[matters[-1] + 1]), -math.inf)
-    if last > 1 and np.isfinite(logs[-3:]).all():
-        drift = abs((logs[-3] - logs[-2]) / (DEPTHS[last - 1] - DEPTHS[last - 2]) / rate - 1)
-        if (error := min(1, math.exp(logs[-1] - peak) / rate) * drift / 10) > 1e-6:
-            _warn_of(error)
+    if (error := min(1, math.exp(logs[-1] - peak) / rate) * abs(before / rate - 1) / 10) > 1e-6:
+        _warn_of(error)
     return Tail(float(DEPTHS[last]), float(logs[-1] - math.log(rate)))
 
 

@@ -140,7 +140,7 @@ class Continuous(Law):
     def _inverse(self) -> Inverse:
         """The table spreads out from 0 and in from each finite end, and stops where a tail no longer falls."""
         low, high = self.support
-        places = [self.support, [0.0]]
+        places: list[Any] = [self.support, [0.0]]
         for upper, sign, end in ((False, -1, low), (True, 1, high)):
             start = min(max(0.0, low), high)
             if math.isfinite(end):

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from demsweep.distances.checks import EPSILON, Floats
-from demsweep.distances.line.laws import LOG_TWO, NONE, Law, Normal, Steps
+from demsweep.distances.line.clusters import matched_portions
+from demsweep.distances.line.laws import LOG_TWO, NONE, Law, Normal, Steps, chance
 from demsweep.distances.line.mixtures import Normals
 from demsweep.distances.line.quadrature import DEPTHS, PROBES, examine_tail, integrate, panels_between, panels_on, sides
 from demsweep.errors import InputError
@@ -25,10 +26,22 @@ class Extent(NamedTuple):
 
 
 def between_laws(a: Law, b: Law, order: float) -> float:
+    found = [share ** (1 / order) * _between_portions(x, y, order) for share, x, y in matched_portions(a, b)]
+    return _power_sum(np.array(found), order)
+
+
+def _power_sum(values: Floats, order: float) -> float:
+    largest = float(values.max())
+    return largest * float(((values / largest) ** order).sum() ** (1 / order)) if 0 < largest < math.inf else largest
+
+
+def _between_portions(a: Law, b: Law, order: float) -> float:
     if a.family is not None and a.family == b.family and a.scale == b.scale:
         return abs(a.shift - b.shift)
     if isinstance(a, Normal) and isinstance(b, Normal) and order in (1, 2):
         return _between_normals(abs(a.shift - b.shift), abs(a.scale - b.scale), order)
+    if isinstance(a, Steps) and isinstance(b, Steps) and a.breaks[-1] == b.breaks[-1] == math.inf:
+        return _between_steps(a, b, order)
     a, b = sorted((a, b), key=lambda law: -len(law.landmarks) if isinstance(law, Normals) else 0)
     if isinstance(a, Normals) and order == 1 and isinstance(b, Normal | Normals):
         return _area_between(a, b)
@@ -61,7 +74,7 @@ def extent_of(gaps: Floats, trusted: Any, order: float, between: tuple[Floats, F
 
 def weighed(gaps: Floats, levels: Floats, unit: Any, order: float) -> Floats:
     """(gap / unit) ** order times the density of the levels, in an order of steps that does not overflow."""
-    return (np.abs(gaps) / unit * np.exp((np.abs(levels) + LOG_TWO) / -order)) ** order
+    return np.asarray((np.abs(gaps) / unit * np.exp((np.abs(levels) + LOG_TWO) / -order)) ** order)
 
 
 def _along_levels(a: Law, b: Law, order: float) -> float:
@@ -71,14 +84,16 @@ def _along_levels(a: Law, b: Law, order: float) -> float:
         if related:
             return shift + x * ((a.scale - b.scale) / a.scale)
         # In a heavy tail that both laws share, what is left of two huge quantiles is rounding, not distance.
-        noise = 0 if isinstance(a, Steps) and isinstance(b, Steps) else _noise(x, y, levels)
-        gaps = shift + np.where(np.abs(x - y) <= noise, 0, x - y)
+        noise = _noise(x, y, levels)
+        # The shift joins the larger term first, since those two may cancel.
+        gaps = np.where(np.abs(x - y) <= noise, shift, np.where(np.abs(x) > np.abs(y), x + shift - y, x - (y - shift)))
         return np.where(np.abs(gaps) <= np.minimum(noise, 1e-3 * abs(shift)), 0, gaps)
 
     x, y = a.probed, b.probed
     trusted = np.isfinite(x) & np.isfinite(y)
+    spreads = [float(np.abs(probed[MIDDLE - 1 : MIDDLE + 2]).max()) for probed in (x, y)]
     if not related:
-        remote = np.abs(x) > 1e6 * max(np.abs(law.probed[MIDDLE - 1 : MIDDLE + 2]).max() for law in (a, b))
+        remote = np.abs(x) > 1e6 * max(spreads)
         trusted &= ~(remote & (_noise(x, y, PROBES) > 1e-6 * np.abs(x - y))) | (np.abs(PROBES) < 3)
     # A faint step far out may hold the widest gap, and slip between the probes.
     breaks, between = np.concatenate([a.breaks, b.breaks]), None
@@ -89,8 +104,7 @@ def _along_levels(a: Law, b: Law, order: float) -> float:
     extent = extent_of(gap(x, y, PROBES), trusted, order, between)
     if math.inf in (*extent.rest, extent.unit):
         return math.inf
-    spread = max(float(np.abs(law.probed[MIDDLE - 1 : MIDDLE + 2]).max()) for law in (a, b))
-    unit = extent.unit or spread or 1.0
+    unit = extent.unit or max(spreads) or 1.0
 
     def integrand(levels: Floats, _: Any) -> tuple[Floats, Floats]:
         x = a.quantile(levels)
@@ -98,7 +112,7 @@ def _along_levels(a: Law, b: Law, order: float) -> float:
         return weighed(gaps, levels, unit, order), gaps
 
     panels = panels_between(extent.low, extent.high, PROBES, breaks)
-    floor = 0.0 if related else 100 * EPSILON * order * spread / unit
+    floor = 0.0 if related else 100 * EPSILON * order * min(spreads) / unit
     pieces = (panels.take(slice(at, at + PANELS_AT_ONCE)) for at in range(0, len(panels.low), PANELS_AT_ONCE))
     moved = sum(float(integrate(integrand, piece, min(floor, 1e-4))[0][0]) for piece in pieces) + sum(extent.rest)
     if math.isnan(moved):
@@ -107,7 +121,7 @@ def _along_levels(a: Law, b: Law, order: float) -> float:
 
 
 def _noise(x: Floats, y: Floats, levels: Floats) -> Floats:
-    return np.minimum(np.abs(x), np.abs(y)) * (EPSILON * (8 + np.abs(levels)))
+    return np.asarray(np.minimum(np.abs(x), np.abs(y)) * (EPSILON * (8 + np.abs(levels))))
 
 
 def _along_places(a: Normals, b: Law, order: float) -> float | None:
@@ -153,6 +167,13 @@ def _area_between(a: Normals, b: Law) -> float:
     marks = np.union1d(a.landmarks, b.landmarks + offset)
     floor = 10 * EPSILON * min(part.scale for part in a.parts)
     return float(integrate(integrand, panels_on(marks), floor)[0][0])
+
+
+def _between_steps(a: Steps, b: Steps, order: float) -> float:
+    low, high, _ = panels_between(-745, 745, a.breaks, b.breaks, np.zeros(1))
+    gaps = np.abs(a.shift - b.shift + (a.quantile((low + high) / 2) - b.quantile((low + high) / 2)))
+    gaps *= (chance(np.minimum(np.abs(low), np.abs(high))) * -np.expm1(low - high)) ** (1 / order)
+    return _power_sum(gaps, order)
 
 
 def _between_normals(shift: float, stretch: float, order: float) -> float:
