@@ -136,7 +136,7 @@ def test_a_law_is_at_no_distance_from_itself_in_another_guise():
         (Mixture([stats.uniform(0, 1), stats.uniform(1, 2)], [1, 2]), stats.uniform(0, 3)),
         (Mixture([Gaussian(1, 2), Gaussian(1, 2)], [1, 2]), Gaussian(1, 2)),
     ]:
-        assert distance(a, b, 2) < 1e-9
+        assert max(distance(a, b, 1), distance(b, a, 1), distance(a, b, 2), distance(b, a, 3)) < 1e-9
 
 
 def test_wide_discrete_laws():
@@ -198,6 +198,7 @@ def test_the_mixture_of_the_binary_example():
     )
 
 
+@pytest.mark.slow
 def test_mixtures_of_every_kind_of_part():
     parts = [
         stats.poisson(2),
@@ -253,6 +254,7 @@ def test_distant_parts_of_equal_weight_exchange_no_mass(far, order):
     holds(split(0.5, [0.1, 0.2, 0.7]), Points([0, far, -far], [1, 2, 7]), order, expected)
 
 
+@pytest.mark.slow
 def test_distant_parts_of_unequal_weight():
     first = Mixture([stats.uniform(), Gaussian(90, 1), stats.binom(3, 0.5, 200)], [5, 2, 3])
     second = Mixture([[-3, 0.5], stats.triang(0.5, 10, 4), Gaussian(95, 0.01), [201]], [2, 1, 5, 2])

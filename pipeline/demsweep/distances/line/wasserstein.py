@@ -104,7 +104,9 @@ def _along_levels(a: Law, b: Law, order: float) -> float:
     extent = extent_of(gap(x, y, PROBES), trusted, order, between)
     if math.inf in (*extent.rest, extent.unit):
         return math.inf
-    unit = extent.unit or max(spreads) or 1.0
+    # Where the laws are equal the gaps are rounding, which is not worth resolving.
+    blur = 0.0 if related else 100 * EPSILON * min(spreads)
+    unit = max(extent.unit, blur) if extent.unit else max(spreads) or 1.0
 
     def integrand(levels: Floats, _: Any) -> tuple[Floats, Floats]:
         x = a.quantile(levels)
@@ -112,9 +114,9 @@ def _along_levels(a: Law, b: Law, order: float) -> float:
         return weighed(gaps, levels, unit, order), gaps
 
     panels = panels_between(extent.low, extent.high, PROBES, breaks)
-    floor = 0.0 if related else 100 * EPSILON * order * min(spreads) / unit
+    floor, rest = min(order * blur / unit, 1e-4), sum(extent.rest) * (extent.unit / unit) ** order
     pieces = (panels.take(slice(at, at + PANELS_AT_ONCE)) for at in range(0, len(panels.low), PANELS_AT_ONCE))
-    moved = sum(float(integrate(integrand, piece, min(floor, 1e-4))[0][0]) for piece in pieces) + sum(extent.rest)
+    moved = sum(float(integrate(integrand, piece, floor)[0][0]) for piece in pieces) + rest
     if math.isnan(moved):
         raise InputError("scipy gives NaN for some quantiles of one of the laws. Check its parameters.")
     return float(unit * moved ** (1 / order))
