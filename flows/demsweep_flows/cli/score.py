@@ -1,5 +1,6 @@
+from collections.abc import Callable
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -66,11 +67,12 @@ def score(
         workers=workers,
         scheduler=scheduler,
     )
-    table = {
+    views: dict[View, Callable[[], Any]] = {
         View.ranking: lambda: ranking.table,
         View.classes: ranking.by_class,
         View.runs: ranking.by_run,
         View.unknown: ranking.unknown,
         View.to_label: lambda: ranking.to_label(count),
-    }[show]()
+    }
+    table = views[show]()
     output.emit({name: table[name].to_numpy() for name in table}, format, notes=ranking.notes)

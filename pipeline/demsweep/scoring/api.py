@@ -77,9 +77,9 @@ def score(
 
 
 def _check_options(*, form: str, scale: str, window: Any, seed: Any, group: Any) -> None:
-    for name, value, known in (("form", form, FORMS), ("scale", scale, SCALES)):
-        if value not in known:
-            raise InputError(f"There is no {name} {value!r}. {suggest(str(value), known)}")
+    for name, choice, known in (("form", form, FORMS), ("scale", scale, SCALES)):
+        if choice not in known:
+            raise InputError(f"There is no {name} {choice!r}. {suggest(str(choice), known)}")
     for name, value, least in (("window", 1 if window is None else window, 1), ("seed", seed, 0)):
         if not isinstance(value, Integral) or not least <= int(value) < 2**63:
             raise InputError(f"`{name}` must be a whole number of at least {least}, not {value!r}.")

@@ -52,7 +52,7 @@ def preload(source: Any) -> Any:
 
 def _from_table(table: Table, inputs: Inputs) -> dict[str, Ints]:
     key = table.find(inputs.group) if inputs.group else None
-    names = without(table, [*inputs.reserved, *filter(None, [key])])
+    names = without(table, [*(inputs.reserved if table.has_header else []), *filter(None, [key])])
     if not names:
         raise InputError(f"{table.name} has no column of decisions. Give it a column for each decider.")
     layout = inputs.layout

@@ -61,17 +61,19 @@ def read_inputs(
     old, label = _with_labels(old, label, "label", find_runs(old, old_group, None))
     labels, classes = read_classes(old, label)
     _check_classes(old, label, labels)
-    reserved = [label, *filter(None, [group])]
+    reserved = [group] if group else []
     known = np.full(len(layout), UNLABELLED)
     if truth is not None:
         new, truth = _with_labels(new, truth, "truth", layout)
         known = _read_truth(new, truth, classes, layout)
-        reserved.append(truth)
     elif new.has_header and new.find(label):
         message = f"{new.name} has a column {label!r}, which is not used. If it holds true labels, name it as `truth`."
         warnings.warn(message, DemsweepWarning, stacklevel=3)
 
     reserved += expand(ignore, [old, new, *([beside] if isinstance(beside, Table) else [])], "ignore")
+    # Without a header, one name such as x1 may be the labels in one table and a measurement in the other.
+    old = _set_aside(old, [label, truth] if old.has_header else [label])
+    new = _set_aside(new, [label, truth] if new.has_header else [truth])
     features = read_features([old, new], reserved=reserved, columns=columns, categorical=categorical)
     old_points, new_points = features.points
     if not np.ptp(old_points, axis=0).any():
@@ -101,6 +103,11 @@ def _group(table: Table, group: str | None, *, required: bool) -> str | None:
     if group is None:
         return None
     return table.require(group, "named as `group`") if required else table.find(group)
+
+
+def _set_aside(table: Table, names: Sequence[str | None]) -> Table:
+    found = {table.find(name) for name in names if name is not None}
+    return replace(table, columns={name: cells for name, cells in table.columns.items() if name not in found})
 
 
 def _with_labels(table: Table, labels: Any, option: str, layout: Runs) -> tuple[Table, str]:

@@ -26,7 +26,7 @@ class Runs:
 
     @property
     def first_rows(self) -> Ints:
-        return self.rows[np.cumsum(self.sizes) - self.sizes]
+        return np.asarray(self.rows[np.cumsum(self.sizes) - self.sizes])
 
     @property
     def named(self) -> bool:

@@ -28,7 +28,7 @@ class Sets:
 
     def rows(self, chosen: Ints | Mask | slice) -> Ints:
         sizes = self.sizes[chosen]
-        return np.repeat(self.starts[chosen] - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+        return np.repeat(self.starts[chosen], sizes) + places(sizes)
 
     def take(self, chosen: Ints | Mask | slice) -> "Sets":
         return Sets(self.points[self.rows(chosen)], self.sizes[chosen])

@@ -53,7 +53,7 @@ def read_features(
     coded = []
     for j, name in enumerate(chosen):
         places = [(table, own[j]) for table, own in zip(tables, names, strict=True)]
-        values, is_coded = _read_column(places, declared=name in declared, vouched=name in vouched)
+        values, is_coded = _read_column(places, declared=name in declared, vouched=name in vouched or len(chosen) == 1)
         coded += [j] * is_coded
         for array, column in zip(points, values, strict=True):
             array[:, j] = column

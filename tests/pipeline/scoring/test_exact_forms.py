@@ -128,6 +128,12 @@ def test_estimators_functions_and_arrays_equal_their_decisions(plant):
     assert dems(arrays) == {"LogisticRegression": found["bare"]}
 
 
+def test_tables_without_headers_are_matched_by_position(plant):
+    reference = plant.reference[["label", *"pqrs"]].to_numpy()
+    found = labelled(plant, data=plant.data.to_numpy(), reference=reference, label="x1")
+    assert dems(found) == dems(labelled(plant))
+
+
 def test_an_estimator_decides_a_run_by_summed_log_probabilities(plant):
     model = LogisticRegression().fit(plant.reference[list("pqrs")].to_numpy(), plant.reference.label)
     runs = plant.data.to_numpy().reshape(200, 3, 4)

@@ -77,11 +77,11 @@ def _match_moments(examples: Examples, new: Sets, shares: Floats, variance: Floa
     centre = shares @ means
     weights = (shares / np.bincount(labels))[labels]
     # The points of one set may be near copies, so sets are what is counted.
-    counts = len(examples) / len(old) / (weights @ weights), len(new)
+    counts = len(examples) / len(old) / float(weights @ weights), len(new)
     between = (means - centre).T @ ((means - centre) * shares[:, None])
     error = within / counts[0] + (within + np.diag(variance)) / counts[1] + doubt * between
     drift = _shrink(x.mean(axis=0) - centre, error)
-    variance = _added_variance(old - centre, weights, x - x.mean(axis=0), counts, variance, moved=drift.any())
+    variance = _added_variance(old - centre, weights, x - x.mean(axis=0), counts, variance, moved=bool(drift.any()))
     return Shift(np.pad(drift, (0, rest)), np.pad(variance, (0, rest)))
 
 

@@ -39,7 +39,7 @@ def fit_space(references: Sets, runs: Sets, categorical: tuple[int, ...]) -> Spa
     x = references.points
     varying = np.flatnonzero(np.ptp(x, axis=0) > 0)
     # A sensor that is stuck in the new data says nothing there, whatever it told among the references.
-    flat = np.flatnonzero(np.ptp(runs.points, axis=0) == 0) if len(runs.points) >= 20 else []
+    flat = np.flatnonzero((np.ptp(runs.points, axis=0) == 0) & (len(runs.points) >= 20))
     stuck = [
         column
         for column in flat
