@@ -27,7 +27,7 @@ def compare(
     chosen = output.chosen_format(format, path)
     if regret and a is not None:
         raise InputError("--regret is measured from the best of all deciders. Leave out the names.")
-    selection = select(cube, output.parse_where(where), over or ())
+    selection = select(cube, output.parse_where(where), over)
     answer = answer_comparison(
         selection, a, b, build_measure(selection.results, measure, cap=cap, cost=cost), level=level
     )

@@ -35,7 +35,7 @@ def query(
 ) -> None:
     """Give DEM, or another measure, for each decider and grid point. Works while a sweep runs."""
     chosen = output.chosen_format(format, path)
-    selection = select(cube, output.parse_where(where), over or ())
+    selection = select(cube, output.parse_where(where), over)
     details = {"cap": cap, "cost": cost, "positive": positive, "false_alarms": false_alarms}
     if raw:
         check_raw(measure, over=over, by_truth=by_truth, level=level, quantiles=quantiles, **details)

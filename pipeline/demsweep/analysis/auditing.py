@@ -60,8 +60,8 @@ def answer_audit(selection: Selection, *, cap: Any, cost: Any) -> Answer:
     capped = None if cap is None else build_measure(results, "dem", cap=cap)
     at_stake = stakes(selection)
     unbounded = any(it.of_distance(math.inf).bound == math.inf for it in at_stake)
-    if unbounded and capped is None and (cap := _usual_cap(selection, at_stake)):
-        capped = build_measure(results, "dem", cap=cap)
+    if unbounded and capped is None:
+        capped = build_measure(results, "dem", cap=(cap := _usual_cap(selection, at_stake)))
         notes.append(f"DEM has no bound here. capped_dem counts a run for at most {cap:g}; `cap` sets another limit.")
     judged = [Judged("dem", build_measure(results, "dem"), lambda it: it.of_distance(math.inf))]
     if capped is not None:
@@ -168,7 +168,7 @@ def _usual_cap(selection: Selection, at_stake: list[Stakes]) -> float:
     losses = np.concatenate([it.trial.losses.mean(axis=2).ravel() for it in at_stake])
     losses = np.append(losses, selection.take(selection.results.surface.dem))
     worst = losses[np.isfinite(losses)].max(initial=0)
-    return float(f"{worst:.2g}")
+    return float(f"{worst:.2g}") or 1.0  # where every mistake is infinitely bad, any cap counts the mistakes
 
 
 def _caveats(selection: Selection, found: dict[str, dict[str, Any]], at_stake: list[Stakes]) -> list[str]:

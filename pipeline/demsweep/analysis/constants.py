@@ -64,7 +64,8 @@ class Stakes:
 
 def stakes(selection: Selection) -> list[Stakes]:
     """From the spec where that runs none of the user's code, and else from the decisions that were made."""
-    results, fixed = selection.results, is_between_laws(selection.results)
+    results = selection.results
+    fixed = is_between_laws(results) or results.recipe.get("form") in ("labelled", "inferred")
     metric = results.recipe.get("spec", {}).get("distance", {}).get("metric")
     bound = None if fixed else _METRIC_BOUNDS.get(metric, math.inf)
     if (trials := trials_of(results, TRIAL_RUNS)) is None:

@@ -33,10 +33,12 @@ def holdout_effects(found: Means, baseline: Baseline) -> tuple[Floats, Floats, F
                 if not reading.by_truth:
                     centre = np.take_along_axis(centre, piece.slab.values["component"][None, None, None, None], axis=2)
                 own = np.moveaxis(influences(found, piece, centre, baseline), (-2, -1), (0, 1))
-                parity = np.array(piece.runs) % 2
+                parity, each = np.array(piece.runs) % 2, own[0, 0].size
                 for place, position, effects in zip(piece.places, piece.slab.points, own, strict=True):
+                    # Flat, since only then is `add.at` quick.
+                    sums, flat = halves[place // size - groups.start].ravel(), effects.ravel()
                     for rows in holdout_rows(problem, results.point(int(position)), piece.runs).T:
-                        np.add.at(halves[place // size - groups.start], (rows, parity), effects)
+                        np.add.at(sums, np.add.outer((2 * rows + parity) * each, np.arange(each)).ravel(), flat)
             even, odd = np.moveaxis(halves[:, :-1], (2, 0), (0, -1))
             noise, drawn = ((even - odd) ** 2).sum(axis=0), np.maximum((even + odd != 0).sum(axis=0), 1)
             squares = ((even + odd) ** 2).sum(axis=0)

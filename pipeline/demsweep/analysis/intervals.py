@@ -67,7 +67,7 @@ def interval(bounded: Bounded, tail: float, baseline: Baseline = None) -> Interv
             mean = mean - np.take_along_axis(mean, points[None, None, None, None], axis=1)
             value = value - np.take_along_axis(value, baseline[None, None, None], axis=0)
             least, greatest = least - greatest, greatest - least
-        if found.reading.measure.terms > 1:  # its terms have bounds of one width, but not the same bounds
+        if found.reading.measure.terms > 1:  # any one run counts for a single term, whose own bounds are unknown
             down = up = averaged(((greatest - least) * share).max(axis=0))
         else:
             down, up = (averaged(np.maximum(it, 0)[0] * share[0]) for it in (mean - least, greatest - mean))

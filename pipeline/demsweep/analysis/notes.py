@@ -30,6 +30,11 @@ def notes_on(selection: Selection, measure: str, values: np.ndarray, *, by_truth
         notes.append(f"{measure} is undefined where {', or where '.join(causes) or 'no run counts'}{spreads}.")
     if measure in ("dem", "excess", "floor") and "an estimate" in results.recipe["measured"]:
         notes.append(f"The loss is the {results.recipe['measured']}.")
+    if results.recipe["kind"] == "score":
+        notes.append(
+            "Errors here treat the runs as independent and their losses as exact. The verdicts of `demsweep score` "
+            "also allow for groups of runs and for unknown labels, so prefer those."
+        )
     if results.recipe.get("table"):
         notes.append(
             "stderr holds for this one split of the table. Intervals and verdicts allow for its finite holdout."

@@ -46,7 +46,9 @@ class Seen:
                 _, components, hypotheses = self._pairs.shape
                 pairs = (places[:, None] * components + stored["component"] % components) * hypotheses
                 pairs = pairs + stored["decision"]
-                self._pairs.ravel()[pairs if piece.slab.done.all() else pairs[piece.slab.done & (pairs > -1)]] = True
+                self._pairs.ravel()[
+                    pairs if piece.slab.done.all() else pairs[np.broadcast_to(piece.slab.done, pairs.shape)]
+                ] = True
             yield piece
 
     def range(self) -> tuple[Floats, Floats]:

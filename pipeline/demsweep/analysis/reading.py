@@ -30,7 +30,7 @@ class Measure:
     evaluate: Callable[[Slab], tuple[Floats, NDArray[np.bool_] | bool]]
     """The values as (terms, deciders, labels, points, runs), and which of them count."""
     bounds: tuple[float, float] | None
-    """Of a term's values. None for distances, whose range differs from point to point."""
+    """Of the measure, and of any run's value. None for losses whose range is only known from the runs."""
     labels: dict[str, NDArray[Any]] = field(default_factory=dict)
     terms: int = 1
     sorts: bool = False
@@ -79,7 +79,7 @@ class Reading:
     def pieces(self, points: NDArray[np.intp] | None = None) -> Iterator[Piece]:
         for slab in self._slabs(self.selection.points if points is None else points):
             if self.paired:
-                slab = Slab(slab.runs, slab.points, slab.values, slab.done.all(axis=0, keepdims=True))
+                slab = Slab(slab.runs, slab.points, slab.values, np.asarray(slab.done.all(axis=0))[None])
             with np.errstate(all="ignore"):
                 values, counts = self.measure.evaluate(slab)
             live = slab.done[None, :, None] if counts is True else slab.done[None, :, None] & counts
@@ -125,7 +125,7 @@ def whole_slabs(selection: Selection, variables: Sequence[str], points: NDArray[
                 first = int(VARIABLES[name].by_decider)
                 if name not in values:
                     values[name] = np.empty(done.shape[1 - first :] + it.shape[first + 2 :], it.dtype)
-                values[name][*[slice(None)] * first, *own] = it
+                np.moveaxis(values[name], (first, first + 1), (0, 1))[own] = np.moveaxis(it, (first, first + 1), (0, 1))
         yield Slab(range(results.runs), batch, values, done)
 
 

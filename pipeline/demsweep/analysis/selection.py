@@ -39,7 +39,7 @@ class Selection:
 
     @property
     def averages(self) -> bool:
-        return self.groups.shape[1] > 1
+        return len(self.groups[0]) > 1
 
     def places(self, positions: NDArray[np.intp]) -> NDArray[np.intp]:
         """Where these positions of the grid stand in `points`."""
@@ -47,7 +47,7 @@ class Selection:
 
     def take(self, surface: NDArray[Any]) -> NDArray[Any]:
         """(deciders, points), from an array over all deciders and axes."""
-        return surface.reshape(len(surface), -1)[np.ix_(self.deciders, self.points)]
+        return surface.reshape(len(surface), -1)[np.ix_(np.array(self.deciders), self.points)]
 
     def grouped(self, values: NDArray[Any]) -> NDArray[Any]:
         """The last dimension, of points, as (groups, points in each)."""
@@ -85,11 +85,11 @@ class Selection:
         return self.points[self._order]
 
 
-def select(cube: Location | Results, where: Where | None, over: str | Sequence[str] = ()) -> Selection:
+def select(cube: Location | Results, where: Where | None, over: str | Sequence[str] | None = None) -> Selection:
     results = cube if isinstance(cube, Results) else open_results(cube)
     if not isinstance(where := {} if where is None else where, Mapping):
         raise InputError(f'where: {where!r} is not a mapping. Give one such as {{"p": 0.3}}.')
-    axes, over = results.axes, listed(over)
+    axes, over = results.axes, _names(() if over is None else over, results.axes)
     for option, names, known in (("where", where, ["decider", *axes]), ("over", over, list(axes))):
         for name in names:
             if name not in known:
@@ -138,14 +138,14 @@ def _items(given: Any) -> list[Any]:
     return [item for it in listed(given) for item in (it.split(",") if isinstance(it, str) else [it])]
 
 
+def _names(given: Any, known: Collection[str]) -> list[str]:
+    """Commas part names, unless they belong to one."""
+    parts = [name for it in map(str, listed(given)) for name in ([it] if it in known else it.split(","))]
+    return [name if name in known else name.strip() for name in parts]
+
+
 def _deciders(results: Results, given: Any) -> list[int]:
-    # A name may itself hold a comma.
-    names = [
-        name if name in results.deciders else name.strip()
-        for it in map(str, listed(given))
-        for name in ([it] if it in results.deciders else it.split(","))
-    ]
-    if not names:
+    if not (names := _names(given, results.deciders)):
         raise InputError("where: the list of deciders is empty. Name at least one.")
     return list(dict.fromkeys(index_of(name, results.deciders, "decider") for name in names))
 
