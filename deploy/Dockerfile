@@ -13,6 +13,7 @@ COPY storage storage
 COPY pipeline pipeline
 COPY flows flows
 # Add the packages that your own deciders import here.
+# hadolint ignore=DL3013
 RUN pip install --no-cache-dir ".[aws]" \
     && useradd --create-home --uid 1000 demsweep \
     && install -d -o demsweep /sweeps

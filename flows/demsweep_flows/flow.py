@@ -147,7 +147,8 @@ def _keep_prefect_off_the_terminal() -> None:
     if os.environ.get("PREFECT_LOGGING_LEVEL", "").upper() in ("DEBUG", "INFO"):
         return
     logging.raiseExceptions = False
+    left_out = ("prefect", "EventsWorker", "APILogWorker", "websockets", "demsweep")  # ours is printed plainly, below
     for handler in (*logging.getLogger().handlers, *logging.getLogger("prefect._internal").handlers):
-        handler.addFilter(lambda record: not record.name.startswith(("prefect", "websockets", "demsweep")))
+        handler.addFilter(lambda record: not record.name.startswith(left_out))
     if not (ours := logging.getLogger("demsweep")).handlers:
         ours.addHandler(logging.StreamHandler())

@@ -80,20 +80,20 @@ def as_if_installed(lab, name, version):
 def test_unfit_workers_are_named(lab, gated):
     gated.open()
     scheduler = lab.scheduler()
-    worker = lab.worker(scheduler.address, env=as_if_installed(lab, "demsweep", "0.0.1"))
-    assert "has demsweep 0.0.1, not" in start(lab, gated, "--scheduler", scheduler.address).ends(2)
+    worker = lab.worker(scheduler.address, env=(older := as_if_installed(lab, "dask", "2024.1.0")))
+    assert "has dask 2024.1.0, not" in start(lab, gated, "--scheduler", scheduler.address).ends(2)
     worker.stop()
 
     worker = lab.worker(scheduler.address, "--preload", "import sys; sys.modules['demsweep'] = None")
     assert "A worker cannot load demsweep" in start(lab, gated, "--scheduler", scheduler.address).ends(2)
     worker.stop()
 
-    older = lab.scheduler(env=as_if_installed(lab, "dask", "2024.1.0"))
-    assert "the scheduler has dask 2024.1.0" in start(lab, gated, "--scheduler", older.address).ends(2)
+    scheduler = lab.scheduler(env=older)
+    assert "the scheduler has dask 2024.1.0" in start(lab, gated, "--scheduler", scheduler.address).ends(2)
 
 
 def test_a_worker_with_a_disk_of_its_own_writes_nothing(lab, gated):
-    if not lab.succeeds(program("unshare"), "--mount", "true"):
+    if not lab.start(program("unshare"), "--mount", "true").succeeds():
         pytest.skip("making a mount namespace needs root")
     gated.open()
     (disk := lab.folder / "disk").mkdir()

@@ -64,7 +64,8 @@ def test_composes_services_run_a_deployed_sweep(lab, run_spec):
     lines = ["127.0.0.1 localhost", *(f"{address} {name}" for name, address in network.addresses.items())]
     (hosts := lab.folder / "hosts").write_text("\n".join([*lines, ""]))
     (sweeps := lab.folder / "sweeps").mkdir()
-    (lab.folder / "data").mkdir()
+    for name in ("data", "home"):
+        (lab.folder / name).mkdir()
     shutil.copy(EXAMPLES / "starter.toml", sweeps)
     places = {"/opt/demsweep": DEPLOY, "/data": lab.folder / "data", "/home/demsweep": lab.folder / "home"}
 
@@ -82,8 +83,8 @@ def test_composes_services_run_a_deployed_sweep(lab, run_spec):
         return lab.start(*named, host=network.hosts[name], env=env, cwd=sweeps)
 
     servers = {name: start(name) for name in ("s3", "prefect", "scheduler")}
-    servers["s3"].until(lambda: "Start Seaweed S3 API Server" in servers["s3"].output and start("bucket").wait() == 0)
-    servers["prefect"].until(lambda: start("prefect", *services["prefect"]["healthcheck"]["test"][1:]).wait() == 0)
+    servers["s3"].until(lambda: "Start Seaweed S3 API Server" in servers["s3"].output and start("bucket").succeeds())
+    servers["prefect"].until(lambda: start("prefect", *services["prefect"]["healthcheck"]["test"][1:]).succeeds())
     start("worker")
     flows = start("flows")
     flows.until(lambda: "started!" in flows.output)
@@ -121,7 +122,7 @@ def test_a_kubernetes_api_server_accepts_the_manifests(lab, run_spec):
     )
     ask = [kubectl, "--kubeconfig=/dev/null", f"--cache-dir={lab.folder}/cache", "--server=https://127.0.0.1:6443"]
     ask += ["--token=dummy-token", f"--certificate-authority={lab.folder}/apiserver.crt", "--warnings-as-errors"]
-    server.until(lambda: lab.succeeds(*ask, "get", "--raw=/readyz", host=host))
+    server.until(lambda: lab.start(*ask, "get", "--raw=/readyz", host=host).succeeds())
     lab.run(*ask, "create", "namespace", "demsweep", host=host)
     lab.run(*ask, "label", "namespace", "demsweep", "pod-security.kubernetes.io/warn=restricted", host=host)
     assert lab.run(*ask, "apply", "--validate=strict", "-k", DEPLOY / "kubernetes", host=host).count(" created") == 6

@@ -24,7 +24,7 @@ def test_cut_links_cost_nothing(lab, gated, clean):
     driver.until(lambda: len(gated.calls) >= 14)  # each worker stops at the gate once
     assert {"first", "second"} <= set(gated.calls)
 
-    # One worker is away for so long that it is given up, and comes back with a finished task that it still writes.
+    # One worker is away for so long that it is given up, and comes back in the middle of a task.
     with network.cut("first"):
         with network.cut("store"):
             gated.open()

@@ -27,8 +27,12 @@ class Server:
             "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
             "PREFECT_SERVER_UI_ENABLED": "false",
         }
-        self.process = lab.start(program("prefect"), "server", "start", "--host", "127.0.0.1", "--port", self._port)
-        self.process.until(lambda: listens(self._port))
+
+    def start(self):
+        if not listens(self._port):
+            where = ("--host", "127.0.0.1", "--port", self._port)
+            self.process = self._lab.start(program("prefect"), "server", "start", *where)
+            self.process.until(lambda: listens(self._port))
 
     def find(self, kind, **filters):
         answer = httpx.post(f"{self.url}/{kind}/filter", json=filters, timeout=120, trust_env=False)
@@ -54,6 +58,7 @@ def _server(tmp_path_factory):
 
 @pytest.fixture
 def server(_server, lab):
+    _server.start()
     lab.env |= {"PREFECT_API_URL": _server.url, "PREFECT_HOME": str(lab.folder / "prefect")}
     return _server
 
@@ -139,14 +144,13 @@ def test_a_failing_decider_fails_the_run_and_leaves_the_rest_on_show(server, lab
 
 
 @pytest.mark.slow
-def test_the_servers_death_costs_no_cell(lab, gated, clean, tmp_path_factory):
-    with Lab(tmp_path_factory.mktemp("doomed")) as own:
-        doomed = Server(own)
-        lab.env |= {"PREFECT_API_URL": doomed.url, "PREFECT_HOME": str(lab.folder / "prefect")}
-        driver = start(lab, gated)
-        driver.until(gated.is_halfway)
+def test_the_servers_death_costs_no_cell(server, lab, gated, clean):
+    driver = start(lab, gated)
+    driver.until(gated.is_halfway)
+    server.process.stop()
     gated.open()
     assert "The Prefect server stopped answering" in driver.ends()
+    assert "WARNING" not in driver.output
     assert_same_bits(gated.cube, clean)
     assert "does not answer" in start(lab, gated).ends(1)
 

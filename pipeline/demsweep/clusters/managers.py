@@ -33,11 +33,8 @@ def managed_client(location: str | os.PathLike[str], staffing: Staffing) -> Iter
         check_versions(client)
         staffing.advice = f"Look at {file.manager.__name__}'s logs"
         if file.max_workers is not None:
-            if file.is_queue:
-                resize = stack.enter_context(closing(Jobs(file, cluster, client, staffing))).resize
-            else:
-                resize = _resizer(cluster)
-            stack.enter_context(scaled(staffing, file.max_workers, resize))
+            jobs = stack.enter_context(closing(Jobs(file, cluster, client, staffing))) if file.is_queue else None
+            stack.enter_context(scaled(staffing, file.max_workers, jobs.resize if jobs else _resizer(cluster)))
         yield client
 
 

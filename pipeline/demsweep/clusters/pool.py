@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Any
 
 from demsweep.clusters.connecting import ClusterOptions, connect
 from demsweep.clusters.joining import SCHEDULER_WAIT
+from demsweep.clusters.remote import environment
 from demsweep.clusters.scaling import Staffing
 from demsweep.errors import InputError, SweepError
-from demsweep.versions import versions
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -114,7 +114,7 @@ class Pool:
         # standard library alone, and finds demsweep by name: its absence is then an ordinary error.
         perform = Task(None, pkgutil.resolve_name, "demsweep.clusters.remote:perform")
         key = f"{flight.name}-{uuid.uuid4().hex}"
-        future = self.connect().submit(operator.call, perform, versions(), flight.payload, key=key)
+        future = self.connect().submit(operator.call, perform, environment(), flight.payload, key=key)
         self.flying[label] = replace(flight, future=future)
         future.add_done_callback(lambda _: self._landed.put(label))
 

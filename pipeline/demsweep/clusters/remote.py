@@ -7,17 +7,23 @@ import threading
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext
-from importlib import import_module
+from functools import cache
+from importlib import import_module, metadata
 
 from demsweep.errors import InputError, SweepError
 from demsweep.versions import versions
 
 
+@cache
+def environment() -> dict[str, str]:
+    """The versions that a worker must share with its driver."""
+    return versions() | {name: metadata.version(name) for name in ("dask", "distributed")}
+
+
 def perform(expected: Mapping[str, str], payload: bytes) -> bytes:
     """The call comes and goes as bytes, so that neither the scheduler nor Dask has to understand it."""
-    if differing := [
-        f"{name} {versions().get(name)}, not {it}" for name, it in expected.items() if versions().get(name) != it
-    ]:
+    own = environment()
+    if differing := [f"{name} {own.get(name)}, not {it}" for name, it in expected.items() if own.get(name) != it]:
         message = f"Version mismatch: a worker on {socket.gethostname()} has {'; '.join(differing)}."
         return pickle.dumps((False, InputError(f"{message} Give all workers this environment.")))
     function, arguments = pickle.loads(payload)

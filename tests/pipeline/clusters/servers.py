@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 import uuid
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -76,6 +77,12 @@ class Process(subprocess.Popen):
         assert "Traceback" not in self.output, self.output
         return self.output
 
+    def succeeds(self):
+        """A failure takes a moment, so that whoever asks again leaves the machine to the server."""
+        if self.wait(400):
+            time.sleep(1)
+        return not self.returncode
+
     def stop(self):
         """Kill it with its descendants, as the loss of its machine would."""
         if self.poll() is None:
@@ -106,9 +113,6 @@ class Lab(ExitStack):
 
     def run(self, *command, expect=0, **options):
         return self.start(*command, **options).ends(expect)
-
-    def succeeds(self, *command, **options):
-        return self.start(*command, **options).wait(120) == 0
 
     def demsweep(self, *arguments, **options):
         return self.start(COMMAND, *arguments, **options)
