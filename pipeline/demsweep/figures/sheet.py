@@ -91,7 +91,7 @@ class Sheet:
         x, y = (self.letter(shortened([name], 28)[0]) for name in (x, y))
         letters = int(10 * self.figure.get_figwidth() / self.columns) - 2
         for index, (panel, title) in enumerate(zip(self.panels, titles, strict=True)):
-            panel.set_title(self.letter("\n".join(textwrap.fill(line, letters) for line in title.splitlines())))
+            panel.set_title(self.letter("\n".join(_wrapped(line, letters) for line in title.splitlines())))
             if index + self.columns >= len(self.panels):
                 panel.set_xlabel(x)
                 panel.tick_params(labelbottom=True)
@@ -108,7 +108,13 @@ class Sheet:
             above = self._write(view.unfinished.replace("`", ""), above, color="#b3261e", weight="bold")
         if legend:
             above = self._add_legend(legend, above)
-        below = self._write(" ".join(notes), _MARGIN, from_top=False, size=7.5, color=MUTED)
+        below = self._write(
+            " ".join([*notes, *(it.replace("`", "") for it in view.caveats)]),
+            _MARGIN,
+            from_top=False,
+            size=7.5,
+            color=MUTED,
+        )
         height = above + body + below
         figure.set_size_inches(width, height)
         rect = (0.1 / width, below / height, 1 - 0.25 / width, body / height)
@@ -125,7 +131,7 @@ class Sheet:
         room = 0.97 * self.figure.get_figwidth() - 2 * _MARGIN  # text is a little wider at other resolutions
         letters = int(room * 140 / size)
         while not artist.get_text() or self._inches(artist)[0] > room:
-            artist.set_text(self.letter(textwrap.fill(text, letters, break_on_hyphens=False)))
+            artist.set_text(self.letter(_wrapped(text, letters)))
             letters = int(letters * 0.94)
         return offset + self._inches(artist)[1] + 0.08
 
@@ -158,6 +164,11 @@ class Sheet:
     def _inches(self, artist: Artist) -> tuple[float, float]:
         box = artist.get_window_extent()
         return box.width / self.figure.dpi, box.height / self.figure.dpi
+
+
+def _wrapped(text: str, letters: int) -> str:
+    """An axis stays on the line of its value."""
+    return textwrap.fill(text.replace(" = ", "\0=\0"), letters, break_on_hyphens=False).replace("\0", " ")
 
 
 def new_sheet(request: Request, count: int, *, columns: int | None = None, height: float | None = None) -> Sheet:

@@ -102,6 +102,15 @@ class View:
                 parts.append(f"averaged over {counted(len(it), 'value')} of {name} ({it[0]:.6g} to {it[-1]:.6g})")
         return "; ".join(parts) + "."
 
+    @property
+    def caveats(self) -> list[str]:
+        if self.results.recipe["kind"] != "score":
+            return []
+        return [
+            "Intervals and verdicts here take the stored losses as exact and the runs as independent. Those of "
+            "`demsweep score` also allow for unknown labels and grouped runs; where the two differ, trust those."
+        ]
+
     def ask(self, question: Callable[..., Any], *names: str, picks: Picks | None = None, **options: Any) -> Answers:
         """`question` is `query`, `compare` or `audit`."""
         where = {**self.where, **{name: self.axes[name][it] for name, it in (picks or {}).items()}}

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demsweep.analysis import compare
+from demsweep.figures.rulers import labels_of
 from demsweep.figures.view import Answers, View, counted
 from demsweep.reporting.numbers import rounded
-from demsweep.spec.values import describe_point
 
 _MOST_NAMED = 6
 
@@ -56,6 +56,7 @@ def find(view: View, verdicts: Answers) -> Finding:
     rules = view.results.recipe.get("spec", {}).get("deciders", {})
     if oracles := [name for name in view.deciders if rules.get(name, {}).get("rule") == "oracle"]:
         details.append(f"The truth is shown to {_listed(oracles)}: that is a baseline, and no decider to use.")
+    details += view.caveats
     return Finding("Unfinished. So far: " * bool(view.unfinished) + headline, details, standings)
 
 
@@ -109,9 +110,12 @@ def _on_grid(view: View, verdicts: Answers, standings: list[Standing]) -> tuple[
         details.append(_if_only_one(view, standings, rivals))
     if winning and unbeaten:
         return f"{names[unbeaten[0].decider]} is best, or tied for best, everywhere.", details
-    if len(winning) > 1 and winning[0] is first and rivals == []:
-        others = f"{_listed([names[it.decider] for it in winning[1:]], 2)} win{'s' * (len(winning) == 2)}"
-        return f"{names[first.decider]} is the best on average, but {others} in places.", details
+    if rivals == []:
+        others = [names[it.decider] for it in winning if it is not first]
+        but = f", but {_listed(others, 2)} win{'s' * (len(others) == 1)} in places" * bool(others)
+        return f"{names[first.decider]} is the best on average{but}.", details
+    if winning and 2 * tied > points:
+        return "At most grid points, no decider is clearly the best.", details
     if len(winning) > 1:
         return f"It depends: {_listed([names[it.decider] for it in winning], 3)} each win somewhere.", details
     if winning:
@@ -132,10 +136,13 @@ def _rivals_overall(view: View, first: Standing) -> list[str] | None:
 def _if_only_one(view: View, standings: list[Standing], rivals: list[str]) -> str:
     first, safest, names = standings[0], min(standings, key=lambda it: it.worst_regret), view.deciders
     certainty = f"though it is tied with {_listed(rivals)}" if rivals else "and clearly so"
+    worst = (
+        f"at most {rounded(safest.worst_regret)} above the lowest" if safest.worst_regret else "never above the lowest"
+    )
     who = "It also" if safest is first else f"{names[safest.decider]}, however,"
     return (
         f"If one decider must serve everywhere: {names[first.decider]} has the lowest mean DEM, {certainty}. "
-        f"{who} has the mildest worst case: at most {rounded(safest.worst_regret)} above the lowest DEM."
+        f"{who} has the mildest worst case: {worst} DEM."
     )
 
 
@@ -143,19 +150,21 @@ def _region(view: View, inside: NDArray[np.bool_]) -> str:
     """The smallest box that holds the points."""
     sides = []
     for (name, values), indices in zip(view.axes.items(), np.nonzero(inside), strict=True):
-        low, high = values[[indices.min(), indices.max()]]
-        if low == high:
-            sides.append(f"{name} = {low:.12g}")
-        elif low > values[0] and high < values[-1]:
-            sides.append(f"{name} from {low:.12g} to {high:.12g}")
-        elif low > values[0] or high < values[-1]:
-            sides.append(f"{name} ≥ {low:.12g}" if low > values[0] else f"{name} ≤ {high:.12g}")
+        first, last, labels = indices.min(), indices.max(), labels_of(values)
+        if first == last:
+            sides.append(f"{name} = {labels[first]}")
+        elif first > 0 and last < len(values) - 1:
+            sides.append(f"{name} from {labels[first]} to {labels[last]}")
+        elif first > 0 or last < len(values) - 1:
+            sides.append(f"{name} ≥ {labels[first]}" if first > 0 else f"{name} ≤ {labels[last]}")
     return f", {'all ' * int(inside.sum() > 1)}with {_listed(sides, len(sides))}" if sides else ""
 
 
 def _point(view: View, position: int) -> str:
     indices = np.unravel_index(position, view.shape)
-    return describe_point({name: values[it] for (name, values), it in zip(view.axes.items(), indices, strict=True)})
+    return ", ".join(
+        f"{name} = {labels_of(values)[it]}" for (name, values), it in zip(view.axes.items(), indices, strict=True)
+    )
 
 
 def _listed(names: Sequence[str], most: int = _MOST_NAMED) -> str:

@@ -8,16 +8,16 @@ from numpy.typing import NDArray
 
 from demsweep.analysis import audit, query
 from demsweep.errors import InputError
-from demsweep.figures.view import Answers, Picks, View, spread_picks
+from demsweep.figures.view import Answers, Picks, View, describe_picks, spread_picks
 from demsweep.reporting.numbers import packed, packed_axes, rounded
 
-MOST_CELLS = 8_000_000
+MOST_CELLS = 4_000_000
 MOST_POINTS = 64
 MOST_CLASSES = 12
 """Past so many hypotheses or truth components, the measures of single classes are left out."""
 
 _MOST_VALUES = 150_000
-_FALSE_ALARMS = np.arange(101) / 100
+_ROC_POINTS = 101
 _TITLES = {
     "dem": "DEM",
     "capped_dem": "Capped DEM",
@@ -38,14 +38,27 @@ class Section:
     notes: list[str]
 
 
-def sampled_points(view: View) -> Picks:
-    results, deciders = view.results, len(view.deciders)
-    values = deciders * min(len(results.hypotheses), MOST_CLASSES) * len(_FALSE_ALARMS)
-    return spread_picks(view.axes, min(MOST_POINTS, MOST_CELLS // (deciders * results.runs), _MOST_VALUES // values))
+@dataclass(frozen=True)
+class Sample:
+    view: View
+    picks: Picks
+    limits: str
+    """What it takes of the cube, or nothing if that is everything."""
 
 
-def classical(view: View, picks: Picks) -> Section:
-    results = view.results
+def sample_of(view: View) -> Sample:
+    results, deciders, whole = view.results, len(view.deciders), view.unaveraged()
+    values = deciders * min(len(results.hypotheses), MOST_CLASSES) * _ROC_POINTS
+    picks = spread_picks(whole.axes, min(MOST_POINTS, MOST_CELLS // (deciders * results.runs), _MOST_VALUES // values))
+    limits, runs = [describe_picks(whole, picks)], max(MOST_CELLS // deciders, 1)
+    if runs < results.runs:
+        whole = whole.first_runs(runs)
+        limits.append(f"the first {runs:,} of the {results.runs:,} runs")
+    return Sample(whole, picks, ", and ".join(filter(None, limits)))
+
+
+def classical(sample: Sample) -> Section:
+    view, picks, results = sample.view, sample.picks, sample.view.results
     has_few_classes = max(len(results.hypotheses), len(results.components)) <= MOST_CLASSES
     has_scores = "score" in results.variables
     wanted = ["dem", *["excess"] * ("floor" in results.variables), "error_rate"]
@@ -55,12 +68,8 @@ def classical(view: View, picks: Picks) -> Section:
     notes *= not has_few_classes
     found: dict[str, Answers] = {}
     for measure in wanted:
-        try:
-            options = {"false_alarms": _FALSE_ALARMS} if measure == "roc" else {}
-            answers = view.ask(query, picks=picks, measure=measure, **options)
-        except InputError as refusal:
-            notes.append(f"{_TITLES.get(measure, measure)} is left out. {refusal}")
-            continue
+        # With a level, DEM is taken from the sample's own runs and not from the cube's summaries.
+        answers = view.ask(query, picks=picks, measure=measure, level=view.level if measure == "dem" else None)
         notes += answers.notes
         if not np.isnan(_values(answers)).all():
             found[measure] = answers
@@ -97,10 +106,10 @@ def _column(measure: str, answers: Answers) -> dict[str, Any]:
     }
 
 
-def audited(view: View, picks: Picks) -> Section:
+def audited(sample: Sample) -> Section:
     """A row of text for each measure, which sums up the sampled points."""
     try:
-        answers = view.ask(audit, picks=picks)
+        answers = sample.view.ask(audit, picks=sample.picks)
     except InputError as refusal:
         return Section([], [f"The audit is left out. {refusal}"])
     measures = answers["measure"].tolist()

@@ -23,9 +23,9 @@ from demsweep.analysis import compare
 from demsweep.analysis.selection import Where
 from demsweep.figures.files import checked_output, write_whole
 from demsweep.figures.lettering import shortened
-from demsweep.figures.view import View, counted, describe_picks, open_view
+from demsweep.figures.view import View, counted, open_view
 from demsweep.reporting.finding import find
-from demsweep.reporting.measures import audited, classical, sampled_points
+from demsweep.reporting.measures import audited, classical, sample_of
 from demsweep.reporting.numbers import rounded
 from demsweep.reporting.reproducing import reproduction
 from demsweep.reporting.surfaces import surfaces
@@ -56,9 +56,8 @@ def _render(view: View) -> str:
     verdicts = view.ask(compare, level=view.level)
     finding = find(view, verdicts)
     grid, limits = surfaces(view, verdicts, finding.standings[0].decider)
-    whole = view.unaveraged()
-    picks = sampled_points(whole)
-    measures, name, deciders = classical(whole, picks), _name(view), _deciders(view)
+    sample = sample_of(view)
+    measures, name, deciders = classical(sample), _name(view), _deciders(view)
     script = "\n".join(_asset(it) for it in ("elements.js", "charts.js", "page.js"))
     data = {
         "deciders": deciders,
@@ -82,10 +81,10 @@ def _render(view: View) -> str:
         longest=max((it.dem for it in finding.standings if math.isfinite(it.dem)), default=0),
         notes=verdicts.notes,
         limits=limits,
-        sampled=describe_picks(whole, picks),
-        audited_points=counted(math.prod(map(len, picks.values())), "grid point"),
+        sampled=sample.limits,
+        audited_points=counted(math.prod(map(len, sample.picks.values())), "grid point"),
         classical=measures,
-        audit=audited(whole, picks),
+        audit=audited(sample),
         again=reproduction(view, name),
         version=metadata.version("demsweep"),
         data=data,
@@ -97,7 +96,7 @@ def _render(view: View) -> str:
 
 def _prose(text: str) -> str:
     """Messages put commands and options in backticks."""
-    return Markup(re.sub(r"`(demsweep [a-z][\w -]*|compare|where|runs|--\w+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub(r"`(demsweep [a-z][\w -]*|compare|where|runs|--\w+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _asset(name: str) -> str:

@@ -88,7 +88,7 @@ def cubes(run_into, tmp_path_factory):
             return run_into(SPECS[name], path)
         if name == "score":
             decision = np.random.default_rng(0).integers(2, size=(3, 90))
-            values = {"decision": decision, "distance": decision * [[1.0], [2], [9]], "component": np.full(90, -1)}
+            values = {"decision": decision, "distance": decision * [[0.1], [8], [9]], "component": np.full(90, -1)}
             names = {"deciders": ["a", "b", "c"], "hypotheses": ["x", "y"], "components": ["x", "y"]}
             store_results(path, **names, values=values, measured="a made-up loss", details={"form": "mean"})
             return path

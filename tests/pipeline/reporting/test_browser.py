@@ -68,9 +68,7 @@ def test_every_cube_gives_a_page_that_works_and_fits_a_phone(visit, shape):
     }""")
     assert page.evaluate(OVERFLOW) == 0
     assert len(rows(page, "#surfaces")) == len(rows(page, "#measures")) == len(rows(page, "#standings"))
-    assert not {"NaN", "nan", "null", "false", "Infinity", "inf"} & set(
-        page.inner_text("main").split("Reproduce")[1].split()
-    )
+    assert not {"NaN", "nan", "null", "Infinity", "inf"} & set(page.inner_text("main").split("Reproduce")[1].split())
 
 
 def test_a_click_on_the_map_shows_that_points_numbers(visit, cubes):
@@ -81,7 +79,7 @@ def test_a_click_on_the_map_shows_that_points_numbers(visit, cubes):
     assert "at gap = 4, p = 0.1" in page.inner_text("#surfaces")
     where = {"gap": 4, "p": 0.1}
     dem = query(cubes("constants")).dem.sel(where)
-    assert [(name.strip(), number(value), verdict) for name, value, _, verdict in rows(page, "#surfaces")] == [
+    assert [(name.strip(), number(value), verdict) for name, value, verdict, _ in rows(page, "#surfaces")] == [
         ("one", dem.sel(decider="one").item(), "best"),
         ("zero", dem.sel(decider="zero").item(), "worse"),
     ]

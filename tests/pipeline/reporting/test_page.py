@@ -7,12 +7,13 @@ from html import unescape
 import numpy as np
 import pytest
 
+import demsweep
 from demsweep import DemsweepWarning, InputError
 from demsweep.analysis import compare, query
 from demsweep.reporting import measures, surfaces
 from demsweep.reporting.page import report
 from demsweep.reporting.reproducing import as_toml
-from tests.pipeline.figures.cubes import NAMES
+from tests.pipeline.figures.cubes import AXIS, NAMES
 from tests.support import assert_same_bits
 
 
@@ -38,6 +39,11 @@ def data_of(text):
         ("constants", {"where": {"p": "0.5:1"}}, "zero is best, or tied for best, everywhere."),
         ("constants", {"where": {"p": 0, "decider": "zero"}}, "zero has a DEM from 1 to 4."),
         ("constants", {"where": {"p": 1}, "over": "gap"}, "zero is the best decider."),
+        (
+            "constants",
+            {"where": {"p": "0:0.9", "gap": 1}, "over": "gap"},
+            "one is the best on average, but zero wins in places.",
+        ),
         ("twins", {}, "There is no clear winner: a and b are tied."),
         ("twins", {"where": {"p": 0.2, "r": 2}}, "There is no clear winner: a and b are tied."),
         ("score", {}, "a is the best decider."),
@@ -53,6 +59,10 @@ def test_the_finding_says_where_and_whom_to_choose(page):
     assert "zero is clearly best at 3 of the 12 grid points, all with p = 0.9." in details
     assert "At 3 points the best deciders are tied" in details
     assert "one has the lowest mean DEM, and clearly so" in details
+
+
+def test_commands_in_sentences_are_set_as_code(page):
+    assert "<code>demsweep compare --cap</code>" in inside(page("infinite"), 'ul class="details"')
 
 
 def test_an_unfinished_cube_is_never_shown_as_finished(page):
@@ -73,13 +83,13 @@ def test_the_numbers_are_those_of_the_analysis(cubes, page):
     np.testing.assert_allclose(columns["AUC"], query(cube, measure="auc").auc.values.ravel(), rtol=1e-6)
 
 
-def test_limits_are_stated_and_leave_the_verdicts_alone(page, monkeypatch):
+def test_limits_are_stated_and_leave_the_verdicts_alone(cubes, page, monkeypatch):
     options = {"where": {"decider": NAMES[:4]}}
     whole = page("names", **options)
     monkeypatch.setattr(surfaces, "MOST_VALUES", 32)
-    monkeypatch.setattr(measures, "MOST_CELLS", 1)
+    monkeypatch.setattr(measures, "MOST_CELLS", 400)
     cut = page("names", **options)
-    for limit in ("The charts show 2 of the 3 values", "Only the pairs with", "the audit take 1 of the 3 values"):
+    for limit in ("The charts show 2 of the 3 values", "Only the pairs with", "take 1 of the 3 values", "first 100 of"):
         assert limit in cut
         assert limit not in whole
     assert inside(cut, "header") == inside(whole, "header")
@@ -89,6 +99,8 @@ def test_limits_are_stated_and_leave_the_verdicts_alone(page, monkeypatch):
     counts = {(it["a"], it["b"]): it["counts"] for it in full["pairs"]}
     assert [counts[it["a"], it["b"]] for it in part["pairs"]] == [it["counts"] for it in part["pairs"]]
     assert len(part["pairs"]) == 3
+    losses = demsweep.open(cubes("names")).distance.isel({AXIS: 1, "p": 1, "r": 1}).compute(scheduler="sync")
+    np.testing.assert_allclose(data_of(cut)["classical"]["columns"][0]["values"], losses[:4, :100].mean("run"), 1e-6)
 
 
 @pytest.mark.parametrize("name", ["names", "logarithmic"])

@@ -116,12 +116,17 @@ class Cursor {
 }
 
 // A part of the page that is built again on each change. Its charts are drawn once they know their width.
-function live(build) {
+// If it depends on little, `inputs` lists that, and spares it the other changes.
+function live(build, inputs) {
   const holder = html("div");
+  let builtFor;
   watch(() => {
+    const now = inputs && String([innerWidth, inputs()]);
+    if (now && now === builtFor) return;
+    builtFor = now;
     holder.replaceChildren(html("div", {}, build()));
     const charts = [...holder.querySelectorAll(".chart")], widths = charts.map((it) => it.getBoundingClientRect().width);
-    charts.forEach((it, index) => it.draw(Math.max(widths[index], 180)));
+    charts.forEach((it, index) => it.draw(Math.max(widths[index], 130)));
   });
   return holder;
 }

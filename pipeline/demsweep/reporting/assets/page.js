@@ -15,7 +15,7 @@ const missing = (indices, moves) => indices.some((it) => !cursor.read(grid.finis
 const missingKey = () => grid.finished.includes(0) && swatch("runs are missing", ["url(#missing)"]);
 const tieKey = () => swatch("tie", [NEUTRAL, "url(#tie)"]);
 const plane = (options) => map({ across: state.x, down: state.y, ...options });
-const interval = (low, high) => (Number.isNaN(low) || Number.isNaN(high) ? "–" : `${shown(low, 3)} to ${shown(high, 3)}`);
+const interval = (low, high) => (Number.isNaN(low) || Number.isNaN(high) || (low === high && !Number.isFinite(low)) ? "–" : `${shown(low, 3)} to ${shown(high, 3)}`);
 
 function demTip(indices) {
   const tip = (moves) => {
@@ -47,11 +47,11 @@ function winnerMap() {
 function pointTable() {
   const read = (name, it) => cursor.read(grid[name], it), best = contenders(), partial = grid.finished.includes(0);
   const rows = lowestFirst(visible(), (it) => read("dem", it)).map((it) => [
-    who(deciders[it]), withError(read("dem", it), read("stderr", it)), interval(read("ci_low", it), read("ci_high", it)),
+    who(deciders[it]), withError(read("dem", it), read("stderr", it)),
     !best.length || deciders.length < 2 ? "–" : !best.includes(it) ? "worse" : best.length > 1 ? "tied" : html("b", {}, "best"),
-    ...(partial ? [whole(read("runs", it))] : []),
+    interval(read("ci_low", it), read("ci_high", it)), ...(partial ? [whole(read("runs", it))] : []),
   ]);
-  const titles = ["Decider", "DEM ± stderr", `${data.percent} interval`, "Verdict", ...(partial ? ["Runs"] : [])];
+  const titles = ["Decider", "DEM ± stderr", "Verdict", `${data.percent} interval`, ...(partial ? ["Runs"] : [])];
   return figure("The numbers", cursor.where(), table(titles, rows));
 }
 
@@ -60,7 +60,7 @@ function demCurves() {
     look: deciders[it], values: along(grid.dem, it), low: along(grid.ci_low, it), high: along(grid.ci_high, it), finished: along(grid.finished, it),
   }));
   return figure("DEM", cursor.where([state.x]),
-    curves({ axis: grid.axes[state.x], series, name: "DEM", log: state.log, at: cursor.at[state.x], along: state.x, pointing: demTip(visible()) }),
+    curves({ axis: grid.axes[state.x], series, name: "DEM", height: clamp(35 * series.length + 30, 320, 440), log: state.log, at: cursor.at[state.x], along: state.x, pointing: demTip(visible()) }),
     note(`Bands are ${data.percent} intervals, each for one mean.${grid.finished.includes(0) ? " Hollow marks lack some of their runs." : ""}`));
 }
 
@@ -74,7 +74,7 @@ function heatMaps() {
   return figure("DEM of each decider (darker is better)", cursor.where([state.x, state.y]), colourBar(scale),
     html("div", { class: "legend" }, grid.dem.includes("Infinity") && swatch("infinite", ["url(#infinite)"]), missingKey()),
     html("div", { class: "many" }, visible().map((it) =>
-      figure(who(deciders[it]), "", plane({ label: `DEM of ${deciders[it].name}`, cell: cell(it), pointing: demTip([it]), height: 200 })))));
+      figure(who(deciders[it]), "", plane({ label: `DEM of ${deciders[it].name}`, cell: cell(it), pointing: demTip([it]), height: innerWidth > 640 ? 200 : 160 })))));
 }
 
 function explore() {
@@ -137,7 +137,7 @@ function pairTable() {
     return [who(deciders[it]), ...(hasAxes ? pair.counts.map(whole) : []), withError(here.difference, here.stderr), interval(here.low, here.high), verdict];
   });
   const counts = hasAxes ? ["Points that A wins", "Ties", "Points that B wins"] : [], here = hasAxes ? " here" : "";
-  return figure(`${deciders[state.a].short} (A) against the others`, hasAxes && `“here” is ${cursor.describe()}`,
+  return figure(`${deciders[state.a].short} (A) against the others`, hasAxes && `· here: ${cursor.describe()}`,
     table(["B", ...counts, `A − B${here}`, `Interval${here}`, `Verdict${here}`], rows));
 }
 
@@ -193,7 +193,7 @@ function measures() {
       columns.some((it) => it.title === "Excess DEM") && note("Excess DEM is what lies above the floor: the loss of the best decision in each run."),
       classical.confusion && confusions(place),
       classical.roc && rocCurves(place),
-    ]),
+    ], () => [place.at, state.positive]),
   ];
 }
 
