@@ -57,19 +57,21 @@ def _read(source: str, names: list[str]) -> Any:
 
     table = read_table(source)
     columns = [*table.index, *table.columns]
-    if len(columns) not in (len(names), len(names) + 1):
+    decisions = [table.find(name) for name in names] if table.has_header else columns[-len(names) :]
+    others = [it for it in columns if it not in decisions]
+    if None in decisions or len(decisions) < len(names) or len(others) > 1:
         raise InputError(
-            f"{table.name} has {len(columns)} columns. Give one for each of the decisions {', '.join(names)}, after a "
-            "first that names the truth."
+            f"{table.name} has the columns {', '.join(columns[:30])}. Give one for each of the decisions "
+            f"{', '.join(names)}, and one that names the truth."
         )
-    decisions = columns[-len(names) :]
-    rows = np.array([read_numbers(table, it) for it in decisions]).T.tolist()
-    if table.has_header:
-        spelling = {table.find(name): name for name in names}
-        rows = [{spelling.get(it, it): value for it, value in zip(decisions, row, strict=True)} for row in rows]
-    if len(columns) == len(names):
+    try:
+        rows = np.array([read_numbers(table, str(it)) for it in decisions]).T.tolist()
+    except InputError as error:
+        # The reader's own remedies are options that a cost matrix does not have.
+        raise InputError(f"{str(error).rpartition('. ')[0]}. Give a plain number for every cost.") from None
+    if not others:
         return rows
-    if len(set(truths := [str(it).strip() for it in table[columns[0]].to_pylist()])) < len(truths):
+    if len(set(truths := [str(it).strip() for it in table[others[0]].to_pylist()])) < len(truths):
         raise InputError(f"{table.name} names a truth twice. Give one row for each.")
     return dict(zip(truths, rows, strict=True))
 

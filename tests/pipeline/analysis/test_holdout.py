@@ -10,16 +10,17 @@ from demsweep.draws import Draws
 from demsweep.sweep.holdout import holdout_rows
 from demsweep.sweep.recipe import load_recipe
 
-RULES = "def by_sign(z, *, column):\n    return (z[..., column].mean(axis=1) > 0).astype(int)\n"
+RULES = "def by_sign(z, *, column):\n    return (z[..., int(column)].mean(axis=1) > 0).astype(int)\n"
 
 
-def twins(folder, seed, **changes):
-    """Two features that are equally good, and a decider for each: in the population they tie."""
+def twins(folder, seed, pairs=1, **changes):
+    """Pairs of features that are equally good, and a decider for each of a pair: in the population they tie."""
     labels = np.arange(400) % 2
-    x = np.random.default_rng(seed).normal(size=(400, 2)) + labels[:, None] - 0.5
-    pd.DataFrame({"u": x[:, 0], "v": x[:, 1], "y": labels}).to_csv(table := folder / f"twins{seed}.csv", index=False)
+    x = np.random.default_rng(seed).normal(size=(400, 2 * pairs)) + labels[:, None] - 0.5
+    pd.DataFrame(x).add_prefix("x").assign(y=labels).to_csv(table := folder / "twins.csv", index=False)
     (folder / "rules.py").write_text(RULES)
-    deciders = {name: {"call": f"{folder / 'rules.py'}:by_sign", "column": it} for it, name in enumerate("uv")}
+    columns = {"u": 0, "v": 1} if pairs == 1 else {"u": "2 * pair", "v": "2 * pair + 1"}
+    deciders = {name: {"call": f"{folder / 'rules.py'}:by_sign", "column": it} for name, it in columns.items()}
     deciders["always"] = {"rule": "constant", "choice": "0"}
     return {"data": {"table": str(table), "label": "y", "scale": "none"}, "deciders": deciders, **changes}
 
@@ -60,12 +61,10 @@ def test_more_runs_leave_the_uncertainty_of_the_holdout(run_spec, tmp_path):
 
 
 @pytest.mark.slow
-def test_equals_stay_tied_over_many_tables(run_spec, tmp_path):
-    wins, naive_wins = np.zeros((2, 2))
-    for seed in range(30):
-        cube = run_spec(twins(tmp_path, seed, runs=8192, grid={"size": [1, 8]}, sample_size="size"))
-        found = compare(cube, "u", "v")
-        wins += found.verdict.values != "tie"
-        naive_wins += (abs(found.difference) > 2.24 * found.stderr).values
-    assert wins.sum() <= 3
-    assert (naive_wins >= 15).all()
+def test_equals_stay_tied_over_many_holdouts(run_spec, tmp_path):
+    grid = {"pair": list(range(20)), "size": [1, 6]}
+    cube = open_results(run_spec(twins(tmp_path, 0, pairs=20, runs=8192, grid=grid, sample_size="size")))
+    for size in grid["size"]:
+        found = [compare(cube, "u", "v", where={"pair": it, "size": size}, level=0.9) for it in grid["pair"]]
+        assert sum(it.verdict.item() != "tie" for it in found) <= 3
+        assert sum((abs(it.difference) > 1.65 * it.stderr).item() for it in found) >= 10

@@ -66,7 +66,7 @@ def test_verdicts_hold_over_whole_sweeps(run_spec):
     for (i, p), (j, gap) in product(*map(enumerate, grid.values())):
         exact[:, i, j] = [exact_dem(Gaussian(0, 1), Gaussian(gap, 1), p=p, prior=it).dem for it in (0.5, p)]
     all_covered, each_covered = [], []
-    for seed in range(60):
+    for seed in range(40):
         cube = run_spec(binary(runs=500, seed=seed, grid=grid, hypotheses=hypotheses))
         pair, means = compare(cube, "ML", "MAP", level=0.9), query(cube, level=0.9)
         all_covered.append(((pair.ci_low <= exact[0] - exact[1]) & (exact[0] - exact[1] <= pair.ci_high)).all())

@@ -83,7 +83,8 @@ def test_cost_in_every_notation(weighted, cell, tmp_path):
     frame.to_csv(tmp_path / "named.csv")
     frame.rename_axis("truth").to_csv(tmp_path / "excel.csv", sep=";", decimal=",", encoding="utf-8-sig")
     np.savetxt(tmp_path / "bare.csv", matrix, delimiter=",")
-    files = [tmp_path / f"{it}.csv" for it in ("named", "excel", "bare")]
+    frame.assign(truth=frame.index).to_csv(tmp_path / "last.csv", index=False)
+    files = [tmp_path / f"{it}.csv" for it in ("named", "excel", "bare", "last")]
     for cost in (matrix, str(matrix.tolist()), frame, frame.to_dict("index"), *files):
         assert_allclose(value(weighted, "cost", cost=cost), np.average(matrix[truth, decided], weights=weights))
 
@@ -104,6 +105,13 @@ def test_cost_in_every_notation(weighted, cell, tmp_path):
 def test_bad_costs(simple, cost, message):
     with pytest.raises(InputError, match=message):
         query(simple, measure="cost", cost=cost)
+
+
+@pytest.mark.parametrize("text", [",0,1\n1,5,0\n0,0,1\n", "truth,1,0\n0,1,0\n1,0,5\n", "0,1\n5,0\n"])
+def test_a_cost_file_for_classes_that_are_numbers(stored, tmp_path, text):
+    (tmp_path / "cost.csv").write_text(text)
+    cube = stored({"A": [1, 0, 0, 0]}, hypotheses=("0", "1"), component=np.array([0, 0, 1, 1]))
+    assert value(cube, "cost", {}, cost=tmp_path / "cost.csv") == 11 / 4
 
 
 def test_measures_are_undefined_where_the_truth_is_no_candidate(run_spec):
