@@ -8,9 +8,6 @@ import threading
 import time
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
-CANNOT_START = 70
-"""The exit status of a child that it is no use to start again."""
-
 _PR_SET_PDEATHSIG = 1
 
 

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 from dask.system import CPU_COUNT
 
 from demsweep.errors import SweepError
-from demsweep.processes import CANNOT_START, ONE_THREAD
+from demsweep.processes import ONE_THREAD
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -25,10 +25,10 @@ if TYPE_CHECKING:
 
 @contextmanager
 def local_client(workers: int | None, most_useful: int | None) -> Iterator["Client"]:
-    ready: Future[Client] = Future()
+    address: Future[str] = Future()
     closing = threading.Event()
     count = workers or max(1, min(CPU_COUNT, most_useful or CPU_COUNT))
-    keepers = [threading.Thread(target=_keep_worker, args=(ready, closing), daemon=True) for _ in range(count)]
+    keepers = [threading.Thread(target=_keep_worker, args=(address, closing), daemon=True) for _ in range(count)]
 
     def stop_workers() -> None:
         closing.set()
@@ -40,30 +40,27 @@ def local_client(workers: int | None, most_useful: int | None) -> Iterator["Clie
     try:
         from distributed import Client, LocalCluster
 
-        with (
-            LocalCluster(
+        try:
+            cluster = LocalCluster(
                 n_workers=0,
                 host="127.0.0.1",
                 dashboard_address="127.0.0.1:0",
                 silence_logs=logging.CRITICAL,
                 scheduler_kwargs={"dashboard": False, "allowed_failures": 10},
-            ) as cluster,
-            Client(cluster, set_as_default=False) as client,
-        ):
-            ready.set_result(client)
+            )
+        except RuntimeError as error:
+            raise SweepError(f"{error}. Check that the temporary folder exists and has room.") from None
+        with cluster, Client(cluster, set_as_default=False) as client:
+            address.set_result(cluster.scheduler_address)
             try:
                 yield client
-            except SweepError:
-                if closing.is_set():
-                    raise SweepError("Local workers cannot start. Check that the temporary folder has room.") from None
-                raise
             finally:
                 stop_workers()
     finally:
         stop_workers()
 
 
-def _keep_worker(ready: "Future[Client]", closing: threading.Event) -> None:
+def _keep_worker(address: Future[str], closing: threading.Event) -> None:
     """Keep one worker alive until closing. It loads its libraries while the scheduler is still starting."""
     while not closing.is_set():
         worker = subprocess.Popen(
@@ -75,17 +72,15 @@ def _keep_worker(ready: "Future[Client]", closing: threading.Event) -> None:
             env=os.environ | ONE_THREAD,
         )
         assert worker.stdin
-        while not ready.done() and not closing.wait(0.01):
+        while not address.done() and not closing.wait(0.01):
             pass
         with suppress(BrokenPipeError), worker.stdin:
-            if ready.done():
-                worker.stdin.write(f"{ready.result().scheduler.address}\n".encode())
+            if address.done():
+                worker.stdin.write(f"{address.result()}\n".encode())
             while worker.poll() is None and not closing.wait(0.1):
                 pass
         with suppress(subprocess.TimeoutExpired):
             worker.wait(1)
         worker.kill()
-        if worker.wait() == CANNOT_START and not closing.is_set():
-            closing.set()
-            ready.result().close()  # which ends the wait for workers
+        worker.wait()
         closing.wait(0.5)

@@ -8,7 +8,7 @@ import sys
 import threading
 from importlib import import_module
 
-from demsweep.processes import CANNOT_START, die_with_parent
+from demsweep.processes import die_with_parent
 
 
 async def serve() -> None:
@@ -37,8 +37,4 @@ def _leave_when_told() -> None:
 if __name__ == "__main__":
     die_with_parent(int(sys.argv[1]))
     gc.set_threshold(100_000)
-    try:
-        asyncio.run(serve())
-    except Exception as error:
-        print(f"A local worker cannot start: {error.__cause__ or error}", file=sys.stderr)
-        sys.exit(CANNOT_START)
+    asyncio.run(serve())
