@@ -4,7 +4,7 @@ The subset: assignment, `if`, `while`, `for` over `range` with a positive step, 
 arithmetic, comparisons, indexing of pointers, and calls, which are inlined. A variable keeps the type of its first
 value, `//` and `%` are for numbers that are not negative, and whatever depends on constants alone is done here.
 
-numba took 9 s to compile each of these kernels; this takes under one, and a worker loads the result in 50 ms.
+numba takes more than ten times as long to compile the same kernels, which every fresh install would pay.
 """
 
 import ast
