@@ -7,6 +7,7 @@ groups rows into runs. Regret is the accuracy, in points, lost by running the de
 """
 
 import argparse
+import sys
 import time
 import warnings
 from pathlib import Path
@@ -81,6 +82,7 @@ def main() -> None:
         if kind == "windows":
             decisions, labels = (table.set_index("window").sort_index() for table in (decisions, labels))
         found = compare(data, reference, decisions, labels["label"], forms=arguments.forms, seed=arguments.seed)
+        print(f"{folder.name} done", file=sys.stderr)
         rows += [{"table": folder.name, "kind": kind, **row} for row in found]
     report(rows)
 

@@ -86,14 +86,14 @@ def _likeness(votes: Ints, guesses: Ints) -> Floats:
     """1 for two voters that depart from the evaluator on the same runs in the same way, and 0 if they never do."""
     departures = (votes != guesses).mean(axis=1)
     differences = np.array([(votes != row).mean(axis=1) for row in votes])
-    return np.asarray((1 - differences / (departures[:, None] + departures + 1e-12)) ** 4)
+    return np.asarray((1 - differences / (departures[:, None] + departures + 1e-12)) ** 8)
 
 
 def _standing(votes: Ints, chances: Floats) -> Floats:
     """Near 1 for a voter about as good as the evaluator. One that errs far more often has little to teach it."""
     slack = 2 / len(chances)
     errors = 1 - np.take_along_axis(chances, votes.T, axis=1).mean(axis=0)
-    return np.asarray(((1 - chances.max(axis=1).mean() + slack) / (errors + slack)) ** 2)
+    return np.asarray((1 - chances.max(axis=1).mean() + slack) / (errors + slack))
 
 
 def _log_confusions(votes: Ints, chances: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """Doing the same work on many blocks, here or on a cluster, with the same bits either way."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -30,7 +31,10 @@ def spread(pool: "Pool | None", function: Callable[[Any], Floats], blocks: Seque
     while waiting or pool.flying:
         while waiting and pool.has_room():
             start, _ = task = waiting.pop()
-            pool.submit(task, "score", _apply, function, blocks[start : start + length])
+            # The data go with the task, so that they outlive a worker. Dask warns of any task above 10 MB.
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")
+                pool.submit(task, "score", _apply, function, blocks[start : start + length])
         landed: Any = pool.take()
         if landed is None:
             continue

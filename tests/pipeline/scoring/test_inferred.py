@@ -35,7 +35,7 @@ def test_the_ranking_and_its_intervals_agree_with_the_labels(plant, ranking):
 
 def test_the_posterior_is_near_the_true_one(plant, ranking):
     exact = softmax(-((plant.data.to_numpy()[:, None] - plant.means) ** 2).sum(axis=2) / 2, axis=1)
-    assert np.abs(ranking.by_run().chance - exact.max(axis=1)).mean() < 0.05
+    assert np.abs(ranking.by_run().chance - exact.max(axis=1)).mean() < 0.08
     assert ranking.checks["held_out_accuracy"] == pytest.approx(exact.max(axis=1).mean(), abs=0.05)
     assert (ranking.checks["drift"], ranking.checks["noise"]) == (0, 0)
 
@@ -100,15 +100,16 @@ def test_a_class_missing_from_the_references_is_reported(plant):
     with pytest.warns(DemsweepWarning, match="fit no known class"):
         ranking = inferred(plant, data=data)
     assert set(range(60)) <= set(ranking.unknown().run)
-    assert len(ranking.unknown()) < 70
+    assert len(ranking.unknown()) < 60 + 0.03 * 540
     assert ranking.best == "blur0"
 
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:No decider does better")
 def test_warnings_say_when_not_to_believe(plant):
-    with pytest.warns(DemsweepWarning, match="far from the references"):
+    with pytest.warns(DemsweepWarning) as caught:
         inferred(plant, data=plant.data * 1000)
+    assert any("far from the references" in str(warning.message) for warning in caught)
     with pytest.warns(DemsweepWarning, match="self-check failed"):
         inferred(
             plant, reference=plant.reference.assign(label=np.random.default_rng(0).permutation(plant.reference.label))

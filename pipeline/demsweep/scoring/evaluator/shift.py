@@ -47,7 +47,7 @@ def estimate_shift(examples: Examples, new: Sets, *, measured: int, size: int, r
         return Shift(np.zeros(columns), np.zeros(columns))
     few = examples.take(np.sort(stratified(examples.labels, _MOST_SETS, rng)))
     new = new.take(sample(len(new), max(_MOST_SETS // size, 1000), rng))
-    shift = _match_moments(examples, new, examples.shares, np.zeros(measured), doubt=0.3)
+    shift = _match_moments(examples, new, examples.shares, np.zeros(measured), doubt=0.1)
     for _ in range(_ROUNDS):
         noisy, moved = shift.add_noise(few, rng, aim=600), shift.undo_drift(new)
         summary = fit_summary(noisy.sets, size)
@@ -98,7 +98,7 @@ def _shrink(gap: Floats, error: Floats) -> Floats:
         return np.zeros(len(gap))
     # Often a few sensors drift and the rest hardly do, so each column then learns a size of its own.
     own = np.full(len(gap), size)
-    for _ in range(10):
+    for _ in range(2):
         gain = own[:, None] * np.linalg.inv(error + np.diag(own))
         drift = gain @ gap
         squares = drift**2 + own * (1 - gain.diagonal())
@@ -117,7 +117,8 @@ def _added_variance(
     before, after = (np.minimum((x @ precision) ** 2, 16 * precision.diagonal()) for x in (old, new))
     excess = after.mean(axis=0) - weights @ before
     error = np.atleast_2d(np.cov(before.T) / counts[0] + np.cov(after.T) / counts[1])
-    effect = precision**2
+    # The precision was fitted to these very rows, which hides part of any excess.
+    effect = (precision * (1 - min(np.sum(precision * pooled) / (len(old) + len(new)), 0.5))) ** 2
     inverse = np.linalg.inv(effect)
     own, own_error = inverse @ excess, np.sqrt(np.maximum((inverse @ error @ inverse).diagonal(), 0)) + 1e-9
     common = min(excess.sum() / effect.sum(), np.median(own) + np.median(own_error))
