@@ -1,3 +1,4 @@
+import json
 import os
 import socket
 import sys
@@ -6,6 +7,7 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import unquote
 from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
@@ -51,7 +53,7 @@ def scripted(*answers):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             status, body = answers[min(len(requests), len(answers) - 1)]
-            requests.append(self.headers)
+            requests.append(self)
             self.rfile.read(int(self.headers.get("Content-Length", 0)))
             if status is not None:
                 self.send_response(status)
@@ -166,6 +168,26 @@ def test_a_bucket_in_another_region_says_so(aim):
     assert len(requests) == 1
 
 
+@pytest.mark.parametrize("scheme", ["gs", "az"])
+def test_other_clouds_are_asked_for_the_right_object(scheme, monkeypatch):
+    for name in [it for it in os.environ if it.startswith(("AZURE_", "GOOGLE_"))]:
+        monkeypatch.delenv(name)
+    with scripted((200, "data")) as (server, requests):
+        account = dict.fromkeys(("private_key", "private_key_id", "client_email"), "")
+        settings = {
+            "GOOGLE_SERVICE_ACCOUNT_KEY": json.dumps(account | {"gcs_base_url": server, "disable_oauth": True}),
+            "GOOGLE_ALLOW_HTTP": "true",
+            "AZURE_STORAGE_ENDPOINT": server,
+            "AZURE_STORAGE_ACCOUNT_NAME": "dummy",
+            "AZURE_STORAGE_ACCOUNT_KEY": "ZHVtbXk=",
+            "AZURE_ALLOW_HTTP": "true",
+        }
+        for name, value in settings.items():
+            monkeypatch.setenv(name, value)
+        assert open_store(f"{scheme}://cubes/a", patience=0).get("key") == b"data"
+    assert unquote(requests[0].path) == "/cubes/a/key"
+
+
 def test_patience_ends(aim):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
@@ -212,8 +234,8 @@ def test_requests_are_signed_with_the_profile(monkeypatch):
         monkeypatch.setenv("AWS_ENDPOINT_URL", server)
         assert s3_settings()["credential_provider"]()["access_key_id"] == "lab-key"  # so no store is without keys
         assert open_store("s3://cubes/a").get("key") == b"data"
-    assert "Credential=lab-key/" in requests[0]["Authorization"]
-    assert "/eu-north-1/" in requests[0]["Authorization"]
+    assert "Credential=lab-key/" in requests[0].headers["Authorization"]
+    assert "/eu-north-1/" in requests[0].headers["Authorization"]
 
 
 @pytest.mark.usefixtures("profiles")
