@@ -85,7 +85,7 @@ def _draw(panel: Axes, x: Floats, bands: Floats, finished: Any, looks: Sequence[
         high = np.minimum(high, 1e3 * np.nanmax(dem, initial=1))
         panel.fill_between(x, low, high, color=look.colour, alpha=0.16 if len(looks) <= 6 else 0.09, linewidth=0)
         panel.plot(x, dem, markevery=marked & finished[index], **_style(look))
-        marks = _style(look) | {"linestyle": "none"}
+        marks: dict[str, Any] = _style(look) | {"linestyle": "none"}
         if (hollow := marked & ~finished[index]).any():
             panel.plot(x[hollow], dem[hollow], markerfacecolor="white", **marks)
         if index in infinite:

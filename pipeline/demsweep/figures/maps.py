@@ -56,22 +56,21 @@ def winners(request: Request) -> Figure:
     facets = facets_of(view, [request.x, request.y], 12)
     # The whole selection is asked about, so that the verdicts are those of `demsweep compare`.
     answers = view.ask(compare, level=view.level)
-    shown = np.ix_(*(facets.picks.get(name, np.arange(len(it))) for name, it in view.axes.items()))
-    dem, contender, finished = (it[:, *shown] for it in (answers["dem"], answers["contender"], view.finished))
-    contender = contender & (answers["winner"][shown] != "")
+    judged = answers["contender"] & (answers["winner"] != "")
+    dem, contender, finished = (view.picked(it, facets.picks) for it in (answers["dem"], judged, view.finished))
     sheet = new_sheet(request, len(facets.titles), height=None if request.y else 1.3)
     for panel, index in zip(sheet.panels, facets.indices, strict=True):
         best = _plane(request, contender[:, *index])
         _paint(panel, _colours(request, _plane(request, dem[:, *index]), best))
         _cover(panel, best.sum(axis=0) > 1, _TIE)
-        _cover(panel, ~_plane(request, finished[:, *index]).all(axis=0), _UNFINISHED)
+        _cover(panel, _plane(request, np.asarray(~finished[:, *index].all(axis=0))), _UNFINISHED)
         _mark(request, panel, best, sheet.panel_points)
     _label(request, sheet, facets.titles)
     legend: list[tuple[Any, str]] = [
         ((Patch(color=look.colour), Line2D([], [], **_mark_style(look.marker, _on(look.colour), 5))), name)
         for look, name in zip(view.looks, shortened(view.deciders, 44), strict=True)
     ]
-    legend += [(Patch(**_TIE | {"facecolor": NEUTRAL}), "tie")]
+    legend += [(Patch(facecolor=NEUTRAL, edgecolor=_TIE["edgecolor"], hatch=_TIE["hatch"], linewidth=0), "tie")]
     legend += [(Patch(**_UNFINISHED), "runs are missing")] * (not finished.all())
     lead = (
         "A solid cell has one clear winner. A hatched one is a tie, tinted for the lowest DEM and, where there is "

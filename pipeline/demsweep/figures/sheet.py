@@ -67,10 +67,10 @@ def facets_of(view: View, drawn: Sequence[str | None], most: int) -> Facets:
     picks = spread_picks({name: values for name, values in view.axes.items() if name not in drawn}, most)
     names = dict(zip(view.axes, shortened(list(view.axes), 18), strict=True))
     labels = [[f"{names[name]} = {it}" for it in labels_of(view.axes[name][kept])] for name, kept in picks.items()]
-    indices = product(*(range(len(picks[name])) if name in picks else [slice(None)] for name in view.axes))
+    choices: list[Sequence[int | slice]] = [range(len(picks[it])) if it in picks else [slice(None)] for it in view.axes]
     cut = describe_picks(view, picks)
     notes = [f"Shown are {cut}; choose others with --where, or average with --over."] * bool(cut)
-    return Facets(picks, [", ".join(it) for it in product(*labels)], list(indices), notes)
+    return Facets(picks, [", ".join(it) for it in product(*labels)], list(product(*choices)), notes)
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Sheet:
                 panel.set_xlabel(x)
                 panel.tick_params(labelbottom=True)
             if index % self.columns == 0:
-                panel.set_ylabel(y, **({"rotation": 0, "ha": "right", "va": "center"} if len(y) < 3 else {}))
+                panel.set_ylabel(y, rotation=90 * (len(y) > 2), va="bottom" if len(y) > 2 else "center", labelpad=7)
 
     def finish(self, title: str, legend: Sequence[tuple[Any, str]], notes: Sequence[str]) -> Figure:
         """The text is measured, and the figure grows by its height, so that the panels keep their size."""
@@ -109,7 +109,7 @@ class Sheet:
         if legend:
             above = self._add_legend(legend, above)
         below = self._write(
-            " ".join([*notes, *(it.replace("`", "") for it in view.caveats)]),
+            " ".join(notes).replace("`", ""),
             _MARGIN,
             from_top=False,
             size=7.5,

@@ -102,15 +102,6 @@ class View:
                 parts.append(f"averaged over {counted(len(it), 'value')} of {name} ({it[0]:.6g} to {it[-1]:.6g})")
         return "; ".join(parts) + "."
 
-    @property
-    def caveats(self) -> list[str]:
-        if self.results.recipe["kind"] != "score":
-            return []
-        return [
-            "Intervals and verdicts here take the stored losses as exact and the runs as independent. Those of "
-            "`demsweep score` also allow for unknown labels and grouped runs; where the two differ, trust those."
-        ]
-
     def ask(self, question: Callable[..., Any], *names: str, picks: Picks | None = None, **options: Any) -> Answers:
         """`question` is `query`, `compare` or `audit`."""
         where = {**self.where, **{name: self.axes[name][it] for name, it in (picks or {}).items()}}
@@ -119,6 +110,13 @@ class View:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".* is unfinished", DemsweepWarning)  # `open_view` has said so
             return Answers(question(self.results, *names, where=where, **options), self)
+
+    def picked(self, values: NDArray[Any], picks: Picks) -> NDArray[Any]:
+        """From an array that ends in the axes."""
+        for axis, name in enumerate(self.axes, -len(self.axes)):
+            if name in picks:
+                values = values.take(picks[name], axis)
+        return values
 
     def unaveraged(self) -> "View":
         return replace(self, selection=select(self.results, self.where), over=[])

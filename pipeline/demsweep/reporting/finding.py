@@ -56,7 +56,6 @@ def find(view: View, verdicts: Answers) -> Finding:
     rules = view.results.recipe.get("spec", {}).get("deciders", {})
     if oracles := [name for name in view.deciders if rules.get(name, {}).get("rule") == "oracle"]:
         details.append(f"The truth is shown to {_listed(oracles)}: that is a baseline, and no decider to use.")
-    details += view.caveats
     return Finding("Unfinished. So far: " * bool(view.unfinished) + headline, details, standings)
 
 

@@ -73,7 +73,7 @@ def classical(sample: Sample) -> Section:
         notes += answers.notes
         if not np.isnan(_values(answers)).all():
             found[measure] = answers
-    if {"dem", "excess"} <= set(found) and np.allclose(*(_values(found[it]) for it in ("dem", "excess")), 1e-9, 0):
+    if {"dem", "excess"} <= set(found) and np.allclose(_values(found["dem"]), _values(found["excess"]), 1e-9, 0):
         del found["excess"]
     by_class = next((found[it] for it in ("detection", "false_alarm") if it in found), None)
     content = {

@@ -26,10 +26,6 @@ def packed(values: NDArray[Any]) -> list[Any]:
     ]
 
 
-def picked(view: View, values: NDArray[Any], picks: Picks) -> NDArray[Any]:
-    return values[..., *np.ix_(*(picks[name] for name in view.axes))]
-
-
 def packed_axes(view: View, picks: Picks) -> list[dict[str, Any]]:
     return [_packed_axis(name, values[picks[name]]) for name, values in view.axes.items()]
 

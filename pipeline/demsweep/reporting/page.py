@@ -18,6 +18,7 @@ from matplotlib import colormaps
 from matplotlib.colors import to_hex
 from matplotlib.markers import MarkerStyle
 from matplotlib.path import Path as Outline
+from matplotlib.transforms import Affine2D
 
 from demsweep.analysis import compare
 from demsweep.analysis.selection import Where
@@ -96,7 +97,7 @@ def _render(view: View) -> str:
 
 def _prose(text: str) -> str:
     """Messages put commands and options in backticks."""
-    return Markup(re.sub(r"`(demsweep [a-z][\w -]*|compare|where|runs|--\w+)`", r"<code>\1</code>", str(escape(text))))
+    return Markup(re.sub(r"`(demsweep [a-z][\w -]*|[a-z_-]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _asset(name: str) -> str:
@@ -121,7 +122,7 @@ def _sign(marker: str) -> str:
     style = MarkerStyle(marker)
     size = {"*": 13, "s": 8, "D": 7.5}.get(marker, 9)
     letters = {Outline.MOVETO: "M", Outline.LINETO: "L", Outline.CURVE4: "C"}
-    segments = style.get_path().iter_segments(style.get_transform().frozen().scale(size, -size), simplify=False)
+    segments = style.get_path().iter_segments(style.get_transform() + Affine2D().scale(size, -size), simplify=False)
     return "".join(
         letters[code] + " ".join(f"{it:.1f}" for it in points) if code in letters else "Z" for points, code in segments
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from demsweep.analysis import compare, query
 from demsweep.figures.view import Answers, Picks, View, describe_picks, spread_picks
-from demsweep.reporting.numbers import packed, packed_axes, picked
+from demsweep.reporting.numbers import packed, packed_axes
 
 MOST_VALUES = 120_000
 """Deciders × grid points, and likewise pairs × grid points. It keeps a page to about 10 MB."""
@@ -26,8 +26,8 @@ def surfaces(view: View, verdicts: Answers, leader: int) -> tuple[dict[str, Any]
     data = {name: packed(means[name]) for name in ("dem", "stderr", "ci_low", "ci_high", "runs")}
     return data | {
         "axes": packed_axes(view, picks),
-        "contender": packed(picked(view, verdicts["contender"] & (verdicts["winner"] != ""), picks)),
-        "finished": packed(picked(view, view.finished, picks)),
+        "contender": packed(view.picked(verdicts["contender"] & (verdicts["winner"] != ""), picks)),
+        "finished": packed(view.picked(view.finished, picks)),
         "pairs": [_pair(view, a, b, picks) for a, b in pairs],
     }, {"charts": of_charts, "pairs": of_pairs}
 
@@ -50,10 +50,10 @@ def _pair(view: View, a: int, b: int, picks: Picks) -> dict[str, Any]:
     # By the interval, since a decider may be named "tie".
     verdict = np.select([answers["verdict"] == "", answers["ci_high"] < 0, answers["ci_low"] > 0], [3, 0, 2], 1)
     return {
-        name: packed(picked(view, answers[name], picks)) for name in ("difference", "stderr", "ci_low", "ci_high")
+        name: packed(view.picked(answers[name], picks)) for name in ("difference", "stderr", "ci_low", "ci_high")
     } | {
         "a": a,
         "b": b,
-        "verdict": packed(picked(view, verdict, picks)),
+        "verdict": packed(view.picked(verdict, picks)),
         "counts": np.bincount(verdict.ravel(), minlength=4).tolist(),
     }

@@ -67,7 +67,8 @@ def test_every_cube_gives_a_page_that_works_and_fits_a_phone(visit, shape):
         for (const it of document.querySelectorAll("[type=checkbox]")) [it.click(), it.closest(".chips") && it.click()];
     }""")
     assert page.evaluate(OVERFLOW) == 0
-    assert len(rows(page, "#surfaces")) == len(rows(page, "#measures")) == len(rows(page, "#standings"))
+    assert len(rows(page, "#surfaces")) == len(rows(page, "#standings"))
+    assert len(rows(page, "#measures")) == (0 if shape in ("score", "empty") else len(rows(page, "#standings")))
     assert not {"NaN", "nan", "null", "Infinity", "inf"} & set(page.inner_text("main").split("Reproduce")[1].split())
 
 

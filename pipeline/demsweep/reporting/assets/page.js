@@ -180,6 +180,7 @@ function rocCurves(place) {
 
 function measures() {
   const place = new Cursor(classical.axes), { positives, columns } = classical;
+  if (columns.length < 2 && !classical.confusion) return note("None of them is defined here: no finished run has a known right answer.");
   const row = (decider) => columns.map(({ byClass, values, stderr }) => {
     const index = byClass ? decider * positives.length + state.positive : decider;
     return withError(place.read(values, index), place.read(stderr, index));
