@@ -35,6 +35,7 @@ def test_query_keeps_the_contract_and_loads_little(cube):
     assert not loaded & {"numba", "scipy", "sklearn", "dask", "distributed", "prefect", "xarray", "pandas"}
 
 
+@pytest.mark.slow
 def test_query_takes_its_options(cube):
     where = ["--where", "p=0:0.5", "--where", f"decider={ODD}", "--where", "decider=MAP,ML"]
     found = table(
@@ -45,6 +46,7 @@ def test_query_takes_its_options(cube):
     assert_allclose(found.iloc[:, 2:], wanted.to_dataframe(), rtol=1e-14)
 
 
+@pytest.mark.slow
 def test_raw_runs_go_to_a_file_in_the_format_of_its_name(cube, tmp_path):
     assert not demsweep("query", cube, "--raw", "--where", "r=2", "-o", tmp_path / "runs.parquet").stdout
     found = pd.read_parquet(tmp_path / "runs.parquet").set_index(["decider", "p", "r", "run"]).to_xarray()
@@ -63,18 +65,21 @@ def test_compare_keeps_the_contract(cube):
     assert [it["verdict"] for it in rows] == ["ML", "ML"]
 
 
+@pytest.mark.slow
 def test_compare_without_names_shows_winners_and_then_regrets(cube):
     winners, regrets = (it.splitlines() for it in demsweep("compare", cube).stdout.split("\n\n"))
     assert (winners[0].split()[:4], len(winners)) == (["p", "r", "winner", "verdict"], 5)
     assert [it.split("  ")[0] for it in regrets] == ["decider", "MAP", "ML", ODD]
 
 
+@pytest.mark.slow
 def test_audit_sums_up_the_grid(cube):
     found = table("audit", cube).set_index("measure")
     assert found.variation["error_rate"] == pytest.approx((0.2 + 0.3) / 2)
     assert found.points.tolist() == [4] * 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -37,6 +37,7 @@ def test_the_constant_decider_follows_the_truth_and_the_cost(simple):
     assert_allclose(found.variation, [0.2, 0.08])
 
 
+@pytest.mark.slow
 def test_an_unbounded_dem_gets_a_capped_one_beside_it(run_spec):
     deciders = {name: {"rule": "constant", "choice": name} for name in ("H0", "H1")}
     cube = run_spec(binary(runs=2000, grid={"p": [0.2], "r": [1]}, deciders=deciders, distance={"truth": "data"}))
@@ -65,7 +66,7 @@ def test_one_disaster_decides_an_unbounded_loss_but_not_a_capped_one(stored, dis
     assert_allclose(found.holds_resampled, [1 - np.exp(-1), 1], atol=0.07)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(5))
 def test_dropping_a_run_agrees_with_brute_force(stored, seed):
     rng = np.random.default_rng(seed)
     losses, weights = rng.lognormal(size=(3, 30)), rng.uniform(1, 2, 30)

@@ -20,6 +20,7 @@ def test_means_cover_at_every_error_rate(stored, level):
         assert (chances * missed).sum(axis=1).max() <= (1 - level) / 2
 
 
+@pytest.mark.slow
 def test_differences_cover_when_disagreements_are_rare(stored):
     runs, most = 400, 12
     first = {f"a{count}": np.arange(runs) < count for count in range(most)}
