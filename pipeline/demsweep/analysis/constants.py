@@ -71,7 +71,7 @@ def stakes(selection: Selection) -> list[Stakes]:
     if (trials := trials_of(results, TRIAL_RUNS)) is None:
         return _seen(selection, math.nan if bound is None else bound)
     return [
-        Stakes(np.bincount(it.components, it.shares, len(results.components)), it, bound)
+        Stakes(np.bincount(it.components, it.shares, len(results.components)).astype(float), it, bound)
         for it in map(trials, selection.points.tolist())
     ]
 

@@ -134,7 +134,7 @@ def _detecting(results: Results, name: str, positive: Any, false_alarms: Any) ->
         for decider, index in np.ndindex(weights.shape[1:3]):
             live = weights[:, decider, index].any(axis=0)
             if not np.isnan(defined[component[live]]).any():
-                evidence = scores.evidence_for(slab.values["score"][decider, 0, live], chosen[index])
+                evidence = scores.evidence_for(slab.values["score"][decider, 0, live], int(chosen[index]))
                 own = evidence if name == "roc" else scores.placements(evidence, weights[:, decider, index, live])
                 values[:, decider, index, 0, live] = own
         return values, counts

@@ -82,7 +82,7 @@ def answer_query(selection: Selection, measure: Measure, *, by_truth: bool, leve
     if name == "floor":  # it is the same for every decider
         selection = replace(selection, deciders=selection.deciders[:1])
     reading = Reading(selection, measure, by_truth or name == "confusion")
-    labels = {"decider": texts(selection.names)} if name != "floor" else {}
+    labels: Arrays = {"decider": texts(selection.names)} if name != "floor" else {}
     if reading.by_truth:
         labels["truth"] = texts(results.components)
     if quantiles is not None:

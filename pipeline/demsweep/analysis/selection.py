@@ -47,7 +47,7 @@ class Selection:
 
     def take(self, surface: NDArray[Any]) -> NDArray[Any]:
         """(deciders, points), from an array over all deciders and axes."""
-        return surface.reshape(len(surface), -1)[np.ix_(np.array(self.deciders), self.points)]
+        return surface.reshape(len(surface), -1).take(self.deciders, axis=0).take(self.points, axis=1)
 
     def grouped(self, values: NDArray[Any]) -> NDArray[Any]:
         """The last dimension, of points, as (groups, points in each)."""

@@ -62,7 +62,7 @@ def _tally(reading: Reading, winner: NDArray[np.intp], places: slice, bins: int)
             np.put_along_axis(gaps, at, 0, axis=2)
             rest[own] += gaps.sum(axis=2) + np.where(worst[own] == -np.inf, 0, np.minimum(worst[own], top))
             worst[own], scale[own] = np.maximum(worst[own], top), np.maximum(scale[own], np.abs(gaps).max(axis=2))
-    return sums, (rest < -1e-9 * np.where(np.isfinite(scale), scale, 0)).any(axis=1)
+    return sums, np.asarray((rest < -1e-9 * np.where(np.isfinite(scale), scale, 0)).any(axis=1))
 
 
 def _holds(sums: Floats, values: Floats, draws: Floats) -> float:
