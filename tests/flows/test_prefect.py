@@ -155,6 +155,7 @@ def test_the_servers_death_costs_no_cell(server, lab, gated, clean):
     assert "does not answer" in start(lab, gated).ends(1)
 
 
+@pytest.mark.slow
 def test_a_large_surface_is_thinned_and_keeps_its_corners(run_spec):
     from demsweep_flows.artifacts import MOST_ROWS, surface_table
 
