@@ -9,10 +9,10 @@ if TYPE_CHECKING:
     from demsweep.analysis import audit, compare, exact_dem, query
     from demsweep.cubes.dataset import open
     from demsweep.cubes.status import status
-    from demsweep.distances import Gaussian, Ground, Mixture, Points, distance, estimate_distance, pairwise
+    from demsweep.distances import Estimate, Gaussian, Ground, Mixture, Points, distance, estimate_distance, pairwise
     from demsweep.figures.plotting import plot
     from demsweep.reporting.page import report
-    from demsweep.scoring import score
+    from demsweep.scoring import Ranking, score
     from demsweep.sweep.replay import replay
     from demsweep.sweep.running import resume, run
 
@@ -21,21 +21,23 @@ _HOMES = {
     "analysis": ("audit", "compare", "exact_dem", "query"),
     "cubes.dataset": ("open",),
     "cubes.status": ("status",),
-    "distances": ("Gaussian", "Ground", "Mixture", "Points", "distance", "estimate_distance", "pairwise"),
+    "distances": ("Estimate", "Gaussian", "Ground", "Mixture", "Points", "distance", "estimate_distance", "pairwise"),
     "figures.plotting": ("plot",),
     "reporting.page": ("report",),
-    "scoring": ("score",),
+    "scoring": ("Ranking", "score"),
     "sweep.replay": ("replay",),
     "sweep.running": ("resume", "run"),
 }
 
 __all__ = [
     "DemsweepWarning",
+    "Estimate",
     "Gaussian",
     "Ground",
     "InputError",
     "Mixture",
     "Points",
+    "Ranking",
     "SweepError",
     "audit",
     "compare",

@@ -1,5 +1,6 @@
 import itertools
 import math
+import warnings
 
 import mpmath
 import numpy as np
@@ -303,3 +304,26 @@ def test_every_law_of_scipy_is_its_standard_deviation_from_its_mean(name, shapes
         assert distance(law, [0], 2) == math.inf
     else:
         assert distance(law, [float(mean)], 2) == pytest.approx(math.sqrt(variance), rel=1e-6)
+
+
+@pytest.mark.parametrize("order", [1, 2, 3])
+@pytest.mark.parametrize(
+    ("law", "twin"),
+    [
+        (stats.truncnorm(0, np.inf), stats.halfnorm()),
+        (stats.truncnorm(-np.inf, np.inf), stats.norm()),
+        (stats.foldnorm(0), stats.chi(1)),
+        (stats.rice(0), stats.rayleigh()),
+        (stats.fisk(5), stats.burr(5, 1)),
+        (stats.genlogistic(1), stats.logistic()),
+    ],
+)
+def test_one_law_under_two_names_is_no_distance_apart(law, twin, order):
+    assert distance(law, twin, order=order) < 1e-6
+
+
+def test_quantiles_that_belie_their_density_give_a_warning():
+    law, near = stats.gamma(1e12), stats.norm(1e12, 1e6)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        found = distance(law, near, order=2)
+    assert caught or found == pytest.approx(2**0.5 / 3, rel=1e-3)

@@ -82,11 +82,11 @@ def integrate(integrand: Integrand, panels: Panels, floor: float = 0.0) -> tuple
             break
         panels = _split(panels.take(rough), None if signed is None else signed[rough])
     if (unsure := doubts > np.maximum(1e-6 * magnitudes, 1000 * floor)).any():
-        _warn_of((doubts / magnitudes)[unsure].max())
+        warn_of_roughness((doubts / magnitudes)[unsure].max())
     return sums, Panels(*map(np.concatenate, zip(*accepted, strict=True)))
 
 
-def _warn_of(error: float) -> None:
+def warn_of_roughness(error: float) -> None:
     digits = max(0, int(-math.log10(error)))
     message = (
         f"scipy computes a law too roughly, or not far enough into its tail: expect about {digits} correct digits."
@@ -136,7 +136,7 @@ def examine_tail(logs: Floats, peak: float, at_least: float = 0.0) -> Tail:
     if matters[-1] < last:
         return Tail(float(DEPTHS[matters[-1] + 1]), -math.inf)
     if (error := min(1, math.exp(logs[-1] - peak) / rate) * abs(before / rate - 1) / 10) > 1e-6:
-        _warn_of(error)
+        warn_of_roughness(error)
     return Tail(float(DEPTHS[last]), float(logs[-1] - math.log(rate)))
 
 

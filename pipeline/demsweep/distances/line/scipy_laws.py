@@ -11,7 +11,7 @@ from demsweep.distances.checks import Floats
 from demsweep.distances.line.inversion import Inverse
 from demsweep.distances.line.lattices import Lattice
 from demsweep.distances.line.laws import Law, Normal, Steps, chance
-from demsweep.distances.line.quadrature import PROBES
+from demsweep.distances.line.quadrature import PROBES, warn_of_roughness
 
 Function = Callable[[Any], Any]
 
@@ -124,9 +124,7 @@ class Continuous(Law):
         consistent = np.abs(returned / chance(PROBES) - 1) < 1e-6
         # A tail computed as 1 - cdf is no witness once it is down to its rounding. There the density is asked instead.
         if (doubted := np.flatnonzero(~consistent & ~(at_an_end & np.isfinite(ends)) & np.isfinite(places))).size:
-            slopes = (self.quantile(PROBES[doubted] + 1e-3) - self.quantile(PROBES[doubted] - 1e-3)) / 2e-3
-            implied = np.log(slopes) + self.log_density(places[doubted]) - np.log(chance(PROBES[doubted]))
-            consistent[doubted] = np.abs(implied) < 1e-5
+            consistent[doubted] = self._density_misfit(PROBES[doubted]) < 1e-5
         # Toward a finite end it is enough to keep going that way; and the middle must serve, however few its digits.
         inward = places[np.arange(len(PROBES)) - np.sign(PROBES).astype(int)]
         orderly = np.isfinite(ends) & (np.abs(places - ends) <= np.abs(inward - ends) + 1e-9 * np.abs(ends))
@@ -134,7 +132,17 @@ class Continuous(Law):
         trusted = np.concatenate(
             [np.minimum.accumulate(trusted[~upper][::-1])[::-1], np.minimum.accumulate(trusted[upper])]
         )
+        # Orderly quantiles can still be wrong, as the lower ones of gamma(1e8) are. A single misfit may be a kink.
+        if self._standard.inverse_below:
+            misfits = self._density_misfit(PROBES[trusted & ~(at_an_end & np.isfinite(ends)) & (np.abs(PROBES) <= 25)])
+            if np.count_nonzero((misfits > 0.05) & np.isfinite(misfits)) >= 3:
+                warn_of_roughness(1)
         return np.where(trusted & np.isfinite(places), places, np.nan)
+
+    def _density_misfit(self, levels: Floats) -> Floats:
+        """How far the density is, in logs, from what the quantiles imply."""
+        below, at, above = self.quantile(np.concatenate([levels - 1e-3, levels, levels + 1e-3])).reshape(3, -1)
+        return np.asarray(np.abs(np.log((above - below) / 2e-3) + self.log_density(at) - np.log(chance(levels))))
 
     @cached_property
     def _inverse(self) -> Inverse:

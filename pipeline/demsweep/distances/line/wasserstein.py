@@ -9,7 +9,16 @@ from demsweep.distances.checks import EPSILON, Floats
 from demsweep.distances.line.clusters import matched_portions
 from demsweep.distances.line.laws import LOG_TWO, NONE, Law, Normal, Steps, chance
 from demsweep.distances.line.mixtures import Normals
-from demsweep.distances.line.quadrature import DEPTHS, PROBES, examine_tail, integrate, panels_between, panels_on, sides
+from demsweep.distances.line.quadrature import (
+    DEPTHS,
+    PROBES,
+    examine_tail,
+    integrate,
+    panels_between,
+    panels_on,
+    sides,
+    warn_of_roughness,
+)
 from demsweep.errors import InputError
 
 MIDDLE = len(PROBES) // 2
@@ -102,6 +111,12 @@ def _along_levels(a: Law, b: Law, order: float) -> float:
         middles = (stretches.low + stretches.high) / 2
         between = middles, gap(a.quantile(middles), b.quantile(middles), middles)
     extent = extent_of(gap(x, y, PROBES), trusted, order, between)
+    if math.inf in extent.rest and not any(math.inf in extent_of(it, np.isfinite(it), order).rest for it in (x, y)):
+        # Both laws have the moment, so the distance is finite. What grows outward is the rounding of scipy's quantiles.
+        last = np.searchsorted(PROBES, [extent.low, extent.high])[np.isinf(extent.rest)]
+        if (np.abs(gap(x, y, PROBES)[last]) > 1e-5 * (np.abs(x[last]) + max(spreads))).any():
+            warn_of_roughness(1)
+        extent = extent._replace(rest=(_finite(extent.rest[0]), _finite(extent.rest[1])))
     if math.inf in (*extent.rest, extent.unit):
         return math.inf
     # Where the laws are equal the gaps are rounding, which is not worth resolving.
@@ -120,6 +135,10 @@ def _along_levels(a: Law, b: Law, order: float) -> float:
     if math.isnan(moved):
         raise InputError("scipy gives NaN for some quantiles of one of the laws. Check its parameters.")
     return float(unit * moved ** (1 / order))
+
+
+def _finite(rest: float) -> float:
+    return rest if rest < math.inf else 0.0
 
 
 def _noise(x: Floats, y: Floats, levels: Floats) -> Floats:
