@@ -2,6 +2,7 @@
 
 import logging
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from demsweep.clusters.scaling import Staffing
-from demsweep.errors import InputError
+from demsweep.errors import DemsweepWarning, InputError
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -26,12 +27,14 @@ class ClusterOptions:
     worker_timeout: float = 600.0
 
     def __post_init__(self) -> None:
-        given = [f"--{name}" for name in ("workers", "scheduler", "cluster") if getattr(self, name) is not None]
-        if len(given) > 1:
+        if self.scheduler is not None and self.cluster is not None:
             raise InputError(
-                f"{' and '.join(given)} do not go together. Choose one: --workers starts processes on this machine, "
-                "--scheduler joins a running cluster, and --cluster starts one, whose file sets max_workers."
+                "--scheduler and --cluster do not go together. Choose one: the first joins a running cluster, and the "
+                "second starts one."
             )
+        if self.workers is not None and (self.scheduler is not None or self.cluster is not None):
+            message = "--workers has no effect here: it counts local processes, and a cluster sets its own size."
+            warnings.warn(message, DemsweepWarning, stacklevel=2)
         if self.workers is not None and not 1 <= self.workers <= 1024:
             raise InputError(f"--workers {self.workers} is not allowed. Use from 1 to 1,024.")
         if not self.worker_timeout > 0:
