@@ -32,7 +32,7 @@ def test_query_keeps_the_contract_and_loads_little(cube):
     assert found.decider.iloc[-1] == f"'{ODD}"
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "numpy" in loaded
-    assert not loaded & {"numba", "scipy", "sklearn", "dask", "distributed", "prefect", "xarray", "pandas"}
+    assert not loaded & {"llvmlite", "scipy", "sklearn", "dask", "distributed", "prefect", "xarray", "pandas"}
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ from pathlib import Path
 import dask.config
 import pytest
 
-from demsweep import InputError
+from demsweep import DemsweepWarning, InputError
 from demsweep.clusters import ClusterOptions, connect
 from demsweep.clusters.cluster_file import read_cluster_file
 from demsweep.clusters.queues import queue_options
@@ -32,7 +32,6 @@ def written(text):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"workers": 2, "scheduler": "127.0.0.1:1"}, "--workers and --scheduler do not go together"),
         ({"scheduler": "127.0.0.1:1", "cluster": "a.toml"}, "--scheduler and --cluster do not go together"),
         ({"workers": 0}, "--workers 0"),
         ({"worker_timeout": float("nan")}, "--worker-timeout nan"),
@@ -130,3 +129,8 @@ def test_the_sites_configuration_stands_between_the_file_and_the_defaults():
     with dask.config.set(site), queue_options(file) as options:
         assert (options["python"], options["security"]) == ("/site/python", None)
         assert options["log_directory"].endswith("/mine")
+
+
+def test_workers_beside_a_cluster_are_ignored_with_a_warning():
+    with pytest.warns(DemsweepWarning, match="--workers has no effect"):
+        ClusterOptions(workers=2, scheduler="127.0.0.1:1")

@@ -37,7 +37,7 @@ import sys
 from demsweep.distances import Gaussian, distance
 distance(Gaussian(0, 1), Gaussian(1, 2), 2), distance(Gaussian([0, 1], [[2, 1], [1, 2]]), Gaussian([1, 1], 2), 2)
 distance(Gaussian(0, 1), Gaussian(1, 2), 1)
-print([name for name in ("llvmlite", "numba", "ot", "scipy.stats", "pandas", "distributed") if name in sys.modules])
+print([name for name in ("llvmlite", "ot", "scipy.stats", "pandas", "distributed") if name in sys.modules])
 """
     assert output(start(code)) == "[]"
 
