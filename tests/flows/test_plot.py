@@ -10,6 +10,7 @@ from demsweep.analysis import query
 from tests.support import EXAMPLES, binary, demsweep
 
 
+@pytest.mark.slow
 def test_the_command_draws_a_selection(run_spec, tmp_path):
     cube = run_spec(binary())
     options = ["--kind", "winner", "--x", "r", "--where", "p=0.7", "--level", "0.99"]
@@ -19,6 +20,7 @@ def test_the_command_draws_a_selection(run_spec, tmp_path):
     assert "99%" in text
 
 
+@pytest.mark.slow
 def test_a_bad_name_is_refused_before_the_cube_is_read(tmp_path):
     assert ".png" in demsweep("plot", "none.zarr", "-o", "plot.gif", expect=2, cwd=tmp_path).stderr
     assert not list(tmp_path.iterdir())

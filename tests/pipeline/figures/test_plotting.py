@@ -79,6 +79,7 @@ def test_convergence_shows_what_shorter_sweeps_give(cubes, run_spec):
     np.testing.assert_allclose(band, [shorter.ci_low.item(), shorter.ci_high.item()])
 
 
+@pytest.mark.slow
 def test_infinite_losses_are_marked_and_not_dropped(cubes):
     panel = plot(cubes("infinite"), where={"r": 1, "decider": "zero"}).axes[0]
     assert panel.lines[1].get_xdata().tolist() == [0, 0.5]
@@ -95,6 +96,7 @@ def test_an_unfinished_cube_says_so(cubes, kind):
         np.testing.assert_array_equal(np.isnan(dem), runs > 64)
 
 
+@pytest.mark.slow
 def test_panels_that_are_left_out_are_owned_up_to(cubes):
     figure = plot(cubes("logarithmic"), x="p")
     assert len(figure.axes) == 12
@@ -108,6 +110,7 @@ def test_names_stay_text(cubes, tmp_path):
     assert len({it for it in texts if it.startswith("longlong")}) == 2
 
 
+@pytest.mark.slow
 def test_letters_without_a_font_stay_in_an_svg_and_are_spelled_in_a_png(run_spec, tmp_path):
     name = "判\U00016a40"  # the second is of the Mro script
     cube = run_spec(binary(grid={"p": [0.5], "r": [1]}, deciders={name: constant("H0")}))

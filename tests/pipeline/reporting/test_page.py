@@ -61,6 +61,7 @@ def test_the_finding_says_where_and_whom_to_choose(page):
     assert "one has the lowest mean DEM, and clearly so" in details
 
 
+@pytest.mark.slow
 def test_commands_in_sentences_are_set_as_code(page):
     assert "<code>demsweep compare --cap</code>" in inside(page("infinite"), 'ul class="details"')
 
@@ -104,6 +105,7 @@ def test_limits_are_stated_and_leave_the_verdicts_alone(cubes, page, monkeypatch
 
 
 @pytest.mark.parametrize("name", ["names", "logarithmic"])
+@pytest.mark.slow
 def test_the_spec_on_the_page_makes_the_same_cube(cubes, page, run_spec, tmp_path, name):
     (tmp_path / "spec.toml").write_text(unescape(inside(page(name), 'pre id="spec"')), "utf-8")
     assert_same_bits(run_spec(tmp_path / "spec.toml"), cubes(name))
