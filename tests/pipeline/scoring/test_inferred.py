@@ -81,7 +81,7 @@ def test_a_few_labels_reveal_a_decider_that_knows_more_than_the_points_tell(plan
 
 
 @pytest.mark.slow
-def test_drift_noise_and_new_shares_are_recovered(plant):
+def test_drift_and_noise_are_recovered(plant):
     rng = np.random.default_rng(3)
     labels, drift = rng.choice(3, 1500, p=[0.6, 0.3, 0.1]), np.array([1.2, -0.8, 0.5, 0.9])
     data = plant.draw(rng, labels) + drift + 0.8 * rng.normal(size=(1500, 4))
@@ -90,7 +90,15 @@ def test_drift_noise_and_new_shares_are_recovered(plant):
     assert ranking.best == "corrected"
     assert ranking.checks["drift"] == pytest.approx(np.sqrt(np.mean((drift / scales) ** 2)), abs=0.15)
     assert ranking.checks["noise"] == pytest.approx(np.sqrt(np.mean((0.8 / scales) ** 2)), abs=0.15)
-    assert ranking.by_class().share[:3].tolist() == pytest.approx([0.6, 0.3, 0.1], abs=0.12)
+
+
+@pytest.mark.slow
+def test_new_class_shares_are_recovered(plant):
+    """Without a drift: among classes that overlap as these do, the two can be told apart only in part."""
+    rng = np.random.default_rng(3)
+    data = plant.draw(rng, rng.choice(3, 1500, p=[0.6, 0.3, 0.1]))
+    ranking = inferred(plant, data=data, decisions={"nearest": plant.nearest_mean(data)})
+    assert ranking.by_class().share.tolist() == pytest.approx([0.6, 0.3, 0.1], abs=0.07)
 
 
 @pytest.mark.slow
