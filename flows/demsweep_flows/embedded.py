@@ -1,45 +1,56 @@
-"""The private Prefect server's process. It serves a socket that it inherits, and ends when standard input closes."""
+"""A private Prefect server on a thread of this process, with its database in memory.
 
-import gc
-import os
-import shutil
+So it cannot outlive the command, leaves no file, and shares the seconds that Prefect takes to load.
+"""
+
+import asyncio
 import socket
-import sys
 import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import sqlalchemy
+import uvicorn
+from prefect.events.worker import EventsWorker
+from prefect.server.api.server import create_app
+from prefect.server.database import provide_database_interface
+
+from demsweep.errors import SweepError
 
 
-def serve(listener: socket.socket, database: str) -> None:
-    gc.disable()  # while Prefect loads, collecting finds nothing and takes a fifth of the time
-    os.environ.update(
-        PREFECT_SERVER_DATABASE_CONNECTION_URL=f"sqlite+aiosqlite:///{database}",
-        PREFECT_SERVER_DATABASE_MIGRATE_ON_START="false",
-        PREFECT_SERVER_REGISTER_BLOCKS_ON_START="false",
-        PREFECT_UI_ENABLED="false",
-    )
-    import sqlalchemy
-    import uvicorn
-    from prefect.server.api.server import create_app
-    from prefect.server.database.orm_models import Base
-
-    # Nobody reads this database again, so it takes today's tables directly instead of replaying years of migrations.
-    with sqlalchemy.create_engine(f"sqlite:///{database}").begin() as connection:
-        connection.exec_driver_sql("PRAGMA synchronous = OFF")
-        for table in Base.metadata.tables.values():
-            connection.execute(sqlalchemy.schema.CreateTable(table))
-            for index in (it for it in table.indexes if it.unique):
-                connection.execute(sqlalchemy.schema.CreateIndex(index, if_not_exists=True))
+@contextmanager
+def serving(listener: socket.socket) -> Iterator[None]:
     app = create_app(ephemeral=True, webserver_only=True)
-    gc.freeze()
-    gc.enable()
-    uvicorn.Server(uvicorn.Config(app, log_level="error")).run(sockets=[listener])
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, log_level="critical"))
+    troubles: list[BaseException] = []
+
+    async def serve() -> None:
+        try:
+            await _create_tables()
+            await server.serve(sockets=[listener])
+        except (Exception, SystemExit) as error:
+            troubles.append(error)
+
+    thread = threading.Thread(target=asyncio.run, args=(serve(),), daemon=True)
+    thread.start()
+    while thread.is_alive() and not server.started:
+        time.sleep(0.01)
+    if not server.started:
+        raise SweepError(f"The embedded Prefect server did not start {troubles}. Use --no-prefect.")
+    try:
+        yield
+    finally:
+        EventsWorker.drain_all(timeout=3)
+        server.should_exit = server.force_exit = True
+        thread.join(5)
 
 
-def _leave_with_parent(home: str) -> None:
-    os.read(0, 1)
-    shutil.rmtree(home, ignore_errors=True)
-    os._exit(0)
-
-
-if __name__ == "__main__":
-    threading.Thread(target=_leave_with_parent, args=(os.environ["PREFECT_HOME"],), daemon=True).start()
-    serve(socket.socket(fileno=int(sys.argv[1])), os.path.join(os.environ["PREFECT_HOME"], "prefect.db"))
+async def _create_tables() -> None:
+    """Nobody reads this database again, so it takes today's tables instead of replaying years of migrations."""
+    database = provide_database_interface()
+    async with (await database.engine()).begin() as connection:
+        for table in database.Base.metadata.tables.values():
+            await connection.execute(sqlalchemy.schema.CreateTable(table))
+            for index in (it for it in table.indexes if it.unique):
+                await connection.execute(sqlalchemy.schema.CreateIndex(index, if_not_exists=True))

@@ -4,14 +4,12 @@ Prefect's own temporary server starts slowly, prints tracebacks as it ends, and 
 """
 
 import os
-import shutil
 import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
-from http.client import HTTPConnection, HTTPException
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from demsweep.errors import SweepError
@@ -22,47 +20,39 @@ NO_TELEMETRY = {
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
     "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
 }
-_START_LIMIT = 300
+_PRIVATE = {
+    "PREFECT_SERVER_DATABASE_CONNECTION_URL": "sqlite+aiosqlite:///file:demsweep?mode=memory&cache=shared&uri=true",
+    "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",
+    "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+    "PREFECT_SERVER_LOGGING_LEVEL": "CRITICAL",
+    "PREFECT_UI_ENABLED": "false",
+    "PREFECT_LOGGING_LEVEL": "CRITICAL",
+    "PREFECT_LOGGING_TO_API_ENABLED": "false",
+    "PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED": "false",
+}
 
 
 @contextmanager
-def prefect_server() -> Iterator[Callable[[], None]]:
-    """Sets this process's environment, so enter it before importing Prefect. Yields a wait for the server."""
+def prefect_server() -> Iterator[None]:
+    """Sets this process's environment, so enter it before anything imports Prefect."""
     # With its default retries, Prefect blocks for minutes on a server that has died.
     for name, value in (NO_TELEMETRY | {"PREFECT_CLIENT_MAX_RETRIES": "1"}).items():
         os.environ.setdefault(name, value)
     if _user_has_a_server():
-        yield _await_users_server
+        _check_users_server()
+        yield
         return
-    # Bound here first, so that there is no race for the port and early requests wait in the backlog.
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port, home = listener.getsockname()[1], tempfile.mkdtemp(prefix="demsweep-prefect-")
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
-        with open(Path(home, "log"), "wb") as log:
-            child = subprocess.Popen(
-                [sys.executable, "-P", "-m", "demsweep_flows.embedded", str(listener.fileno())],
-                pass_fds=[listener.fileno()],
-                stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                cwd=home,
-                start_new_session=True,
-                env=environment | NO_TELEMETRY | {"PREFECT_HOME": home},
-            )
-    os.environ.update(PREFECT_API_URL=f"http://127.0.0.1:{port}/api", PREFECT_HOME=home)
-    os.environ.setdefault("PREFECT_LOGGING_LEVEL", "CRITICAL")
-    os.environ.update(PREFECT_LOGGING_TO_API_ENABLED="false", PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED="false")
-    for name in ("no_proxy", "NO_PROXY"):
-        os.environ[name] = f"{os.environ.get(name, '')},127.0.0.1".lstrip(",")
-    try:
-        yield lambda: _await_embedded(port, home)
-    finally:
-        _flush_prefect()
-        with suppress(subprocess.TimeoutExpired):
-            child.communicate(timeout=5)  # closing its standard input is the signal
-        child.kill()
-        child.wait()
-        shutil.rmtree(home, ignore_errors=True)
+    with socket.create_server(("127.0.0.1", 0)) as listener, tempfile.TemporaryDirectory(prefix="demsweep-") as home:
+        for name in [it for it in os.environ if it.startswith("PREFECT_")]:
+            del os.environ[name]  # they describe the user's own setup, which a private server must not touch
+        os.environ.update(NO_TELEMETRY | _PRIVATE, PREFECT_HOME=home)
+        os.environ["PREFECT_API_URL"] = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
+        for name in ("no_proxy", "NO_PROXY"):
+            os.environ[name] = f"{os.environ.get(name, '')},127.0.0.1".lstrip(",")
+        from demsweep_flows.embedded import serving
+
+        with serving(listener):
+            yield
 
 
 def _user_has_a_server() -> bool:
@@ -85,7 +75,7 @@ def _may_set_a_url(file: Path) -> bool:
     return b"prefect_api_url" in text or b"tool.prefect" in text or file.name == "prefect.toml"
 
 
-def _await_users_server() -> None:
+def _check_users_server() -> None:
     from prefect import get_client
 
     with get_client(sync_client=True) as client:
@@ -94,26 +84,3 @@ def _await_users_server() -> None:
                 f"The Prefect server at {client.api_url.copy_with(userinfo=b'')} does not answer ({error}). Start it, "
                 "unset PREFECT_API_URL, or use --no-prefect."
             )
-
-
-def _await_embedded(port: int, home: str) -> None:
-    try:
-        with closing(HTTPConnection("127.0.0.1", port, timeout=_START_LIMIT)) as connection:
-            connection.request("GET", "/api/health")
-            connection.getresponse().read()
-    except (OSError, HTTPException):
-        last_words = ""
-        with suppress(OSError):
-            last_words = "".join(Path(home, "log").read_text(errors="replace").strip().splitlines()[-1:])
-        raise SweepError(
-            f"The embedded Prefect server did not start ({last_words or 'is the disk full?'}). Use --no-prefect."
-        ) from None
-
-
-def _flush_prefect() -> None:
-    """Left to the exit, Prefect's background senders would find the server gone and retry."""
-    if "demsweep_flows.flow" in sys.modules:
-        from prefect.events.worker import EventsWorker
-
-        with suppress(Exception):
-            EventsWorker.drain_all(timeout=3)

@@ -1,5 +1,6 @@
 """The command line. Each command is the function of its name, in the module of its name."""
 
+import atexit
 import gc
 import os
 import signal
@@ -21,7 +22,9 @@ class Terminated(KeyboardInterrupt):
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # at the default, collecting takes a fifth of the time that the libraries need to load
+    # Left as it is, the garbage collector spends seconds on the libraries' objects, as they load and again at exit.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, _terminate)
     warnings.formatwarning = _plain_warning
     try:

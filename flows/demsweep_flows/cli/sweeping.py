@@ -3,7 +3,6 @@
 import signal
 import sys
 from collections.abc import Collection
-from contextlib import ExitStack
 from shlex import quote
 
 from demsweep.clusters import ClusterOptions
@@ -27,18 +26,15 @@ def sweep_and_summarise(
     decisions_from: str | None = None,
 ) -> None:
     try:
-        with ExitStack() as stack:
-            # The server is slowest to start, so it goes first and loads while the cube and the cluster are set up.
-            await_server = stack.enter_context(prefect_server()) if prefect else None
-            sweep = stack.enter_context(open_sweep(cube, recipe, cluster, redo=redo, decisions_from=decisions_from))
-            if await_server is None:
-                run_stages(sweep, progress=True)
-            else:
-                from demsweep_flows.flow import run_as_flow
+        # The cube comes first, so that there is soon something to resume, and the workers load while Prefect does.
+        with open_sweep(cube, recipe, cluster, redo=redo, decisions_from=decisions_from) as sweep:
+            if prefect:
+                with prefect_server(), shown_progress(sweep.listeners, enabled=True):
+                    from demsweep_flows.flow import run_as_flow
 
-                await_server()
-                with shown_progress(sweep.listeners, enabled=True):
                     run_as_flow(sweep)
+            else:
+                run_stages(sweep, progress=True)
     except KeyboardInterrupt as interruption:
         print(f"Stopped. What was committed is safe; `demsweep resume {quote(cube)}` goes on.", file=sys.stderr)
         raise SystemExit(128 + (signal.SIGTERM if isinstance(interruption, Terminated) else signal.SIGINT)) from None

@@ -145,7 +145,7 @@ class Pool:
         if now - self._unstaffed_since > limit:
             raise SweepError(
                 f"The cluster has had no workers for {limit:g} s. {self._staffing.advice}, or raise "
-                "--worker-timeout; `demsweep resume` goes on from here."
+                "--worker-timeout. A sweep goes on from here with `demsweep resume`."
             )
         if now - self._unstaffed_since > _MENTION_WAIT_AFTER and not self._mentioned_wait:
             self._mentioned_wait = True
@@ -161,5 +161,5 @@ class Pool:
             time.sleep(0.1)
         raise SweepError(
             f"The Dask scheduler was lost, and did not come back within {SCHEDULER_WAIT:g} s. What was committed is "
-            "safe; `demsweep resume` goes on from here."
+            "safe, and a sweep goes on from there with `demsweep resume`."
         )
