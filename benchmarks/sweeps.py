@@ -142,7 +142,7 @@ def scale() -> None:
 
 def tiny() -> None:
     for flag in ("--prefect", "--no-prefect"):
-        seconds = statistics.median(sweep("paper", flag, runs=100, p="[0.5]").seconds for _ in range(3))
+        seconds = statistics.median(sweep("paper", flag, runs=100, p="[0.5]").seconds for _ in range(5))
         print(f"a tiny sweep with {flag}: {seconds:.1f} s")
 
 

@@ -4,8 +4,8 @@ import logging
 import os
 import signal
 import warnings
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any
 from uuid import UUID
@@ -59,12 +59,12 @@ def sweep(
     with open_sweep(cube, recipe, options, redo=to_void, decisions_from=decisions_from) as opened:
         if to_void:
             _note_voided()
-        _run_as_tasks(opened, lambda stage: getattr(opened, stage)())
+        _run_as_tasks(opened, lambda stage: getattr(opened, stage)(), artifacts=True)
     return opened.writer.cube.store.location
 
 
-def run_as_flow(opened: Sweep) -> None:
-    """For the command line, which takes hold of the cube and the cluster while Prefect is still starting.
+def run_as_flow(opened: Sweep, *, artifacts: bool) -> None:
+    """For the command line, which holds the cube before Prefect loads. On a private server nobody would see artifacts.
 
     Prefect only watches: whatever becomes of its server, the sweep ends as it would have without one.
     """
@@ -81,7 +81,7 @@ def run_as_flow(opened: Sweep) -> None:
 
     @flow(name="demsweep", persist_result=False, retries=0)
     def sweep(cube: str) -> None:
-        _run_as_tasks(opened, perform)
+        _run_as_tasks(opened, perform, artifacts=artifacts)
 
     _keep_prefect_off_the_terminal()
     try:
@@ -101,16 +101,22 @@ def run_as_flow(opened: Sweep) -> None:
             perform(stage)
 
 
-def _run_as_tasks(opened: Sweep, perform: Callable[[str], None]) -> None:
+def _run_as_tasks(opened: Sweep, perform: Callable[[str], None], *, artifacts: bool) -> None:
     lease = opened.writer.lease
     if lease.predecessor and lease.predecessor.flow_run:
         _close_killed_run(lease.predecessor.flow_run)
     lease.note_flow_run(flow_run.id)
+    with _published(opened) if artifacts else nullcontext():
+        for stage in _STAGES:
+            as_task = task(name=stage, cache_policy=NO_CACHE, persist_result=False, retries=0)
+            as_task(lambda name: perform(name))(stage)
+
+
+@contextmanager
+def _published(opened: Sweep) -> Iterator[None]:
     try:
         with progress_artifacts(opened.listeners):
-            for stage in _STAGES:
-                as_task = task(name=stage, cache_policy=NO_CACHE, persist_result=False, retries=0)
-                as_task(lambda name: perform(name))(stage)
+            yield
     except SweepError:
         publish_surface(Results(opened.writer.cube))  # a failed decider leaves the others' results standing
         raise

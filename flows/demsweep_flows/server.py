@@ -3,6 +3,7 @@
 Prefect's own temporary server starts slowly, prints tracebacks as it ends, and outlives a killed parent.
 """
 
+import gc
 import os
 import socket
 import subprocess
@@ -33,14 +34,14 @@ _PRIVATE = {
 
 
 @contextmanager
-def prefect_server() -> Iterator[None]:
-    """Sets this process's environment, so enter it before anything imports Prefect."""
+def prefect_server() -> Iterator[bool]:
+    """Yields whether it is the user's. This sets the environment, so enter it before anything imports Prefect."""
     # With its default retries, Prefect blocks for minutes on a server that has died.
     for name, value in (NO_TELEMETRY | {"PREFECT_CLIENT_MAX_RETRIES": "1"}).items():
         os.environ.setdefault(name, value)
     if _user_has_a_server():
         _check_users_server()
-        yield
+        yield True
         return
     with socket.create_server(("127.0.0.1", 0)) as listener, tempfile.TemporaryDirectory(prefix="demsweep-") as home:
         for name in [it for it in os.environ if it.startswith("PREFECT_")]:
@@ -49,10 +50,14 @@ def prefect_server() -> Iterator[None]:
         os.environ["PREFECT_API_URL"] = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
         for name in ("no_proxy", "NO_PROXY"):
             os.environ[name] = f"{os.environ.get(name, '')},127.0.0.1".lstrip(",")
-        from demsweep_flows.embedded import serving
-
+        gc.disable()  # nothing that Prefect makes as it loads is garbage
+        try:
+            from demsweep_flows.embedded import serving
+        finally:
+            gc.freeze()
+            gc.enable()
         with serving(listener):
-            yield
+            yield False
 
 
 def _user_has_a_server() -> bool:

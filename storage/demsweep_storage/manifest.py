@@ -101,6 +101,16 @@ class Manifest:
 
     def positions(self, tile: tuple[int, ...]) -> NDArray[np.intp]:
         """The flat position in the grid of each of a tile's rows, or -1 where the tile overhangs the grid."""
+        if tile not in self._positions:
+            self._positions[tile] = self._find_positions(tile)
+            self._positions[tile].flags.writeable = False
+        return self._positions[tile]
+
+    @cached_property
+    def _positions(self) -> dict[tuple[int, ...], NDArray[np.intp]]:
+        return {}
+
+    def _find_positions(self, tile: tuple[int, ...]) -> NDArray[np.intp]:
         if not self.axes:
             return np.zeros(1, np.intp)
         indices = np.indices(self.tile).reshape(len(self.tile), -1) + np.multiply(tile, self.tile)[:, None]

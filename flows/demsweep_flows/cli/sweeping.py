@@ -29,10 +29,10 @@ def sweep_and_summarise(
         # The cube comes first, so that there is soon something to resume, and the workers load while Prefect does.
         with open_sweep(cube, recipe, cluster, redo=redo, decisions_from=decisions_from) as sweep:
             if prefect:
-                with prefect_server(), shown_progress(sweep.listeners, enabled=True):
+                with prefect_server() as is_users, shown_progress(sweep.listeners, enabled=True):
                     from demsweep_flows.flow import run_as_flow
 
-                    run_as_flow(sweep)
+                    run_as_flow(sweep, artifacts=is_users)
             else:
                 run_stages(sweep, progress=True)
     except KeyboardInterrupt as interruption:

@@ -1,5 +1,6 @@
 """A block's work, in lanes: groups of chunks that are computed together and advance together."""
 
+from functools import reduce
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -29,10 +30,10 @@ class Lane(NamedTuple):
         return [Slot(name, self.decider) for name in names if name in manifest.variables]
 
     def done(self, manifest: Manifest, marker: Marker) -> Counts:
-        counts = [marker[slot].done if slot in marker else None for slot in self.slots(manifest)]
-        if any(it is None for it in counts):
+        slots = self.slots(manifest)
+        if len(counts := [marker[slot].done for slot in slots if slot in marker]) < len(slots):
             return np.zeros(manifest.chunk_shape("component")[0], np.int64)
-        return np.asarray(np.min(np.array(counts), axis=0))
+        return np.array(reduce(np.minimum, counts))
 
     def goal(self, manifest: Manifest, block: Block, marker: Marker) -> Counts:
         """How far it can go now. Only what has been decided can be measured."""
