@@ -97,6 +97,7 @@ def soak(folder: Path, kills: int, rng: random.Random) -> bool:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # or, in the background, children would ignore Ctrl-C
     count, seed = (int(it) for it in [*sys.argv[1:], *["100", "0"][len(sys.argv) - 1 :]])
     with tempfile.TemporaryDirectory() as temporary:
         raise SystemExit(not soak(Path(temporary), count, random.Random(seed)))

@@ -1,3 +1,5 @@
+import signal
+import threading
 from itertools import count
 from pathlib import Path
 
@@ -39,3 +41,10 @@ def run_spec(run_into, tmp_path):
     """Runs a spec into a new cube, and gives its path."""
     numbers = count()
     return lambda spec, **options: run_into(spec, tmp_path / f"cube{next(numbers)}.zarr", **options)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _children_heed_ctrl_c():
+    """A test run that was started in the background ignores Ctrl-C, and its children would inherit that."""
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, signal.default_int_handler)
