@@ -66,11 +66,14 @@ from demsweep.distances import distance, pairwise
 signal.signal(signal.SIGINT, signal.default_int_handler)
 x, y = np.random.default_rng(0).normal(size=(2, 8000, 2))
 sets = np.tile(x.reshape(8, 1000, 2), (100, 1, 1))
+distance(x[:300], y[:300]), distance(x[:300], y[:201])  # so that the signal meets a solve, not the compiler
 print("ready", flush=True)
 try:
     while True:
         {call}
 except KeyboardInterrupt:
+    for thread in set(threading.enumerate()) - {{threading.current_thread()}}:
+        thread.join(5)
     print("interrupted", threading.active_count())
 """
     with start(code) as process:
