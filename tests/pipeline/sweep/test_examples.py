@@ -77,6 +77,7 @@ def test_simulator(example, rng):
     assert (ds.decision.sel(decider="nearest") == ds.component).mean() > 0.7
 
 
+@pytest.mark.slow
 def test_many(example, rng):
     from scipy.linalg import sqrtm
 
@@ -126,6 +127,7 @@ def test_composite(example, rng):
     assert np.isnan(glrt.member[~chosen]).all()
 
 
+@pytest.mark.slow
 def test_nuisance(example, rng):
     ds = example("nuisance", grid={"variance": [4]}).squeeze("variance")
     truth = rng.choice([0, 1], RUNS)

@@ -45,6 +45,7 @@ def test_random_deciders_are_reproducible(run_spec):
     assert demsweep.replay(cube, "asks", run=77, where={"p": 0.2, "r": 0.5}).decision == NAMES[decisions[0, 77]]
 
 
+@pytest.mark.slow
 def test_estimators_sum_log_probabilities_or_else_vote(run_spec):
     from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
     from sklearn.ensemble import RandomForestClassifier
