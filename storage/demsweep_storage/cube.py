@@ -60,18 +60,21 @@ class Cube:
         return read_chunk(self.store, self.manifest, block, slot, self.markers.get(block, {}).get(slot))
 
 
+def require_manifest(store: Store) -> tuple[Manifest, bool]:
+    """As `read_manifest`, but a place without a cube is refused."""
+    if (found := read_manifest(store)) is None:
+        problem = "is not a demsweep cube" if store.keys("", limit=1) else "holds no cube"
+        raise InputError(f"{store.location} {problem}. Check the path, or make one with `demsweep run SPEC -o CUBE`.")
+    return found
+
+
 def open_cube(store: Store, *, heed_noted_damage: bool = True) -> Cube:
-    found = read_manifest(store)
+    found = require_manifest(store)
     while True:
-        if found is None:
-            problem = "is not a demsweep cube" if store.keys("", limit=1) else "holds no cube"
-            raise InputError(
-                f"{store.location} {problem}. Check the path, or make one with `demsweep run SPEC -o CUBE`."
-            )
         manifest, intact = found
         markers, damage = _read_markers(store, manifest)
         # Had the cube grown meanwhile, the markers could tell of cells that this manifest lacks.
-        if (found := read_manifest(store)) == (manifest, intact):
+        if (found := require_manifest(store)) == (manifest, intact):
             break
     if not intact:
         damage.append(Damage(ROOT, "is missing or fails its checksum"))

@@ -12,7 +12,7 @@ from demsweep.sweep.manifests import grown, new_manifest
 from demsweep.sweep.recipe import Recipe, load_recipe
 from demsweep.sweep.remeasuring import remeasuring_start
 from demsweep.versions import versions
-from demsweep_storage.cube import Cube, Damage, open_cube
+from demsweep_storage.cube import Cube, Damage, open_cube, require_manifest
 from demsweep_storage.manifest import Block, Manifest, Slot
 from demsweep_storage.stores import WRITE_PATIENCE, Location, open_store
 from demsweep_storage.verify import damaged_chunks
@@ -28,7 +28,7 @@ def open_for_writing(
         if recipe and name not in recipe.spec.deciders:
             raise InputError(f"--redo {name}: {recipe.name} has no such decider. {suggest(name, recipe.spec.deciders)}")
     if recipe is None:
-        open_cube(store)
+        require_manifest(store)  # before the lease, which would write to a place that is no cube
     elif not holds_cube(store):
         if decisions_from is None:
             manifest = new_manifest(recipe)
