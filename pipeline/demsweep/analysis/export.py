@@ -136,4 +136,3 @@ _TEXT: dict[str, Callable[[list[str], list[bool], Rows], Iterator[str]]] = {
     "markdown": _markdown,
     "latex": _latex,
 }
-FORMATS = (*_TEXT, "parquet")
