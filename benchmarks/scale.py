@@ -1,10 +1,11 @@
-"""How busy one driver keeps a large cluster. It takes about two minutes:
+"""How busy one driver keeps a large cluster. It takes about six minutes:
 
 python benchmarks/scale.py [THREADS] [SECONDS]
 
 The driver, its commits and the Dask scheduler are real, and share one process, as they do on a batch queue. The workers
 are real Dask workers of 16 threads, but their tasks sleep and then report what a world with 4 deciders on 105 points
-would. The time that a worker would wait for the store does not count as busy.
+would. The time that a worker would wait for the store does not count as busy. The baseline has tasks of 1.5 s, however
+large the cluster, and writes one marker at a time.
 """
 
 import asyncio
@@ -28,9 +29,10 @@ from demsweep.clusters import ClusterOptions
 from demsweep.clusters.quiet import quiet_dask
 from demsweep.cubes.moments import FIELDS
 from demsweep.processes import die_with_parent
-from demsweep.sweep import tasks
+from demsweep.sweep import dispatch, tasks
 from demsweep.sweep.stages import open_sweep
 from demsweep.sweep.steps import Steps
+from demsweep_storage import backlog
 from demsweep_storage.folders import Folder
 from demsweep_storage.hierarchy import read_manifest
 from demsweep_storage.markers import Entry
@@ -59,7 +61,7 @@ class Sample:
 
 
 async def serve(address: str, cube: str, threads: int, latency: float) -> None:
-    """The workers' process. Each worker's `naps` lists when its process's tasks began and will end."""
+    """The workers' process. They share `naps`, which lists when each task began and will end."""
     naps: list[tuple[float, float]] = []
     manifest = read_manifest(open_store(cube))[0]
     summary = np.random.default_rng(0).random((manifest.tile_points, FIELDS))
@@ -143,3 +145,5 @@ if __name__ == "__main__":
         count, window = (int(word) for word in [*sys.argv[1:], *["512", "35"][len(sys.argv) - 1 :]])
         for delay in (0.0, 0.03):
             print(measure(count, window, delay), flush=True)
+            with patch.object(dispatch, "_SECONDS_PER_THREAD", 0), patch.object(backlog, "_MOST_THREADS", 1):
+                print("  baseline:", measure(count, window, delay), flush=True)

@@ -11,10 +11,12 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 import tomllib
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +26,7 @@ from scipy.spatial.distance import cdist
 
 import demsweep
 from demsweep.clusters import ClusterOptions, connect
+from demsweep_flows.server import prefect_server
 from demsweep_storage.stores import open_store
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
@@ -141,9 +144,19 @@ def scale() -> None:
 
 
 def tiny() -> None:
-    for flag in ("--prefect", "--no-prefect"):
-        seconds = statistics.median(sweep("paper", flag, runs=100, p="[0.5]").seconds for _ in range(5))
-        print(f"a tiny sweep with {flag}: {seconds:.1f} s")
+    def median(flag: str) -> float:
+        return statistics.median(sweep("paper", flag, runs=100, p="[0.5]").seconds for _ in range(5))
+
+    print(
+        f"a tiny sweep: {median('--no-prefect'):.1f} s without Prefect, {median('--prefect'):.1f} s on a private server"
+    )
+    for module in ("prefect.flows", "prefect.server.api.server"):
+        load = partial(
+            subprocess.run, [sys.executable, "-c", f"import gc, os; gc.disable(); import {module}; os._exit(0)"]
+        )
+        print(f"importing {module} alone: {statistics.median(timeit.repeat(load, number=1, repeat=5)):.1f} s")
+    with prefect_server():  # the commands find it in the environment, as they would the user's own
+        print(f"on a server that is running already: {median('--prefect'):.1f} s")
 
 
 def overhead() -> None:
