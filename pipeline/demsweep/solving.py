@@ -10,6 +10,7 @@ import numpy as np
 from demsweep.analysis.answers import Answer
 from demsweep.analysis.arguments import number
 from demsweep.analysis.crossings import Crossing
+from demsweep.analysis.measures import MeasureOptions
 from demsweep.analysis.measures.base import is_rare
 from demsweep.analysis.selection import Selection, Where, select
 from demsweep.analysis.solutions import Solution, solve_along
@@ -100,14 +101,7 @@ def solve(
     >>> demsweep.solve("solve.zarr", "n", measure="rmse", equals=0.47).n.item()
     5.0
     """
-    options = {
-        "cap": cap,
-        "cost": cost,
-        "positive": positive,
-        "false_alarms": false_alarms,
-        "alpha": alpha,
-        "null": null,
-    }
+    options = MeasureOptions(cap=cap, cost=cost, positive=positive, false_alarms=false_alarms, alpha=alpha, null=null)
 
     def solver(selection: Selection) -> Solution:
         return solve_along(

@@ -5,11 +5,12 @@ import sys
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, BinaryIO
+from typing import Annotated, BinaryIO
 
 import typer
 
 from demsweep.analysis.export import Columns, write_table
+from demsweep.analysis.measures import MeasureOptions
 from demsweep.analysis.typesetting import Table, text_columns
 from demsweep.errors import InputError
 
@@ -72,9 +73,9 @@ def measure_options(
     false_alarms: list[str] | None,
     alpha: float | None,
     null: list[str] | None,
-) -> dict[str, Any]:
-    given = {"cap": cap, "cost": cost, "positive": positive, "false_alarms": false_alarms, "alpha": alpha}
-    return given | {"null": parse_where(null, "--null") or None}
+) -> MeasureOptions:
+    at = parse_where(null, "--null") or None
+    return {"cap": cap, "cost": cost, "positive": positive, "false_alarms": false_alarms, "alpha": alpha, "null": at}
 
 
 def parse_where(conditions: Sequence[str] | None, option: str = "--where") -> dict[str, list[str]]:

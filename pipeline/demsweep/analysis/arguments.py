@@ -2,12 +2,20 @@
 
 import math
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from demsweep.errors import InputError, suggest
+
+Better = Literal["lower", "higher"] | float | None
+"""A number is a target to be near. None means that no value is better than another in itself."""
+
+_SIDES: dict[str, Better] = {
+    **dict.fromkeys(("lower", "low", "smaller", "less", "min"), "lower"),
+    **dict.fromkeys(("higher", "high", "larger", "greater", "more", "max"), "higher"),
+}
 
 
 def listed(given: Any) -> list[Any]:
@@ -40,6 +48,19 @@ def number(given: Any, option: str) -> float:
     except (TypeError, ValueError, OverflowError):
         pass
     raise InputError(f"{option}: {given!r} is not a number. Write one such as 0.25.")
+
+
+def side_of(better: Any) -> Better:
+    if isinstance(better, str) and better.casefold() in _SIDES:
+        return _SIDES[better.casefold()]
+    try:
+        if math.isfinite(target := number(better, "better")):
+            return target
+    except InputError:
+        pass
+    raise InputError(
+        f'better: {better!r} is not allowed. Give "lower", "higher", or a number to be near, such as 0.95.'
+    )
 
 
 def shares(given: Any, option: str) -> NDArray[np.float64]:

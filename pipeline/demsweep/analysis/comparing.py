@@ -9,13 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demsweep.analysis.answers import Answer, texts
-from demsweep.analysis.arguments import index_of, number
+from demsweep.analysis.arguments import Better, index_of, side_of
 from demsweep.analysis.contests import Contest
 from demsweep.analysis.diagnoses import diagnose, on_unequal_sizes
 from demsweep.analysis.intervals import checked_level
 from demsweep.analysis.margins import has_margins
-from demsweep.analysis.measures import Measure, build_measure
-from demsweep.analysis.measures.base import Better
+from demsweep.analysis.measures import Measure, MeasureOptions, build_measure
 from demsweep.analysis.named import Named, stack
 from demsweep.analysis.notes import notes_on
 from demsweep.analysis.reading import Reading
@@ -29,11 +28,6 @@ if TYPE_CHECKING:
 
 AT_POINTS = ("winner", "verdict", "runner_up", "difference", "stderr", "runs", "left_out")
 OF_DECIDERS = ("mean_regret", "worst_regret", "wins", "ties")
-
-_SIDES: dict[str, Better] = {
-    **dict.fromkeys(("lower", "low", "smaller", "less", "min"), "lower"),
-    **dict.fromkeys(("higher", "high", "larger", "greater", "more", "max"), "higher"),
-}
 
 
 def compare(
@@ -67,8 +61,8 @@ def compare(
     measure
         Any that `query` takes, but floor and threshold. "roc" compares tests at the same `false_alarms`.
     better
-        "lower", "higher", or a number to be near, such as 0.95 for coverage. Outputs, coverage, rejection and confusion
-        have a winner only with it. For bias it is 0 by default.
+        "lower", "higher", or a number to be near, such as 0.95 for coverage. Outputs, coverage, model_se, rejection
+        and confusion have a winner only with it. For bias it is 0 by default.
     tune
         An axis whose values compete in place of the deciders, to find each decider's best setting.
     where, over, cap, cost, positive, false_alarms, alpha, null
@@ -92,14 +86,7 @@ def compare(
     >>> demsweep.compare("compare.zarr", measure="rmse").verdict.item()
     'all'
     """
-    options = {
-        "cap": cap,
-        "cost": cost,
-        "positive": positive,
-        "false_alarms": false_alarms,
-        "alpha": alpha,
-        "null": null,
-    }
+    options = MeasureOptions(cap=cap, cost=cost, positive=positive, false_alarms=false_alarms, alpha=alpha, null=null)
     selection = select(cube, where, over)
     return answer_comparison(selection, a, b, measure, options, level=level, better=better, tune=tune).dataset()
 
@@ -118,7 +105,7 @@ def answer_comparison(
 ) -> Answer:
     """`options` are those that `build_measure` takes. Unless `jointly`, the level holds for each point alone."""
     measure, level = _comparable(selection.results, name, options), checked_level(level)
-    side = measure.better if better is None else _side(better)
+    side = measure.better if better is None else side_of(better)
     if (a is None) != (b is None):
         raise InputError("Name two deciders to compare, or none to find the winner among all.")
     if a is not None and tune is not None:
@@ -180,19 +167,6 @@ def _comparable(results: Results, name: str, options: Mapping[str, Any]) -> Meas
     if measure.name == "roc" and options.get("false_alarms") is None:
         raise InputError("false_alarms: tests are compared at rates that you choose. Give one or more, such as 0.05.")
     return measure
-
-
-def _side(better: Any) -> Better:
-    if isinstance(better, str) and better.casefold() in _SIDES:
-        return _SIDES[better.casefold()]
-    try:
-        if math.isfinite(target := number(better, "better")):
-            return target
-    except InputError:
-        pass
-    raise InputError(
-        f'better: {better!r} is not allowed. Give "lower", "higher", or a number to be near, such as 0.95.'
-    )
 
 
 def _contest(selection: Selection, measure: Measure, side: Better, risk: float, *, jointly: bool = True) -> Contest:

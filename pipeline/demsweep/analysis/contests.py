@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from demsweep.analysis.answers import texts
+from demsweep.analysis.arguments import Better
 from demsweep.analysis.estimates import Contrast
 from demsweep.analysis.intervals import Interval
-from demsweep.analysis.measures.base import Better, is_rare
+from demsweep.analysis.measures.base import is_rare
 from demsweep.analysis.named import Named, minimum, stack, where
 from demsweep.analysis.rare import Repeats
 from demsweep.analysis.reading import Reading

@@ -129,9 +129,8 @@ def errors(found: Means, contrast: Contrast | None = None, *, extremes: bool = F
                 lowest.merge(np.maximum, -summed.min("run"), group=groups)
                 highest.merge(np.maximum, summed.max("run"), group=groups)
         fewest = selection.by_group(found.count.min("term"), np.min)
-        squares = where(
-            squares * fewest < (1e-14 * found.value) ** 2, 0.0, squares
-        )  # what rounding leaves of a constant
+        is_constant = squares * fewest < (1e-14 * found.value) ** 2  # but for rounding
+        squares = where(is_constant, 0.0, squares)
         if found.reading.measure.summary == "sd" and contrast is None and not selection.averages:
             squares = _variance_of_sd(found.value, squares, fewest)
         variance = squares + _threshold_variance(found, contrast)

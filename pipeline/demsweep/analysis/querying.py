@@ -13,7 +13,7 @@ from demsweep.analysis.answers import Answer, texts
 from demsweep.analysis.arguments import names_in, shares
 from demsweep.analysis.estimates import errors, means
 from demsweep.analysis.intervals import Interval, checked_level
-from demsweep.analysis.measures import build_measure, measure_name, options_of
+from demsweep.analysis.measures import MeasureOptions, build_measure, measure_name, options_of
 from demsweep.analysis.measures.base import is_rare, refuse_if_rare
 from demsweep.analysis.measures.choices import error_table
 from demsweep.analysis.named import Named, where
@@ -122,14 +122,7 @@ def query(  # type: ignore[misc]
     1.0
     """
     selection = select(cube, where, over)
-    options = {
-        "cap": cap,
-        "cost": cost,
-        "positive": positive,
-        "false_alarms": false_alarms,
-        "alpha": alpha,
-        "null": null,
-    }
+    options = MeasureOptions(cap=cap, cost=cost, positive=positive, false_alarms=false_alarms, alpha=alpha, null=null)
     check_layout(wide=wide, down=down, better=better)
     if raw:
         check_raw(measure, over=over, by_truth=by_truth, level=level, quantiles=quantiles, wide=wide, **options)

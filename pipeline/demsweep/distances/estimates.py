@@ -19,10 +19,19 @@ DEFAULT_SIZE = 256
 
 @dataclass(frozen=True)
 class Estimate:
-    """The mean distance between sampled sets, which on average overstates the exact one.
+    """What `estimate_distance` returns.
 
-    `stderr` is the Monte Carlo error of `value`. `bias` bounds the overstatement: it is the mean distance between two
-    samples of one law, summed over the operands that were sampled. It shrinks with `size`, not with `sets`.
+    Attributes
+    ----------
+    value
+        The mean distance between sampled sets, which on average overstates the exact one.
+    stderr
+        The Monte Carlo error of `value`.
+    bias
+        A bound on the overstatement: the mean distance between two samples of one law, summed over the operands that
+        were sampled. It shrinks with `size`, not with `sets`.
+    size, sets
+        The points in each sampled set, and the number of sets.
     """
 
     value: float

@@ -16,9 +16,26 @@ from demsweep.errors import InputError
 class Ground:
     """How far apart two points are; by default, the Euclidean distance.
 
-    Each gap is divided by its column's entry in `scales`, and `cov` then makes the distance Mahalanobis's. The columns
-    whose indices are in `categorical` have a gap of 0 where equal and `mismatch` otherwise. All gaps combine as the
-    root of their summed squares. `scales` and `cov` cover either all columns or just the numeric ones.
+    The gaps in all columns combine as the root of their summed squares.
+
+    Parameters
+    ----------
+    scales
+        Each gap is divided by its column's scale. Give one for every column, or for every numeric one.
+    cov
+        The covariance of the scaled columns, which makes the distance Mahalanobis's. It too may leave out the
+        categorical columns.
+    categorical
+        The indices of the columns whose values are either equal or not.
+    mismatch
+        The gap between two unequal values in a categorical column.
+
+    Examples
+    --------
+    >>> import demsweep
+    >>> ground = demsweep.Ground(scales=[10], categorical=[1], mismatch=4)
+    >>> demsweep.distance([[0, "red"]], [[30, "blue"]], ground=ground)
+    5.0
     """
 
     scales: tuple[float, ...] | None

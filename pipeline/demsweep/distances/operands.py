@@ -20,10 +20,21 @@ LAWS_KEPT = 1024
 
 @dataclass(frozen=True, eq=False, init=False)
 class Points:
-    """A set of points, one a row; a flat array is points on a line.
+    """A set of points, with or without weights.
 
-    Weights are relative, and a point of weight 0 is absent. Text is allowed in the columns that `Ground` names as
-    categorical.
+    Parameters
+    ----------
+    x
+        One point in each row. A flat array holds points on a line. Text is allowed in the columns that `Ground` names
+        as categorical.
+    weights
+        One for each point. They need not sum to 1, and a point of weight 0 is absent.
+
+    Examples
+    --------
+    >>> import demsweep
+    >>> demsweep.distance(demsweep.Points([0, 4], weights=[3, 1]), [0])
+    1.0
     """
 
     x: Floats
@@ -56,7 +67,21 @@ class Points:
 
 @dataclass(frozen=True, eq=False, init=False)
 class Gaussian:
-    """A normal law. `cov` is a variance, a diagonal or a matrix, and may be singular."""
+    """A normal law.
+
+    Parameters
+    ----------
+    mean
+        A number, or one for each dimension.
+    cov
+        A variance (not a standard deviation), a diagonal or a matrix. It may be singular.
+
+    Examples
+    --------
+    >>> import demsweep
+    >>> demsweep.distance(demsweep.Gaussian([0, 0], 1), demsweep.Gaussian([3, 4], 1), order=2)
+    5.0
+    """
 
     mean: Floats
     cov: Floats
@@ -83,7 +108,22 @@ class Gaussian:
 
 @dataclass(frozen=True, eq=False, init=False)
 class Mixture:
-    """A law that is `parts[k]` with a chance in proportion to `weights[k]`. A part is any operand."""
+    """A law that draws from one of several parts.
+
+    Parameters
+    ----------
+    parts
+        Any operands of `distance`, all with the same number of dimensions.
+    weights
+        The chance of each part is in proportion to its weight.
+
+    Examples
+    --------
+    >>> import demsweep
+    >>> near, far = demsweep.Gaussian(0, 1), demsweep.Gaussian(10, 1)
+    >>> round(demsweep.distance(demsweep.Mixture([near, far], [0.9, 0.1]), near), 6)
+    1.0
+    """
 
     parts: tuple[Any, ...]
     weights: Floats
@@ -290,10 +330,11 @@ def _residue(given: Any, array: NDArray[Any], rounded: Floats) -> Floats | None:
         return None
     if array.dtype.kind == "f":
         # A table or a list may hold integers that numpy made doubles for the sake of their neighbours.
-        array = np.array(given.astype(object) if hasattr(given, "columns") else given, dtype=object).reshape(
-            array.shape
-        )
-    lost = np.vectorize(lambda cell, near: int(cell) - int(near) if abs(near) >= 2**53 else 0, otypes=[float])(
-        array, rounded
-    )
+        cells = given.astype(object) if hasattr(given, "columns") else given
+        array = np.array(cells, dtype=object).reshape(array.shape)
+
+    def lost_from(cell: Any, near: float) -> int:
+        return int(cell) - int(near) if abs(near) >= LARGEST_EXACT_INTEGER else 0
+
+    lost = np.vectorize(lost_from, otypes=[float])(array, rounded)
     return frozen(lost) if lost.any() else None

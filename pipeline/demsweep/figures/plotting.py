@@ -13,6 +13,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from demsweep.analysis.measures import MeasureOptions
 from demsweep.analysis.selection import Where
 from demsweep.errors import InputError, suggest
 from demsweep.figures.axis import Axis
@@ -114,7 +115,7 @@ def plot(
     chosen = _kind(kind, measure, {"x": x, "y": y, "hue": hue, "log": log, "linear": linear, "better": better})
     path = None if output is None else checked_output(output, list(_UNDATED))
     panels = None if ax is None else _panels(ax)
-    options = {"positive": positive, "alpha": alpha, "cap": cap, "cost": cost, "null": null}
+    options = MeasureOptions(cap=cap, cost=cost, positive=positive, alpha=alpha, null=null)
     view = open_view(cube, where, over, level, measure=chosen.measure or measure, better=better, options=options)
     if len(view.deciders) > MOST_LINES:
         raise InputError(

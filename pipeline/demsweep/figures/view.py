@@ -12,7 +12,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from demsweep.analysis import compare, query
-from demsweep.analysis.arguments import number
+from demsweep.analysis.arguments import Better, side_of
 from demsweep.analysis.intervals import checked_level
 from demsweep.analysis.measures import Measure, build_measure, measure_name
 from demsweep.analysis.measures.base import is_rare
@@ -85,10 +85,9 @@ class View:
         return build_measure(self.results, self.measure, **self.options)
 
     @property
-    def side(self) -> str | float | None:
+    def side(self) -> Better:
         """Which values win: "lower", "higher", those near a number, or none."""
-        side = self.definition.better if self.better is None else str(self.better).casefold()
-        return side if side in (None, "lower", "higher") else number(side, "better")
+        return self.definition.better if self.better is None else side_of(self.better)
 
     @property
     def results(self) -> Results:
@@ -128,7 +127,8 @@ class View:
     @property
     def title(self) -> str:
         """Of the measure."""
-        subjects = [axis.labels[0] for axis in self.own_axes.values() if len(axis) == 1]
+        # Where the truth is a boolean, it goes without saying that True is what is detected.
+        subjects = [axis.labels[0] for axis in self.own_axes.values() if len(axis) == 1 and axis.labels[0] != "True"]
         capped = f", capped at {float(self.options['cap']):g}" if "cap" in self.options else ""
         return title_of(self.measure, is_output=self._is_output) + f" ({', '.join(subjects)})" * bool(subjects) + capped
 

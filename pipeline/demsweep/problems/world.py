@@ -227,12 +227,10 @@ class InAWorld(Problem[WorldScenario]):
         return Storing(self.findings.schema.digits, are_sets=self.spec.distance.cutoff is not None)
 
     def _check_null(self, null: Record, path: str) -> None:
-        known = [*self.scenario.axes, *self.scenario.function.parameters]
+        known = [*self.scenario.axes, *self.scenario.function.parameters, *self.scenario.function.optional]
         for name, value in null.items():
             if name not in known:
-                raise InputError(
-                    f"{path}.{name}: the world takes no such axis, and [world] does not set it. {suggest(name, known)}"
-                )
+                raise InputError(f"{path}.{name}: the world has no such parameter or axis. {suggest(name, known)}")
             values = self.spec.grid.get(name, ())
             is_chosen_by = name in self.scenario.axes and name not in self.scenario.function.takes
             if holds_names(values) and (type(value) is not type(values[0]) or (is_chosen_by and value not in values)):

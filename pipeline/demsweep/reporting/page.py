@@ -20,6 +20,7 @@ from matplotlib.markers import MarkerStyle
 from matplotlib.path import Path as Outline
 from matplotlib.transforms import Affine2D
 
+from demsweep.analysis.measures import MeasureOptions
 from demsweep.analysis.selection import Where
 from demsweep.errors import InputError
 from demsweep.figures.axis import describe_picks
@@ -88,7 +89,7 @@ def report(
     True
     """
     path = checked_output(output, [".html", ".htm"])
-    options = {"positive": positive, "alpha": alpha, "cap": cap, "cost": cost, "null": null}
+    options = MeasureOptions(cap=cap, cost=cost, positive=positive, alpha=alpha, null=null)
     view = open_view(cube, where, over, level, measure=measure, better=better, options=options)
     if view.measure in ("roc", "confusion", "floor", "threshold"):
         raise InputError(

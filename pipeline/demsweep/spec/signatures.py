@@ -30,7 +30,9 @@ def with_signatures(spec: Spec, signatures: Mapping[str, Signature]) -> Spec:
         if given is None or (signature := signatures.get(given.path)) is None:
             return given
         batched = given is spec.world and "runs" in signature.names
-        return replace(given, takes=tuple(sorted(axes_among(signature.names, given.parameters))), batched=batched)
+        takes = tuple(sorted(axes_among(signature.names, given.parameters)))
+        optional = tuple(name for name in signature.optional if name not in ("rng", "runs"))
+        return replace(given, takes=takes, batched=batched, optional=optional)
 
     def decider(given: DeciderSpec) -> DeciderSpec:
         if (signature := signatures.get(given.path)) is None:

@@ -44,9 +44,8 @@ class Chunks:
             # Committed values stay as they are, even if a decider would now answer otherwise.
             if (low := max(start, self._done[slot][row])) < stop:
                 if slot.variable in cells.values:
-                    self._chunk(slot)[row, low:stop] = coded(self._manifest, slot.variable, request.decider, cells)[
-                        low - start :
-                    ]
+                    values = coded(self._manifest, slot.variable, request.decider, cells)
+                    self._chunk(slot)[row, low:stop] = values[low - start :]
                 self._done[slot][row] = stop
         if cells.errors:
             self._errors.setdefault(Slot("failed", lane.decider), {}).setdefault(row, min(cells.errors.items()))

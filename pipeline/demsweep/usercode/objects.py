@@ -4,6 +4,7 @@ import copyreg
 import dis
 import hashlib
 import io
+import pickle
 import pkgutil
 import random
 import sys
@@ -67,6 +68,12 @@ def digest_without_generators(code: Code) -> str:
     return survey.digest.hexdigest()
 
 
+def copy_by_pickle(value: Any) -> Any:
+    """The copy shares the global generators with the original: copies of them would repeat each other's draws."""
+    _DataPickler(file := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(value)
+    return pickle.loads(file.getbuffer())
+
+
 def _global_name(value: Any) -> str | None:
     name = _GLOBAL_GENERATORS.get(type(value))
     return name if name and value is pkgutil.resolve_name(name) else None
@@ -76,6 +83,12 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc,unused-ignore]
     def reducer_override(self, value: Any) -> Any:
         name = _global_name(value)
         return (pkgutil.resolve_name, (name,)) if name else super().reducer_override(value)
+
+
+class _DataPickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        name = _global_name(value)
+        return (pkgutil.resolve_name, (name,)) if name else NotImplemented
 
 
 class _Survey:

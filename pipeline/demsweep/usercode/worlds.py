@@ -1,6 +1,5 @@
 """Running a world, and handing its data out so that no decider can alter another's. This runs in the sandbox."""
 
-import pickle
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +14,7 @@ from demsweep.usercode.answers import Answers, Asker
 from demsweep.usercode.batches import Runs, by_run, bytes_in, described, holds_runs, outline, taken
 from demsweep.usercode.calls import Call, Function
 from demsweep.usercode.loading import Code
+from demsweep.usercode.objects import copy_by_pickle
 from demsweep.usercode.remembering import remembering_generator
 
 SHORTEST_PAGE, USUAL_PAGE, LONGEST_PAGE = 64, 1024, 4096
@@ -213,6 +213,6 @@ def _copy(value: Any) -> Any:
         return {key: _copy(part) for key, part in value.items()}
     try:
         # Unlike deepcopy, this refuses a closure, whose state the deciders would share.
-        return pickle.loads(pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
+        return copy_by_pickle(value)
     except Exception:
         raise _Uncopyable from None

@@ -44,6 +44,12 @@ def test_every_cell_is_the_long_answer_and_stars_are_verdicts(simple):
             assert cell.endswith("*") == (verdicts.verdict.sel(p=p, r=r) == decider)
 
 
+def test_the_smaller_claim_of_an_error_gets_no_star(run_spec):
+    deciders = {"honest": lambda x: {"decision": x, "se": 1.0}, "boastful": lambda x: {"decision": x, "se": 0.1}}
+    cube = run_spec({"runs": 50, "world": lambda rng: (rng.normal(), 0.0), "deciders": deciders})
+    assert query(cube, measure="model_se", wide=True).to_frame().values.tolist() == [["1 (0)", "0.1 (0)"]]
+
+
 def test_the_formats_hold_the_same_cells(stored):
     table = query(stored({"a|b_": [0, 1] * 50, "50% & $": [5, 7] * 50}), measure=["dem", "error_rate"], wide=True)
     rows = list(csv.reader(io.StringIO(table.to_csv())))

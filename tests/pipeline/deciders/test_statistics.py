@@ -60,6 +60,19 @@ def test_a_world_is_calibrated_at_axis_values_or_on_a_truth(run_spec, null):
     assert (abs(found.detection - power) < 4 * found.stderr).all()
 
 
+def test_a_null_may_set_a_parameter_that_only_has_a_default(run_spec):
+    def world(rng, runs, presence=0.5):
+        present = rng.random(runs) < presence
+        return 3 * present + rng.standard_normal(runs), present
+
+    test = {"statistic": lambda x: x, "null": {"presence": 0}, "alpha": 0.1}
+    ds = demsweep.open(run_spec({"runs": 100, "world": world, "deciders": {"z": test}})).squeeze("decider")
+    assert abs(ds.threshold - stats.norm.isf(0.1)) < 4 * ds.threshold_stderr
+    assert set(ds.component.values) == {0, 1}
+    with pytest.raises(demsweep.InputError, match=r"null\.present: .*Did you mean 'presence'"):
+        run_spec({"runs": 100, "world": world, "deciders": {"z": test | {"null": {"present": 0}}}})
+
+
 def test_a_null_that_never_holds_says_how_to_name_it(run_spec):
     test = {"statistic": lambda x: x, "null": False, "alpha": 0.1}
     spec = {"runs": 10, "world": lambda rng, runs: (rng.random(runs), True), "deciders": {"z": test}}

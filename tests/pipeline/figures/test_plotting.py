@@ -135,9 +135,13 @@ def test_on_a_log_scale_a_rate_of_0_hangs_from_its_upper_bound(cubes):
 
 @pytest.mark.slow
 def test_the_winner_goes_by_the_measures_own_side(cubes):
-    for options, winner in (({"measure": "detection"}, 1), ({"measure": "rejection", "better": "lower"}, 0)):
+    for options, winner in (({"measure": "detection"}, 1), ({"measure": "rejection", "better": "min"}, 0)):
         panel = plot(cubes("constants"), kind="winner", where={"p": 0.5}, **options).axes[0]
         np.testing.assert_allclose(panel.images[0].get_array()[0], [to_rgb(COLOURS[winner])] * 3)
+
+
+def test_a_boolean_truth_is_not_named_in_the_axis_title(cubes):
+    assert plot(cubes("power"), measure="detection", where={"effect": 0.5}).axes[0].get_ylabel() == "Detection rate"
 
 
 @pytest.mark.slow

@@ -90,6 +90,25 @@ def test_no_decider_sees_what_another_did_to_the_data(run_spec):
     assert (ds.decision_value.std("run") > 0.1).all()
 
 
+def test_a_scipy_law_in_the_data_draws_anew_in_each_run_and_for_each_seed(run_into, tmp_path):
+    spec = {"runs": 400, "world": lambda rng: ({"law": stats.norm(5)}, 5.0)}
+    spec["deciders"] = {"draw": lambda data: data["law"].rvs()}
+    cubes = [run_into(spec | {"seed": seed}, tmp_path / f"{name}.zarr") for name, seed in enumerate([1, 1, 2])]
+    first, again, other = (demsweep.open(cube).decision_value.values.ravel() for cube in cubes)
+    np.testing.assert_array_equal(first, again)
+    assert len({*first, *other}) == 800
+    assert stats.kstest(first, stats.norm(5).cdf).pvalue > 0.001
+
+
+def test_a_scipy_law_in_a_batch_is_not_frozen_at_one_state(run_spec):
+    def world(rng, runs):
+        return {"law": stats.norm(5), "noise": rng.random(runs)}, 5.0
+
+    draw = {"call": lambda data: data["law"].rvs(), "per_run": True}
+    draws = demsweep.open(run_spec({"runs": 400, "world": world, "deciders": {"draw": draw}})).decision_value
+    assert len(set(draws.values.ravel())) == 400
+
+
 def test_axes_reach_functions_by_name_and_the_world_runs_once(run_spec, tmp_path):
     def world(rng, n, fast, log):
         with open(log, "a") as file:

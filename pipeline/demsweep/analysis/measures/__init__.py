@@ -3,14 +3,26 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypedDict
 
+from demsweep.analysis.arguments import Better
 from demsweep.analysis.measures import choices, estimators, losses, outputs, probabilities, ranks
-from demsweep.analysis.measures.base import Better, Measure, refuse_if_rare
+from demsweep.analysis.measures.base import Measure, refuse_if_rare
 from demsweep.cubes.results import Results
 from demsweep.errors import InputError, suggest
 
-__all__ = ["MEASURES", "Measure", "build_measure", "measure_name", "measures_of", "options_of"]
+__all__ = ["MEASURES", "Measure", "MeasureOptions", "build_measure", "measure_name", "measures_of", "options_of"]
+
+
+class MeasureOptions(TypedDict, total=False):
+    """What some measures take, as the user gave it. `query` describes each, and None counts as not given."""
+
+    cap: Any
+    cost: Any
+    positive: Any
+    false_alarms: Any
+    alpha: Any
+    null: Any
 
 
 @dataclass(frozen=True)
@@ -43,7 +55,7 @@ MEASURES = {
     "bias": Entry("Bias", estimators.bias, 0.0),
     "empirical_se": Entry("Empirical SE", estimators.empirical_se, "lower"),
     "rmse": Entry("RMSE", estimators.rmse, "lower"),
-    "model_se": Entry("Model SE", estimators.model_se, "lower"),
+    "model_se": Entry("Model SE", estimators.model_se),
     "coverage": Entry("Coverage", estimators.coverage, is_rate=True),
     "failure_rate": Entry("Failure rate", outputs.failure_rate, "lower", is_rate=True),
     "threshold": Entry("Threshold", outputs.threshold, of_pairs=True),
@@ -59,8 +71,10 @@ def build_measure(results: Results, name: str, **options: Any) -> Measure:
     if name in results.outputs and not given:
         return replace(outputs.mean_of(results, name), name=name, title=name)
     entry = MEASURES[name]
-    for needs_runs in [*[name] * (not entry.of_pairs), *sorted({"cap", "alpha"}.intersection(given))]:
-        refuse_if_rare(results, needs_runs)
+    if not entry.of_pairs:
+        refuse_if_rare(results, name)
+    for option in sorted({"cap", "alpha"}.intersection(given)):
+        refuse_if_rare(results, option)
     return replace(
         entry.build(results, **given), name=name, title=entry.title, better=entry.better, is_rate=entry.is_rate
     )

@@ -8,13 +8,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from demsweep.analysis.arguments import Better
 from demsweep.analysis.named import Named
 from demsweep.analysis.runs import Runs
 from demsweep.cubes.results import Results
 from demsweep.errors import InputError
-
-Better = Literal["lower", "higher"] | float | None
-"""A number is a target to be near. None means that no value is better than another in itself."""
 
 UNBOUNDED = (-math.inf, math.inf)
 
