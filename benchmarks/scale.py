@@ -66,17 +66,17 @@ async def serve(address: str, cube: str, threads: int, latency: float) -> None:
     manifest = read_manifest(open_store(cube))[0]
     summary = np.random.default_rng(0).random((manifest.tile_points, FIELDS))
 
-    def sleep_instead(task: tasks.Task) -> tasks.Outcome:
+    def sleep_instead(task: tasks.Task) -> tasks.TaskOutcome:
         seconds = task.seconds * random.uniform(0.75, 1.25)
         naps.append((time.time(), time.time() + seconds))
         entries = {}
-        for lane, goal in task.goals.items():
-            done = np.minimum(lane.done(manifest, task.marker) + manifest.block_runs // TASKS_A_BLOCK, goal)
-            for slot in lane.slots(manifest):
+        for subtask, goal in task.goals.items():
+            done = np.minimum(subtask.done(manifest, task.marker) + manifest.block_runs // TASKS_A_BLOCK, goal)
+            for slot in subtask.slots(manifest):
                 entries[slot] = Entry(done, 0, 0, summary * random.random() if slot.variable == "distance" else None)
         # The lease takes two requests. Chunks are read one by one, and written four at a time.
         time.sleep(seconds + latency * (2 + len(task.marker) + math.ceil(len(entries) / 4)))
-        return tasks.Outcome(entries, [])
+        return tasks.TaskOutcome(entries, [])
 
     tasks.perform = sleep_instead
     where = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0", "memory_limit": 0}

@@ -52,5 +52,5 @@ async def _create_tables() -> None:
     async with (await database.engine()).begin() as connection:
         for table in database.Base.metadata.tables.values():
             await connection.execute(sqlalchemy.schema.CreateTable(table))
-            for index in (it for it in table.indexes if it.unique):
+            for index in (own for own in table.indexes if own.unique):
                 await connection.execute(sqlalchemy.schema.CreateIndex(index, if_not_exists=True))

@@ -48,7 +48,7 @@ def prefect_server() -> Iterator[Literal["own", "private"] | None]:
         yield "own"
         return
     with socket.create_server(("127.0.0.1", 0)) as listener, closing(Scratch()) as home:
-        for name in [it for it in os.environ if it.startswith("PREFECT_")]:
+        for name in [key for key in os.environ if key.startswith("PREFECT_")]:
             del os.environ[name]  # they describe the user's own setup, which a private server must not touch
         os.environ.update(NO_TELEMETRY | _PRIVATE, PREFECT_HOME=str(home.path))
         os.environ["PREFECT_API_URL"] = f"http://127.0.0.1:{listener.getsockname()[1]}/api"

@@ -98,7 +98,7 @@ def load_recipe(store: Store, manifest: Manifest, *, spare: Recipe | None = None
     if entries["kind"] != "sweep":
         raise InputError(f"{store.location} holds results of `demsweep score`, not a sweep. Run that command again.")
     at_hand = {digest_of(data): data for data in [*spare.files(), spare.encoded_table]} if spare else {}
-    bundles = {path: Bundle.decode(at_hand.get(it) or read_file(store, it)) for path, it in entries["code"].items()}
+    bundles = {path: Bundle.decode(at_hand.get(key) or read_file(store, key)) for path, key in entries["code"].items()}
     table, location = None, None
     if entries["table"]:
         digest, location = entries["table"]["digest"], entries["table"]["location"]
@@ -119,7 +119,7 @@ def load_recipe(store: Store, manifest: Manifest, *, spare: Recipe | None = None
 
 
 def read_data(data: DataSpec, source: str) -> "Labelled":
-    from demsweep.tables import Reading, read_labelled
+    from demsweep.tables import ReadOptions, read_labelled
 
     return read_labelled(
         source if source.startswith("sklearn:") else Path(source),
@@ -127,7 +127,7 @@ def read_data(data: DataSpec, source: str) -> "Labelled":
         columns=data.columns or None,
         ignore=data.ignore,
         categorical=data.categorical,
-        reading=Reading(**data.reading),
+        reading=ReadOptions(**data.reading),
     )
 
 

@@ -180,7 +180,8 @@ def _new_values(wide: list[Crossing], present: Floats, width: float, *, is_whole
         if found.high - found.low - found.noise > max(width, found.noise) / 4 or found.noise > step / 2 > width:
             inner = np.clip(found.at, start + step / 4, start + 3 * step / 4)
             value = round(float(inner), 0 if is_whole else 1 - math.floor(math.log10(step / 2)))
-            added += [value] * (value not in known)
+            if value not in known:
+                added.append(value)
     return added[:_MOST_NEW_VALUES]
 
 

@@ -14,7 +14,7 @@ from demsweep.trials import Trial
 
 if TYPE_CHECKING:
     from demsweep.recipe import Recipe
-    from demsweep.scenarios.table import Table
+    from demsweep.scenarios.table import TableScenario
 
 __all__ = ["Holdout", "StoredLoss", "Trial", "rules_of", "size_axes"]
 
@@ -80,8 +80,8 @@ class Holdout:
         return self._scenario.class_sizes(self.results.point(position))
 
     @cached_property
-    def _scenario(self) -> "Table":
-        scenario: Table = _recipe(self.results).problem.scenario
+    def _scenario(self) -> "TableScenario":
+        scenario: TableScenario = _recipe(self.results).problem.scenario
         return scenario
 
 

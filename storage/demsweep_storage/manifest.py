@@ -87,7 +87,7 @@ class Manifest:
     @classmethod
     def from_text(cls, text: str) -> "Manifest":
         fields = json.loads(text)
-        return cls(**fields | {"variables": {name: Variable(**it) for name, it in fields["variables"].items()}})
+        return cls(**fields | {"variables": {name: Variable(**entry) for name, entry in fields["variables"].items()}})
 
     @property
     def grid_shape(self) -> tuple[int, ...]:

@@ -11,7 +11,7 @@ import typer
 
 from demsweep.analysis.export import Columns, write_table
 from demsweep.analysis.measures import MeasureOptions
-from demsweep.analysis.typesetting import Table, text_columns
+from demsweep.analysis.typesetting import WideTable, text_columns
 from demsweep.errors import InputError
 
 
@@ -100,7 +100,7 @@ def chosen_format(format: str | None, path: Path | None) -> str:
 
 
 def emit(
-    table: Columns | Iterable[Columns] | Table,
+    table: Columns | Iterable[Columns] | WideTable,
     format: str | None,
     path: Path | None = None,
     *,
@@ -130,8 +130,8 @@ def emit(
         print(f"note: {note}", file=sys.stderr)
 
 
-def _write(table: Columns | Iterable[Columns] | Table, stream: BinaryIO, format: str) -> None:
-    if not isinstance(table, Table):
+def _write(table: Columns | Iterable[Columns] | WideTable, stream: BinaryIO, format: str) -> None:
+    if not isinstance(table, WideTable):
         write_table([table] if isinstance(table, dict) else table, stream, format)
     elif format in ("latex", "markdown"):
         stream.write((table.to_latex() if format == "latex" else table.to_markdown()).encode())

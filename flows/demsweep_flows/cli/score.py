@@ -7,7 +7,7 @@ import typer
 from demsweep_flows.cli import options, output
 
 
-class View(StrEnum):
+class ScoreView(StrEnum):
     ranking = "ranking"
     classes = "classes"
     runs = "runs"
@@ -52,7 +52,7 @@ def score(
     encoding: Annotated[str | None, typer.Option(metavar="NAME", help="Such as cp1251 or shift_jis.")] = None,
     merge_spellings: Annotated[bool, typer.Option(help="Take AA and aa, or 4.1 and 4.10, as one value.")] = True,
     baselines: Annotated[bool, typer.Option("--baselines", help="Rank a constant and a random decider too.")] = False,
-    show: Annotated[View, typer.Option(help="Which table to print.")] = View.ranking,
+    show: Annotated[ScoreView, typer.Option(help="Which table to print.")] = ScoreView.ranking,
     count: Annotated[int, typer.Option(metavar="N", min=1, help="How many runs --show to-label lists.")] = 20,
     seed: Annotated[int, typer.Option(metavar="N", help="The same seed gives the same result.")] = 0,
     cube: Annotated[str | None, typer.Option("--output", "-o", metavar="CUBE", help="Store the result.")] = None,
@@ -89,12 +89,12 @@ def score(
         workers=workers,
         scheduler=scheduler,
     )
-    views: dict[View, Callable[[], Any]] = {
-        View.ranking: lambda: ranking.table,
-        View.classes: ranking.by_class,
-        View.runs: ranking.by_run,
-        View.unknown: ranking.unknown,
-        View.to_label: lambda: ranking.to_label(count),
+    views: dict[ScoreView, Callable[[], Any]] = {
+        ScoreView.ranking: lambda: ranking.table,
+        ScoreView.classes: ranking.by_class,
+        ScoreView.runs: ranking.by_run,
+        ScoreView.unknown: ranking.unknown,
+        ScoreView.to_label: lambda: ranking.to_label(count),
     }
     table = views[show]()
     output.emit({name: table[name].to_numpy() for name in table}, format, notes=ranking.notes)

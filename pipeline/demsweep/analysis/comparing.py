@@ -196,7 +196,7 @@ def _counts(contest: Contest) -> dict[str, Named]:
 
 def _value_name(measure: Measure) -> str:
     """An output may have the name of one of our columns."""
-    return measure.name + "_" * (measure.name in (*AT_POINTS, *OF_DECIDERS, "regret", "contender"))
+    return measure.name + ("_" if measure.name in (*AT_POINTS, *OF_DECIDERS, "regret", "contender") else "")
 
 
 def _labels(reading: Reading) -> dict[str, NDArray[Any]]:

@@ -103,9 +103,10 @@ def notes_on_score(reading: Reading) -> list[str]:
             "Errors here treat the runs as independent and their losses as exact. The verdicts of `demsweep score` "
             "also allow for groups of runs and for unknown labels, so prefer those."
         ]
-    else:
+    elif recipe.get("form") != "labelled":
         notes = ["Only labelled runs count here. If `to-label` chose them, they are not typical of the rest."]
-        notes *= recipe.get("form") != "labelled"
-    return notes + ["No run is labelled, so DEM is only agreement among the deciders."] * (
-        recipe.get("form") == "agreement"
-    )
+    else:
+        notes = []
+    if recipe.get("form") == "agreement":
+        notes.append("No run is labelled, so DEM is only agreement among the deciders.")
+    return notes

@@ -54,13 +54,13 @@ def _on_undefined(reading: Reading, values: Named, cause: str) -> list[str]:
     if not (missing := np.isnan(values) & reading.gives).any():
         return []
     own = measure.undefined if isinstance(measure.undefined, str) else measure.undefined(missing)
-    causes = [cause, own, "no run had that truth" * (reading.by_truth and not own)]
+    causes = [cause, own, "no run had that truth" if reading.by_truth and not own else ""]
     if measure.needs_right_answer and not has_right_answer(results).all():
         causes.append("some run's truth is no candidate")
     if results.recipe["kind"] == "score" and measure.name not in _OF_DISTANCES:
         causes.append("no run has a true label")
-    causes += ["every run is left out" * reading.leaves_out, "no run is done" * bool(selection.unfinished)]
-    spreads = ", and so is an average over such a point" * selection.averages
+    causes += ["every run is left out" if reading.leaves_out else "", "no run is done" if selection.unfinished else ""]
+    spreads = ", and so is an average over such a point" if selection.averages else ""
     return [
         f"{measure.name} is undefined where {', or where '.join(filter(None, causes)) or 'no run counts'}{spreads}."
     ]
@@ -69,9 +69,10 @@ def _on_undefined(reading: Reading, values: Named, cause: str) -> list[str]:
 def on_left_out(reading: Reading, left_out: Named) -> list[str]:
     if not (most := int(left_out.max().values)):
         return []
-    causes = ["failed"] * ("failed" in reading.selection.results.variables)
-    causes += [f"gave NaN for {' or '.join(reading.measure.skips)}"] * bool(reading.measure.skips)
-    count = f"{'Up to ' * bool((left_out != most).any())}{most:,} run{'s' * (most > 1)}"
+    causes = ["failed"] if "failed" in reading.selection.results.variables else []
+    if reading.measure.skips:
+        causes.append(f"gave NaN for {' or '.join(reading.measure.skips)}")
+    count = f"{'Up to ' if (left_out != most).any() else ''}{most:,} run{'s' if most > 1 else ''}"
     who = "a compared decider" if reading.paired else "the decider"
     return [
         f"{count} of a point {'are' if most > 1 else 'is'} left out of {reading.measure.name}, since {who} "

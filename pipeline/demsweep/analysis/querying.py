@@ -25,7 +25,7 @@ from demsweep.analysis.reading import Reading
 from demsweep.analysis.roc import roc_curves
 from demsweep.analysis.sampled import Sampled
 from demsweep.analysis.selection import Selection, Where, select
-from demsweep.analysis.typesetting import Table
+from demsweep.analysis.typesetting import WideTable
 from demsweep.analysis.wide import check_layout, wide_table
 from demsweep.cubes.results import Results
 from demsweep.errors import InputError
@@ -40,7 +40,7 @@ _BESIDE_VALUE = ("stderr", "runs", "ci_low", "ci_high", "left_out")
 
 
 @overload
-def query(cube: Location | Results, *, wide: Literal[True], **options: Any) -> Table: ...
+def query(cube: Location | Results, *, wide: Literal[True], **options: Any) -> WideTable: ...
 @overload
 def query(cube: Location | Results, *, wide: Literal[False] = False, **options: Any) -> "xr.Dataset": ...
 def query(  # type: ignore[misc]
@@ -62,7 +62,7 @@ def query(  # type: ignore[misc]
     wide: bool = False,
     down: str | Sequence[str] | None = None,
     better: Any = None,
-) -> "xr.Dataset | Table":
+) -> "xr.Dataset | WideTable":
     """Give a measure for each decider and grid point, with its Monte Carlo error.
 
     Parameters
@@ -110,7 +110,7 @@ def query(  # type: ignore[misc]
         A variable named after the measure, NaN where that is undefined, with its `stderr` and the `runs` that it rests
         on. Where runs can fail or be NaN, `left_out` counts those. With several measures, these names begin with the
         measure's, as in `bias_stderr`. `attrs["notes"]` holds the caveats.
-    Table
+    WideTable
         With `wide`. It prints as text, and has `to_latex`, `to_markdown`, `to_csv`, `to_frame` and `notes`.
 
     Examples
@@ -202,10 +202,12 @@ def answer_query(
         estimate = {"roc": roc_curves, "threshold": _thresholds}.get(name, _means)
         arrays, value = estimate(reading, tail), "detection" if name == "roc" else name
         notes = notes_on(reading, arrays["value"], arrays["left_out"])
-        notes += _notes_on_certainty(reading, arrays) if tail is None else []
+        if tail is None:
+            notes += _notes_on_certainty(reading, arrays)
     if not reading.leaves_out:
         del arrays["left_out"]
-    value += "_" * (value in _BESIDE_VALUE)
+    if value in _BESIDE_VALUE:
+        value += "_"
     shown = {value: arrays["value"]} | {key: arrays[key] for key in _BESIDE_VALUE if key in arrays}
     variables = {key: array.spread(arrays["value"].sizes) for key, array in shown.items()}
     if name == "floor":
@@ -278,7 +280,7 @@ def _notes_on_quantiles(reading: Reading, arrays: Arrays, levels: NDArray[np.flo
     missing = (np.isnan(arrays["value"]) & (arrays["runs"] > 0)).any("decider", "truth", "group").values
     extreme = sorted(set(levels[missing].tolist()) - {0, 1}, key=runs_needed, reverse=True)[:3]
     needs = "; ".join(f"{level:.12g} needs {runs_needed(level):,}" for level in extreme)
-    cause = f"the runs are too few for the quantile ({needs})" * bool(extreme)
+    cause = f"the runs are too few for the quantile ({needs})" if extreme else ""
     notes = notes_on(reading, arrays["value"], arrays["left_out"], cause=cause)
     if levels[0] == 0 or levels[-1] == 1:
         notes.append("The quantiles 0 and 1 are the least and the greatest value seen. More runs may go beyond them.")

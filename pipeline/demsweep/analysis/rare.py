@@ -114,8 +114,8 @@ class Repeats:
         for decider, place in cells[:_MOST_NAMED].tolist():
             position = selection.positions.at(decider=decider, point=place).values
             point = selection.describe_point(int(position))
-            names.append(selection.names[decider] + f" at {point}" * bool(point))
-        return "; ".join(names) + f" and {len(cells) - _MOST_NAMED:,} more" * (len(cells) > _MOST_NAMED)
+            names.append(selection.names[decider] + (f" at {point}" if point else ""))
+        return "; ".join(names) + (f" and {len(cells) - _MOST_NAMED:,} more" if len(cells) > _MOST_NAMED else "")
 
 
 def _at_points(reading: Reading) -> dict[str, Named]:

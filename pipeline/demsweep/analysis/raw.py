@@ -22,7 +22,9 @@ _CELLS = 2**20
 
 def check_raw(measure: Any, **options: Any) -> None:
     given = [name for name, value in options.items() if value is not None and value is not False and np.size(value)]
-    if given := given + ["measure"] * (measure not in ("dem", ["dem"])):
+    if measure not in ("dem", ["dem"]):
+        given.append("measure")
+    if given:
         raise InputError(f"raw: single runs are given as they are stored. Leave out {given[0]}, or leave out raw.")
 
 
@@ -69,5 +71,5 @@ def _rows(results: Results, block: Runs, points: Any, runs: Any) -> Columns:
             own = {"truth" if variable == "component" else variable: names[variable][values]}
         else:
             own = {variable: values == 1 if variable == "failed" else values}
-        columns |= {name + "_" * (name in columns): column for name, column in own.items()}
+        columns |= {name + ("_" if name in columns else ""): column for name, column in own.items()}
     return columns

@@ -120,7 +120,7 @@ class Reading:
 
     def _parts(self, positions: NDArray[np.intp]) -> Iterator[Runs]:
         selection, results = self.selection, self.selection.results
-        optional = [*self.also, *["component"] * self.by_truth, "run_weight", "failed"]
+        optional = [*self.also, *(["component"] if self.by_truth else []), "run_weight", "failed"]
         variables = list(
             dict.fromkeys([*self.measure.variables, *(name for name in optional if name in results.variables)])
         )

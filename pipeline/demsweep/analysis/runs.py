@@ -117,7 +117,8 @@ def _stored(
     dims = {}
     for name in variables:
         variable = results.cube.manifest.variables[name]
-        dims[name] = [*["decider"] * variable.by_decider, "point", "run", *filter(None, [variable.last_dimension])]
+        leading = ["decider", "point", "run"] if variable.by_decider else ["point", "run"]
+        dims[name] = [*leading, variable.last_dimension] if variable.last_dimension else leading
     for slab in results.slabs(variables, deciders=deciders, points=positions.tolist()):
         arrays = {name: Named(values, *dims[name]) for name, values in slab.values.items()}
         yield Runs(deciders, slab.runs, slab.points, arrays, Named(slab.done, "decider", "point", "run"))

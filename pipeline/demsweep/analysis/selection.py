@@ -195,7 +195,8 @@ def _numbers_matching(axis: str, values: NDArray[np.float64], item: Any, option:
         wanted = f"{low:.12g}"
     if not len(found := np.flatnonzero((values >= low) & (values <= high))):
         start = max(0, min(int(np.searchsorted(values, low)) - 30, len(values) - 60))
-        near = ["..."] * (start > 0) + [f"{value:.12g}" for value in values[start : start + 60]]
-        near += ["..."] * (start + 60 < len(values))
+        near = (["..."] if start > 0 else []) + [f"{value:.12g}" for value in values[start : start + 60]]
+        if start + 60 < len(values):
+            near.append("...")
         raise InputError(f"{option}: {axis} has no value {wanted}. Choose from: {', '.join(near)}")
     return list(found)

@@ -138,7 +138,7 @@ def _winners(verdicts: Any, found: Crossing) -> list[str]:
 
 def _notes(found: list[Crossing], what: str, axis: str, x: Floats, target: float, *, is_pair: bool) -> list[str]:
     def rows(count: int) -> str:
-        return f" in {count:,} of the {len(found):,} rows" * (len(found) > 1)
+        return f" in {count:,} of the {len(found):,} rows" if len(found) > 1 else ""
 
     notes, span = [], f"for {axis} from {x[0]:g} to {x[-1]:g}"
     if missing := sum(math.isnan(each.at) for each in found):

@@ -24,7 +24,7 @@ class Cell:
     def digits(self) -> tuple[str, str, int]:
         """The value, its error, and the power of ten of both. An error keeps one digit, or two if that is a 1 or 2."""
         if not (math.isfinite(self.value) and 0 < self.stderr < math.inf):
-            return shown(self.value), "0" * (self.stderr == 0), 0
+            return shown(self.value), "0" if self.stderr == 0 else "", 0
         leading, last = f"{self.stderr:.1e}".split("e")
         place, size = int(last) - (float(leading) < 3), math.floor(math.log10(max(abs(self.value), self.stderr)))
         power = 0 if -4 <= size < 6 else size
@@ -36,7 +36,7 @@ class Cell:
 
     def text(self, mark: str = "{}*") -> str:
         value, error, power = self.digits()
-        exponent = f"e{power}" * bool(power)
+        exponent = f"e{power}" if power else ""
         text = f"{value}{exponent} ({error}{exponent})" if error else value
         return mark.format(text) if self.is_best else text
 
@@ -48,12 +48,12 @@ class Cell:
             value, power = value.split("e")[0], int(value.split("e")[1])
         value = value.replace("inf", r"\infty")
         value = rf"\mathbf{{{value}}}" if self.is_best else value
-        return "$" + value + rf"\ ({error})" * bool(error) + rf" \times 10^{{{power}}}" * bool(power) + "$"
+        return "$" + value + (rf"\ ({error})" if error else "") + (rf" \times 10^{{{power}}}" if power else "") + "$"
 
 
 @dataclass(frozen=True, repr=False)
-class Table:
-    """Measures by axes down and deciders across, as `query` gives them with `wide=True`. It prints as plain text."""
+class WideTable:
+    """Measures by axes down and deciders across, from `query` with `wide=True`. It prints as plain text."""
 
     _row_names: list[str]
     _rows: list[tuple[str, ...]]
@@ -82,7 +82,8 @@ class Table:
         )
         above = None
         for row, cells in zip(self._rows, self._cells, strict=True):
-            lines += [r"\midrule"] * (row[0] != above)
+            if row[0] != above:
+                lines.append(r"\midrule")
             labels = [row[0] * (row[0] != above), *row[1:]]
             lines.append(" & ".join([*map(latex_text, labels), *(cell.latex() for cell in cells)]) + r" \\")
             above = row[0]
@@ -125,7 +126,7 @@ class Table:
         return stream.getvalue().decode()
 
 
-def text_columns(table: Table) -> Columns:
+def text_columns(table: WideTable) -> Columns:
     cells = zip(*([cell.text() for cell in cells] for cells in table._cells), strict=True)
     names = [*table._row_names, *map(", ".join, table._columns)]
     columns: Columns = {}

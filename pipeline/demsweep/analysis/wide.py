@@ -12,7 +12,7 @@ from demsweep.analysis.export import shown
 from demsweep.analysis.measures import MEASURES, measure_name, options_of
 from demsweep.analysis.named import Named, where
 from demsweep.analysis.selection import Selection
-from demsweep.analysis.typesetting import Cell, Table
+from demsweep.analysis.typesetting import Cell, WideTable
 from demsweep.errors import InputError, suggest
 
 MOST_CELLS = 100_000
@@ -31,7 +31,7 @@ def wide_table(
     down: Any,
     level: float | None,
     better: Any,
-) -> Table:
+) -> WideTable:
     """`answers` are by measure, and `options` those that they were given."""
     results, axes = selection.results, selection.axes
     rows = list(axes) if down is None else list(dict.fromkeys(names_in(down, axes)))
@@ -59,7 +59,7 @@ def wide_table(
         "Monte Carlo standard errors are in brackets. A star or bold type marks a decider that surely beats all the "
         f"others there, with {100 * level:g}% confidence for all of a measure's marks together."
     )
-    return Table(["Measure", *map(results.title, rows)], labels, list(columns), cells, notes)
+    return WideTable(["Measure", *map(results.title, rows)], labels, list(columns), cells, notes)
 
 
 def _laid_out(selection: Selection, answer: Answer, array: Named, down: list[str], across: list[str]) -> Any:

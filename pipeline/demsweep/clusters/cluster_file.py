@@ -73,6 +73,6 @@ def _manager(target: str) -> Callable[..., Any]:
         signal.signal(signal.SIGINT, on_interrupt)
     manager: Callable[..., Any] = getattr(home, attribute, None)  # type: ignore[assignment]
     if not callable(manager):
-        known = [it for it in dir(home) if it.endswith("Cluster")]
+        known = [attribute for attribute in dir(home) if attribute.endswith("Cluster")]
         raise InputError(f"class: {module} has no cluster manager {attribute!r}. {suggest(attribute, known)}")
     return manager

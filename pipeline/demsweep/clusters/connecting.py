@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from demsweep.clusters.local import Workers, local_client
 from demsweep.clusters.quiet import quiet_dask
-from demsweep.clusters.scaling import Staffing
+from demsweep.clusters.scaling import ScalingState
 from demsweep.errors import DemsweepWarning, InputError
 
 if TYPE_CHECKING:
@@ -94,16 +94,19 @@ def connect(
     *,
     most_useful: int | None = None,
     local: Workers | None = None,
-    staffing: Staffing | None = None,
+    scaling_state: ScalingState | None = None,
 ) -> Iterator["Client"]:
     """`most_useful` bounds the default number of local workers, and `local` are those, if they have begun to load.
 
-    A cluster file's cluster follows `staffing`.
+    A cluster file's cluster follows `scaling_state`.
     """
     if options.cluster is not None:
         from demsweep.clusters.managers import managed_client
 
-        with quiet_dask(), managed_client(options.cluster, staffing or Staffing(), options.scheduler_options) as client:
+        with (
+            quiet_dask(),
+            managed_client(options.cluster, scaling_state or ScalingState(), options.scheduler_options) as client,
+        ):
             _mention_dashboard(options, client)
             yield client
     elif options.scheduler is None:

@@ -16,7 +16,7 @@ from typing import Any
 from distributed import Client
 
 from demsweep.clusters.cluster_file import ClusterFile
-from demsweep.clusters.scaling import Staffing
+from demsweep.clusters.scaling import ScalingState
 from demsweep.errors import InputError, SweepError
 
 _GRACE = 10.0
@@ -38,8 +38,8 @@ class _Job:
 
 
 class Jobs:
-    def __init__(self, file: ClusterFile, cluster: Any, client: Client, staffing: Staffing) -> None:
-        self._file, self._cluster, self._client, self._staffing = file, cluster, client, staffing
+    def __init__(self, file: ClusterFile, cluster: Any, client: Client, scaling_state: ScalingState) -> None:
+        self._file, self._cluster, self._client, self._scaling_state = file, cluster, client, scaling_state
         self._kind, self._options = cluster.new_spec["cls"], cluster.new_spec["options"]
         self._workers_each: int = self._options["processes"]
         self._most = (file.max_workers or 0) // self._workers_each
@@ -115,10 +115,10 @@ class Jobs:
             if not self._next_submission:
                 _log.warning("The queue refused a job (%s). It is offered again from time to time.", cause)
             self._next_submission = time.monotonic() + _PAUSE_AFTER_REFUSAL
-            self._staffing.advice = f"The queue refuses jobs ({cause}). See to that"
+            self._scaling_state.advice = f"The queue refuses jobs ({cause}). See to that"
             return
         self._jobs[name], self._accepted = _Job(handle), True
-        self._staffing.advice = f"Its jobs may be waiting in the queue. Look there and in {handle.log_directory}"
+        self._scaling_state.advice = f"Its jobs may be waiting in the queue. Look there and in {handle.log_directory}"
         self._tell_reaper()
 
     def _cancel(self, name: str) -> None:
@@ -129,7 +129,7 @@ class Jobs:
     def _tell_reaper(self) -> None:
         assert self._reaper.stdin
         with suppress(OSError, ValueError):
-            self._reaper.stdin.write(f"{' '.join(str(it.handle.job_id) for it in self._jobs.values())}\n".encode())
+            self._reaper.stdin.write(f"{' '.join(str(job.handle.job_id) for job in self._jobs.values())}\n".encode())
 
     def _drop_stillborn(self, now: float, *, staffed: bool) -> None:
         """Only the queue can tell a job that waits from one that ended before its workers connected."""

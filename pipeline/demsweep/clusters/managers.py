@@ -12,7 +12,7 @@ from demsweep.clusters.cluster_file import read_cluster_file
 from demsweep.clusters.jobs import Jobs
 from demsweep.clusters.joining import SCHEDULER_WAIT, check_versions
 from demsweep.clusters.queues import queue_options
-from demsweep.clusters.scaling import Staffing, scaled
+from demsweep.clusters.scaling import ScalingState, scaled
 from demsweep.errors import InputError
 
 _REMIND_EVERY = 30.0
@@ -20,7 +20,7 @@ _REMIND_EVERY = 30.0
 
 @contextmanager
 def managed_client(
-    location: str | os.PathLike[str], staffing: Staffing, scheduler_options: dict[str, Any]
+    location: str | os.PathLike[str], scaling_state: ScalingState, scheduler_options: dict[str, Any]
 ) -> Iterator[Client]:
     file = read_cluster_file(location)
     with ExitStack() as stack:
@@ -33,10 +33,10 @@ def managed_client(
         except Exception as error:
             raise file.refusal(error) from None
         check_versions(client)
-        staffing.advice = f"Look at {file.manager.__name__}'s logs"
+        scaling_state.advice = f"Look at {file.manager.__name__}'s logs"
         if file.max_workers is not None:
-            jobs = stack.enter_context(closing(Jobs(file, cluster, client, staffing))) if file.is_queue else None
-            stack.enter_context(scaled(staffing, file.max_workers, jobs.resize if jobs else _resizer(cluster)))
+            jobs = stack.enter_context(closing(Jobs(file, cluster, client, scaling_state))) if file.is_queue else None
+            stack.enter_context(scaled(scaling_state, file.max_workers, jobs.resize if jobs else _resizer(cluster)))
         yield client
 
 

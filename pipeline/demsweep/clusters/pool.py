@@ -17,7 +17,7 @@ from demsweep.clusters.connecting import ClusterOptions, connect
 from demsweep.clusters.joining import SCHEDULER_WAIT
 from demsweep.clusters.local import Workers
 from demsweep.clusters.remote import environment
-from demsweep.clusters.scaling import Staffing
+from demsweep.clusters.scaling import ScalingState
 from demsweep.errors import InputError, SweepError
 from demsweep_storage.wording import worded
 
@@ -58,7 +58,7 @@ class Pool:
         self._stack = ExitStack()
         self._client: Client | None = None
         self._local: Workers | None = None
-        self._staffing = Staffing()
+        self._scaling_state = ScalingState()
         self.flying: dict[Hashable, _Flight] = {}
         self._landed: queue.SimpleQueue[tuple[Hashable, bytes | BaseException]] = queue.SimpleQueue()
         self.threads, self._counted = 0, 0.0
@@ -74,7 +74,7 @@ class Pool:
         if self._client is None:
             self.warm_up()
             connection = connect(
-                self._options, most_useful=self.most_useful, local=self._local, staffing=self._staffing
+                self._options, most_useful=self.most_useful, local=self._local, scaling_state=self._scaling_state
             )
             self._client = self._stack.enter_context(connection)
         return self._client
@@ -86,7 +86,7 @@ class Pool:
 
     def has_room(self) -> bool:
         depth = _DEPTH if self._options.scheduler is None else _DEPTH_WHEN_JOINED
-        threads = max(self.threads, self._staffing.max_workers, self._options.workers or 2)
+        threads = max(self.threads, self._scaling_state.max_workers, self._options.workers or 2)
         return len(self.flying) < max(_DEPTH * threads, min(depth * threads, _MOST_WHEN_DEEP))
 
     def submit(self, label: Hashable, name: str, function: Callable[..., Any], *arguments: Any) -> None:
@@ -94,9 +94,9 @@ class Pool:
 
     def take(self) -> tuple[Any, Any] | None:
         """A finished task's label and result, or None if a moment passes without one."""
-        self._staffing.tasks = len(self.flying)
-        if self._staffing.failure:
-            raise self._staffing.failure
+        self._scaling_state.tasks = len(self.flying)
+        if self._scaling_state.failure:
+            raise self._scaling_state.failure
         if time.monotonic() - self._counted > _CENSUS_EVERY:
             self._census()
         try:
@@ -168,7 +168,7 @@ class Pool:
         limit = self._options.worker_timeout
         if now - self._unstaffed_since > limit:
             raise SweepError(
-                f"The cluster has had no workers for {limit:g} s. {self._staffing.advice}, or raise "
+                f"The cluster has had no workers for {limit:g} s. {self._scaling_state.advice}, or raise "
                 "--worker-timeout. A sweep goes on from here with `demsweep resume`."
             )
         if now - self._unstaffed_since > _MENTION_WAIT_AFTER and not self._mentioned_wait:

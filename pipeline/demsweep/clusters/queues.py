@@ -61,7 +61,7 @@ def _checked(file: ClusterFile) -> Fields:
     """dask-jobqueue pastes options into a script unchecked, so a wrong type would show only when the job runs."""
     options, manager = Fields(file.options, "options"), cast(Any, file.manager)
     classes = (*manager.__mro__, *manager.job_cls.__mro__)
-    options.allow(*sorted({name for it in classes for name in inspect.signature(it.__init__).parameters}))
+    options.allow(*sorted({name for base in classes for name in inspect.signature(base.__init__).parameters}))
     for name in ("cores", "processes"):
         if name in options and (type(options.get(name)) is not int or options.get(name) < 1):
             raise InputError(f"{options.where(name)} is not a count. Give a whole number from 1, without quotes.")

@@ -23,7 +23,9 @@ def environment() -> dict[str, str]:
 def perform(expected: Mapping[str, str], payload: bytes) -> bytes:
     """The call comes and goes as bytes, so that neither the scheduler nor Dask has to understand it."""
     own = environment()
-    if differing := [f"{name} {own.get(name)}, not {it}" for name, it in expected.items() if own.get(name) != it]:
+    if differing := [
+        f"{name} {own.get(name)}, not {version}" for name, version in expected.items() if own.get(name) != version
+    ]:
         message = f"Version mismatch: a worker on {socket.gethostname()} has {'; '.join(differing)}."
         return pickle.dumps((False, InputError(f"{message} Give all workers this environment.")))
     function, arguments = pickle.loads(payload)

@@ -18,7 +18,7 @@ _LOOK_EVERY = 0.5
 
 
 @dataclass
-class Staffing:
+class ScalingState:
     """What a pool and the thread that sizes its cluster tell each other."""
 
     tasks: int = 0
@@ -45,7 +45,7 @@ class Demand:
 
 
 @contextmanager
-def scaled(staffing: Staffing, max_workers: int, resize: Callable[[int], None]) -> Iterator[None]:
+def scaled(state: ScalingState, max_workers: int, resize: Callable[[int], None]) -> Iterator[None]:
     """Calls `resize` again and again with the number of workers wanted, in a thread, since managers can be slow."""
     closing = threading.Event()
 
@@ -53,17 +53,17 @@ def scaled(staffing: Staffing, max_workers: int, resize: Callable[[int], None]) 
         demand = Demand()
         try:
             while not closing.is_set():
-                resize(max(1, min(demand.update(time.monotonic(), staffing.tasks), max_workers)))
+                resize(max(1, min(demand.update(time.monotonic(), state.tasks), max_workers)))
                 closing.wait(_LOOK_EVERY)
         except (InputError, SweepError) as error:
-            staffing.failure = error
+            state.failure = error
         except Exception as error:
             cause = f"{type(error).__name__}: {error}".partition("\n")[0]
-            staffing.failure = SweepError(
+            state.failure = SweepError(
                 f"The cluster could not be resized ({cause}). `demsweep resume` goes on from here."
             )
 
-    staffing.max_workers = max_workers
+    state.max_workers = max_workers
     follower = threading.Thread(target=follow, daemon=True)
     follower.start()
     try:

@@ -58,8 +58,8 @@ def _lazy(results: Results, name: str) -> Any:
     manifest = results.cube.manifest
     variable = manifest.variables[name]
     last = manifest.chunk_shape(name)[2:]
-    shape = (*[len(manifest.deciders)] * variable.by_decider, *manifest.grid_shape, manifest.runs, *last)
-    chunk = (*[1] * variable.by_decider, *manifest.tile, manifest.block_runs, *last)
+    shape = (*([len(manifest.deciders)] if variable.by_decider else []), *manifest.grid_shape, manifest.runs, *last)
+    chunk = (*([1] if variable.by_decider else []), *manifest.tile, manifest.block_runs, *last)
     return dask.array.map_blocks(
         partial(_read, results, name, shape, chunk),
         name=f"{name}-{uuid.uuid4().hex}",

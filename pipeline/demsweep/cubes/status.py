@@ -69,7 +69,7 @@ def status(cube: Location) -> Status:
         deciders=done,
         holder=str(holder) if holder else None,
         failures=([] if complete else read_note(store, "failures") or []) + recorded_failures(opened),
-        damage=[f"{it.key} {it.problem}" for it in opened.damage],
+        damage=[f"{damaged.key} {damaged.problem}" for damaged in opened.damage],
     )
 
 
@@ -93,9 +93,11 @@ def recorded_failures(cube: Cube, most: int = 1000) -> list[dict[str, Any]]:
 
 def describe_failures(failures: list[dict[str, Any]], most: int = 10) -> str:
     lines = [
-        f"  {it['decider'] or 'the sweep'} failed to {it['stage']} at {describe_point(it['point']) or 'its one point'}"
-        f" (runs {it['first_run']} to {it['last_run']}): {it['error']}"
-        for it in failures[:most]
+        f"  {failure['decider'] or 'the sweep'} failed to {failure['stage']} "
+        f"at {describe_point(failure['point']) or 'its one point'} "
+        f"(runs {failure['first_run']} to {failure['last_run']}): {failure['error']}"
+        for failure in failures[:most]
     ]
-    more = [f"  and at more points; `demsweep status --format json` lists up to {len(failures):,}."]
-    return "\n".join(lines + more * (len(failures) > most))
+    if len(failures) > most:
+        lines.append(f"  and at more points; `demsweep status --format json` lists up to {len(failures):,}.")
+    return "\n".join(lines)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from demsweep.deciders.evidence import Decider
-from demsweep.deciders.options import Options
+from demsweep.deciders.options import DeciderOptions
 from demsweep.deciders.rules import own_metric
 from demsweep.distances import between, why_undefined
 from demsweep.errors import InputError
@@ -15,12 +15,12 @@ from demsweep.usercode.functions import Verdicts
 BASELINES = ("oracle", "always-wrong")
 
 
-def baseline(options: Options, truth: Sequence[Family], right: Sequence[Sequence[int]]) -> Decider:
+def baseline(options: DeciderOptions, truth: Sequence[Family], right: Sequence[Sequence[int]]) -> Decider:
     choices = _choices(options, truth, right)
     return lambda evidence: Verdicts(np.take(choices, evidence.told_the_truth()))
 
 
-def _choices(options: Options, truth: Sequence[Family], right: Sequence[Sequence[int]]) -> list[int]:
+def _choices(options: DeciderOptions, truth: Sequence[Family], right: Sequence[Sequence[int]]) -> list[int]:
     """The hypothesis to decide on, for each component of the truth."""
     if options.rule == "oracle":
         options.allow("order")
@@ -37,7 +37,7 @@ def _choices(options: Options, truth: Sequence[Family], right: Sequence[Sequence
     return choices
 
 
-def _nearest(options: Options, truth: Family) -> int:
+def _nearest(options: DeciderOptions, truth: Family) -> int:
     """Where the truth is no candidate, the oracle knows its law."""
     metric = own_metric(options)
     own, *laws = (family.prior_mixture.operand for family in (truth, *options.candidates.families))

@@ -54,7 +54,7 @@ def estimator_decider(setting: Setting[TruthMixture]) -> Part[Decider]:
 
         return lambda evidence: by_size(evidence, ask)
 
-    return part(scenario.spec.grid, build, spec, scenario.candidates, *[scenario.sizes] * spec.whole_run)
+    return part(scenario.spec.grid, build, spec, scenario.candidates, *([scenario.sizes] if spec.whole_run else []))
 
 
 def _check_training(path: str, values_per_point: int, sizes: tuple[int, ...]) -> None:

@@ -7,7 +7,7 @@ from demsweep.deciders.baselines import BASELINES, baseline
 from demsweep.deciders.estimators import estimator_decider
 from demsweep.deciders.evidence import Decider
 from demsweep.deciders.functions import function_decider
-from demsweep.deciders.options import Options
+from demsweep.deciders.options import DeciderOptions
 from demsweep.deciders.rules import RULES
 from demsweep.deciders.setting import Setting
 from demsweep.deciders.statistics import statistic_decider
@@ -17,10 +17,10 @@ from demsweep.scenarios.mixture import TruthMixture
 from demsweep.spec.values import Point, resolve
 
 
-def options_at(setting: Setting[TruthMixture], point: Point) -> Options:
+def options_at(setting: Setting[TruthMixture], point: Point) -> DeciderOptions:
     spec, cuts = setting.spec, partial(setting.cuts, point) if setting.has_cuts else None
     parameters, candidates = resolve(spec.parameters, point), setting.scenario.candidates(point)
-    return Options(setting.name, spec.path, spec.target, parameters, candidates, cuts)
+    return DeciderOptions(setting.name, spec.path, spec.target, parameters, candidates, cuts)
 
 
 def rule_decider(setting: Setting[TruthMixture]) -> Part[Decider]:

@@ -15,7 +15,7 @@ from demsweep.spec.values import Record, shown
 
 
 @dataclass(frozen=True)
-class Options:
+class DeciderOptions:
     name: str
     path: str
     rule: str

@@ -8,7 +8,7 @@ import numpy as np
 
 from demsweep.deciders.calibration import Cut
 from demsweep.deciders.evidence import Decider, Evidence
-from demsweep.deciders.options import Options
+from demsweep.deciders.options import DeciderOptions
 from demsweep.deciders.thresholds import log_ratio, threshold
 from demsweep.distances import Ground, Metric, Points, against, paired, why_undefined
 from demsweep.draws import Rows, as_real
@@ -30,25 +30,25 @@ def first_best(scores: Floats) -> Rows:
     return chosen
 
 
-def maximum_likelihood(options: Options) -> Decider:
+def maximum_likelihood(options: DeciderOptions) -> Decider:
     options.allow()
     options.need_densities(simple=True)
     return lambda evidence: Verdicts(first_best(evidence.log_likelihoods), evidence.as_scores(evidence.log_likelihoods))
 
 
-def maximum_posterior(options: Options) -> Decider:
+def maximum_posterior(options: DeciderOptions) -> Decider:
     options.allow("prior")
     options.need_densities(simple=True)
     return _by_posterior(options.prior(required=True), None)
 
 
-def minimum_risk(options: Options) -> Decider:
+def minimum_risk(options: DeciderOptions) -> Decider:
     options.allow("prior", "cost")
     options.need_densities(simple=True)
     return _by_posterior(options.prior(required=False), options.cost())
 
 
-def bayes_test(options: Options) -> Decider:
+def bayes_test(options: DeciderOptions) -> Decider:
     options.allow("prior", "cost")
     options.need_densities(simple=False)
     options.limit_continuous(1)
@@ -79,7 +79,7 @@ def _lowness_of_risks(cost: Floats, logs: Floats) -> Floats:
     return np.asarray(-np.logaddexp.reduce(logs[:, :, None] + regrets[:, None], axis=0))
 
 
-def neyman_pearson(options: Options) -> Decider:
+def neyman_pearson(options: DeciderOptions) -> Decider:
     options.allow("null", "alpha")
     options.need_densities(simple=True)
     if len(options.candidates.names) != 2:
@@ -89,7 +89,7 @@ def neyman_pearson(options: Options) -> Decider:
     return _against_null(options, lambda evidence: evidence.log_likelihoods)
 
 
-def generalised_ratio(options: Options) -> Decider:
+def generalised_ratio(options: DeciderOptions) -> Decider:
     options.allow("null", "alpha", "threshold")
     options.need_densities(simple=False)
     if not options.given:
@@ -99,7 +99,7 @@ def generalised_ratio(options: Options) -> Decider:
     return _against_null(options, lambda evidence: evidence.best_log_likelihoods)
 
 
-def _against_null(options: Options, likelihoods: Callable[[Evidence], Floats]) -> Decider:
+def _against_null(options: DeciderOptions, likelihoods: Callable[[Evidence], Floats]) -> Decider:
     families, null = options.candidates.families, options.hypothesis("null")
     others = np.delete(np.arange(len(families)), null)
     fixed = None
@@ -129,7 +129,7 @@ def _against_null(options: Options, likelihoods: Callable[[Evidence], Floats]) -
     return decide
 
 
-def nearest(options: Options) -> Decider:
+def nearest(options: DeciderOptions) -> Decider:
     options.allow("order", "references")
     options.limit_continuous(0)
     metric = own_metric(options)
@@ -165,26 +165,26 @@ def nearest(options: Options) -> Decider:
     return decide
 
 
-def own_metric(options: Options) -> Metric:
+def own_metric(options: DeciderOptions) -> Metric:
     """Not that of [distance]: decisions must stay valid when a sweep is measured anew."""
     metric = Metric(order=options.number("order", 1, 1000, 1.0))
     categorical = options.candidates.families[0].members[0].categorical
     return replace(metric, ground=Ground(categorical=categorical)) if categorical else metric
 
 
-def constant(options: Options) -> Decider:
+def constant(options: DeciderOptions) -> Decider:
     options.allow("choice")
     choice = options.hypothesis("choice")
     return lambda evidence: Verdicts(np.full(len(evidence), choice))
 
 
-def at_random(options: Options) -> Decider:
+def at_random(options: DeciderOptions) -> Decider:
     options.allow("prior")
     prior = options.prior(required=False)
     return lambda evidence: Verdicts(choose(prior, evidence.draws.uniforms(f"decider {options.name}")))
 
 
-RULES: dict[str, Callable[[Options], Decider]] = {
+RULES: dict[str, Callable[[DeciderOptions], Decider]] = {
     "ml": maximum_likelihood,
     "map": maximum_posterior,
     "bayes-risk": minimum_risk,

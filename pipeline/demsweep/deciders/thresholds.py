@@ -44,7 +44,7 @@ def threshold(null: Family, others: tuple[Family, ...], size: int, alpha: float,
     # Under a composite null, alpha must hold for the worst member.
     tried = np.unique(np.linspace(0, len(null.members) - 1, _MOST_NULL_MEMBERS).round().astype(int))
     found = [_calibrated(null.members[index], null, others, size, alpha, seed, len(tried)) for index in tried]
-    return max(found, key=lambda it: (it.level, -it.chance_at_level))
+    return max(found, key=lambda cut: (cut.level, -cut.chance_at_level))
 
 
 def has_closed_form(null: Family, others: tuple[Family, ...]) -> bool:

@@ -9,7 +9,7 @@ from demsweep.distances import divergences, gaussians
 from demsweep.distances.checks import Floats
 from demsweep.distances.line import statistics
 from demsweep.distances.line.adapt import as_law, quietly
-from demsweep.distances.line.laws import Normal
+from demsweep.distances.line.laws import LineNormal
 from demsweep.distances.metric import STATISTICS, Metric
 from demsweep.distances.operands import Gaussian, Points, dimensions, masses_of, residue_of
 
@@ -112,4 +112,4 @@ def _between_gaussians(a: Gaussian, b: Gaussian, metric: Metric) -> float:
     if (standard := gaussians.whitened(a, b)) is None:
         return divergences.apart(metric)
     # With equal covariances they differ along one line only.
-    return divergences.between_laws(Normal(gaussians.norm(standard[0]), 1.0), Normal(0.0, 1.0), metric)
+    return divergences.between_laws(LineNormal(gaussians.norm(standard[0]), 1.0), LineNormal(0.0, 1.0), metric)

@@ -8,7 +8,7 @@ import numpy as np
 
 from demsweep.distances.checks import EPSILON, Floats
 from demsweep.distances.line.expectation import expectation
-from demsweep.distances.line.laws import Law
+from demsweep.distances.line.laws import LineLaw
 from demsweep.distances.line.mixtures import seen_by
 from demsweep.distances.metric import Metric
 from demsweep.errors import InputError
@@ -44,11 +44,11 @@ def between_masses(log_p: Floats, log_q: Floats, metric: Metric) -> Floats:
     return np.asarray(np.where(np.isinf(terms), terms, terms * (np.exp(log_p) + np.exp(log_q))).sum(axis=-1))
 
 
-def between_laws(a: Law, b: Law, metric: Metric) -> float:
+def between_laws(a: LineLaw, b: LineLaw, metric: Metric) -> float:
     return _under(a, b, 1, metric) + _under(b, a, -1, metric)
 
 
-def _under(own: Law, other: Law, sign: int, metric: Metric) -> float:
+def _under(own: LineLaw, other: LineLaw, sign: int, metric: Metric) -> float:
     """The mean of the term under one of the two laws; `sign` is 1 if that law is p."""
     offset, result = other.shift - own.shift, 0.0
     alone = float(term(np.array([sign * np.inf]), metric)[0])

@@ -23,7 +23,7 @@ BRIEF = 2_000_000
 SMALL_WORKSPACE = 64 * 2**20
 
 
-class Stack(NamedTuple):
+class SetStack(NamedTuple):
     """Sets laid end to end in C order. Set k is `rows[starts[k]:starts[k + 1]]`; `size` is 0 if sizes differ."""
 
     rows: Floats
@@ -32,7 +32,7 @@ class Stack(NamedTuple):
     size: int
 
 
-class Job(NamedTuple):
+class KernelJob(NamedTuple):
     """A kernel, for pairs of at most `n` and `m` points, that gives so many `results` for each."""
 
     kernel: str
@@ -42,15 +42,17 @@ class Job(NamedTuple):
     results: int = 1
 
 
-def stack_of(sets: Floats, weights: Floats | None = None) -> Stack:
+def stack_of(sets: Floats, weights: Floats | None = None) -> SetStack:
     """From an array (sets, points, dimensions)."""
     count, size, d = sets.shape
     rows = np.ascontiguousarray(sets, np.float64).reshape(-1, d)
     rows = rows if rows.flags.aligned else rows.copy()
-    return Stack(rows, weights, np.arange(count + 1, dtype=np.int64) * size, size)
+    return SetStack(rows, weights, np.arange(count + 1, dtype=np.int64) * size, size)
 
 
-def launch(job: Job, xs: Stack, left: Indices, ys: Stack, right: Indices, metric: Metric, threads: int) -> Floats:
+def launch(
+    job: KernelJob, xs: SetStack, left: Indices, ys: SetStack, right: Indices, metric: Metric, threads: int
+) -> Floats:
     """The kernel's result for set `left[k]` of `xs` and set `right[k]` of `ys`, for every k."""
     cache, pairs, kernel = _modules(job.kernel)
     count, d = len(left), xs.rows.shape[1]
@@ -60,7 +62,7 @@ def launch(job: Job, xs: Stack, left: Indices, ys: Stack, right: Indices, metric
     out = np.empty((count,) if job.results == 1 else (count, job.results))
     ones, stop = np.ones(max(job.n, job.m)), np.zeros(1, dtype=np.int64)
 
-    def side(stack: Stack, chosen: Indices) -> Any:
+    def side(stack: SetStack, chosen: Indices) -> Any:
         weighted = stack.weights is not None
         return pairs.Side(stack.rows, stack.weights if weighted else ones, int(weighted), stack.starts, chosen)
 
@@ -97,7 +99,7 @@ def interruptibly(
     return [future.result() for future in futures]
 
 
-def launch_by_run(job: Job, xs: NDArray[Any], ys: NDArray[Any], metric: Metric) -> Floats:
+def launch_by_run(job: KernelJob, xs: NDArray[Any], ys: NDArray[Any], metric: Metric) -> Floats:
     """The kernel's result for each run's two sets, from arrays (runs, points, dimensions)."""
     runs = np.arange(len(xs), dtype=np.int64)
     return launch(job, stack_of(xs), runs, stack_of(ys), runs, metric, 1)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
 from demsweep.distances.checks import EPSILON, Floats, shares
-from demsweep.distances.launch import Indices, Stack, room_for
+from demsweep.distances.launch import Indices, SetStack, room_for
 from demsweep.distances.means import lengths_between, power_mean
 from demsweep.distances.metric import Metric
 from demsweep.errors import InputError
@@ -24,7 +24,7 @@ BYTES_A_PAIR = 72
 MOST_ATTEMPTS = 12
 
 
-def between_sets_by_pot(x: Stack, y: Stack, metric: Metric) -> float:
+def between_sets_by_pot(x: SetStack, y: SetStack, metric: Metric) -> float:
     """Each stack holds one set, which the ground has placed already."""
     x, y = sorted((x, y), key=lambda stack: stack.size)
     a, b = _masses(x, y), _masses(y, x)
@@ -41,14 +41,14 @@ def between_sets_by_pot(x: Stack, y: Stack, metric: Metric) -> float:
     return power_mean(lengths, plan.data[real], metric.order)
 
 
-def _masses(own: Stack, other: Stack) -> Floats:
+def _masses(own: SetStack, other: SetStack) -> Floats:
     """Whole numbers where that is possible, so that flows add up exactly."""
     if own.weights is None and other.weights is None:
         return np.full(own.size, float(other.size))
     return shares(np.ones(own.size) if own.weights is None else own.weights)
 
 
-def _lengths(x: Stack, y: Stack, metric: Metric) -> Floats:
+def _lengths(x: SetStack, y: SetStack, metric: Metric) -> Floats:
     room_for(x.size, y.size, BYTES_A_PAIR * x.size * y.size)
     numeric = x.rows.shape[1] - metric.categories
     sizes = np.abs(np.concatenate([x.rows, y.rows]))

@@ -7,7 +7,7 @@ import numpy as np
 from demsweep.distances.checks import Floats
 from demsweep.distances.ground import Ground, origin_of
 from demsweep.distances.integers import near_zero
-from demsweep.distances.launch import Indices, Job, Stack, launch, stack_of
+from demsweep.distances.launch import Indices, KernelJob, SetStack, launch, stack_of
 from demsweep.distances.means import power_mean
 from demsweep.distances.metric import Metric
 from demsweep.distances.operands import Points
@@ -31,16 +31,16 @@ def between_sets(a: Points, b: Points, metric: Metric) -> float:
     return float(solve_pairs(xs, _FIRST, ys, _FIRST, metric)[0])
 
 
-def stack_points(sets: Sequence[Points]) -> Stack:
+def stack_points(sets: Sequence[Points]) -> SetStack:
     """From sets that all have weights, or all have none."""
     sizes = np.array([0, *(len(each.x) for each in sets)], dtype=np.int64)
     weights = [each.weights for each in sets if each.weights is not None]
     size = int(sizes[1]) if (sizes[1:] == sizes[1]).all() else 0
     rows = np.concatenate([each.x for each in sets])
-    return Stack(rows, np.concatenate(weights) if weights else None, sizes.cumsum(), size)
+    return SetStack(rows, np.concatenate(weights) if weights else None, sizes.cumsum(), size)
 
 
-def solve_pairs(xs: Stack, left: Indices, ys: Stack, right: Indices, metric: Metric, threads: int = 1) -> Floats:
+def solve_pairs(xs: SetStack, left: Indices, ys: SetStack, right: Indices, metric: Metric, threads: int = 1) -> Floats:
     """The distance from set `left[k]` to set `right[k]`, for every k. The ground has placed the points already."""
     if metric.name == "sliced-wasserstein":
         return _each_pair(_sliced, xs, left, ys, right, metric)
@@ -66,34 +66,34 @@ def solve_pairs(xs: Stack, left: Indices, ys: Stack, right: Indices, metric: Met
 
 
 def _solve_alike(
-    xs: Stack, left: Indices, n: int, ys: Stack, right: Indices, m: int, metric: Metric, threads: int
+    xs: SetStack, left: Indices, n: int, ys: SetStack, right: Indices, m: int, metric: Metric, threads: int
 ) -> Floats:
     if n > m:
         xs, left, n, ys, right, m = ys, right, m, xs, left, n
     forth, back = (xs, left, ys, right, metric, threads), (ys, right, xs, left, metric, threads)
     if metric.name == "hausdorff":
-        return np.maximum(launch(Job("farthest", 0, n, m), *forth), launch(Job("farthest", 0, m, n), *back))
+        return np.maximum(launch(KernelJob("farthest", 0, n, m), *forth), launch(KernelJob("farthest", 0, m, n), *back))
     if metric.unequal == "subset" and n < m:
-        return launch(Job("assignment", 0, n, m), *forth)
+        return launch(KernelJob("assignment", 0, n, m), *forth)
     alike = n == m and xs.weights is None and ys.weights is None
     if n == 1:
-        return launch(Job("single", 0, n, m), *forth)
+        return launch(KernelJob("single", 0, n, m), *forth)
     if _on_a_line(xs, metric):
-        return launch(Job("line", int(alike), n, m), *forth)
+        return launch(KernelJob("line", int(alike), n, m), *forth)
     if n >= MERGE_FROM or n * m >= SPARSE_FROM:
         return _solve_large(xs, left, n, ys, right, m, metric, threads)
     if not alike:
-        return launch(Job("simplex", 0, m, n), *back)
+        return launch(KernelJob("simplex", 0, m, n), *back)
     if n > 64 or metric.order not in (1, 2) or xs.rows.shape[1] > 1024 or (metric.ground and metric.ground.categorical):
-        return launch(Job("assignment", 0, n, n), *forth)
-    out = launch(Job("small", 16 if n <= 16 else 32 if n <= 32 else 64, n, n), *forth)
+        return launch(KernelJob("assignment", 0, n, n), *forth)
+    out = launch(KernelJob("small", 16 if n <= 16 else 32 if n <= 32 else 64, n, n), *forth)
     if (hard := np.isnan(out)).any():
-        out[hard] = launch(Job("assignment", 0, n, n), xs, left[hard], ys, right[hard], metric, threads)
+        out[hard] = launch(KernelJob("assignment", 0, n, n), xs, left[hard], ys, right[hard], metric, threads)
     return out
 
 
 def _solve_large(
-    xs: Stack, left: Indices, n: int, ys: Stack, right: Indices, m: int, metric: Metric, threads: int
+    xs: SetStack, left: Indices, n: int, ys: SetStack, right: Indices, m: int, metric: Metric, threads: int
 ) -> Floats:
     """Sets made mostly of repeats, as categorical ones are, shrink to weighted sets of their distinct points."""
     x_merged, y_merged = ({k: _merged(stack, k) for k in set(at.tolist())} for stack, at in ((xs, left), (ys, right)))
@@ -105,21 +105,21 @@ def _solve_large(
     if plain.any() and n * m >= SPARSE_FROM:
         out[plain] = _each_pair(_transport, xs, left[plain], ys, right[plain], metric)
     elif plain.any() and n == m and xs.weights is None and ys.weights is None:
-        out[plain] = launch(Job("assignment", 0, n, n), xs, left[plain], ys, right[plain], metric, threads)
+        out[plain] = launch(KernelJob("assignment", 0, n, n), xs, left[plain], ys, right[plain], metric, threads)
     elif plain.any():
-        out[plain] = launch(Job("simplex", 0, m, n), ys, right[plain], xs, left[plain], metric, threads)
+        out[plain] = launch(KernelJob("simplex", 0, m, n), ys, right[plain], xs, left[plain], metric, threads)
     return out
 
 
-def _transport(a: Stack, b: Stack, metric: Metric) -> float:
+def _transport(a: SetStack, b: SetStack, metric: Metric) -> float:
     if a.size * b.size < SPARSE_FROM:
-        return float(launch(Job("simplex", 0, a.size, b.size), a, _FIRST, b, _FIRST, metric, 1)[0])
+        return float(launch(KernelJob("simplex", 0, a.size, b.size), a, _FIRST, b, _FIRST, metric, 1)[0])
     from demsweep.distances.large.solve import between_large_sets
 
     return between_large_sets(a, b, metric)
 
 
-def _sliced(x: Stack, y: Stack, metric: Metric) -> float:
+def _sliced(x: SetStack, y: SetStack, metric: Metric) -> float:
     assert metric.projections is not None
     assert metric.seed is not None
     on_a_line, found = Metric(order=metric.order, solver=metric.solver), []
@@ -131,17 +131,22 @@ def _sliced(x: Stack, y: Stack, metric: Metric) -> float:
 
 
 def _each_pair(
-    solve: Callable[[Stack, Stack, Metric], float], xs: Stack, left: Indices, ys: Stack, right: Indices, metric: Metric
+    solve: Callable[[SetStack, SetStack, Metric], float],
+    xs: SetStack,
+    left: Indices,
+    ys: SetStack,
+    right: Indices,
+    metric: Metric,
 ) -> Floats:
     return np.array([solve(_one_set(xs, i), _one_set(ys, j), metric) for i, j in zip(left, right, strict=True)])
 
 
-def _one_set(stack: Stack, k: int) -> Stack:
+def _one_set(stack: SetStack, k: int) -> SetStack:
     rows = slice(stack.starts[k], stack.starts[k + 1])
     return stack_of(stack.rows[None, rows], None if stack.weights is None else stack.weights[rows])
 
 
-def _merged(stack: Stack, k: int) -> Stack | None:
+def _merged(stack: SetStack, k: int) -> SetStack | None:
     rows, weights, _, size = _one_set(stack, k)
     if 2 * len(np.unique(rows[:, 0])) > size:
         return None
@@ -152,11 +157,11 @@ def _merged(stack: Stack, k: int) -> Stack | None:
     return stack_of(distinct[None], summed.astype(np.float64))
 
 
-def _on_a_line(stack: Stack, metric: Metric) -> bool:
+def _on_a_line(stack: SetStack, metric: Metric) -> bool:
     return stack.rows.shape[1] == 1 and not (metric.ground and metric.ground.categorical)
 
 
-def _sorted(stack: Stack) -> Stack:
+def _sorted(stack: SetStack) -> SetStack:
     values = stack.rows[:, 0]
     if stack.size and stack.weights is None:
         return stack._replace(rows=np.sort(values.reshape(-1, stack.size)).reshape(-1, 1))

@@ -8,12 +8,12 @@ import numpy as np
 from demsweep.distances.checks import Floats, finite, frozen
 from demsweep.distances.gaussians import one_thread
 from demsweep.distances.ground import origin_of
-from demsweep.distances.launch import Stack, stack_of
+from demsweep.distances.launch import SetStack, stack_of
 
 CELLS_AT_ONCE = 2**21
 
 
-def slices(x: Stack, y: Stack, projections: int, seed: int) -> Iterator[tuple[Stack, Stack]]:
+def slices(x: SetStack, y: SetStack, projections: int, seed: int) -> Iterator[tuple[SetStack, SetStack]]:
     """Two sets as seen along each direction, some directions at a time."""
     d, origin = x.rows.shape[1], origin_of(x.rows)
     directions = np.ones((1, 1)) if d == 1 else _directions(d, projections, seed)
@@ -27,7 +27,7 @@ def slices(x: Stack, y: Stack, projections: int, seed: int) -> Iterator[tuple[St
         yield _on_lines(x_seen, x.weights), _on_lines(y_seen, y.weights)
 
 
-def _on_lines(places: Floats, weights: Floats | None) -> Stack:
+def _on_lines(places: Floats, weights: Floats | None) -> SetStack:
     return stack_of(places[..., None], None if weights is None else np.tile(weights, len(places)))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from demsweep.distances.checks import Floats, finite, whole_number
 from demsweep.distances.dispatch import aligned, between, require_defined
 from demsweep.distances.ground import Ground, origin_of
-from demsweep.distances.launch import Stack, stack_of
+from demsweep.distances.launch import SetStack, stack_of
 from demsweep.distances.metric import GEOMETRIC, METRICS, Metric
 from demsweep.distances.operands import LARGEST_EXACT_INTEGER, Points, simplest
 from demsweep.distances.runs import BadRun, between_runs
@@ -126,7 +126,7 @@ def _row_of_decisions(x: Any, i: int, ys: Collection, metric: Metric) -> Floats:
         raise InputError(error.about(f"xs[{i}]" if error.side == "truth" else f"ys[{error.index}]")) from None
 
 
-def _stacks(collection: Collection) -> list[tuple[list[int], Stack]]:
+def _stacks(collection: Collection) -> list[tuple[list[int], SetStack]]:
     """The sets, in groups whose members pass or fail the checks together."""
     if isinstance(collection, np.ndarray):
         return [(list(range(len(collection))), stack_of(collection))]
@@ -138,7 +138,7 @@ def _stacks(collection: Collection) -> list[tuple[list[int], Stack]]:
     return [(indices, stack_points([collection[index] for index in indices])) for indices in groups.values()]
 
 
-def _block(xs: Stack, ys: Stack, metric: Metric, threads: int) -> Floats:
+def _block(xs: SetStack, ys: SetStack, metric: Metric, threads: int) -> Floats:
     height, width = len(xs.starts) - 1, len(ys.starts) - 1
     out, ground = np.empty((height, width)), metric.ground
     # A ground places both sets about a point of the first, so then each row is a batch of its own.
@@ -147,7 +147,7 @@ def _block(xs: Stack, ys: Stack, metric: Metric, threads: int) -> Floats:
         starts = xs.starts[first : first + step + 1]
         span, count = slice(starts[0], starts[-1]), len(starts) - 1
         some, others = (
-            Stack(xs.rows[span], None if xs.weights is None else xs.weights[span], starts - starts[0], xs.size),
+            SetStack(xs.rows[span], None if xs.weights is None else xs.weights[span], starts - starts[0], xs.size),
             ys,
         )
         if ground:

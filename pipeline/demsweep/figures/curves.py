@@ -11,14 +11,14 @@ from demsweep.figures.looks import DASHES, MARKERS, Look, look_of
 from demsweep.figures.ranking import ranking
 from demsweep.figures.scales import across_title, scale_of
 from demsweep.figures.series import draw_reference, draw_series, series_notes
-from demsweep.figures.sheet import Legend, Request, decider_labels, decider_legend, facets_of, new_sheet
+from demsweep.figures.sheet import Legend, PlotRequest, decider_labels, decider_legend, facets_of, new_sheet
 from demsweep.figures.view import View
 from demsweep.figures.words import in_sentence, shortened
 
 MOST_LINES = 60
 
 
-def curves(request: Request) -> Figure:
+def curves(request: PlotRequest) -> Figure:
     view, x, hue = request.view, request.x, request.hue
     if x is None:
         return ranking(request)
@@ -47,11 +47,11 @@ def curves(request: Request) -> Figure:
 def _heading(view: View) -> str:
     side = f"nearer to {view.side:g}" if isinstance(view.side, float) else view.side
     subject = "each decider" if len(view.deciders) > 1 else shortened(view.decider_titles, 60)[0]
-    return f"{view.title} of {subject}" + f" ({side} is better)" * bool(side)
+    return f"{view.title} of {subject}" + (f" ({side} is better)" if side else "")
 
 
 def _lead(view: View, intervals: str) -> str:
-    overlap = " Deciders whose intervals overlap may still differ." * (len(view.deciders) > 1)
+    overlap = " Deciders whose intervals overlap may still differ." if len(view.deciders) > 1 else ""
     return f"{intervals} are {view.percent} intervals, each for one value.{overlap}"
 
 
@@ -72,7 +72,7 @@ def _lines_by_value(view: View, hue: Axis) -> tuple[list[Look], Legend]:
     return looks, [(Line2D([], [], **look.line()), label) for look, label in zip(looks, labels, strict=True)]
 
 
-def convergence(request: Request) -> Figure:
+def convergence(request: PlotRequest) -> Figure:
     view = request.view
     refuse_if_rare(view.results, "A plot of convergence")
     facets, total = facets_of(request, view.axes, 9), int(view.runs_wanted.max())

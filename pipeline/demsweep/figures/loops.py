@@ -9,14 +9,14 @@ from demsweep.figures.looks import MUTED
 from demsweep.figures.ranking import ranking
 from demsweep.figures.scales import scale_of
 from demsweep.figures.series import draw_reference, mark_off_scale, series_notes
-from demsweep.figures.sheet import Request, decider_legend, new_sheet
+from demsweep.figures.sheet import PlotRequest, decider_legend, new_sheet
 from demsweep.figures.words import literal, shortened
 
 MOST_POINTS = 1000
 _LOOP_INCHES = 0.46
 
 
-def nested_loop(request: Request) -> Figure:
+def nested_loop(request: PlotRequest) -> Figure:
     view = request.view
     if not view.axes:
         return ranking(request)
@@ -47,7 +47,7 @@ def nested_loop(request: Request) -> Figure:
     sheet.name_panels([""], "", view.title)
     cut = describe_picks(view.axes, picks)
     notes = [f"Each step is a grid point, whose values the grey staircases give. Bands are {view.percent} intervals."]
-    notes += [f"Shown are {cut}."] * bool(cut) + series_notes(view, bands, scale) + answer.notes
+    notes += ([f"Shown are {cut}."] if cut else []) + series_notes(view, bands, scale) + answer.notes
     return sheet.finish(f"{view.title} at every grid point", decider_legend(view), notes)
 
 

@@ -18,7 +18,7 @@ from demsweep.errors import InputError
 from demsweep.figures.looks import INK, MUTED, NEUTRAL, WARNING
 from demsweep.figures.ranking import ranking
 from demsweep.figures.scales import label_cells, linear_below, scale_of
-from demsweep.figures.sheet import Legend, Request, Sheet, decider_labels, facets_of, new_sheet
+from demsweep.figures.sheet import Legend, PlotRequest, Sheet, decider_labels, facets_of, new_sheet
 from demsweep.figures.words import in_sentence, literal
 
 _INFINITE: dict[str, Any] = {"facecolor": "#f6d5e5", "edgecolor": "#882255", "hatch": "xxxx", "linewidth": 0}
@@ -27,7 +27,7 @@ _TIE: dict[str, Any] = {"facecolor": "none", "edgecolor": "#b9bfc9", "hatch": "/
 _TINT = 0.22
 
 
-def heatmaps(request: Request) -> Figure:
+def heatmaps(request: PlotRequest) -> Figure:
     if request.x is None and request.y is None:
         return ranking(request)
     view, names = request.view, decider_labels(request.view, 26)
@@ -48,13 +48,14 @@ def heatmaps(request: Request) -> Figure:
     bar = sheet.figure.colorbar(image, ax=sheet.panels, label=literal(view.title), fraction=0.04, pad=0.02, aspect=30)
     bar.ax.spines[:].set_visible(False)
     _label(request, sheet, [f"{name}\n{title}".strip() for title in facets.titles for name in names])
-    legend = [(Patch(**_INFINITE), "infinite")] * bool(np.isinf(values).any())
-    legend += [(Patch(**_UNFINISHED), "runs are missing")] * bool(unfinished.any())
-    title = f"{view.title} of each decider" + " (darker is better)" * (view.measure == "dem")
+    legend = [(Patch(**_INFINITE), "infinite")] if np.isinf(values).any() else []
+    if unfinished.any():
+        legend.append((Patch(**_UNFINISHED), "runs are missing"))
+    title = f"{view.title} of each decider" + (" (darker is better)" if view.measure == "dem" else "")
     return sheet.finish(title, legend, facets.notes + answer.notes)
 
 
-def _colouring(request: Request, values: NDArray[np.float64]) -> dict[str, Any]:
+def _colouring(request: PlotRequest, values: NDArray[np.float64]) -> dict[str, Any]:
     """Values of both signs get colours that part at 0."""
     scale, shades = scale_of(request.view, np.stack([values] * 3), request.log), colormaps["viridis"]
     low, high = scale.low, scale.high
@@ -67,7 +68,7 @@ def _colouring(request: Request, values: NDArray[np.float64]) -> dict[str, Any]:
     return {"norm": SymLogNorm(linear_below(np.abs(values)), 0.4, vmin=min(low, 0), vmax=high), "cmap": shades}
 
 
-def winners(request: Request) -> Figure:
+def winners(request: PlotRequest) -> Figure:
     if request.x is None and request.y is None:
         return ranking(request)
     view = request.view
@@ -90,21 +91,22 @@ def winners(request: Request) -> Figure:
         for look, name in zip(view.looks, decider_labels(view), strict=True)
     ]
     legend += [(Patch(facecolor=NEUTRAL, edgecolor=_TIE["edgecolor"], hatch=_TIE["hatch"], linewidth=0), "tie")]
-    legend += [(Patch(**_UNFINISHED), "runs are missing")] * (not finished.all())
+    if not finished.all():
+        legend.append((Patch(**_UNFINISHED), "runs are missing"))
     lead = (
         "A solid cell has one clear winner. A hatched one is a tie, tinted for the decider that leads and, where there "
         "is room, marked with the tied deciders."
     )
-    title = "Which decider is best, and where" + f", by {in_sentence(view.title)}" * (view.measure != "dem")
+    title = "Which decider is best, and where" + (f", by {in_sentence(view.title)}" if view.measure != "dem" else "")
     title = title if len(view.deciders) > 1 else "One decider, so it has no rival"
     return sheet.finish(title, legend, [lead, *facets.notes, *verdicts.notes])
 
 
-def _row_height(request: Request) -> float | None:
+def _row_height(request: PlotRequest) -> float | None:
     return None if request.y else 1.3
 
 
-def _plane(request: Request, values: xr.DataArray) -> NDArray[Any]:
+def _plane(request: PlotRequest, values: xr.DataArray) -> NDArray[Any]:
     """(..., rows, columns)."""
     drawn = [axis.name for axis in (request.y, request.x) if axis is not None]
     plane = values.transpose(..., *drawn).values
@@ -138,7 +140,7 @@ def _write_values(panel: Axes, values: NDArray[Any], image: Any, room: tuple[flo
         panel.text(column, row, text, color=colour, size=7.5, ha="center", va="center", in_layout=False)
 
 
-def _colours(request: Request, regret: NDArray[Any], best: NDArray[np.bool_]) -> NDArray[Any]:
+def _colours(request: PlotRequest, regret: NDArray[Any], best: NDArray[np.bool_]) -> NDArray[Any]:
     lowest = best & (regret == 0)
     colours = np.array([to_rgb(look.colour) for look in request.view.looks])[lowest.argmax(axis=0)]
     tied = best.sum(axis=0) > 1
@@ -148,7 +150,7 @@ def _colours(request: Request, regret: NDArray[Any], best: NDArray[np.bool_]) ->
     return np.asarray(colours)
 
 
-def _mark(request: Request, panel: Axes, best: NDArray[np.bool_], room: tuple[float, float]) -> None:
+def _mark(request: PlotRequest, panel: Axes, best: NDArray[np.bool_], room: tuple[float, float]) -> None:
     """Each decider's sign on its cells, or on a lattice of them where cells are small. Lengths are in points."""
     (rows, columns), count = best.shape[1:], best.sum(axis=0)
     width, height = room[0] / columns, room[1] / rows
@@ -179,7 +181,7 @@ def _on(colour: Any) -> str:
     return INK if np.dot(to_rgb(colour), [0.3, 0.59, 0.11]) > 0.55 else "white"
 
 
-def _label(request: Request, sheet: Sheet, titles: list[str]) -> None:
+def _label(request: PlotRequest, sheet: Sheet, titles: list[str]) -> None:
     for panel in sheet.panels:
         panel.tick_params(length=2, color=MUTED)
         for edge, axis in ((panel.xaxis, request.x), (panel.yaxis, request.y)):

@@ -22,27 +22,27 @@ from demsweep.figures.files import checked_output, write_whole
 from demsweep.figures.loops import nested_loop
 from demsweep.figures.maps import heatmaps, winners
 from demsweep.figures.roc import roc
-from demsweep.figures.sheet import STYLE, Request
+from demsweep.figures.sheet import STYLE, PlotRequest
 from demsweep.figures.view import View, open_view
 from demsweep.figures.zips import zip_plot
 from demsweep_storage.stores import Location
 
 
-class Kind(NamedTuple):
-    draw: Callable[[Request], Figure]
+class PlotKind(NamedTuple):
+    draw: Callable[[PlotRequest], Figure]
     takes: tuple[str, ...]
     measure: str | None = None
     """The only one that it draws."""
 
 
 KINDS = {
-    "curves": Kind(curves, ("x", "hue", "log", "linear", "better")),
-    "heatmap": Kind(heatmaps, ("x", "y", "log", "linear")),
-    "winner": Kind(winners, ("x", "y", "better")),
-    "convergence": Kind(convergence, ("log", "linear")),
-    "roc": Kind(roc, ("log", "linear"), "roc"),
-    "nested-loop": Kind(nested_loop, ("x", "log", "linear", "better")),
-    "zip": Kind(zip_plot, (), "coverage"),
+    "curves": PlotKind(curves, ("x", "hue", "log", "linear", "better")),
+    "heatmap": PlotKind(heatmaps, ("x", "y", "log", "linear")),
+    "winner": PlotKind(winners, ("x", "y", "better")),
+    "convergence": PlotKind(convergence, ("log", "linear")),
+    "roc": PlotKind(roc, ("log", "linear"), "roc"),
+    "nested-loop": PlotKind(nested_loop, ("x", "log", "linear", "better")),
+    "zip": PlotKind(zip_plot, (), "coverage"),
 }
 _UNDATED: dict[str, dict[str, None]] = {".png": {}, ".svg": {"Date": None}, ".pdf": {"CreationDate": None}}
 
@@ -123,7 +123,7 @@ def plot(
             "Choose some with --where decider=A,B."
         )
     across, up, lines = _drawn_axes(view, {"x": x, "y": y, "hue": hue}, chosen, has_one_panel=len(panels or ()) == 1)
-    request = Request(view, across, up, lines, log=True if log else False if linear else None, panels=panels)
+    request = PlotRequest(view, across, up, lines, log=True if log else False if linear else None, panels=panels)
     # The user's choice of fonts holds, since only they know one that has the letters of their names.
     fonts = {key: matplotlib.rcParams[key] for key in ("font.family", "font.sans-serif", "font.serif")}
     with nullcontext() if panels else matplotlib.style.context(["default", STYLE, fonts]), warnings.catch_warnings():
@@ -135,7 +135,7 @@ def plot(
     return figure
 
 
-def _kind(name: str, measure: str, options: dict[str, Any]) -> Kind:
+def _kind(name: str, measure: str, options: dict[str, Any]) -> PlotKind:
     name = "roc" if (name, str(measure).casefold()) == ("curves", "roc") else name
     if name not in KINDS:
         raise InputError(f"kind: {name!r} is not known. {suggest(str(name), KINDS)}")
@@ -157,7 +157,7 @@ def _panels(ax: Any) -> list[Axes]:
     return panels
 
 
-def _drawn_axes(view: View, names: dict[str, str | None], kind: Kind, *, has_one_panel: bool) -> list[Axis | None]:
+def _drawn_axes(view: View, names: dict[str, str | None], kind: PlotKind, *, has_one_panel: bool) -> list[Axis | None]:
     """For x, y and hue. Left to us, numbers go before names, and long axes before short ones."""
     if "x" not in kind.takes:
         return [None] * len(names)

@@ -4,11 +4,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from demsweep.figures.scales import scale_of
-from demsweep.figures.sheet import Request, decider_labels, new_sheet
+from demsweep.figures.sheet import PlotRequest, decider_labels, new_sheet
 from demsweep.figures.words import literal, rounded_to
 
 
-def ranking(request: Request) -> Figure:
+def ranking(request: PlotRequest) -> Figure:
     view, count = request.view, len(request.view.deciders)
     sheet = new_sheet(request, 1, size=(7.2, 0.32 * count + 0.3))
     answer, verdicts = view.estimates(), view.winners()

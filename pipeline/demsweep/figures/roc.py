@@ -15,11 +15,11 @@ from demsweep.figures.axis import Picks
 from demsweep.figures.looks import MUTED, Look
 from demsweep.figures.scales import spans_widely
 from demsweep.figures.series import widening
-from demsweep.figures.sheet import Request, decider_legend, facets_of, new_sheet
-from demsweep.figures.view import Answer, View
+from demsweep.figures.sheet import PlotRequest, decider_legend, facets_of, new_sheet
+from demsweep.figures.view import Reply, View
 
 
-def roc(request: Request) -> Figure:
+def roc(request: PlotRequest) -> Figure:
     hitting, alarming = _sides(request.view)
     facets = facets_of(request, hitting.axes, 9)
     sheet = new_sheet(request, len(facets.titles), size=(4.6, 4.4) if len(facets.titles) == 1 else (None, None))
@@ -44,7 +44,7 @@ def roc(request: Request) -> Figure:
     sheet.rule("both")
     sheet.name_panels(facets.titles, "False-alarm rate", hitting.title)
     lead = f"A mark is where a decider operates, with {hitting.percent} intervals. The dotted line is guessing."
-    edge = ["A mark on the left edge had no false alarm."] * bool(log and (seen == 0).any())
+    edge = ["A mark on the left edge had no false alarm."] if log and (seen == 0).any() else []
     notes = [lead, *edge, *facets.notes, *dict.fromkeys(notes + hits.notes + alarms.notes)]
     return replace(sheet, view=hitting).finish("Detection against false alarms (ROC)", decider_legend(hitting), notes)
 
@@ -61,7 +61,7 @@ def _sides(view: View) -> tuple[View, View]:
     return hitting, replace(hitting, selection=select(view.results, where, view.over), where=where)
 
 
-def _curves(view: View, hitting: View, picks: Picks, rates: Floats) -> tuple[Answer | None, list[str]]:
+def _curves(view: View, hitting: View, picks: Picks, rates: Floats) -> tuple[Reply | None, list[str]]:
     """A cube without scores still has operating points."""
     options = {name: value for name, value in view.options.items() if name != "alpha"}
     try:

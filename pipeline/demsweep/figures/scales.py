@@ -38,7 +38,7 @@ def landmarks_of(view: View) -> list[float]:
         return [side]
     if measure.is_rate and measure.better != "lower" and view.measure != "coverage":
         return [0, 1]
-    return [0] * (measure.bounds[0] == 0 and measure.better == "lower")
+    return [0] if measure.bounds[0] == 0 and measure.better == "lower" else []
 
 
 def spans_widely(values: Floats) -> bool:
@@ -92,7 +92,7 @@ def lay_across(panel: Axes, axis: Axis) -> None:
 
 
 def across_title(axis: Axis) -> str:
-    return axis.title + " (log scale)" * axis.is_logarithmic
+    return axis.title + (" (log scale)" if axis.is_logarithmic else "")
 
 
 def label_cells(edge: Edge, axis: Axis) -> None:

@@ -78,8 +78,9 @@ def draw_reference(panel: Axes, view: View, scale: Scale) -> None:
 
 
 def series_notes(view: View, bands: Floats, scale: Scale) -> list[str]:
-    notes = ["Hollow marks lack some of their runs."] * bool(view.unfinished)
-    notes += ["Marks on the edge of a panel are infinite."] * bool(np.isinf(bands[0]).any())
+    notes = ["Hollow marks lack some of their runs."] if view.unfinished else []
+    if np.isinf(bands[0]).any():
+        notes.append("Marks on the edge of a panel are infinite.")
     if scale.is_log and (bands[0] == 0).any():
         notes.append(
             "A log scale has no place for 0: an arrow marks the upper end of its interval, if that is above 0."

@@ -49,7 +49,7 @@ Legend = list[tuple[Any, str]]
 
 
 @dataclass(frozen=True)
-class Request:
+class PlotRequest:
     view: View
     x: Axis | None
     y: Axis | None
@@ -71,7 +71,7 @@ class Facets:
     notes: list[str]
 
 
-def facets_of(request: Request, axes: Mapping[str, Axis], most: int, drawn: Sequence[Axis | None] = ()) -> Facets:
+def facets_of(request: PlotRequest, axes: Mapping[str, Axis], most: int, drawn: Sequence[Axis | None] = ()) -> Facets:
     rest = {name: axis for name, axis in axes.items() if axis not in drawn}
     # The user's Axes have no caption that could own up to panels that are left out.
     picks = spread_picks(rest, most if request.panels is None else math.prod(map(len, rest.values())))
@@ -82,7 +82,7 @@ def facets_of(request: Request, axes: Mapping[str, Axis], most: int, drawn: Sequ
     ]
     indices = [dict(zip(picks, index, strict=True)) for index in np.ndindex(*map(len, picks.values()))]
     cut = describe_picks(rest, picks)
-    notes = [f"Shown are {cut}; choose others with --where, or average with --over."] * bool(cut)
+    notes = [f"Shown are {cut}; choose others with --where, or average with --over."] if cut else []
     return Facets(picks, [", ".join(parts) for parts in product(*labels)], indices, notes)
 
 
@@ -91,9 +91,9 @@ def decider_labels(view: View, most: int = 36) -> list[str]:
     labels = shortened(view.decider_titles, most)
     if view.measure == "failure_rate":
         return labels
-    bound = "up to " * bool(view.axes)
+    bound = "up to " if view.axes else ""
     return [
-        label + f" ({bound}{percent(rate)} failed)" * bool(rate)
+        label + (f" ({bound}{percent(rate)} failed)" if rate else "")
         for label, rate in zip(labels, view.worst_failure_rates, strict=True)
     ]
 
@@ -153,7 +153,7 @@ class Sheet:
         width += box.get_window_extent().width / figure.dpi if legend else 0
         letters = 72 * (width - 0.3) / _LETTER_WIDTH
         heading = _wrapped("\n".join(filter(None, [title, view.unfinished.partition(",")[0]])), int(letters / 13))
-        loss = [f"Loss: {view.measured}."] * (view.measure in ("dem", "excess", "floor"))
+        loss = [f"Loss: {view.measured}."] if view.measure in ("dem", "excess", "floor") else []
         caption = _wrapped(
             " ".join(filter(None, [*loss, view.scope, view.lacking, *notes])).replace("`", ""), int(letters / 7)
         )
@@ -173,7 +173,11 @@ def _wrapped(text: str, letters: int) -> str:
 
 
 def new_sheet(
-    request: Request, count: int, *, columns: int | None = None, size: tuple[float | None, float | None] = (None, None)
+    request: PlotRequest,
+    count: int,
+    *,
+    columns: int | None = None,
+    size: tuple[float | None, float | None] = (None, None),
 ) -> Sheet:
     """`size` is that of a panel, in inches."""
     if request.panels is not None:

@@ -33,7 +33,7 @@ def _free(name: str, grid: Sequence[str]) -> str:
 
 
 @dataclass(frozen=True)
-class Answer:
+class Reply:
     """What a question gave, without the axes of the grid that have one value in the view."""
 
     dataset: xr.Dataset
@@ -58,7 +58,7 @@ class Answer:
     def notes(self) -> list[str]:
         return list(self.dataset.attrs["notes"])
 
-    def at(self, indices: Mapping[str, Any]) -> "Answer":
+    def at(self, indices: Mapping[str, Any]) -> "Reply":
         return replace(self, dataset=self.dataset.isel(indices, missing_dims="ignore"))
 
     def bands(self, *dimensions: str) -> NDArray[np.float64]:
@@ -130,7 +130,8 @@ class View:
         # Where the truth is a boolean, it goes without saying that True is what is detected.
         subjects = [axis.labels[0] for axis in self.own_axes.values() if len(axis) == 1 and axis.labels[0] != "True"]
         capped = f", capped at {float(self.options['cap']):g}" if "cap" in self.options else ""
-        return title_of(self.measure, is_output=self._is_output) + f" ({', '.join(subjects)})" * bool(subjects) + capped
+        about = f" ({', '.join(subjects)})" if subjects else ""
+        return title_of(self.measure, is_output=self._is_output) + about + capped
 
     @property
     def meaning(self) -> str:
@@ -144,7 +145,7 @@ class View:
     def lacking(self) -> str:
         """A note on the deciders that were asked for and do not give the measure, or nothing."""
         titles = [self.results.title(name, of="deciders") for name in self.asked_for if name not in self.deciders]
-        return f"Left out for giving no {self.measure}: {listing(titles)}." * bool(titles)
+        return f"Left out for giving no {self.measure}: {listing(titles)}." if titles else ""
 
     @property
     def asked_for(self) -> list[str]:
@@ -198,9 +199,12 @@ class View:
         """The runs, and what is held fixed or averaged over."""
         unit = "repeat" if is_rare(self.results) else "run"
         fewest, most = int(self.runs_wanted.min()), int(self.runs_wanted.max())
-        runs = f"{fewest:,} to " * (fewest < most) + counted(most, unit) + " planned" * bool(self.unfinished)
-        runs += " of a search for rare errors" * is_rare(self.results)
-        parts = [runs + " at each grid point" * bool(self.results.axes)]
+        runs = f"{fewest:,} to {counted(most, unit)}" if fewest < most else counted(most, unit)
+        if self.unfinished:
+            runs += " planned"
+        if is_rare(self.results):
+            runs += " of a search for rare errors"
+        parts = [runs + (" at each grid point" if self.results.axes else "")]
         parts += [f"{axis.title} = {axis.labels[0]}" for axis in self.grid.values() if len(axis) == 1]
         for axis in self.averaged.values():
             span = "" if axis.is_named else f" ({axis.labels[0]} to {axis.labels[-1]})"
@@ -211,7 +215,7 @@ class View:
     def averaged(self) -> dict[str, Axis]:
         return {name: axis for name, axis in self.unaveraged().grid.items() if name not in self.grid}
 
-    def estimates(self, picks: Picks | None = None, *, intervals: bool = True) -> Answer:
+    def estimates(self, picks: Picks | None = None, *, intervals: bool = True) -> Reply:
         """The view's measure for each decider, and along `axes` only. Intervals take a pass over the runs."""
         level = self.level if intervals else None
         answer = self.ask(query, picks=picks, measure=self.measure, level=level, **self.options)
@@ -219,19 +223,19 @@ class View:
             answer = replace(answer, dataset=answer.dataset.expand_dims(decider=self.deciders))
         return self._heeded(self.along_axes(answer, picks or {}))
 
-    def verdicts(self, *pair: str, **changes: Any) -> Answer:
+    def verdicts(self, *pair: str, **changes: Any) -> Reply:
         """Of `compare`. They are always those for the whole view, since their confidence holds for all its points."""
         better = {} if self.better is None else {"better": self.better}
         options = {"measure": self.measure, "level": self.level, **self.options, **better, **changes}
         return self.along_axes(self.ask(compare, *pair, **options), {})
 
-    def winners(self) -> Answer | None:
+    def winners(self) -> Reply | None:
         """The verdicts among all deciders. There are none if the measure does not say which values are better."""
         return None if self.side is None else self._heeded(self.verdicts())
 
     def ask(
         self, question: Callable[..., xr.Dataset], *names: str, picks: Picks | None = None, **options: Any
-    ) -> Answer:
+    ) -> Reply:
         """`question` is `query`, `compare` or `audit`."""
         where = {**self.where, "decider": self.deciders}
         for name, kept in (picks or {}).items():
@@ -246,9 +250,9 @@ class View:
         doubts = [str(warning.message) for warning in caught if " is unfinished: " not in str(warning.message)]
         grid = [name for name in self.grid if name not in options.get("over", ())]
         lone = [name for name in grid if len(self.grid[name]) == 1]
-        return Answer(dataset.squeeze(lone, drop=True), grid, doubts)
+        return Reply(dataset.squeeze(lone, drop=True), grid, doubts)
 
-    def _heeded(self, answer: Answer) -> Answer:
+    def _heeded(self, answer: Reply) -> Reply:
         for doubt in answer.doubts:
             if doubt not in self.doubts:
                 self.doubts.append(doubt)
@@ -269,7 +273,7 @@ class View:
             self, selection=replace(self.selection, results=Results(replace(cube, manifest=manifest))), doubts=[]
         )
 
-    def along_axes(self, answer: Answer, picks: Picks) -> Answer:
+    def along_axes(self, answer: Reply, picks: Picks) -> Reply:
         own = {name: picks.get(name, slice(None)) if len(axis) > 1 else 0 for name, axis in self.own_axes.items()}
         return answer.at(own)
 

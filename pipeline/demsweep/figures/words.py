@@ -52,7 +52,7 @@ def in_sentence(title: str) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'s' if count != 1 else ''}"
 
 
 def listing(names: Sequence[str], most: int = 6) -> str:
@@ -79,7 +79,7 @@ def rounded(value: float) -> str:
     size = abs(value)
     # A chance next to 1 would read as 1.
     digits = min(1 - math.floor(math.log10(1 - size)), 15) if 0.99 < size < 1 else 3
-    return "−" * bool(value < 0) + (f"{size:,.0f}" if 1e3 <= size < 1e9 else f"{size:.{digits}g}")
+    return ("−" if value < 0 else "") + (f"{size:,.0f}" if 1e3 <= size < 1e9 else f"{size:.{digits}g}")
 
 
 def rounded_to(value: float, stderr: float) -> str:

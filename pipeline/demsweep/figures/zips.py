@@ -10,14 +10,14 @@ from demsweep.analysis import query
 from demsweep.cubes.moments import Floats
 from demsweep.errors import InputError
 from demsweep.figures.looks import INK
-from demsweep.figures.sheet import Request, decider_labels, facets_of, new_sheet
+from demsweep.figures.sheet import PlotRequest, decider_labels, facets_of, new_sheet
 
 MOST_READ = 100_000
 MOST_DRAWN = 500
 _COVERS, _MISSES = "#9ec5e0", "#d55e00"
 
 
-def zip_plot(request: Request) -> Figure:
+def zip_plot(request: PlotRequest) -> Figure:
     view = request.view
     if view.over:
         raise InputError("over: a zip plot draws single runs, which cannot be averaged. Leave it out.")
@@ -48,7 +48,7 @@ def zip_plot(request: Request) -> Figure:
         "Intervals are sorted by how far their middle is from the truth, for their width, and at most "
         f"{MOST_DRAWN} are drawn, evenly spread. The dashed lines are the {view.percent} interval of the coverage."
     )
-    notes = [lead, *[f"They are from the first {MOST_READ:,} runs."] * (view.results.runs > MOST_READ)]
+    notes = [lead, *([f"They are from the first {MOST_READ:,} runs."] if view.results.runs > MOST_READ else [])]
     return sheet.finish("Which intervals hold the truth", legend, notes + facets.notes + coverage.notes)
 
 

@@ -33,7 +33,7 @@ def named_law(name: str, parameters: Mapping[str, Any], path: str) -> Law:
         raise InputError(f"{path}.law: {name!r} is not known. {suggest(name, [*_OWN, *known, *_MULTIVARIATE])}")
     if classic:
         needed = family.shapes.replace(",", " ").split() if family.shapes else []
-        allowed = [*needed, "loc", *["scale"] * isinstance(family, stats.rv_continuous)]
+        allowed = [*needed, "loc", *(["scale"] if isinstance(family, stats.rv_continuous) else [])]
     else:
         signature = inspect.signature(family.__init__ if name in _NEWER else family)
         keys = [key for key in signature.parameters.values() if key.name not in _NO_PARAMETERS]

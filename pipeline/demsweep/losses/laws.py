@@ -15,7 +15,7 @@ from demsweep.losses.kernel import Comparison, fitted_values, hypothesis_loss, l
 from demsweep.losses.metrics import MetricLoss, text
 from demsweep.parts import Part, check_everywhere, part
 from demsweep.scenarios.mixture import MAX_SAMPLE_SIZE
-from demsweep.scenarios.table import Table
+from demsweep.scenarios.table import TableScenario
 from demsweep.spec.model import LawSpec, Spec, UnknownSpec
 from demsweep.spec.values import Point, resolve, walk, whole_number
 from demsweep.trials import Trial
@@ -58,7 +58,7 @@ class LawDistance(MetricLoss):
         phrase = f"{metric} from {truth[spec.truth]} to {decided}"
         if spec.estimate is not None and (spec.truth, spec.decided) != ("data", "data"):
             phrase += f"; an estimate, biased upward, from {text(spec.estimate)} points drawn in place of each law"
-        if isinstance(self.scenario, Table) and (spec.truth, spec.decided) != ("data", "data"):
+        if isinstance(self.scenario, TableScenario) and (spec.truth, spec.decided) != ("data", "data"):
             first = {name: values[0] for name, values in self.scenario.spec.grid.items()}
             phrase += self.scenario.describe_samples(first, self.metric_at(first))
         return phrase

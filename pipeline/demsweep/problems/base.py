@@ -143,11 +143,11 @@ class Problem(ABC, Generic[S]):
     def variables_of(self, decider: str) -> tuple[str, ...]:
         """Beside those of the layout."""
         has_error = decider in self.calibrated and decider in self.tests
-        return *self.outputs_of(decider), *["near_threshold", "threshold_swing"] * has_error
+        return *self.outputs_of(decider), *(["near_threshold", "threshold_swing"] if has_error else [])
 
     def outputs_of(self, decider: str) -> tuple[str, ...]:
         own = self.findings.schema.outputs.get(decider, ())
-        return (*own, *["statistic"] * (decider in self.tests), *self.loss.outputs)
+        return (*own, *(["statistic"] if decider in self.tests else []), *self.loss.outputs)
 
     @cached_property
     def settings(self) -> dict[str, Setting[S]]:

@@ -5,18 +5,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from demsweep.problems.schema import MAX_NAMES, Kind
+from demsweep.problems.schema import MAX_NAMES, ValueKind
 from demsweep.spec.fields import MAX_NAME
 from demsweep.usercode.batches import Runs
 
 MAX_NUMBERS = 1024
 BOOLEANS = ("False", "True")
-_NEITHER = Kind(None, None)
+_NEITHER = ValueKind(None, None)
 
 
 class Column:
     def __init__(self, runs: int, *, digits: bool, are_sets: bool) -> None:
-        self.kind: Kind | None = None
+        self.kind: ValueKind | None = None
         self._runs, self._digits, self._are_sets = runs, digits, are_sets
         self._codes = np.full(runs, -1, np.int16)
         self._names: dict[str, int] = {}
@@ -34,7 +34,7 @@ class Column:
                 return
         array = _as_array(values)
         booleans = array.dtype.kind == "b" and array.size == len(array)
-        kind = Kind(self._put_names(places, array), self._put_numbers(places, array), booleans)
+        kind = ValueKind(self._put_names(places, array), self._put_numbers(places, array), booleans)
         self.kind = kind.joined(self.kind)
 
     def arrays(self, as_names: str, as_numbers: str) -> dict[str, NDArray[Any]]:

@@ -138,7 +138,7 @@ class OneOfM(Problem[TruthMixture]):
         values: Values = {"decision": decisions, **outputs} | ({} if scores is None else {"score": scores})
         if self.spec.records_errors:
             values["failed"] = decisions < 0
-        own = tuple(sorted(set(outputs) - {"near_threshold", *["statistic"] * (name in self.tests)}))
+        own = tuple(sorted(set(outputs) - {"near_threshold", *(["statistic"] if name in self.tests else [])}))
         errors = {run: error for run, error in errors.items() if run in runs}
         return Cells(_within(values, runs, shared.draws.runs), Schema(outputs={name: own}) if own else None, errors)
 

@@ -12,7 +12,7 @@ MAX_NAMES = 1000
 
 
 @dataclass(frozen=True)
-class Kind:
+class ValueKind:
     """How truths or decisions can be stored."""
 
     names: tuple[str, ...] | None
@@ -21,11 +21,11 @@ class Kind:
     """If every value is numbers of this shape."""
     booleans: bool = False
 
-    def joined(self, other: "Kind | None") -> "Kind":
+    def joined(self, other: "ValueKind | None") -> "ValueKind":
         if other is None or other == self:
             return self
         names = None if self.names is None or other.names is None else tuple(sorted({*self.names, *other.names}))
-        return Kind(
+        return ValueKind(
             names if names is not None and len(names) <= MAX_NAMES else None,
             self.shape if self.shape == other.shape else None,
             self.booleans and other.booleans,
@@ -38,8 +38,8 @@ class Schema:
     """For a world without one in its spec, the one that its first truth called for."""
     digits: bool = False
     """Whether any number is a name, as a class's is. Otherwise only 0 and 1 are, as False and True."""
-    truth: Kind | None = None
-    decisions: Mapping[str, Kind] = field(default_factory=dict)
+    truth: ValueKind | None = None
+    decisions: Mapping[str, ValueKind] = field(default_factory=dict)
     outputs: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """By decider. One that is missing has not answered yet, or has hypotheses and no outputs."""
 
@@ -61,8 +61,8 @@ class Schema:
 
     @classmethod
     def decode(cls, stored: dict[str, Any]) -> "Schema":
-        def kind(names: list[str] | None, shape: list[int] | None, booleans: bool) -> Kind:
-            return Kind(None if names is None else tuple(names), None if shape is None else tuple(shape), booleans)
+        def kind(names: list[str] | None, shape: list[int] | None, booleans: bool) -> ValueKind:
+            return ValueKind(None if names is None else tuple(names), None if shape is None else tuple(shape), booleans)
 
         return cls(
             stored["metric"],

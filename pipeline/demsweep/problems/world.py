@@ -17,7 +17,7 @@ from demsweep.problems import judging
 from demsweep.problems.base import Findings, Layout, Problem, Request, Results
 from demsweep.problems.columns import name_of
 from demsweep.problems.judging import Entrant, Storing
-from demsweep.problems.schema import Kind
+from demsweep.problems.schema import ValueKind
 from demsweep.rare.particles import Floats, Particles
 from demsweep.rare.tails import search_tail
 from demsweep.scenarios.world import WorldScenario
@@ -127,7 +127,7 @@ class InAWorld(Problem[WorldScenario]):
 
     def layout(self) -> Layout:
         schema, everyone = self.findings.schema, list(self.spec.deciders)
-        truth = schema.truth or Kind(None, None)
+        truth = schema.truth or ValueKind(None, None)
         kinds = {name: schema.decisions[name] for name in everyone if name in schema.decisions}
         # The numbers 0 and 1 are kept as names too only if the other side is a name.
         named = [n for n, kind in kinds.items() if kind.names and (truth.names or kind.booleans or kind.shape is None)]
@@ -146,15 +146,14 @@ class InAWorld(Problem[WorldScenario]):
             layout.own["decision_value"] = last, [name for name in shapes if shapes[name] == shape]
         return layout
 
-    def _add_hypotheses(self, layout: Layout, kinds: dict[str, Kind]) -> None:
+    def _add_hypotheses(self, layout: Layout, kinds: dict[str, ValueKind]) -> None:
         truths, digits = layout.labels.get("truth", []), self.findings.schema.digits
         nulls = {self.null_truth(name) for name in kinds}
         # Where all that decide are tests of one null, False is right for that truth, and True for any other.
         null = name_of(*nulls, digits=digits) if len(nulls - {None}) == 1 == len(nulls) else None
-        names = _in_order({name for kind in kinds.values() for name in kind.names or ()}.union(truths * (null is None)))
+        decided = {name for kind in kinds.values() for name in kind.names or ()}
         below, above = self.sides("")
-        if null is not None:
-            names = [below, above]
+        names = _in_order(decided.union(truths)) if null is None else [below, above]
         if names:
             layout.labels["hypothesis"] = names
         tested = {name_of(value, digits=digits) for value in nulls - {None}}

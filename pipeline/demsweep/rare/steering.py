@@ -20,7 +20,7 @@ _TRIAL_RUNS = 37
 _TAKES_BATCHES: LRUCache[Hashable, bool] = LRUCache(1024)
 
 
-class Outcome(NamedTuple):
+class SteeredRuns(NamedTuple):
     statistics: Floats
     truths: Runs
 
@@ -40,17 +40,17 @@ def drawn(key: Hashable, make: Callable[[StandIn, int], Floats], normals: Floats
     return parts if isinstance(parts, Shortage) else np.concatenate(parts)
 
 
-def play(codes: list[Code], world: World, asker: Asker, per_run: bool, normals: Floats) -> Outcome | Shortage:
+def play(codes: list[Code], world: World, asker: Asker, per_run: bool, normals: Floats) -> SteeredRuns | Shortage:
     """A statistic's values and the truths. Each run is asked about at once, since a stream draws as it is read."""
     function = Function(codes[0], world.call)
 
-    def make(rng: StandIn, runs: int) -> Outcome:
+    def make(rng: StandIn, runs: int) -> SteeredRuns:
         function.activate()
         data, truth = checked_pair(
             function, function.with_rng(rng, **{"runs": runs} if world.batched else {}), "a search"
         )
         if rng.is_short:
-            return Outcome(np.zeros(runs), [False] * runs)
+            return SteeredRuns(np.zeros(runs), [False] * runs)
         truths = [truth] * runs if not world.batched or np.isscalar(truth) else by_run(truth, runs)
         assert truths is not None  # the probe has seen to that
         asker.function.activate()
@@ -60,14 +60,16 @@ def play(codes: list[Code], world: World, asker: Asker, per_run: bool, normals: 
             answers = asker.each([-1] * runs, partial(taken, data, outline(data, runs)))
         else:
             answers = asker.each([-1], lambda _: data)
-        return Outcome(as_statistic(answers.decisions, runs), truths)
+        return SteeredRuns(as_statistic(answers.decisions, runs), truths)
 
     key = function.key, asker.function.key
     in_batches = world.batched and _takes_batches(key, lambda rng, runs: make(rng, runs).statistics)
     parts = asker.function.unseeded(lambda: _steered(make, normals, in_batches))
     if isinstance(parts, Shortage):
         return parts
-    return Outcome(np.concatenate([part.statistics for part in parts]), np.concatenate([part.truths for part in parts]))
+    return SteeredRuns(
+        np.concatenate([part.statistics for part in parts]), np.concatenate([part.truths for part in parts])
+    )
 
 
 def _steered(make: Callable[[StandIn, int], Any], normals: Floats, in_batches: bool) -> list[Any] | Shortage:

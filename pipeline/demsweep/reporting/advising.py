@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from demsweep.figures.view import Answer, View
+from demsweep.figures.view import Reply, View
 from demsweep.reporting.finding import Finding, find
 from demsweep.reporting.packing import Json, Packer, packed
 from demsweep.stored import rules_of
@@ -16,8 +16,8 @@ class Advice:
     usable: list[str]
     """The deciders that it is about. An oracle would win everywhere, and nobody can use it."""
     finding: Finding
-    among_all: Answer | None
-    among_usable: Answer | None
+    among_all: Reply | None
+    among_usable: Reply | None
 
     @property
     def leader(self) -> int:

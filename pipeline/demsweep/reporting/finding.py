@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from demsweep.figures.view import Answer, View
+from demsweep.figures.view import Reply, View
 from demsweep.figures.words import counted, in_sentence, listing, percent, rounded
 
 _MOST_NAMED = 6
@@ -31,7 +31,7 @@ class Finding:
     """The best first. There are none if the measure does not say what is better."""
 
 
-def find(view: View, verdicts: Answer | None) -> Finding:
+def find(view: View, verdicts: Reply | None) -> Finding:
     estimates = (view.estimates(intervals=False).value if verdicts is None else verdicts.value).transpose(
         "decider", *view.axes
     )
@@ -47,17 +47,17 @@ def find(view: View, verdicts: Answer | None) -> Finding:
         headline, details = _at_one_point(view, standings)
     if infinite := [title for title, own in zip(view.decider_titles, values, strict=True) if np.isinf(own).any()]:
         details.append(
-            f"The {_noun(view)} is infinite {'in some settings ' * bool(view.axes)}for {listing(infinite)}: one run "
+            f"The {_noun(view)} is infinite {'in some settings ' if view.axes else ''}for {listing(infinite)}: one run "
             "with an infinite loss makes it so. `--cap` limits each run's loss."
         )
-    return Finding("Unfinished. So far: " * bool(view.unfinished) + headline, details + _failures(view), standings)
+    return Finding(("Unfinished. So far: " if view.unfinished else "") + headline, details + _failures(view), standings)
 
 
 def _noun(view: View) -> str:
     return in_sentence(view.title).replace("DEM", "average error (DEM)" if view.measure == "dem" else "DEM")
 
 
-def _standings(view: View, verdicts: Answer, values: NDArray[np.float64]) -> list[Standing]:
+def _standings(view: View, verdicts: Reply, values: NDArray[np.float64]) -> list[Standing]:
     regret, contender = (verdicts[name].transpose("decider", *view.axes).values for name in ("regret", "contender"))
     regret, contender = regret.reshape(values.shape), contender.reshape(values.shape)
     alone = contender.sum(axis=0) == 1
@@ -114,7 +114,7 @@ def _at_one_point(view: View, standings: list[Standing]) -> tuple[str, list[str]
     return f"There is no clear winner: {listing(tied, 3)} are tied.", details
 
 
-def _on_grid(view: View, verdicts: Answer, standings: list[Standing]) -> tuple[str, list[str]]:
+def _on_grid(view: View, verdicts: Reply, standings: list[Standing]) -> tuple[str, list[str]]:
     contender = verdicts["contender"].transpose("decider", *view.axes).values
     sharing, first, second = contender.sum(axis=0), standings[0], standings[1]
     points, tied = sharing.size, int((sharing > 1).sum())
@@ -133,11 +133,11 @@ def _on_grid(view: View, verdicts: Answer, standings: list[Standing]) -> tuple[s
         details.append(f"{standing.title} is clearly best in {standing.wins:,} of the {points:,} settings{region}.")
     if rest := winning[_MOST_NAMED:]:
         wins = counted(sum(standing.wins for standing in rest), "more setting")
-        details.append(f"{listing([standing.title for standing in rest])} clearly win{'s' * (len(rest) == 1)} {wins}.")
+        verb = "wins" if len(rest) == 1 else "win"
+        details.append(f"{listing([standing.title for standing in rest])} clearly {verb} {wins}.")
     if tied:
-        details.append(
-            f"In {'all ' * (tied == points)}{counted(tied, 'setting')} the best are tied: any lead could be chance."
-        )
+        settings = ("all " if tied == points else "") + counted(tied, "setting")
+        details.append(f"In {settings} the best are tied: any lead could be chance.")
     if unjudged := int((sharing == 0).sum()):
         details.append(f"In {counted(unjudged, 'setting')} there is nothing to judge by.")
     winners = [standing.title for standing in winning]
@@ -145,7 +145,7 @@ def _on_grid(view: View, verdicts: Answer, standings: list[Standing]) -> tuple[s
         return f"Use {unbeaten[0]}: it is the best, or tied for best, in every setting.", details
     if rivals == []:
         others = [title for title in winners if title != first.title]
-        but = f", but {listing(others, 2)} win{'s' * (len(others) == 1)} in places" * bool(others)
+        but = f", but {listing(others, 2)} win{'s' if len(others) == 1 else ''} in places" if others else ""
         return f"Use {first.title} by default: it is the best on average{but}.", details
     if winning and 2 * tied > points:
         return "In most settings, there is no clear winner.", details
@@ -183,7 +183,7 @@ def _if_only_one(view: View, standings: list[Standing], rivals: list[str]) -> st
 def _failures(view: View) -> list[str]:
     if view.measure == "failure_rate":
         return []
-    bound = "up to " * bool(view.axes)
+    bound = "up to " if view.axes else ""
     failing = [
         f"{title} gave no answer in {bound}{percent(rate)} of the runs"
         for title, rate in zip(view.decider_titles, view.worst_failure_rates, strict=True)
@@ -202,12 +202,13 @@ def _region(view: View, inside: NDArray[np.bool_]) -> str:
             sides.append(f"{axis.title} = {labels[first]}")
         elif axis.is_named:
             names = [labels[index] for index in np.unique(indices)]
-            sides += [f"{axis.title} among {listing(names)}"] * (len(names) < len(axis))
+            if len(names) < len(axis):
+                sides.append(f"{axis.title} among {listing(names)}")
         elif first > 0 and last < len(axis) - 1:
             sides.append(f"{axis.title} from {labels[first]} to {labels[last]}")
         elif first > 0 or last < len(axis) - 1:
             sides.append(f"{axis.title} ≥ {labels[first]}" if first > 0 else f"{axis.title} ≤ {labels[last]}")
-    return f", {'all ' * int(inside.sum() > 1)}with {listing(sides, len(sides))}" if sides else ""
+    return f", {'all ' if inside.sum() > 1 else ''}with {listing(sides, len(sides))}" if sides else ""
 
 
 def _point(view: View, position: int) -> str:

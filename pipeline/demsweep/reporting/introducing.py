@@ -35,7 +35,7 @@ _NO_ARITHMETIC = ("law", "rule", "call", "statistic", "estimator", "choice", "nu
 
 
 @dataclass(frozen=True)
-class Entry:
+class Description:
     title: str
     text: str
     code: str = ""
@@ -45,8 +45,8 @@ class Entry:
 class Introduction:
     purpose: str
     """The comment with which the spec begins."""
-    axes: list[Entry]
-    deciders: list[Entry]
+    axes: list[Description]
+    deciders: list[Description]
 
 
 def introduce(view: View) -> Introduction:
@@ -58,13 +58,15 @@ def introduce(view: View) -> Introduction:
         for name, title in zip(view.deciders, view.decider_titles, strict=True)
     ]
     axes = [
-        Entry(
+        Description(
             _named(axis.title, name), " ".join(filter(None, [_values(axis), _uses(name, spec), _remark(name, source)]))
         )
         for name, axis in view.unaveraged().grid.items()
     ]
     own = [axis for name, axis in view.axes.items() if name not in view.grid]
-    axes += [Entry(axis.title, f"The measure has a value for each of {listing(axis.labels, 12)}.") for axis in own]
+    axes += [
+        Description(axis.title, f"The measure has a value for each of {listing(axis.labels, 12)}.") for axis in own
+    ]
     return Introduction(" ".join(line.lstrip("# ") for line in opening), axes, deciders)
 
 
@@ -72,12 +74,12 @@ def _named(title: str, name: str) -> str:
     return title if title == name else f"{title} ({name})"
 
 
-def _decider(title: str, rule: str | None, definition: dict[str, Any]) -> Entry:
+def _decider(title: str, rule: str | None, definition: dict[str, Any]) -> Description:
     """An object that was given in Python has nothing to print."""
     kind = next((text for key, text in _KINDS.items() if key in definition), "")
     printable = {key: value for key, value in definition.items() if not str(value).startswith(PYTHON_OBJECT)}
     code = inline_toml({key: value for key, value in printable.items() if key != "label"})[2:-2]
-    return Entry(title, _RULES.get(rule or "", kind), code if len(code) <= 160 else f"{code[:159]}…")
+    return Description(title, _RULES.get(rule or "", kind), code if len(code) <= 160 else f"{code[:159]}…")
 
 
 def _values(axis: Axis) -> str:

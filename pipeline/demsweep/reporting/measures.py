@@ -10,7 +10,7 @@ from demsweep.analysis.measures import measures_of, options_of
 from demsweep.errors import InputError
 from demsweep.figures.axis import Picks
 from demsweep.figures.scales import landmarks_of, spans_widely
-from demsweep.figures.view import Answer, View
+from demsweep.figures.view import Reply, View
 from demsweep.figures.words import listing
 from demsweep.reporting.packing import MOST_VALUES, Json, Packer
 
@@ -75,12 +75,12 @@ def _sibling(view: View, measure: str) -> View:
     return replace(view, measure=measure, options=options, better=None)
 
 
-def _repeats(excess: Answer, view: View, picks: Picks) -> bool:
+def _repeats(excess: Reply, view: View, picks: Picks) -> bool:
     """Where the floor is 0, the excess is DEM again."""
     return bool(np.allclose(excess.value, view.ask(query, picks=picks).value, 1e-9, 0))
 
 
-def _column(view: View, packer: Packer, picks: Picks, answer: Answer) -> Json:
+def _column(view: View, packer: Packer, picks: Picks, answer: Reply) -> Json:
     names = {"stderr": "stderr", "low": "ci_low", "high": "ci_high", "runs": "runs"}
     columns = {"value": answer.value} | {key: answer[name] for key, name in names.items() if name in answer}
     return {

@@ -132,7 +132,7 @@ def _render(view: View) -> str:
         settings=counted(math.prod(map(len, view.axes.values())), "setting"),
         notes={
             "verdicts": (advice.among_all or view.estimates(intervals=False)).notes
-            + [f"The charts show {cut}. The advice rests on the whole grid."] * bool(cut),
+            + ([f"The charts show {cut}. The advice rests on the whole grid."] if cut else []),
             "pairs": pair_limits,
             "measures": measure_notes,
             "audit": audit_notes,

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 import xarray as xr
 
-from demsweep.figures.view import Answer, View
+from demsweep.figures.view import Reply, View
 from demsweep.reporting.packing import MOST_VALUES, Json, Packer
 
 MOST_PAIRS = 66
@@ -24,7 +24,7 @@ def pairs_of(view: View, packer: Packer, leader: int) -> tuple[list[Json], list[
         f"Only the pairs with {view.decider_titles[leader]} are compared here, so without it the page cannot tell who "
         "is best. `demsweep compare` gives any other."
     )
-    return [_pair(view, packer, a, b) for a, b in chosen], [limit] * (len(chosen) < len(every))
+    return [_pair(view, packer, a, b) for a, b in chosen], [limit] if len(chosen) < len(every) else []
 
 
 def _pair(view: View, packer: Packer, a: int, b: int) -> Json:
@@ -47,7 +47,7 @@ def _pair(view: View, packer: Packer, a: int, b: int) -> Json:
     }
 
 
-def _coded(answer: Answer, first: str) -> xr.DataArray:
+def _coded(answer: Reply, first: str) -> xr.DataArray:
     """A decider that is named "tie" has another name in verdicts."""
     verdict = answer["verdict"].values
     is_first = verdict == (f"{first} (the decider)" if first == "tie" else first)

@@ -70,7 +70,7 @@ def _options(view: View) -> list[str]:
             words += [word for axis, at in value.items() for word in ("--null", f"{axis}={listed(at)[0]}")]
         elif value is not None:
             words += [f"--{option}", _argument(value)]
-    return words + ["--level", repr(view.level)] * (view.level != 0.95)
+    return words + (["--level", repr(view.level)] if view.level != 0.95 else [])
 
 
 def _argument(value: Any) -> str:

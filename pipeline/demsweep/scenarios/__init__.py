@@ -4,7 +4,11 @@ from collections.abc import Callable
 
 from demsweep.scenarios.base import Inputs, Scenario
 from demsweep.scenarios.hypotheses import Hypotheses
-from demsweep.scenarios.table import Table
+from demsweep.scenarios.table import TableScenario
 from demsweep.scenarios.world import WorldScenario
 
-SCENARIOS: dict[str, Callable[[Inputs], Scenario]] = {"hypotheses": Hypotheses, "table": Table, "world": WorldScenario}
+SCENARIOS: dict[str, Callable[[Inputs], Scenario]] = {
+    "hypotheses": Hypotheses,
+    "table": TableScenario,
+    "world": WorldScenario,
+}

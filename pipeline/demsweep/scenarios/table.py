@@ -19,7 +19,7 @@ from demsweep.spec.values import Point, resolve
 from demsweep.usercode.units import Units
 
 
-class Table(TruthMixture):
+class TableScenario(TruthMixture):
     def __init__(self, inputs: Inputs) -> None:
         spec, table, data = inputs.spec, inputs.table, inputs.spec.data
         assert table

@@ -18,7 +18,7 @@ from demsweep.scoring.inputs import read_inputs
 from demsweep.scoring.outcome import Outcome
 from demsweep.scoring.predictions import read_predictions
 from demsweep.scoring.ranking import Ranking
-from demsweep.tables import Reading
+from demsweep.tables import ReadOptions
 
 FORMS = ("inferred", "mean", "nearest", "pooled")
 SCALES = ("standard", "none")
@@ -104,7 +104,7 @@ def score(
     _check_options(form=form, scale=scale, window=window, seed=seed, group=group)
     order = Metric(order=order).order
     cluster = ClusterOptions(workers=workers, scheduler=scheduler)
-    reading = Reading(header, delimiter, decimal, encoding, merge_spellings)
+    reading = ReadOptions(header, delimiter, decimal, encoding, merge_spellings)
     # One thread, as on a worker: sums come out the same wherever they are done.
     with ExitStack() as stack:
         if data is None and reference is None:
@@ -185,7 +185,7 @@ def _store(outcome: Outcome, location: Any) -> None:
         scales = geometry.scales[geometry.inputs.positions].tolist()
         details |= {"order": geometry.order, "scales": dict(zip(geometry.inputs.columns, scales, strict=True))}
     # An abstention is stored as one more answer, which is right for no class.
-    abstention = ["(no decision)"] * bool((outcome.decisions < 0).any())
+    abstention = ["(no decision)"] if (outcome.decisions < 0).any() else []
     decisions = outcome.decisions[shown] % (len(inputs.classes) + 1)
     store_results(
         location,

@@ -10,7 +10,7 @@ from demsweep.scoring.beliefs import Belief, certain, infer
 from demsweep.scoring.checks import run_checks
 from demsweep.scoring.choice.prospects import Prospects, forecast_by_evaluator, foresee, lessons
 from demsweep.scoring.evaluator.fitting import assess
-from demsweep.scoring.inputs import Inputs
+from demsweep.scoring.inputs import ScoreInputs
 from demsweep.scoring.losses import class_distances, fit_of_runs, fit_scales, rescaled
 from demsweep.scoring.outcome import ON_CLASSES, Geometry, Outcome, with_baselines
 from demsweep.scoring.sets import Floats, Ints
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def measure_by_points(
-    inputs: Inputs,
+    inputs: ScoreInputs,
     panel: dict[str, Ints],
     *,
     form: str,

@@ -8,17 +8,17 @@ from typing import Any
 
 from demsweep.errors import DemsweepWarning, InputError
 from demsweep.scoring.answers import read_labels
-from demsweep.scoring.inputs import UNKNOWN_CLASS, Inputs
+from demsweep.scoring.inputs import UNKNOWN_CLASS, ScoreInputs
 from demsweep.scoring.matching import match_rows
 from demsweep.scoring.models import ask, is_model
 from demsweep.scoring.sets import Ints
-from demsweep.tables import Reading, Table, read_table
+from demsweep.tables import ReadOptions, Table, read_table
 from demsweep.tables.features import without
 
 MAX_DECIDERS = 1000
 
 
-def read_decisions(source: Any, inputs: Inputs) -> dict[str, Ints]:
+def read_decisions(source: Any, inputs: ScoreInputs) -> dict[str, Ints]:
     """Positions among the classes, by decider in order of name."""
     if source is None:
         return {}
@@ -46,16 +46,16 @@ def check_panel_size(count: int) -> None:
         raise InputError(f"There are {count:,} deciders, and the limit is {MAX_DECIDERS:,}. Rank them in parts.")
 
 
-def preload(source: Any, reading: Reading) -> Any:
+def preload(source: Any, reading: ReadOptions) -> Any:
     """The table, if the decisions are one, so that its columns can be looked at before anything else is read."""
     return _as_table(source, reading) if isinstance(source, str | os.PathLike) or hasattr(source, "iloc") else source
 
 
-def _as_table(source: Any, reading: Reading) -> Table:
+def _as_table(source: Any, reading: ReadOptions) -> Table:
     return read_table(source, replace(reading, companion=True, names=()), name="`decisions`")
 
 
-def _from_table(table: Table, inputs: Inputs) -> dict[str, Ints]:
+def _from_table(table: Table, inputs: ScoreInputs) -> dict[str, Ints]:
     layout, data = inputs.layout, inputs.table
     rows, keys = match_rows(table, data, layout, inputs.group)
     names = without(table, [*(inputs.reserved if table.has_header else []), *keys])

@@ -14,9 +14,9 @@ from demsweep.errors import DemsweepWarning, InputError
 from demsweep.gaps import filled, fit_fill, warn_of_gaps
 from demsweep.scoring.answers import UNLABELLED, read_labels
 from demsweep.scoring.matching import match_columns, match_rows, widened
-from demsweep.scoring.runs import Runs, find_runs
+from demsweep.scoring.runs import GroupedRows, find_runs
 from demsweep.scoring.sets import Floats, Ints, Sets
-from demsweep.tables import Reading, Table, read_table
+from demsweep.tables import ReadOptions, Table, read_table
 from demsweep.tables.features import choose_columns, expand, read_points
 from demsweep.tables.labels import read_classes
 from demsweep.tables.memory import SET_COLUMN
@@ -26,13 +26,13 @@ UNKNOWN_CLASS = "Correct it, or add rows of that class to the references."
 
 
 @dataclass(frozen=True, eq=False)
-class Inputs:
+class ScoreInputs:
     """The points' columns are in an order that depends on their values alone. `columns` is in the references' order."""
 
     table: Table
     source: Any
     group: str | None
-    layout: Runs
+    layout: GroupedRows
     runs: Sets
     """With their gaps filled, as the references' are."""
     runs_as_given: Sets
@@ -63,8 +63,8 @@ def read_inputs(
     ignore: Sequence[str],
     categorical: Sequence[str],
     beside: Any,
-    reading: Reading,
-) -> Inputs:
+    reading: ReadOptions,
+) -> ScoreInputs:
     """`beside` is the decisions. If they are a table, `ignore` may name its columns too."""
     named = [name for name in (label, truth, group) if isinstance(name, str)]
     old = read_table(reference, replace(reading, names=named), name="`reference`")
@@ -104,7 +104,7 @@ def read_inputs(
     order = _canonical_order(old_points, names)
     sets = find_runs(old, old_group, window, labels)
     runs = layout.gather(new_points, order)
-    return Inputs(
+    return ScoreInputs(
         table=new,
         source=data,
         group=new_group,
@@ -144,7 +144,9 @@ def _read_apart(labels: Any, table: Table, option: str) -> Table | str | None:
     return read_table(labels, replace(table.reading, companion=True), name=f"`{option}`")
 
 
-def _with_labels(table: Table, labels: Table | str, option: str, layout: Runs, group: str | None) -> tuple[Table, str]:
+def _with_labels(
+    table: Table, labels: Table | str, option: str, layout: GroupedRows, group: str | None
+) -> tuple[Table, str]:
     """The table with its labels as a column, and that column's name."""
     if isinstance(labels, str):
         return table, table.require(labels, f"named as `{option}`")
@@ -172,7 +174,7 @@ def _check_classes(table: Table, column: str, labels: Ints) -> None:
         )
 
 
-def _read_truth(table: Table, column: str, classes: tuple[str, ...], layout: Runs) -> Ints:
+def _read_truth(table: Table, column: str, classes: tuple[str, ...], layout: GroupedRows) -> Ints:
     remedy = f"{UNKNOWN_CLASS} An empty cell marks a run as unlabelled."
     labels = read_labels(table, column, classes, what="true label", remedy=remedy, optional=True)
     truth, mixed = layout.commonest(labels, len(classes))

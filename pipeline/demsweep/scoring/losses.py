@@ -10,7 +10,7 @@ import numpy as np
 from demsweep.distances import Metric, Points, against, between, pairwise
 from demsweep.laws.sampling import rows_per_class, sampling_error
 from demsweep.laws.split import fit_scale
-from demsweep.scoring.inputs import Inputs
+from demsweep.scoring.inputs import ScoreInputs
 from demsweep.scoring.sets import Floats, Sets
 from demsweep.scoring.spreading import spread
 
@@ -20,21 +20,21 @@ if TYPE_CHECKING:
 _BLOCK_PAIRS = 4_000_000
 
 
-def fit_scales(inputs: Inputs, scale: str) -> Floats:
+def fit_scales(inputs: ScoreInputs, scale: str) -> Floats:
     """What each column is divided by: its standard deviation among the references, or 1 if it has none."""
     _, scales = fit_scale(inputs.references.points, scale)
     scales[list(inputs.categorical)] = 1
     return scales
 
 
-def rescaled(inputs: Inputs, scales: Floats) -> Inputs:
+def rescaled(inputs: ScoreInputs, scales: Floats) -> ScoreInputs:
     """Scaling once spares the distances from doing so for every pair."""
     centre = np.where(scales == 1, 0.0, inputs.references.points.mean(axis=0))
     runs, references = (Sets((sets.points - centre) / scales, sets.sizes) for sets in (inputs.runs, inputs.references))
     return replace(inputs, runs=runs, references=references)
 
 
-def class_distances(inputs: Inputs, metric: Metric, seed: int, pool: "Pool | None") -> tuple[Floats, list[str]]:
+def class_distances(inputs: ScoreInputs, metric: Metric, seed: int, pool: "Pool | None") -> tuple[Floats, list[str]]:
     """The distance between each two classes' reference rows, and a note if samples stood for them, as in a sweep."""
     count, rng, whole = len(inputs.classes), np.random.default_rng(seed), _pooled(inputs)
     sizes = [len(points) for points in whole]
@@ -55,7 +55,7 @@ def class_distances(inputs: Inputs, metric: Metric, seed: int, pool: "Pool | Non
     return distances + distances.T, notes
 
 
-def fit_of_runs(inputs: Inputs, form: str, metric: Metric, pool: "Pool | None") -> Floats:
+def fit_of_runs(inputs: ScoreInputs, form: str, metric: Metric, pool: "Pool | None") -> Floats:
     """The paper's label-free forms: each run's distance to each class, as (runs, classes)."""
     references = inputs.references
     blocks = inputs.runs.blocks(max(_BLOCK_PAIRS // len(references.points), 1))
@@ -65,7 +65,7 @@ def fit_of_runs(inputs: Inputs, form: str, metric: Metric, pool: "Pool | None") 
     return spread(pool, partial(_to_sets, own, form, metric), blocks)
 
 
-def _pooled(inputs: Inputs) -> list[Floats]:
+def _pooled(inputs: ScoreInputs) -> list[Floats]:
     labels = inputs.references.spread(inputs.labels)
     return [inputs.references.points[labels == label] for label in range(len(inputs.classes))]
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from demsweep.errors import DemsweepWarning, InputError
-from demsweep.scoring.runs import Runs
+from demsweep.scoring.runs import GroupedRows
 from demsweep.scoring.sets import Ints
 from demsweep.tables import Table
 from demsweep.tables.features import without
@@ -56,7 +56,7 @@ def _in_order(names: list[str]) -> list[str]:
 
 
 def match_rows(
-    table: Table, points: Table, layout: Runs, group: str | None, *, partial: bool = False
+    table: Table, points: Table, layout: GroupedRows, group: str | None, *, partial: bool = False
 ) -> tuple[Ints, list[str]]:
     """The row of `table` for each row of `points` or for each run, and the columns that served as keys.
 
@@ -162,7 +162,7 @@ def _counts(ids: pd.Index) -> bool:
     return ids[0] in ("0", "1") and ids.tolist() == [str(row + int(ids[0])) for row in range(len(ids))]
 
 
-def _check_groups(table: Table, key: str, rows: Ints, points: Table, layout: Runs) -> None:
+def _check_groups(table: Table, key: str, rows: Ints, points: Table, layout: GroupedRows) -> None:
     groups = layout.groups
     if len(rows) > len(layout):
         groups = np.repeat(groups, layout.sizes)[np.argsort(layout.rows)]

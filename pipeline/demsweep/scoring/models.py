@@ -17,7 +17,7 @@ from demsweep.classifiers import (
 )
 from demsweep.errors import InputError
 from demsweep.scoring.answers import read_labels
-from demsweep.scoring.inputs import UNKNOWN_CLASS, Inputs
+from demsweep.scoring.inputs import UNKNOWN_CLASS, ScoreInputs
 from demsweep.scoring.sets import Ints, Sets
 from demsweep.tables import read_table
 from demsweep.tables.labels import label_key, read_spellings
@@ -28,7 +28,7 @@ def is_model(value: Any) -> bool:
     return callable(value) or (hasattr(value, "predict") and not hasattr(value, "iloc"))
 
 
-def ask(name: str, model: Any, inputs: Inputs) -> Ints:
+def ask(name: str, model: Any, inputs: ScoreInputs) -> Ints:
     """The model's decision on each run, as a position among the classes."""
     try:
         decided = _ask_estimator(model, inputs) if hasattr(model, "predict") else _ask_function(name, model, inputs)
@@ -51,7 +51,7 @@ def as_classes(name: str, answers: Any, classes: Sequence[str]) -> Ints:
     return read_labels(table, next(iter(table.columns)), classes, what="decision", remedy=UNKNOWN_CLASS)
 
 
-def _ask_estimator(model: Any, inputs: Inputs) -> Ints:
+def _ask_estimator(model: Any, inputs: ScoreInputs) -> Ints:
     classifier, layout, table = as_fitted(model, inputs.classes), inputs.layout, inputs.table
     wanted = columns_wanted(model, [*inputs.columns, *table.columns, *table.index])
     frame = _own_frame(inputs, wanted or dict(zip(inputs.columns, inputs.columns, strict=True)))
@@ -79,7 +79,7 @@ def _first_answers(classifier: Classifier, frame: pd.DataFrame, *, named: bool) 
     raise errors[0]
 
 
-def _own_frame(inputs: Inputs, wanted: dict[str, str]) -> pd.DataFrame:
+def _own_frame(inputs: ScoreInputs, wanted: dict[str, str]) -> pd.DataFrame:
     """The data in their own units and words, with their gaps, under the model's names for the columns."""
     table, source = inputs.table, inputs.source
     if isinstance(source, pd.DataFrame) and set(wanted.values()) <= set(source.columns):
@@ -101,22 +101,22 @@ def _own_frame(inputs: Inputs, wanted: dict[str, str]) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def _is_worded(inputs: Inputs, column: str) -> bool:
+def _is_worded(inputs: ScoreInputs, column: str) -> bool:
     if column in inputs.columns:
         return inputs.positions[inputs.columns.index(column)] in inputs.categorical
     return not holds_numbers(inputs.table, column)
 
 
-def _ask_function(name: str, function: Any, inputs: Inputs) -> Ints:
+def _ask_function(name: str, function: Any, inputs: ScoreInputs) -> Ints:
     classes = inputs.classes
     # Where the classes are themselves numbers, a number is a class's name and not its position.
-    worded = all(label_key(it)[0] for it in classes)
+    worded = all(label_key(label)[0] for label in classes)
     decided = np.empty(len(inputs.runs), np.int64)
     for chosen, points in Sets(inputs.runs_as_given.points[:, inputs.positions], inputs.runs.sizes).by_size():
         answers = np.asarray(function(points))
         if answers.shape == (len(chosen), len(classes)) and answers.dtype.kind in "biuf":
             if np.isnan(answers).any():
-                gaps = " The table has missing values, which it gets as NaN." * bool(np.isnan(points).any())
+                gaps = " The table has missing values, which it gets as NaN." if np.isnan(points).any() else ""
                 raise InputError(f"It returned NaN among its scores. Use -inf to rule a class out.{gaps}")
             answers = np.array(classes)[answers.argmax(axis=1)]
         elif worded and answers.dtype.kind in "biuf" and np.isin(answers, np.arange(len(classes))).all():

@@ -7,7 +7,7 @@ import numpy as np
 
 from demsweep.analysis.margins import Margins
 from demsweep.scoring.choice.prospects import Prospects
-from demsweep.scoring.inputs import Inputs
+from demsweep.scoring.inputs import ScoreInputs
 from demsweep.scoring.predictions import Predictions
 from demsweep.scoring.sets import Floats, Ints
 
@@ -19,7 +19,7 @@ ON_CLASSES = ("inferred", "labelled", "agreement")
 class Geometry:
     """What only points and references can tell."""
 
-    inputs: Inputs
+    inputs: ScoreInputs
     order: float
     scales: Floats
     costs: Floats
@@ -34,7 +34,7 @@ class Geometry:
 class Outcome:
     """Arrays by decider end with the two baselines. Only the first `shown` deciders are ranked."""
 
-    inputs: Inputs | Predictions
+    inputs: ScoreInputs | Predictions
     form: str
     scale: str
     seed: int
@@ -88,7 +88,7 @@ class Outcome:
 
 
 def with_baselines(
-    panel: dict[str, Ints], constant: int, inputs: Inputs | Predictions, seed: int
+    panel: dict[str, Ints], constant: int, inputs: ScoreInputs | Predictions, seed: int
 ) -> tuple[list[str], Ints]:
     """The names and decisions of the panel, of a decider that always answers `constant`, and of one that guesses."""
     names, runs = list(panel), len(inputs.truth)

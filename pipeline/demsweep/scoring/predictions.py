@@ -15,9 +15,9 @@ from demsweep.scoring.decisions import check_panel_size
 from demsweep.scoring.long_format import RUN_NAMES, find_long_columns, named, widen
 from demsweep.scoring.matching import match_rows
 from demsweep.scoring.models import is_model
-from demsweep.scoring.runs import Runs, find_runs
+from demsweep.scoring.runs import GroupedRows, find_runs
 from demsweep.scoring.sets import Ints
-from demsweep.tables import Reading, Table, read_table
+from demsweep.tables import ReadOptions, Table, read_table
 from demsweep.tables.features import expand, without
 from demsweep.tables.labels import label_key, read_levels, read_spellings
 from demsweep.tables.table import MISSING, fold, plain
@@ -34,7 +34,7 @@ class Predictions:
     """Decisions and labels are positions among the classes, and -1 is an abstention or an unlabelled run."""
 
     table: Table
-    layout: Runs
+    layout: GroupedRows
     ids: Any
     """What the user calls each run, as an array, or None."""
     panel: dict[str, Ints]
@@ -52,7 +52,7 @@ def read_predictions(
     window: int | None,
     columns: Sequence[str] | None,
     ignore: Sequence[str],
-    reading: Reading,
+    reading: ReadOptions,
 ) -> Predictions:
     expected = [name for name in (truth, group) if isinstance(name, str)]
     source = table = read_table(_as_tabular(decisions), replace(reading, names=expected), name="`decisions`")
@@ -211,11 +211,11 @@ def _warn_of_unused_truth(table: Table, taken: Sequence[str], *, given: bool, us
 def _warn_of_abstentions(table: Table, panel: dict[str, Ints]) -> None:
     counts = [f"{name!r} on {count:,}" for name, row in panel.items() if (count := int((row < 0).sum()))]
     if counts:
-        listed = ", ".join(counts[:8]) + f" and {len(counts) - 8:,} more" * (len(counts) > 8)
+        listed = ", ".join(counts[:8]) + (f" and {len(counts) - 8:,} more" if len(counts) > 8 else "")
         _warn(f"In {table.name}, some deciders give no decision on some runs: {listed}. Each counts as an error.")
 
 
-def _ids(table: Table, key: str | None, layout: Runs) -> Any:
+def _ids(table: Table, key: str | None, layout: GroupedRows) -> Any:
     key = key or next((name for name in table.index if name != _TRUTH), None)
     if key is None or len(layout) < len(table):
         return None

@@ -10,7 +10,7 @@ from demsweep.tables.table import Table
 
 
 @dataclass(frozen=True, eq=False)
-class Runs:
+class GroupedRows:
     """`rows` lists the table's rows, run after run. Runs come in order of their first rows.
 
     `groups` gives each run's position among `names`, the values of the group column, if there is one.
@@ -46,7 +46,7 @@ class Runs:
         return np.where(counts.any(axis=1), counts.argmax(axis=1), -1), int(((counts > 0).sum(axis=1) > 1).sum())
 
 
-def find_runs(table: Table, group: str | None, window: int | None, labels: Ints | None = None) -> Runs:
+def find_runs(table: Table, group: str | None, window: int | None, labels: Ints | None = None) -> GroupedRows:
     """Rows that share `group` are a run, cut further into windows if asked. No run holds two of the `labels`."""
     count = len(table)
     if group is not None:
@@ -54,7 +54,7 @@ def find_runs(table: Table, group: str | None, window: int | None, labels: Ints 
         refuse_missing(table, group, groups, names, "group")
         keys = groups if labels is None else groups * (labels.max() + 1) + labels
     elif window is None:
-        return Runs(np.arange(count), np.ones(count, np.int64), np.arange(count), None)
+        return GroupedRows(np.arange(count), np.ones(count, np.int64), np.arange(count), None)
     elif labels is None:
         keys = np.zeros(count, np.int64)
     else:
@@ -68,5 +68,5 @@ def find_runs(table: Table, group: str | None, window: int | None, labels: Ints 
     order = np.argsort(rows[np.cumsum(sizes) - sizes])
     rows, sizes = rows[Sets(np.empty(0), sizes).rows(order)], sizes[order]
     if group is None:
-        return Runs(rows, sizes, np.arange(len(sizes)), None)
-    return Runs(rows, sizes, groups[rows[np.cumsum(sizes) - sizes]], names)
+        return GroupedRows(rows, sizes, np.arange(len(sizes)), None)
+    return GroupedRows(rows, sizes, groups[rows[np.cumsum(sizes) - sizes]], names)

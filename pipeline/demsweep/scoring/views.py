@@ -97,7 +97,7 @@ def notes(outcome: Outcome, table: Columns) -> list[str]:
             "(--show to-label) lists, and give them as `truth`."
         )
     elif tied := [repr(name) for name in table["decider"][table["versus_best"] == "tie"]]:
-        more = f" and {len(tied) - _MOST_NAMED:,} more" * (len(tied) > _MOST_NAMED)
+        more = f" and {len(tied) - _MOST_NAMED:,} more" if len(tied) > _MOST_NAMED else ""
         lines.append(f"{best!r} comes first, but ties with {', '.join(tied[:_MOST_NAMED])}{more}.")
     if outcome.form == "inferred" and outcome.shown > 1:
         chance = table["chance_best"][0]
@@ -115,7 +115,7 @@ def notes(outcome: Outcome, table: Columns) -> list[str]:
         )
     if outcome.form != "agreement":
         given = "" if outcome.geometry is None else ", given these references"
-        doubt = " and the posterior's own doubt, but not a wrong posterior" * (outcome.form == "inferred")
+        doubt = " and the posterior's own doubt, but not a wrong posterior" if outcome.form == "inferred" else ""
         lines.append(f"Intervals are {_LEVEL:.0%}{given}. They cover the sampling of runs{doubt}.")
     if not outcome.on_classes:
         lines.append("This form measures how well a decision fits the data, which is not how often it is right.")

@@ -16,7 +16,8 @@ def parse_distance(fields: Fields, *, in_world: bool) -> DistanceSpec:
     if "call" in fields:
         if "metric" in fields:
             raise InputError("distance: give a metric or your own loss as `call`, not both.")
-        own = FunctionSpec("distance", fields.text("call"), fields.arguments("call", *["floor"] * (not in_world)))
+        ours = ["call"] if in_world else ["call", "floor"]
+        own = FunctionSpec("distance", fields.text("call"), fields.arguments(*ours))
         fields = Fields({} if in_world else {"floor": fields.get("floor", None)}, fields.path)
     else:
         fields.allow(*_SIDES, *_OF_A_METRIC, "floor", "metric", "call")

@@ -67,7 +67,7 @@ def _law(fields: Fields, *own_keys: str) -> LawSpec:
         if not isinstance(tables := fields.get("parts"), list) or not tables:
             raise InputError(f'{fields.path}.parts: write a list such as [{{ weight = 0.5, law = "normal" }}, ...].')
         parts = [Fields(table, f"{fields.path}.parts[{index}]", fields.axes) for index, table in enumerate(tables)]
-        return LawSpec(fields.path, name, parts=tuple((it.number("weight"), _law(it, "weight")) for it in parts))
+        return LawSpec(fields.path, name, parts=tuple((part.number("weight"), _law(part, "weight")) for part in parts))
     if name == "simulator":
         parameters = fields.arguments("law", "call", "dimensions", *own_keys)
         return LawSpec(fields.path, name, parameters, (), fields.text("call"), fields.number("dimensions", 1))

@@ -38,10 +38,12 @@ def parse_spec(document: dict[str, Any]) -> Spec:
     if sum(key in top for key in ("hypotheses", "data", "world")) != 1:
         raise InputError("hypotheses, data, world: give exactly one of the tables [hypotheses], [data] and [world].")
     world = _world(top) if "world" in top else None
-    hypotheses = {name: parse_family(it) for name, it in _named(top, "hypotheses").items()}
-    truth = {name: parse_component(name, it, hypotheses) for name, it in _named(top, "truth").items()}
+    hypotheses = {name: parse_family(fields) for name, fields in _named(top, "hypotheses").items()}
+    truth = {name: parse_component(name, fields, hypotheses) for name, fields in _named(top, "truth").items()}
     top.get("deciders")
-    deciders = {name: parse_decider(it, in_world=world is not None) for name, it in _named(top, "deciders").items()}
+    deciders = {
+        name: parse_decider(fields, in_world=world is not None) for name, fields in _named(top, "deciders").items()
+    }
     runs = top.whole("runs", 1, MAX_RUNS)
     max_runs, is_relative = _max_runs(top, runs), "target_relative_error" in top
     is_rare = top.choice("sampling", ("plain", "rare"), "plain") == "rare"

@@ -186,8 +186,8 @@ def walk(template: Any) -> Iterator[Any]:
         for item in template.values() if isinstance(template, Mapping) else template:
             yield from walk(item)
     elif dataclasses.is_dataclass(template) and not isinstance(template, Expression):
-        for it in dataclasses.fields(template):
-            yield from walk(getattr(template, it.name))
+        for member in dataclasses.fields(template):
+            yield from walk(getattr(template, member.name))
 
 
 def names_in(template: Any) -> frozenset[str]:

@@ -15,10 +15,10 @@ from demsweep.cubes.status import cells_decided
 from demsweep.errors import DemsweepWarning, InputError, SweepError
 from demsweep.recipe import Recipe
 from demsweep.sweep import spot_checks
-from demsweep.sweep.lanes import Lane, lanes_of
 from demsweep.sweep.precision import further
 from demsweep.sweep.sketches import changed_draws
-from demsweep.sweep.spot_checks import Check, Finding, Spot
+from demsweep.sweep.spot_checks import Check, Mismatch, Spot
+from demsweep.sweep.subtasks import Subtask, subtasks_of
 from demsweep.versions import changed_versions
 from demsweep_storage.cube import Cube, digest_of
 from demsweep_storage.manifest import Manifest, Slot
@@ -47,18 +47,18 @@ def check_behaviour(
     drawn = changed_draws(cube, recipe) if keeps_runs(cube, manifest) else None
     shared_doubt = any(not path.startswith("deciders.") for path in in_doubt)
     unfinished = [
-        lane.decider
-        for lane in lanes_of("decide", manifest)
-        if recipe.spec.has_target or _is_unfinished(cube, manifest, lane)
+        subtask.decider
+        for subtask in subtasks_of("decide", manifest)
+        if recipe.spec.has_target or _is_unfinished(cube, manifest, subtask)
     ]
-    lanes: list[tuple[str | None, list[Lane]]] = [(None, [Lane("decide", None)])]
+    subtasks: list[tuple[str | None, list[Subtask]]] = [(None, [Subtask("decide", None)])]
     if (unfinished or in_doubt) and not drawn:
-        named = {manifest.deciders[index]: [Lane("decide", index)] for index in kept}
-        lanes += [(name, own) for name, own in named.items() if name not in unrepeatable]
+        named = {manifest.deciders[index]: [Subtask("decide", index)] for index in kept}
+        subtasks += [(name, own) for name, own in named.items() if name not in unrepeatable]
     if measuring and not drawn and not recipe.problem.measures_as_it_decides and "distance" not in unrepeatable:
-        lanes.append((None, [Lane("measure", index) for index in (None, *kept)]))
+        subtasks.append((None, [Subtask("measure", index) for index in (None, *kept)]))
     checks, spare = [], _spare(cube.manifest, manifest, recipe)
-    for name, own in lanes:
+    for name, own in subtasks:
         spots = _spots(cube, own)
         if spots or recipe.findings.thresholds.get(name or "", {}).get("found"):
             markers = {spot.block: cube.markers[spot.block] for spot in spots}
@@ -71,7 +71,7 @@ def check_behaviour(
         if finding.is_failure and finding.culprit == "decider" and not is_needed:
             message = f"The stored runs of {check.decider} could not be checked, as {finding.evidence}"
             warnings.warn(message, DemsweepWarning, stacklevel=2)
-        elif check.spots and check.spots[0].lane.stage == "measure" and not keeps_runs(cube, manifest):
+        elif check.spots and check.spots[0].subtask.stage == "measure" and not keeps_runs(cube, manifest):
             outdated.append(Slot("floor"))
         else:
             findings.append((check.decider, finding))
@@ -92,7 +92,9 @@ def keeps_runs(cube: Cube, manifest: Manifest) -> bool:
 def has_work(cube: Cube, manifest: Manifest, recipe: Recipe) -> bool:
     """Whether anything may be computed once the cube has this manifest."""
     if any(
-        _is_unfinished(cube, manifest, lane) for stage in ("decide", "measure") for lane in lanes_of(stage, manifest)
+        _is_unfinished(cube, manifest, subtask)
+        for stage in ("decide", "measure")
+        for subtask in subtasks_of(stage, manifest)
     ):
         return True
     if not recipe.spec.has_target:
@@ -101,10 +103,10 @@ def has_work(cube: Cube, manifest: Manifest, recipe: Recipe) -> bool:
         return further(cube, recipe) is not None
 
 
-def _is_unfinished(cube: Cube, manifest: Manifest, lane: Lane) -> bool:
-    if lane.decider is not None and lane.decider not in kept_deciders(cube, manifest):
+def _is_unfinished(cube: Cube, manifest: Manifest, subtask: Subtask) -> bool:
+    if subtask.decider is not None and subtask.decider not in kept_deciders(cube, manifest):
         return True
-    return any(cube.count(slot) * len(manifest.deciders) < manifest.cells for slot in lane.slots(manifest))
+    return any(cube.count(slot) * len(manifest.deciders) < manifest.cells for slot in subtask.slots(manifest))
 
 
 def _spare(stored: Manifest, manifest: Manifest, recipe: Recipe) -> Recipe:
@@ -113,25 +115,25 @@ def _spare(stored: Manifest, manifest: Manifest, recipe: Recipe) -> Recipe:
     return Recipe({}, bundles, recipe.table if missing and digest_of(recipe.encoded_table) in missing else None)
 
 
-def _spots(cube: Cube, lanes: list[Lane]) -> list[Spot]:
-    """At as many different points as there can be, in random order, with the lanes taking turns."""
+def _spots(cube: Cube, subtasks: list[Subtask]) -> list[Spot]:
+    """At as many different points as there can be, in random order, with the subtasks taking turns."""
     rng = np.random.default_rng(int(cube.manifest.tag, 16))
-    lanes = [lanes[index] for index in rng.permutation(len(lanes))[:_SPOTS]]
-    each = [_spots_of(cube, lane, _SPOTS // len(lanes), rng) for lane in lanes]
+    subtasks = [subtasks[index] for index in rng.permutation(len(subtasks))[:_SPOTS]]
+    each = [_spots_of(cube, subtask, _SPOTS // len(subtasks), rng) for subtask in subtasks]
     return [own[turn] for turn in range(_SPOTS) for own in each if turn < len(own)]
 
 
-def _spots_of(cube: Cube, lane: Lane, count: int, rng: np.random.Generator) -> list[Spot]:
-    manifest, slots = cube.manifest, lane.slots(cube.manifest)
+def _spots_of(cube: Cube, subtask: Subtask, count: int, rng: np.random.Generator) -> list[Spot]:
+    manifest, slots = cube.manifest, subtask.slots(cube.manifest)
     blocks = [block for block, marker in cube.markers.items() if not marker.keys().isdisjoint(slots)]
     if not blocks:
         return []
     done = np.array([np.max([cube.done(block, slot) for slot in slots], axis=0) for block in blocks])
-    if lane.stage == "measure" and lane.decider is not None:
-        done = np.minimum(done, [cube.done(block, Slot("decision", lane.decider)) for block in blocks])
+    if subtask.stage == "measure" and subtask.decider is not None:
+        done = np.minimum(done, [cube.done(block, Slot("decision", subtask.decider)) for block in blocks])
     which, rows = rng.permutation(np.argwhere(done)).T
     # Where mistakes are rare, most blocks hold none, and could not show that one has gone.
-    entries = [cube.markers[block].get(Slot("distance", lane.decider)) for block in blocks]
+    entries = [cube.markers[block].get(Slot("distance", subtask.decider)) for block in blocks]
     spread = [entry.summary[:, -1] if entry and entry.summary is not None else 0 * done[0] for entry in entries]
     varied_first = np.argsort(~(np.array(spread) > 0)[which, rows], kind="stable")
     which, rows = which[varied_first], rows[varied_first]
@@ -139,10 +141,10 @@ def _spots_of(cube: Cube, lane: Lane, count: int, rng: np.random.Generator) -> l
     is_repeat = np.ones(len(positions), bool)
     is_repeat[np.unique(positions, return_index=True)[1]] = False
     chosen = np.argsort(is_repeat, kind="stable")[:count]
-    return [Spot(lane, blocks[which[i]], int(rows[i]), int(done[which[i], rows[i]])) for i in chosen]
+    return [Spot(subtask, blocks[which[i]], int(rows[i]), int(done[which[i], rows[i]])) for i in chosen]
 
 
-def _performed(checks: list[Check], pool: Pool) -> list[tuple[Check, Finding]]:
+def _performed(checks: list[Check], pool: Pool) -> list[tuple[Check, Mismatch]]:
     waiting, findings = deque(range(len(checks))), {}
     try:
         while waiting or pool.flying:
@@ -158,7 +160,7 @@ def _performed(checks: list[Check], pool: Pool) -> list[tuple[Check, Finding]]:
 
 
 def _refusal(
-    cube: Cube, recipe: Recipe, kept: list[str], drawn: str | None, findings: list[tuple[str | None, Finding]]
+    cube: Cube, recipe: Recipe, kept: list[str], drawn: str | None, findings: list[tuple[str | None, Mismatch]]
 ) -> str:
     spec, by_culprit = recipe.spec, {finding.culprit: finding for _, finding in reversed(findings)}
     unrepeatable, remedy = ["world" if spec.world else "simulators"], "run into a new cube"
@@ -173,11 +175,13 @@ def _refusal(
             f"the {'loss' if spec.distance.own else 'distance'} ({by_culprit['loss'].evidence})",
             ["distance"],
         )
-        remedy += " with -o NEW --decisions-from this cube" * (not spec.world and "decider" not in by_culprit)
+        if not spec.world and "decider" not in by_culprit:
+            remedy += " with -o NEW --decisions-from this cube"
     else:
         unrepeatable = [str(name) for name, _ in findings]
         listed = "; ".join(f"deciders.{name} ({finding.evidence})" for name, finding in findings[:_MOST_NAMED])
-        listed += f"; and {len(findings) - _MOST_NAMED} more" * (len(findings) > _MOST_NAMED)
+        if len(findings) > _MOST_NAMED:
+            listed += f"; and {len(findings) - _MOST_NAMED} more"
         remedy = f"recompute with {' '.join(f'--redo {name}' for name in unrepeatable)}"
     cause = "Code, a file that it opens, or a package has changed."
     if versions := changed_versions(cube.manifest.recipe["versions"]):

@@ -168,5 +168,5 @@ def _described(path: str, old: Any, new: Any) -> list[str]:
         differing = [key for key in old | new if repr(old.get(key)) != repr(new.get(key))]
         found = [change for key in differing for change in _described(f"{path}.{key}", old.get(key), new.get(key))]
         return found or [f"{path} (an axis of whole numbers, which it got as ints, gains a fraction)"]
-    before, after = ("unset" if it is None else shown(it) for it in (old, new))
+    before, after = ("unset" if value is None else shown(value) for value in (old, new))
     return [f"{path} ({before} became {after})"]

@@ -48,7 +48,8 @@ def check_code(recipe: Recipe, owner: CodeOwner) -> Bundle:
                 warnings.warn(f"{recipe.name}: {owner.path}: {note}", DemsweepWarning, stacklevel=5)
         else:
             keys = [*owner.parameters, *getattr(owner, "takes", ())]
-            keys += ["runs"] * (isinstance(owner, FunctionSpec) and owner.batched)
+            if isinstance(owner, FunctionSpec) and owner.batched:
+                keys.append("runs")
             remedy = _remedy(recipe, owner)
             sandbox.call(bundle, _CHECK_LIMIT, calls.check_function, owner.target, keys, _positional(owner), remedy)
         strays = sandbox.call(bundle, _CHECK_LIMIT, calls.stray_modules) if bundle.modules else {}
@@ -65,7 +66,8 @@ def revised_estimators(stored: Recipe, *, skipping: Collection[str] = ()) -> lis
             each = [resolve(owner.parameters, point) for point in points(stored.spec.grid, names_in(owner.parameters))]
             arguments = (owner.target, each, scenario.names, stored.table is not None)
             with _loading(owner):
-                found += [name] * sandbox.call(bundle, _CHECK_LIMIT, estimators.is_revised, *arguments)
+                if sandbox.call(bundle, _CHECK_LIMIT, estimators.is_revised, *arguments):
+                    found.append(name)
     return found
 
 

@@ -11,7 +11,7 @@ from demsweep.cubes.moments import summarise
 from demsweep.cubes.results import NAMED_BY
 from demsweep.cubes.surface import SUMMARISED
 from demsweep.problems.base import Cells, Request, Values
-from demsweep.sweep.lanes import Counts, Lane
+from demsweep.sweep.subtasks import Counts, Subtask
 from demsweep_storage.chunks import read_chunk, write_chunk
 from demsweep_storage.manifest import Block, Manifest, Slot
 from demsweep_storage.markers import Entry, Marker
@@ -27,7 +27,7 @@ class Chunks:
         self._first_run = manifest.run_range(block).start
         self._values: dict[Slot, NDArray[Any]] = {}
         self._done: dict[Slot, Counts] = {}
-        self._slots: dict[Lane, list[Slot]] = {}
+        self._slots: dict[Subtask, list[Slot]] = {}
         self._errors: dict[Slot, dict[int, tuple[int, str]]] = {}
 
     def decided(self, decider: int | None, row: int, runs: slice) -> Values:
@@ -35,12 +35,12 @@ class Chunks:
         slots = filter(self._manifest.has, (Slot("decision", decider), Slot("near_threshold", decider)))
         return {slot.variable: self._chunk(slot)[row, runs] for slot in slots}
 
-    def keep(self, lane: Lane, row: int, request: Request, cells: Cells) -> None:
+    def keep(self, subtask: Subtask, row: int, request: Request, cells: Cells) -> None:
         start, stop = request.runs.start - self._first_run, request.runs.stop - self._first_run
-        if lane not in self._slots:
-            self._slots[lane] = lane.slots(self._manifest)
-            self._done |= {slot: self._committed(slot).copy() for slot in self._slots[lane]}
-        for slot in self._slots[lane]:
+        if subtask not in self._slots:
+            self._slots[subtask] = subtask.slots(self._manifest)
+            self._done |= {slot: self._committed(slot).copy() for slot in self._slots[subtask]}
+        for slot in self._slots[subtask]:
             # Committed values stay as they are, even if a decider would now answer otherwise.
             if (low := max(start, self._done[slot][row])) < stop:
                 if slot.variable in cells.values:
@@ -48,7 +48,7 @@ class Chunks:
                     self._chunk(slot)[row, low:stop] = values[low - start :]
                 self._done[slot][row] = stop
         if cells.errors:
-            self._errors.setdefault(Slot("failed", lane.decider), {}).setdefault(row, min(cells.errors.items()))
+            self._errors.setdefault(Slot("failed", subtask.decider), {}).setdefault(row, min(cells.errors.items()))
 
     def write(self) -> Marker:
         extended = [slot for slot, done in self._done.items() if (done > self._committed(slot)).any()]

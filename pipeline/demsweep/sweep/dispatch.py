@@ -13,8 +13,8 @@ from demsweep.errors import InputError
 from demsweep.problems.schema import Schema
 from demsweep.spec.model import Spec
 from demsweep.sweep.failures import Failures
-from demsweep.sweep.lanes import Lane, Stage, counted_in, lanes_of
-from demsweep.sweep.tasks import Outcome, Task, perform
+from demsweep.sweep.subtasks import Stage, Subtask, counted_in, subtasks_of
+from demsweep.sweep.tasks import Task, TaskOutcome, perform
 from demsweep.sweep.work import Failure
 from demsweep_storage.errors import DamageError, LeaseError, StoreError
 from demsweep_storage.lease import check_lease
@@ -34,30 +34,32 @@ class Progress(NamedTuple):
 
 
 class Job(NamedTuple):
-    """The lanes of a block that go into one task. No two jobs share a chunk."""
+    """The subtasks of a block that go into one task. No two jobs share a chunk."""
 
     block: Block
-    lanes: tuple[Lane, ...]
+    subtasks: tuple[Subtask, ...]
 
     @property
     def stage(self) -> Stage:
-        return self.lanes[0].stage
+        return self.subtasks[0].stage
 
 
-def lane_groups(stage: Stage, manifest: Manifest, spec: Spec) -> list[tuple[Lane, ...]]:
-    """Lanes that share work go together. The user's deciders go alone, so that a slow one holds up no other.
+def subtask_groups(stage: Stage, manifest: Manifest, spec: Spec) -> list[tuple[Subtask, ...]]:
+    """Subtasks that share work go together. The user's deciders go alone, so that a slow one holds up no other.
 
     In a world they cannot: it is run once for them all.
     """
-    lanes = lanes_of(stage, manifest)
+    subtasks = subtasks_of(stage, manifest)
     if spec.is_rare:
-        return [(lane,) for lane in lanes]
+        return [(subtask,) for subtask in subtasks]
     if stage == "measure" or spec.world:
-        return [tuple(lanes)] if lanes else []
+        return [tuple(subtasks)] if subtasks else []
     alone = [
-        it for it in lanes if it.decider is not None and spec.deciders[manifest.deciders[it.decider]].kind != "rule"
+        subtask
+        for subtask in subtasks
+        if subtask.decider is not None and spec.deciders[manifest.deciders[subtask.decider]].kind != "rule"
     ]
-    return [tuple(it for it in lanes if it not in alone), *((it,) for it in alone)]
+    return [tuple(subtask for subtask in subtasks if subtask not in alone), *((subtask,) for subtask in alone)]
 
 
 class Dispatcher:
@@ -101,8 +103,8 @@ class Dispatcher:
         return self._writer.cube.manifest
 
     def _go_over(self, stage: Stage) -> None:
-        groups = lane_groups(stage, self._manifest, self._spec)
-        fresh = (Job(block, lanes) for block in self._manifest.blocks() for lanes in groups)
+        groups = subtask_groups(stage, self._manifest, self._spec)
+        fresh = (Job(block, subtasks) for block in self._manifest.blocks() for subtasks in groups)
         begun: deque[Job] = deque()
         while self.outgrown is None:
             while self._pool.has_room() and (job := begun.popleft() if begun else next(fresh, None)):
@@ -125,8 +127,8 @@ class Dispatcher:
             return
         # Distances between sets are dear and shared by the deciders, so those wait for all of a block's decisions.
         busy = {job.block for job in self._flying} if self._spec.distance.uses_sets else set()
-        for block in [it for it in self._measurable if it not in busy]:
-            if self._submit(Job(block, tuple(lanes_of("measure", self._manifest)))):
+        for block in [waiting for waiting in self._measurable if waiting not in busy]:
+            if self._submit(Job(block, tuple(subtasks_of("measure", self._manifest)))):
                 return
             del self._measurable[block]
 
@@ -135,11 +137,11 @@ class Dispatcher:
             return False
         manifest, marker = self._manifest, self._writer.cube.markers.get(job.block, {})
         goals = {}
-        for lane in job.lanes:
-            goal = lane.goal(manifest, job.block, marker)
-            goal[self.failures.barred(lane, job.block)] = 0
-            if (lane.done(manifest, marker) < goal).any():
-                goals[lane] = goal
+        for subtask in job.subtasks:
+            goal = subtask.goal(manifest, job.block, marker)
+            goal[self.failures.barred(subtask, job.block)] = 0
+            if (subtask.done(manifest, marker) < goal).any():
+                goals[subtask] = goal
         if goals:
             location, lease = self._writer.cube.store.location, self._writer.lease.token
             seconds = max(_LEAST_SECONDS, _SECONDS_PER_THREAD * self._pool.threads)
@@ -148,7 +150,7 @@ class Dispatcher:
             self._pool.submit(job, job.stage, perform, self._flying[job])
         return bool(goals)
 
-    def _accept(self, job: Job, outcome: Outcome | Lost | LeaseError | StoreError, stage: Stage) -> None:
+    def _accept(self, job: Job, outcome: TaskOutcome | Lost | LeaseError | StoreError, stage: Stage) -> None:
         task, manifest = self._flying.pop(job), self._manifest
         self._flying_in[job.stage] -= 1
         if isinstance(outcome, LeaseError):
@@ -169,13 +171,13 @@ class Dispatcher:
             self.written.add(job.block)
             if job.stage == "decide":
                 self._measurable[job.block] = None
-        for lane in task.goals:
-            gained = lane.done(manifest, task.marker | outcome.entries) - lane.done(manifest, task.marker)
-            self.failures.note_progress(lane, job.block, np.flatnonzero(gained))
-            if lane.stage == stage:
+        for subtask in task.goals:
+            gained = subtask.done(manifest, task.marker | outcome.entries) - subtask.done(manifest, task.marker)
+            self.failures.note_progress(subtask, job.block, np.flatnonzero(gained))
+            if subtask.stage == stage:
                 self._advanced += int(gained.sum())
-                counted = Slot(counted_in(stage, manifest), lane.decider)
-                if lane.decider is not None and counted in outcome.entries:
+                counted = Slot(counted_in(stage, manifest), subtask.decider)
+                if subtask.decider is not None and counted in outcome.entries:
                     before = task.marker[counted].done.sum() if counted in task.marker else 0
                     self._cells_done += int(outcome.entries[counted].done.sum() - before)
         for failure in outcome.failures:
@@ -184,14 +186,14 @@ class Dispatcher:
             self._writer.write_note("failures", self.failures.note(manifest))
             self._noted = time.monotonic()
 
-    def _all_failed(self, task: Task, reason: str) -> Outcome:
+    def _all_failed(self, task: Task, reason: str) -> TaskOutcome:
         runs = self._manifest.run_range(task.block)
         failures = [
-            Failure(lane, int(row), runs, "error", reason)
-            for lane, goal in task.goals.items()
-            for row in np.flatnonzero(lane.done(self._manifest, task.marker) < goal)
+            Failure(subtask, int(row), runs, "error", reason)
+            for subtask, goal in task.goals.items()
+            for row in np.flatnonzero(subtask.done(self._manifest, task.marker) < goal)
         ]
-        return Outcome({}, failures)
+        return TaskOutcome({}, failures)
 
     def _explained(self, error: LeaseError) -> Exception:
         store = self._writer.cube.store

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from demsweep.sweep.lanes import Lane, Stage
+from demsweep.sweep.subtasks import Stage, Subtask
 from demsweep.sweep.work import Failure
 from demsweep_storage.manifest import Block, Manifest
 
@@ -20,55 +20,55 @@ _MOST_TRACES = 20
 
 @dataclass
 class Failures:
-    _first: dict[tuple[Lane, int], Failure] = field(default_factory=dict)
-    """By lane and position in the grid."""
-    _passed_over: defaultdict[tuple[Lane, Block], set[int]] = field(default_factory=lambda: defaultdict(set))
-    _strikes: defaultdict[tuple[Lane, Block], Counter[int]] = field(default_factory=lambda: defaultdict(Counter))
-    """By lane and tile, then by row."""
+    _first: dict[tuple[Subtask, int], Failure] = field(default_factory=dict)
+    """By subtask and position in the grid."""
+    _passed_over: defaultdict[tuple[Subtask, Block], set[int]] = field(default_factory=lambda: defaultdict(set))
+    _strikes: defaultdict[tuple[Subtask, Block], Counter[int]] = field(default_factory=lambda: defaultdict(Counter))
+    """By subtask and tile, then by row."""
 
     def add(self, manifest: Manifest, block: Block, failure: Failure) -> None:
-        key = failure.lane, int(manifest.positions(block[:-1])[failure.row])
+        key = failure.subtask, int(manifest.positions(block[:-1])[failure.row])
         if key not in self._first or failure.runs.start < self._first[key].runs.start:
             self._first[key] = failure
-        self._passed_over[failure.lane, block].add(failure.row)
-        self._strikes[failure.lane, block[:-1]][failure.row] += _STRIKES[failure.kind]
+        self._passed_over[failure.subtask, block].add(failure.row)
+        self._strikes[failure.subtask, block[:-1]][failure.row] += _STRIKES[failure.kind]
 
-    def note_progress(self, lane: Lane, block: Block, rows: NDArray[np.intp]) -> None:
-        if strikes := self._strikes.get((lane, block[:-1])):
+    def note_progress(self, subtask: Subtask, block: Block, rows: NDArray[np.intp]) -> None:
+        if strikes := self._strikes.get((subtask, block[:-1])):
             for row in rows:
                 strikes.pop(int(row), None)
 
-    def barred(self, lane: Lane, block: Block) -> list[int]:
+    def barred(self, subtask: Subtask, block: Block) -> list[int]:
         """The rows not to try now."""
-        out = [row for row, count in self._strikes.get((lane, block[:-1]), {}).items() if count >= _OUT]
-        return [*self._passed_over.get((lane, block), ()), *out]
+        out = [row for row, count in self._strikes.get((subtask, block[:-1]), {}).items() if count >= _OUT]
+        return [*self._passed_over.get((subtask, block), ()), *out]
 
     def any_in(self, stage: Stage) -> bool:
-        return any(lane.stage == stage for lane, _ in self._first)
+        return any(subtask.stage == stage for subtask, _ in self._first)
 
     def try_again(self, manifest: Manifest, stage: Stage) -> None:
         self._passed_over = defaultdict(
-            set, {key: it for key, it in self._passed_over.items() if key[0].stage != stage}
+            set, {key: rows for key, rows in self._passed_over.items() if key[0].stage != stage}
         )
         out = {
-            (lane, int(manifest.positions(tile)[row]))
-            for (lane, tile), strikes in self._strikes.items()
+            (subtask, int(manifest.positions(tile)[row]))
+            for (subtask, tile), strikes in self._strikes.items()
             for row, count in strikes.items()
             if count >= _OUT
         }
-        self._first = {key: it for key, it in self._first.items() if key[0].stage != stage or key in out}
+        self._first = {key: failure for key, failure in self._first.items() if key[0].stage != stage or key in out}
 
     def note(self, manifest: Manifest) -> list[dict[str, Any]]:
         """The first failure at each point, for `status`. Every decider gets its turn before the list is cut."""
-        turns: Counter[Lane] = Counter()
+        turns: Counter[Subtask] = Counter()
         ranked = []
-        for (lane, position), failure in sorted(self._first.items(), key=lambda item: item[0][1]):
-            turns[lane] += 1
-            ranked.append((turns[lane], position, failure))
+        for (subtask, position), failure in sorted(self._first.items(), key=lambda item: item[0][1]):
+            turns[subtask] += 1
+            ranked.append((turns[subtask], position, failure))
         return [
             {
-                "decider": None if failure.lane.decider is None else manifest.deciders[failure.lane.decider],
-                "stage": failure.lane.stage,
+                "decider": None if failure.subtask.decider is None else manifest.deciders[failure.subtask.decider],
+                "stage": failure.subtask.stage,
                 "point": manifest.point(position),
                 "first_run": failure.runs.start,
                 "last_run": failure.runs.stop - 1,

@@ -51,7 +51,7 @@ def gather(source: SpecSource, *, tell: bool = False) -> Recipe:
         )
         for owner in spec.code_owners:
             with blamed_on(owner.path):
-                files = [it.name for it in walk(owner.parameters) if isinstance(it, StoredFile)]
+                files = [value.name for value in walk(owner.parameters) if isinstance(value, StoredFile)]
                 texts = [part for part in walk((owner.parameters, spec.grid)) if isinstance(part, str)]
                 recipe.bundles[owner.path] = collect(_targets(owner), files, objects.get(owner.path, {}), base, texts)
         if spec.data:
@@ -84,5 +84,5 @@ def with_grid(document: dict[str, Any], grid: Mapping[str, Iterable[AxisValue]])
 def _targets(owner: CodeOwner) -> list[str]:
     if not isinstance(owner, DeciderSpec):
         return [owner.target]
-    nested = [it.get("estimator") for it in walk(owner.parameters) if isinstance(it, Record)]
-    return [owner.target, *(it for it in nested if isinstance(it, str) and owner.kind == "estimator")]
+    nested = [value.get("estimator") for value in walk(owner.parameters) if isinstance(value, Record)]
+    return [owner.target, *(target for target in nested if isinstance(target, str) and owner.kind == "estimator")]

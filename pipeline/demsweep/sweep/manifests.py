@@ -40,8 +40,10 @@ def new_manifest(recipe: Recipe, workers: int | None = None) -> Manifest:
         < len(spec.deciders) * math.prod(map(len, spec.grid.values())) * spec.max_runs * hypotheses
         <= MOST_VALUES_FOR_EXTRAS
     ):
-        extras += ["score"] * (spec.scores is None)
-        extras += ["floor"] * (spec.distance.floor is None and not spec.unknown_names)
+        if spec.scores is None:
+            extras.append("score")
+        if spec.distance.floor is None and not spec.unknown_names:
+            extras.append("floor")
     tile, block_runs = _blocks(recipe, layout, workers)
     variables = {name: VARIABLES[name] for name in extras}
     return grown(Manifest({}, [], [], 0, {}, variables, tile, spec.block_runs or block_runs, [], {}), recipe, ())
@@ -149,7 +151,7 @@ def _variables(layout: Layout, deciders: list[str], kept: Collection[str]) -> di
 
 
 def _surfaces(problem: Problem[Any], variables: Collection[str]) -> list[str]:
-    names = ["threshold", "threshold_stderr"] * bool(problem.calibrated)
+    names = ["threshold", "threshold_stderr"] if problem.calibrated else []
     is_taken = any(name in problem.spec.grid or name in variables for name in names)
     return [f"calibrated_{name}" if is_taken else name for name in names]
 

@@ -14,11 +14,11 @@ from demsweep.scratch import clear_abandoned
 from demsweep.sweep.behaviour import check_behaviour, has_work, keeps_runs, kept_deciders
 from demsweep.sweep.changes import forgetting, in_doubt, join
 from demsweep.sweep.checks import REVISED, revised_estimators
-from demsweep.sweep.lanes import stage_of
 from demsweep.sweep.manifests import grown, new_manifest
 from demsweep.sweep.probing import probed
 from demsweep.sweep.remeasuring import remeasuring_start
 from demsweep.sweep.sketches import record_draws
+from demsweep.sweep.subtasks import stage_of
 from demsweep.versions import changed_versions
 from demsweep_storage.cube import Cube, Damage, digest_of, open_cube, require_manifest
 from demsweep_storage.manifest import Block, Manifest, Slot

@@ -15,7 +15,7 @@ from demsweep.problems.base import Problem, Request
 from demsweep.rare.tails import LEAST_REPEATS
 from demsweep.recipe import Recipe
 from demsweep.sweep.calibrating import missing_thresholds, with_any_thresholds
-from demsweep.sweep.dispatch import lane_groups
+from demsweep.sweep.dispatch import subtask_groups
 from demsweep.sweep.manifests import new_manifest
 from demsweep.sweep.opening import fitted_to
 from demsweep.sweep.probing import probed
@@ -73,8 +73,8 @@ def plan(recipe: Recipe, location: Location | None, redo: Collection[str], worke
     each = manifest.cells // len(manifest.deciders)
     left = {name: each - measured.get(name, 0) for name in manifest.deciders}
     groups = [
-        tuple(None if lane.decider is None else manifest.deciders[lane.decider] for lane in lanes)
-        for lanes in lane_groups("decide", manifest, recipe.spec)
+        tuple(None if subtask.decider is None else manifest.deciders[subtask.decider] for subtask in subtasks)
+        for subtasks in subtask_groups("decide", manifest, recipe.spec)
     ]
     groups = [tuple(name for name in group if name is None or left[name]) for group in groups if any(left.values())]
     trial = _settled_trial(recipe, manifest, [group for group in groups if group])

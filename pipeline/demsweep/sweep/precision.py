@@ -71,9 +71,10 @@ def _by_point(results: Results, recipe: Recipe) -> tuple[Manifest, Recipe] | Non
         point_runs[stored[rising]] = after[rising]
         return replace(manifest, runs=int(point_runs.max()), point_runs=point_runs.tolist()), recipe
     if (capped := short & ~hopeless).any():
+        hint = "" if spec.is_rare else ' With sampling = "rare", far fewer runs may do.'
         remarks.append(
             f"At max_runs = {spec.max_runs:,}, {_some(results, capped)} had not reached the target, or had too few "
-            f"errors to tell. Raise max_runs." + ' With sampling = "rare", far fewer runs may do.' * (not spec.is_rare)
+            f"errors to tell. Raise max_runs.{hint}"
         )
     if spec.is_rare and (spec.target_relative_error or spec.target_stderr) and shown.max() > 1.5 * spec.max_runs:
         remarks.append(f"An honest error bar took {shown.max():,} runs, which is more than max_runs.")
@@ -154,7 +155,8 @@ def _ignore_the_data(results: Results, spec: Spec) -> Cells:
 def _some(results: Results, cells: Cells) -> str:
     decider, position = np.argwhere(cells)[0]
     where, others = describe_point(results.point(int(position))), int(cells.sum()) - 1
-    return results.deciders[int(decider)] + f" at {where}" * bool(where) + f" (and {others:,} more)" * bool(others)
+    first = results.deciders[int(decider)] + (f" at {where}" if where else "")
+    return f"{first} (and {others:,} more)" if others else first
 
 
 def _warn(message: str) -> None:

@@ -8,8 +8,8 @@ from dataclasses import replace
 from demsweep.errors import DemsweepWarning, InputError, SweepError
 from demsweep.recipe import Recipe, load_recipe
 from demsweep.sweep.changes import forgetting, join
-from demsweep.sweep.lanes import lanes_of
 from demsweep.sweep.manifests import grown
+from demsweep.sweep.subtasks import subtasks_of
 from demsweep_storage.chunks import write_chunk
 from demsweep_storage.cube import Cube, open_cube
 from demsweep_storage.errors import DamageError
@@ -43,7 +43,7 @@ def copy_decisions(writer: Writer) -> None:
     """Take over what the source has and this cube lacks. Whatever cannot be had is left to the deciders."""
     cube, manifest = writer.cube, writer.cube.manifest
     origin = manifest.recipe.get("decisions_from")
-    slots = [slot for lane in lanes_of("decide", manifest) for slot in lane.slots(manifest)]
+    slots = [slot for subtask in subtasks_of("decide", manifest) for slot in subtask.slots(manifest)]
     if origin is None or all(cube.count(slot) * len(manifest.deciders) == manifest.cells for slot in slots):
         return
     try:

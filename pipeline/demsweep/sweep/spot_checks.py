@@ -17,7 +17,7 @@ from demsweep.problems.base import Cells, Problem, Request, Values, threshold_ke
 from demsweep.recipe import Recipe, load_recipe
 from demsweep.spec.values import describe_point
 from demsweep.sweep.chunks import coded
-from demsweep.sweep.lanes import Lane
+from demsweep.sweep.subtasks import Subtask
 from demsweep.usercode.sandbox import Fault
 from demsweep.usercode.sketching import ROUNDING
 from demsweep_storage.cube import Cube
@@ -39,9 +39,9 @@ Mask = NDArray[np.bool_]
 
 
 class Spot(NamedTuple):
-    """The stored runs of one lane in one row of a block."""
+    """The stored runs of one subtask in one row of a block."""
 
-    lane: Lane
+    subtask: Subtask
     block: Block
     row: int
     runs: int
@@ -62,7 +62,7 @@ class Check:
     """No run is excused, since the code is known to have been edited."""
 
 
-class Finding(NamedTuple):
+class Mismatch(NamedTuple):
     culprit: str
     """decider, draws or loss."""
     evidence: str
@@ -70,7 +70,7 @@ class Finding(NamedTuple):
 
 
 @dataclass
-class _Tally:
+class _CheckedRuns:
     """Points share their draws, so a run counts once, at however many points it is met."""
 
     cells: int = 0
@@ -80,10 +80,10 @@ class _Tally:
     example: str = ""
 
 
-def perform(check: Check) -> Finding | None:
+def perform(check: Check) -> Mismatch | None:
     store = open_store(check.location, patience=WRITE_PATIENCE)
     problem = load_recipe(store, check.grown, spare=check.spare).problem
-    cube, tally, began = Cube(store, check.stored, check.markers, []), _Tally(), time.monotonic()
+    cube, tally, began = Cube(store, check.stored, check.markers, []), _CheckedRuns(), time.monotonic()
     try:
         for request, stored, cells in _visits(cube, problem, check.spots):
             _compare(cube.manifest, problem, request, stored, cells, tally)
@@ -93,13 +93,13 @@ def perform(check: Check) -> Finding | None:
             0 if check.is_strict else sum(len(tally.runs) >= runs for runs in _RUNS_THAT_EXCUSE)
         ):
             evidence = f"{len(tally.differing):,} of {len(tally.runs):,} runs differ, as in {tally.example}"
-            return Finding(_culprit(check, problem, tally.variables), evidence)
+            return Mismatch(_culprit(check, problem, tally.variables), evidence)
         return _moved_threshold(problem, check.decider, (time.monotonic() - began) / tally.cells if tally.cells else 0)
     except _Failed as failed:
         error = failed.__cause__
         in_a_world = {0: "draws", 1: "loss"} if problem.spec.world and isinstance(error, Fault) else {}
         culprit = in_a_world.get(getattr(error, "who", -1)) or _culprit(check, problem, {"decision"})
-        return Finding(culprit, f"it now fails {failed}: {error}", is_failure=True)
+        return Mismatch(culprit, f"it now fails {failed}: {error}", is_failure=True)
 
 
 class _Failed(Exception):
@@ -108,7 +108,7 @@ class _Failed(Exception):
 
 def _culprit(check: Check, problem: Problem[Any], variables: set[str]) -> str:
     if check.decider is None:
-        return "loss" if check.spots[0].lane.stage == "measure" else "draws"
+        return "loss" if check.spots[0].subtask.stage == "measure" else "draws"
     index = check.stored.deciders.index(check.decider)
     shows_decisions = any(check.stored.has(Slot(name, index)) for name in ("decision", "decision_value"))
     return "loss" if problem.spec.distance.own and shows_decisions and variables <= set(_LOSSES) else "decider"
@@ -130,38 +130,38 @@ def _visits(cube: Cube, problem: Problem[Any], spots: Sequence[Spot]) -> Iterato
         if visits >= len(spots) and cells >= (_MANY_RUNS if seconds < _SECONDS_FOR_MANY else _ENOUGH_RUNS):
             return
         (spot, left), began = waiting.popleft(), time.monotonic()
-        lane, first = spot.lane, manifest.run_range(spot.block).start
+        subtask, first = spot.subtask, manifest.run_range(spot.block).start
         point = manifest.point(manifest.positions(spot.block[:-1])[spot.row])
-        name = None if lane.decider is None else manifest.deciders[lane.decider]
+        name = None if subtask.decider is None else manifest.deciders[subtask.decider]
         table = problem.findings.thresholds.get(name or "")
         if table and threshold_key(table["axes"], point) not in table["found"]:
             continue  # the oldest cubes kept no thresholds, and this one has yet to be found again
         # Where mistakes are rare, only they can show a change. So half the visits go to a run with the greatest loss.
-        losses = stored(spot, [Slot("distance", lane.decider)], left).get("distance") if rng.random() < 0.5 else None
+        losses = stored(spot, [Slot("distance", subtask.decider)], left).get("distance") if rng.random() < 0.5 else None
         worst = np.arange(len(left)) if losses is None else np.flatnonzero(~(losses < losses.max()))
         run = first + left[rng.choice(worst)]
-        size = min(length, problem.longest_step(point, measuring=lane.stage == "measure"))
+        size = min(length, problem.longest_step(point, measuring=subtask.stage == "measure"))
         whole = range(run - run % size, run - run % size + size)
         whole = range(max(whole.start, first + left.start), min(whole.stop, first + left.stop))
-        if lane.stage == "decide":
+        if subtask.stage == "decide":
             whole = range(problem.batch_of(point, name, whole[0]).start, problem.batch_of(point, name, whole[-1]).stop)
         columns = range(max(whole.start - first, left.start), min(whole.stop - first, left.stop))
         waiting += [(spot, rest) for rest in (range(left.start, columns.start), range(columns.stop, left.stop)) if rest]
         request = Request(point, name, range(first + columns.start, first + columns.stop))
-        if lane.stage == "measure":
-            decided = [Slot(variable, lane.decider) for variable in ("decision", "near_threshold")]
+        if subtask.stage == "measure":
+            decided = [Slot(variable, subtask.decider) for variable in ("decision", "near_threshold")]
             request = request._replace(stored=stored(spot, decided, columns))
-        yield request, stored(spot, lane.slots(manifest), columns), _computed(problem, lane, request, whole)
+        yield request, stored(spot, subtask.slots(manifest), columns), _computed(problem, subtask, request, whole)
         took = time.monotonic() - began
-        seconds += took * bool(visits)  # the first also loads and compiles
+        seconds += took if visits else 0  # the first also loads and compiles
         visits, cells = visits + 1, cells + len(columns) * (_ENOUGH_RUNS if problem.spec.is_rare else 1)
         length = min(4 * length, _LONGEST_VISIT) if took < 0.05 else max(length // 2, 1) if took > 0.2 else length
 
 
-def _computed(problem: Problem[Any], lane: Lane, request: Request, whole: range) -> Cells:
+def _computed(problem: Problem[Any], subtask: Subtask, request: Request, whole: range) -> Cells:
     error: Exception | None = None
     for _ in range(_TRIES):  # as the sweep does, for a fault may pass
-        if lane.stage == "measure":
+        if subtask.stage == "measure":
             results = problem.measure([request], whole)
         else:
             results = problem.decide([request], whole, scores=True)
@@ -178,7 +178,7 @@ def _computed(problem: Problem[Any], lane: Lane, request: Request, whole: range)
 
 
 def _compare(
-    manifest: Manifest, problem: Problem[Any], request: Request, stored: Values, cells: Cells, tally: _Tally
+    manifest: Manifest, problem: Problem[Any], request: Request, stored: Values, cells: Cells, tally: _CheckedRuns
 ) -> None:
     skipped = _LOSSES if "distance" in problem.spec.unrepeatable else ()
     again = {name: coded(manifest, name, request.decider, cells) for name in stored if name in cells.values}
@@ -230,7 +230,7 @@ def _near_ties(problem: Problem[Any], request: Request, stored: Values, cells: C
     return none if says_nothing else np.asarray(tied)
 
 
-def _moved_threshold(problem: Problem[Any], decider: str | None, seconds_per_run: float) -> Finding | None:
+def _moved_threshold(problem: Problem[Any], decider: str | None, seconds_per_run: float) -> Mismatch | None:
     """A threshold may rest on draws that no stored run has. One is calibrated again, unless that would take long."""
     table = problem.findings.thresholds.get(decider or "")
     if decider is None or not table:
@@ -247,7 +247,7 @@ def _moved_threshold(problem: Problem[Any], decider: str | None, seconds_per_run
         for cut in cuts:
             level = again[cut["size"]].level
             if not np.isclose(level, cut["level"], rtol=ROUNDING, atol=cut["stderr"] / 10):
-                return Finding("decider", f"its calibrated threshold {cut['level']:.7g} became {level:.7g}")
+                return Mismatch("decider", f"its calibrated threshold {cut['level']:.7g} became {level:.7g}")
         break
     return None
 

@@ -13,15 +13,15 @@ from demsweep.errors import SweepError
 from demsweep.recipe import Recipe
 from demsweep.sweep.calibrating import calibrated, missing_thresholds
 from demsweep.sweep.caveats import warn_of_caveats
-from demsweep.sweep.dispatch import Dispatcher, Progress, lane_groups
+from demsweep.sweep.dispatch import Dispatcher, Progress, subtask_groups
 from demsweep.sweep.gathering import SpecSource, gather
-from demsweep.sweep.lanes import Stage
 from demsweep.sweep.manifests import grown
 from demsweep.sweep.opening import mend, open_for_writing
 from demsweep.sweep.precision import further
 from demsweep.sweep.probing import with_schema
 from demsweep.sweep.remeasuring import copy_decisions
 from demsweep.sweep.steps import Steps
+from demsweep.sweep.subtasks import Stage
 from demsweep.usercode.sandbox import stop_idle
 from demsweep_storage.cube import read_note
 from demsweep_storage.errors import DamageError
@@ -131,7 +131,7 @@ class Sweep:
         if damage:
             mend(self.writer, damage)
             self._has_voided = True
-            self._mendings.update(it.key for it in damage)
+            self._mendings.update(damaged.key for damaged in damage)
             ((key, times),) = self._mendings.most_common(1)
             if times > _MOST_MENDINGS:
                 raise DamageError(f"{key} comes back damaged each time it is written. Check the disk or the store.")
@@ -163,7 +163,7 @@ def open_sweep(
 
         def pool_for(manifest: Manifest, recipe: Recipe) -> Pool:
             blocks = len(manifest.tiles()) * -(-recipe.spec.max_runs // manifest.block_runs)
-            pool.most_useful = blocks * len(lane_groups("decide", manifest, recipe.spec))
+            pool.most_useful = blocks * len(subtask_groups("decide", manifest, recipe.spec))
             return pool
 
         try:

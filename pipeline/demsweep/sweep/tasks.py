@@ -8,7 +8,7 @@ from demsweep.errors import InputError, SweepError
 from demsweep.problems.schema import Schema
 from demsweep.recipe import load_recipe
 from demsweep.spec.values import Point
-from demsweep.sweep.lanes import Counts, Lane
+from demsweep.sweep.subtasks import Counts, Subtask
 from demsweep.sweep.work import Context, Failure, Work
 from demsweep_storage.errors import LeaseError, StoreError
 from demsweep_storage.hierarchy import read_manifest
@@ -25,21 +25,21 @@ class Task:
     lease: str
     block: Block
     marker: Marker
-    goals: dict[Lane, Counts]
+    goals: dict[Subtask, Counts]
     """All of one stage."""
     seconds: float
     """After this long it stops, so that its work is committed."""
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TaskOutcome:
     entries: Marker
     failures: list[Failure]
     outgrown: Schema | None = None
     """What the user's code returned, if the cube must first grow to hold it."""
 
 
-def perform(task: Task) -> Outcome | LeaseError | StoreError:
+def perform(task: Task) -> TaskOutcome | LeaseError | StoreError:
     """Trouble in reaching the cube is returned: only the driver can tell whether it is this worker's alone."""
     try:
         context = _context(task.location, task.manifest_digest)
@@ -48,7 +48,7 @@ def perform(task: Task) -> Outcome | LeaseError | StoreError:
         check_lease(context.store, task.lease)  # a worker can outlive its driver
     except (LeaseError, StoreError) as error:
         return error
-    return Outcome(work.chunks.write(), work.failures, work.outgrown)
+    return TaskOutcome(work.chunks.write(), work.failures, work.outgrown)
 
 
 def calibrate(location: str, digest: str, decider: str, point: Point) -> list[dict[str, Any]] | str:

@@ -1,4 +1,4 @@
-"""Advancing some lanes of one block for a few seconds, step by step."""
+"""Advancing some subtasks of one block for a few seconds, step by step."""
 
 import time
 import traceback
@@ -11,8 +11,8 @@ from demsweep.errors import InputError, SweepError
 from demsweep.problems.base import Cells, Problem, Request
 from demsweep.problems.schema import Schema
 from demsweep.sweep.chunks import Chunks
-from demsweep.sweep.lanes import Counts, Lane
 from demsweep.sweep.pace import Pace
+from demsweep.sweep.subtasks import Counts, Subtask
 from demsweep.usercode.sandbox import Fault
 from demsweep_storage.manifest import Block, Manifest
 from demsweep_storage.markers import Marker
@@ -27,7 +27,7 @@ _ROOMY = 4096
 
 
 class Failure(NamedTuple):
-    lane: Lane
+    subtask: Subtask
     row: int
     runs: range
     kind: str
@@ -40,19 +40,21 @@ class Context:
     store: Store
     manifest: Manifest
     problem: Problem[Any]
-    paces: dict[Lane, Pace] = field(default_factory=dict)
+    paces: dict[Subtask, Pace] = field(default_factory=dict)
 
 
 class Work:
-    """`_next` and `_goal` are (lanes, rows), and count runs from the block's first."""
+    """`_next` and `_goal` are (subtasks, rows), and count runs from the block's first."""
 
-    def __init__(self, context: Context, block: Block, marker: Marker, goals: dict[Lane, Counts]) -> None:
+    def __init__(self, context: Context, block: Block, marker: Marker, goals: dict[Subtask, Counts]) -> None:
         self._problem, self._manifest = context.problem, context.manifest
-        self._lanes = list(goals)
-        self._pace = context.paces.setdefault(self._lanes[-1], Pace(self._manifest.block_runs))
-        self._measuring = self._lanes[-1].stage == "measure"
-        self._names = [None if lane.decider is None else self._manifest.deciders[lane.decider] for lane in goals]
-        self._next = np.array([lane.done(self._manifest, marker) for lane in goals])
+        self._subtasks = list(goals)
+        self._pace = context.paces.setdefault(self._subtasks[-1], Pace(self._manifest.block_runs))
+        self._measuring = self._subtasks[-1].stage == "measure"
+        self._names = [
+            None if subtask.decider is None else self._manifest.deciders[subtask.decider] for subtask in goals
+        ]
+        self._next = np.array([subtask.done(self._manifest, marker) for subtask in goals])
         self._goal = np.array(list(goals.values()))
         self._first_run = self._manifest.run_range(block).start
         positions, rows = self._manifest.positions(block[:-1]), np.flatnonzero((self._next < self._goal).any(axis=0))
@@ -90,8 +92,10 @@ class Work:
     def _step(self, runs: range, rows: list[int]) -> float:
         """The share of the step that was made before time ran out."""
         stops = np.minimum(self._goal, runs.stop - self._first_run)
-        places = [(lane, row) for row in rows for lane in np.flatnonzero(self._next[:, row] < stops[:, row]).tolist()]
-        requests = [self._request(lane, row, int(stops[lane, row])) for lane, row in places]
+        places = [
+            (subtask, row) for row in rows for subtask in np.flatnonzero(self._next[:, row] < stops[:, row]).tolist()
+        ]
+        requests = [self._request(subtask, row, int(stops[subtask, row])) for subtask, row in places]
         if self._measuring:
             results = self._problem.measure(requests, runs)
         else:
@@ -108,23 +112,23 @@ class Work:
                 break
         return count / len(requests)
 
-    def _request(self, lane: int, row: int, stop: int) -> Request:
-        start, decider = int(self._next[lane, row]), self._lanes[lane].decider
+    def _request(self, subtask: int, row: int, stop: int) -> Request:
+        start, decider = int(self._next[subtask, row]), self._subtasks[subtask].decider
         runs = range(self._first_run + start, self._first_run + stop)
         stored = self.chunks.decided(decider, row, slice(start, stop)) if self._measuring else {}
-        return Request(self._points[row], self._names[lane], runs, stored)
+        return Request(self._points[row], self._names[subtask], runs, stored)
 
-    def _keep(self, lane: int, row: int, request: Request, cells: Cells) -> None:
+    def _keep(self, subtask: int, row: int, request: Request, cells: Cells) -> None:
         known = self.outgrown or self._problem.findings.schema
         if cells.schema is not None and (joined := known.joined(cells.schema)) != known:
             if self.outgrown is None:
                 self._deadline = time.monotonic() + _SECONDS_OF_SURVEY
             self.outgrown = joined
         if self.outgrown is None:
-            self.chunks.keep(self._lanes[lane], row, request, cells)
-        self._next[lane, row] = request.runs.stop - self._first_run
+            self.chunks.keep(self._subtasks[subtask], row, request, cells)
+        self._next[subtask, row] = request.runs.stop - self._first_run
 
-    def _fail(self, lane: int, row: int, runs: range, error: Exception) -> None:
+    def _fail(self, subtask: int, row: int, runs: range, error: Exception) -> None:
         kind, trace = "error", "".join(traceback.format_exception(error))
         if isinstance(error, Fault):
             kind, trace = error.kind, error.trace
@@ -133,5 +137,5 @@ class Work:
             runs = range(max(runs.start, error.run or 0), runs.stop)
         message = str(error) if isinstance(error, InputError | SweepError) else f"{type(error).__name__}: {error}"
         if self.outgrown is None:
-            self.failures.append(Failure(self._lanes[lane], row, runs, kind, message, trace))
-        self._goal[lane, row] = runs.start - self._first_run  # the runs before the fault are made again
+            self.failures.append(Failure(self._subtasks[subtask], row, runs, kind, message, trace))
+        self._goal[subtask, row] = runs.start - self._first_run  # the runs before the fault are made again

@@ -3,6 +3,6 @@
 from demsweep.tables.features import Labelled, read_labelled
 from demsweep.tables.files import read_table
 from demsweep.tables.labels import match_label
-from demsweep.tables.table import Reading, Table
+from demsweep.tables.table import ReadOptions, Table
 
-__all__ = ["Labelled", "Reading", "Table", "match_label", "read_labelled", "read_table"]
+__all__ = ["Labelled", "ReadOptions", "Table", "match_label", "read_labelled", "read_table"]

@@ -13,7 +13,7 @@ from demsweep.tables.files import read_table
 from demsweep.tables.identifiers import refuse_dates, refuse_ids
 from demsweep.tables.labels import read_classes, read_levels
 from demsweep.tables.numbers import check_words, holds_numbers, read_numbers
-from demsweep.tables.table import Floats, Reading, Table
+from demsweep.tables.table import Floats, ReadOptions, Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +36,10 @@ def read_labelled(
     columns: Sequence[str] | None = None,
     ignore: Sequence[str] = (),
     categorical: Sequence[str] = (),
-    reading: Reading | None = None,
+    reading: ReadOptions | None = None,
 ) -> Labelled:
     """Read a file, or `sklearn:NAME`. Classes are sorted: numbers by value, then words without regard to case."""
-    table = read_table(source, replace(reading or Reading(), names=[label]))
+    table = read_table(source, replace(reading or ReadOptions(), names=[label]))
     labels, classes = read_classes(table, label := table.require(label, "named as `label`"))
     names = choose_columns([table], [label, *expand(ignore, [table], "ignore")], columns)
     (points,), levels, kinds = read_points([table], [names], columns, categorical)
@@ -76,7 +76,7 @@ def read_points(
         levels |= {} if found is None else {j: found}
         for array, column in zip(points, values, strict=True):
             array[:, j] = column
-    coded = ", ".join([names[0][j] for j in levels][:8] + ["..."] * (len(levels) > 8))
+    coded = ", ".join([names[0][j] for j in levels][:8] + (["..."] if len(levels) > 8 else []))
     return points, levels, f"{count - len(levels):,} of numbers, {len(levels):,} of categories{coded and f' ({coded})'}"
 
 

@@ -18,7 +18,7 @@ import pyarrow as pa
 from demsweep.errors import InputError, suggest
 from demsweep.tables.layout import assemble
 from demsweep.tables.memory import from_memory
-from demsweep.tables.table import MAX_BYTES, Reading, Table, check_size, from_columns, numbered_names
+from demsweep.tables.table import MAX_BYTES, ReadOptions, Table, check_size, from_columns, numbered_names
 from demsweep.tables.text import read_text
 
 _SKLEARN_TABLES = ("breast_cancer", "digits", "iris", "wine")
@@ -27,11 +27,11 @@ _ARFF = re.compile(rb"(\xef\xbb\xbf)?(\s*+%.*+)*+\s*@relation\b", re.IGNORECASE)
 _LIBSVM = re.compile(rb"(\s*+#.*+|\s*+[-+.\d]++(?= *\r?\n))*+\s*[-+.,\de]+([ \t]+(qid|0|[1-9]\d*):[-+.\deE]+)+\s")
 
 
-def read_table(source: Any, reading: Reading | None = None, *, name: str = "the table") -> Table:
+def read_table(source: Any, reading: ReadOptions | None = None, *, name: str = "the table") -> Table:
     """Read a path, `sklearn:NAME`, an array, a data frame or a mapping of columns. `name` stands for a missing path."""
     if isinstance(source, Table):
         return source
-    reading = reading or Reading()
+    reading = reading or ReadOptions()
     if not isinstance(source, str | os.PathLike):
         return replace(from_memory(name, source), reading=reading)
     if isinstance(source, str) and source.startswith("sklearn:"):
@@ -63,7 +63,7 @@ def _content(path: Path) -> bytes:
     return content.getvalue()
 
 
-def _from_bytes(name: str, content: bytes, sheet: str, reading: Reading) -> Table:
+def _from_bytes(name: str, content: bytes, sheet: str, reading: ReadOptions) -> Table:
     if content.startswith(b"PAR1") and (content.endswith(b"PAR1") or name.endswith(".parquet")):
         import pyarrow.parquet
 
@@ -100,7 +100,7 @@ def _from_arrays(name: str, arrays: dict[str, Any]) -> Table:
     return from_columns(name, names, [column for array in arrays.values() for column in np.atleast_2d(array.T)])
 
 
-def _from_workbook(name: str, content: bytes, sheet: str, reading: Reading) -> Table:
+def _from_workbook(name: str, content: bytes, sheet: str, reading: ReadOptions) -> Table:
     import openpyxl
 
     with warnings.catch_warnings():

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from demsweep.errors import InputError
-from demsweep.tables.table import MISSING, Reading, Table, check_size, fold, from_columns
+from demsweep.tables.table import MISSING, ReadOptions, Table, check_size, fold, from_columns
 
 Row = tuple[int, list[Any]]
 
@@ -23,13 +23,13 @@ def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
-def assemble(name: str, rows: Iterable[Row], reading: Reading, row_word: str) -> Table:
+def assemble(name: str, rows: Iterable[Row], reading: ReadOptions, row_word: str) -> Table:
     filled = (row for row in rows if any(map(_text, row[1])))
     if not (head := list(islice(filled, HEAD_ROWS))):
         raise InputError(f"{name} is empty.")
     header, start = _find_header([[*map(_text, cells)] for _, cells in head], reading)
     if header == []:
-        uneven = " It is longer than others: check the `delimiter`." * (len(head[start][1]) > len(head[-1][1]))
+        uneven = " It is longer than others: check the `delimiter`." if len(head[start][1]) > len(head[-1][1]) else ""
         raise InputError(f"{name}, {row_word} {head[start][0]} could be names or data. Set `header`.{uneven}")
     if start == len(head):
         raise InputError(f"{name} has a header but no rows below it.")
@@ -46,7 +46,7 @@ def _text(cell: Any) -> str:
     return "" if cell is None else " ".join(str(cell).split())
 
 
-def _find_header(head: list[list[str]], reading: Reading) -> tuple[list[str] | None, int]:
+def _find_header(head: list[list[str]], reading: ReadOptions) -> tuple[list[str] | None, int]:
     """The names (None if there are none, and empty if that is unclear), and the position of the first row of data."""
     body = head[len(head) // 2 :]
     width = Counter(map(len, reversed(body))).most_common(1)[0][0]
@@ -68,7 +68,9 @@ def _find_header(head: list[list[str]], reading: Reading) -> tuple[list[str] | N
     return (cells, start + 1) if verdict else ([] if verdict is None else None, start)
 
 
-def _is_title(cells: list[str], below: list[list[str]], body: list[list[str]], width: int, reading: Reading) -> bool:
+def _is_title(
+    cells: list[str], below: list[list[str]], body: list[list[str]], width: int, reading: ReadOptions
+) -> bool:
     filled, used = [*filter(None, cells)], len({j for row in body for j, cell in enumerate(row) if cell})
     if all(map(is_number, filled)):
         return False
@@ -88,13 +90,13 @@ def _is_title(cells: list[str], below: list[list[str]], body: list[list[str]], w
     return any(len(filled) <= used // 2 or not any(map(is_number, row)) for row in headers)
 
 
-def _is_expected(cells: list[str], reading: Reading) -> bool:
+def _is_expected(cells: list[str], reading: ReadOptions) -> bool:
     own, names = {*map(fold, cells)} - {""}, {*map(fold, reading.names)}
     numbers = {*filter(is_number, names)}
     return bool(own & (names - numbers)) or (bool(numbers) and numbers <= own)
 
 
-def _is_header(cells: list[str], below: list[list[str]], reading: Reading) -> bool | None:
+def _is_header(cells: list[str], below: list[list[str]], reading: ReadOptions) -> bool | None:
     """Each cell votes by whether it is like the cells under it. None if the votes conflict."""
     like, unlike, captions, numbers = 0, 0, 0, {}
     for j, cell in enumerate(cells):

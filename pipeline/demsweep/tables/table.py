@@ -23,7 +23,7 @@ MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null"})
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """The options for a job's tables. `names` are columns that the job expects, which give a header away.
 
     The options describe the tables of points. A `companion`, such as the decisions, takes those that fit it.
@@ -54,7 +54,7 @@ class Table:
     row_numbers: NDArray[np.int64]
     row_word: str = "position"
     has_header: bool = True
-    reading: Reading = field(default_factory=Reading)
+    reading: ReadOptions = field(default_factory=ReadOptions)
     delimiter: str | None = None
     format: str = ""
     """What was found out about the file, in words."""

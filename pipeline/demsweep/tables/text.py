@@ -9,7 +9,7 @@ from itertools import islice
 
 from demsweep.errors import InputError
 from demsweep.tables.layout import HEAD_ROWS, Row, assemble, is_number
-from demsweep.tables.table import Reading, Table
+from demsweep.tables.table import ReadOptions, Table
 
 # Offered other code pages too, chardet takes half of all Western tables for one of them.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
@@ -18,7 +18,7 @@ _DECIMAL = re.compile(r"[-+−]?(\d+|\d{1,3}(\.\d{3})+)(,\d+)?([eE][-+]?\d+)?|NA
 _WORD = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
 
 
-def read_text(name: str, content: bytes, reading: Reading) -> Table:
+def read_text(name: str, content: bytes, reading: ReadOptions) -> Table:
     import chardet
 
     found = chardet.detect(content, max_bytes=len(content) or 1, include_encodings=_ENCODINGS)["encoding"] or "utf-8"

@@ -38,7 +38,7 @@ class Bundle:
     @classmethod
     def decode(cls, data: bytes) -> "Bundle":
         fields = json.loads(data)
-        return cls(**fields | {"modules": {name: Module(**it) for name, it in fields["modules"].items()}})
+        return cls(**fields | {"modules": {name: Module(**module) for name, module in fields["modules"].items()}})
 
     @cached_property
     def digest(self) -> str:

@@ -69,7 +69,7 @@ def _with_named_modules(bundle: Bundle, texts: set[str]) -> Bundle:
     for start in {start.lstrip(".") for start in starts if len(start) < 200} - {""}:
         names |= {start.rstrip("."), *(f"{package}.{start}" for package in packages)}
         stem = start.replace(".", "/")
-        for root, pattern in product(bundle.roots, [f"{stem}/*.py", *[f"{stem}*.py"] * start.endswith("_")]):
+        for root, pattern in product(bundle.roots, [f"{stem}/*.py", *([f"{stem}*.py"] if start.endswith("_") else [])]):
             names |= {".".join(file.relative_to(root).with_suffix("").parts) for file in Path(root).glob(pattern)}
     for name in sorted({name.removesuffix(".__init__") for name in names} - {"__main__", *bundle.modules}):
         with suppress(InputError):  # a guess may be no valid Python
@@ -87,7 +87,10 @@ def with_strays(bundle: Bundle, files: Mapping[str, str]) -> Bundle:
 def with_modules(bundle: Bundle, names: Iterable[str]) -> Bundle:
     """Add those of the names that are local modules, and whatever the bundle's modules import in turn."""
     modules = dict(bundle.modules)
-    waiting = [*names, *(it for name, module in modules.items() for it in imported(statements(module), name, module))]
+    waiting = [
+        *names,
+        *(needed for name, module in modules.items() for needed in imported(statements(module), name, module)),
+    ]
     seen = set(modules)
     while waiting:
         if (name := waiting.pop()) not in seen:
@@ -108,7 +111,8 @@ def _find(name: str, roots: list[str]) -> Path | None:
     with suppress(ImportError, ValueError):
         if found := importlib.util.find_spec(top):  # of a top-level name, this runs nothing
             stems += [Path(folder, *rest) for folder in found.submodule_search_locations or []]
-            stems += [Path(found.origin).with_suffix("")] if found.origin and not rest else []
+            if found.origin and not rest:
+                stems.append(Path(found.origin).with_suffix(""))
     stems.append(Path.cwd().joinpath(*parts))
     for stem in stems:
         for file in (stem / "__init__.py", stem.with_name(f"{stem.name}.py")):

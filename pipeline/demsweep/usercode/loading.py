@@ -43,7 +43,7 @@ class Code:
         for text, (name, attribute) in bundle.targets.items():
             module = importlib.import_module(name)
             if not hasattr(module, first := attribute.partition(".")[0]):
-                public = [key for key, it in vars(module).items() if callable(it) and not key.startswith("_")]
+                public = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
                 raise InputError(f"{text.rpartition(':')[0]} has no {first!r}. {suggest(first, public)}")
             self._values[text] = reduce(getattr, attribute.split("."), module)
 

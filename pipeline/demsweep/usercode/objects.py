@@ -120,7 +120,7 @@ class _Survey:
         if type(value) in (list, tuple):
             return list(value)
         if type(value) is dict:
-            return [it for pair in value.items() for it in pair]
+            return [part for pair in value.items() for part in pair]
         if type(value) in (set, frozenset):
             return sorted(value, key=repr)
         if isinstance(value, np.ndarray) and type(value) is np.ndarray and not value.dtype.hasobject:
@@ -143,7 +143,7 @@ class _Survey:
         reduced = reducer(value) if reducer else value.__reduce_ex__(4)
         if isinstance(reduced, str):
             return [reduced]
-        return [list(it) if hasattr(it, "__next__") else it for it in reduced]
+        return [list(part) if hasattr(part, "__next__") else part for part in reduced]
 
     def _definition(self, value: FunctionType | type) -> list[Any]:
         if not self._is_own(value.__module__) and "<locals>" not in value.__qualname__:
@@ -159,12 +159,12 @@ class _Survey:
         self._note_texts(list(code.co_consts))
         self.imports_by_text |= not IMPORTERS.isdisjoint([*code.co_names, *code.co_freevars])
         steps = []
-        for it in dis.get_instructions(code):
-            if it.opname == "IMPORT_NAME":
-                parts = it.argval.split(".")
+        for instruction in dis.get_instructions(code):
+            if instruction.opname == "IMPORT_NAME":
+                parts = instruction.argval.split(".")
                 self.late_imports.update(".".join(parts[:end]) for end in range(1, len(parts) + 1))
-            if it.opname not in ("NOP", "EXTENDED_ARG"):
-                steps.append((it.opname, it.argval))
+            if instruction.opname not in ("NOP", "EXTENDED_ARG"):
+                steps.append((instruction.opname, instruction.argval))
         return [steps, code.co_varnames, code.co_argcount, code.co_kwonlyargcount]
 
     def _note_texts(self, values: list[Any]) -> None:
@@ -174,7 +174,11 @@ class _Survey:
 
     def _members(self, members: Mapping[str, Any]) -> dict[str, Any]:
         skipped = _INCIDENTAL | {"__builtins__", "__spec__", "__loader__", "__file__", "__cached__", "__path__"}
-        return {name: it for name, it in members.items() if name not in skipped and "Descriptor" not in _kind(it)}
+        return {
+            name: member
+            for name, member in members.items()
+            if name not in skipped and "Descriptor" not in _kind(member)
+        }
 
     def _is_own(self, name: str | None) -> bool:
         module = sys.modules.get(name or "")
@@ -190,5 +194,7 @@ def _kind(value: Any) -> str:
 
 
 def _global_names(code: CodeType) -> list[str]:
-    names = [it.argval for it in dis.get_instructions(code) if it.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
-    return sorted({*names, *(name for it in code.co_consts if isinstance(it, CodeType) for name in _global_names(it))})
+    names = [step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
+    return sorted(
+        {*names, *(name for inner in code.co_consts if isinstance(inner, CodeType) for name in _global_names(inner))}
+    )

@@ -211,7 +211,7 @@ class _Idle:
         child.used = time.monotonic()
         with self._lock:
             self._children.append(child)
-            if sum(it.owner is child.owner for it in self._children) > _MOST_IDLE:
+            if sum(other.owner is child.owner for other in self._children) > _MOST_IDLE:
                 self._children.pop(0).stop()
             if not self._watching:
                 self._watching = True
@@ -219,7 +219,7 @@ class _Idle:
 
     def stop(self, idle_for: float = 0.0) -> None:
         with self._lock:
-            for child in [it for it in self._children if time.monotonic() - it.used >= idle_for]:
+            for child in [idle for idle in self._children if time.monotonic() - idle.used >= idle_for]:
                 self._children.remove(child)
                 child.stop()
 

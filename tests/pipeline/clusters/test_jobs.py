@@ -51,9 +51,9 @@ def fill(pool):
 def test_jobs_follow_the_work_and_the_oldest_keeps_its_place(queue, tmp_path, monkeypatch):
     (tmp_path / "cluster.toml").write_text(_FILE.format(7))
     monkeypatch.setattr(scaling, "_LULL", 0)
-    with connect(ClusterOptions(cluster="cluster.toml"), staffing=(staffing := scaling.Staffing())):
+    with connect(ClusterOptions(cluster="cluster.toml"), scaling_state=(scaling_state := scaling.ScalingState())):
         for tasks, jobs in ((0, ["1"]), (50, ["1", "2", "3"]), (3, ["1", "2"]), (0, ["1"])):
-            staffing.tasks = tasks
+            scaling_state.tasks = tasks
             wait_until(lambda jobs=jobs: queue() == jobs)
     assert queue() == []
 

@@ -7,7 +7,7 @@ import pytest
 from sklearn.datasets import dump_svmlight_file
 
 from demsweep.errors import DemsweepWarning, InputError
-from demsweep.tables import Reading, read_labelled, read_table
+from demsweep.tables import ReadOptions, read_labelled, read_table
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(30, 3)).round(2)
@@ -61,7 +61,7 @@ def test_no_row_is_lost_or_invented(saved, name, delimiter):
 def test_an_unclear_first_row_is_settled_by_header(saved, content):
     with pytest.raises(InputError, match=r"line 1 could be names or data.*`header`"):
         read_table(saved(content))
-    assert [len(read_table(saved(content), Reading(header=header))) for header in (True, False)] == [30, 31]
+    assert [len(read_table(saved(content), ReadOptions(header=header))) for header in (True, False)] == [30, 31]
 
 
 @pytest.mark.parametrize("header", ["900,950,1000,y", "3,1,2,y", "0.5,0.25,0.1,y", "0,1,2,y"])
@@ -102,12 +102,12 @@ def test_a_mark_that_could_be_either_is_settled_by_decimal(saved):
     path = saved("rent;y\n1.320;p\n940;q\n")
     with pytest.raises(InputError, match=r"'1\.320' could set off decimals or thousands.*`decimal`"):
         read_labelled(path, label="y")
-    found = [read_labelled(path, label="y", reading=Reading(decimal=mark)).points[0, 0] for mark in ".,"]
+    found = [read_labelled(path, label="y", reading=ReadOptions(decimal=mark)).points[0, 0] for mark in ".,"]
     assert found == [1.32, 1320]
     with pytest.warns(DemsweepWarning, match="read as a decimal point"):
         assert read_labelled(saved("rent;y\n1.320;p\n2.940;q\n"), label="y").points[0, 0] == 1.32
     with pytest.raises(InputError, match="not a number with the `decimal` mark ','"):
-        read_labelled(saved("a,y\n0.5,p\n1.25,q\n"), label="y", reading=Reading(decimal=","))
+        read_labelled(saved("a,y\n0.5,p\n1.25,q\n"), label="y", reading=ReadOptions(decimal=","))
 
 
 @pytest.mark.parametrize("spellings", [("AA", "Aa", "aa"), ("4.1", "4.10"), ("1", "1.0"), ("a b", "ab")])
@@ -118,7 +118,7 @@ def test_spellings_are_merged_with_a_warning_or_not_at_all(saved, spellings):
         merged = read_labelled(path, label="y", categorical=["type"])
     assert ["'y'" in str(caught[0].message), "'type'" in str(caught[1].message)] == [True, True]
     assert len(merged.classes) == len(np.unique(merged.points)) == 2
-    apart = read_labelled(path, label="y", categorical=["type"], reading=Reading(merge_spellings=False))
+    apart = read_labelled(path, label="y", categorical=["type"], reading=ReadOptions(merge_spellings=False))
     assert [apart.classes[label] for label in apart.labels] == cells
     assert [apart.levels[0][int(code)] for code in apart.points[:, 0]] == cells
 
@@ -146,7 +146,7 @@ def test_other_scripts_are_not_garbled(saved, encoding, classes):
     path = saved(("a,y\n" + lines(X[:, 0], classes * 15)).encode(encoding))
     with pytest.raises(InputError, match="`encoding`"):
         read_labelled(path, label="y")
-    assert read_labelled(path, label="y", reading=Reading(encoding=encoding)).classes == classes
+    assert read_labelled(path, label="y", reading=ReadOptions(encoding=encoding)).classes == classes
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
@@ -169,7 +169,7 @@ def test_doubled_tabs_are_settled_by_delimiter(saved, doubled):
     path = saved("".join(rows), "table.txt")
     with pytest.raises(InputError, match="`delimiter`"):
         read_labelled(path, label="x4")
-    np.testing.assert_array_equal(read_labelled(path, label="x4", reading=Reading(delimiter="space")).points, X)
+    np.testing.assert_array_equal(read_labelled(path, label="x4", reading=ReadOptions(delimiter="space")).points, X)
 
 
 def test_arff_keeps_its_types_and_gaps(saved):
@@ -199,4 +199,4 @@ def test_one_line_says_how_a_file_was_read(saved):
 @pytest.mark.parametrize("option", [{"header": 1}, {"decimal": ";"}, {"delimiter": "::"}, {"encoding": "klingon"}])
 def test_a_bad_option_is_named(saved, option):
     with pytest.raises(InputError, match=f"`{next(iter(option))}`"):
-        read_table(saved("a,b\n1,2\n"), Reading(**option))
+        read_table(saved("a,b\n1,2\n"), ReadOptions(**option))

@@ -26,7 +26,7 @@ class MeasureOptions(TypedDict, total=False):
 
 
 @dataclass(frozen=True)
-class Entry:
+class MeasureEntry:
     title: str
     build: Callable[..., Measure]
     """From the results, and those of its options that were given."""
@@ -38,27 +38,29 @@ class Entry:
 
 
 MEASURES = {
-    "dem": Entry("DEM", losses.dem, "lower", ("cap",), of_pairs=True),
-    "excess": Entry("Excess DEM", losses.excess, "lower"),
-    "floor": Entry("Floor", losses.floor),
-    "error_rate": Entry("Error rate", choices.error_rate, "lower", is_rate=True, of_pairs=True),
-    "cost": Entry("Cost", choices.cost, "lower", ("cost",), of_pairs=True),
-    "confusion": Entry("Confusion", choices.confusion, is_rate=True, of_pairs=True),
-    "detection": Entry("Detection", choices.detection, "higher", ("positive",), is_rate=True, of_pairs=True),
-    "false_alarm": Entry("False alarm", choices.false_alarm, "lower", ("positive",), is_rate=True, of_pairs=True),
-    "youden": Entry("Youden’s index", choices.youden, "higher", ("positive",), of_pairs=True),
-    "rejection": Entry("Rejection rate", choices.rejection, None, ("alpha",), is_rate=True, of_pairs=True),
-    "roc": Entry("Detection", ranks.roc, "higher", ("positive", "false_alarms", "null"), is_rate=True),
-    "auc": Entry("AUC", ranks.auc, "higher", ("positive", "null")),
-    "squared_loss": Entry("Squared loss", probabilities.squared_loss, "lower"),
-    "log_loss": Entry("Log loss", probabilities.log_loss, "lower"),
-    "bias": Entry("Bias", estimators.bias, 0.0),
-    "empirical_se": Entry("Empirical SE", estimators.empirical_se, "lower"),
-    "rmse": Entry("RMSE", estimators.rmse, "lower"),
-    "model_se": Entry("Model SE", estimators.model_se),
-    "coverage": Entry("Coverage", estimators.coverage, is_rate=True),
-    "failure_rate": Entry("Failure rate", outputs.failure_rate, "lower", is_rate=True),
-    "threshold": Entry("Threshold", outputs.threshold, of_pairs=True),
+    "dem": MeasureEntry("DEM", losses.dem, "lower", ("cap",), of_pairs=True),
+    "excess": MeasureEntry("Excess DEM", losses.excess, "lower"),
+    "floor": MeasureEntry("Floor", losses.floor),
+    "error_rate": MeasureEntry("Error rate", choices.error_rate, "lower", is_rate=True, of_pairs=True),
+    "cost": MeasureEntry("Cost", choices.cost, "lower", ("cost",), of_pairs=True),
+    "confusion": MeasureEntry("Confusion", choices.confusion, is_rate=True, of_pairs=True),
+    "detection": MeasureEntry("Detection", choices.detection, "higher", ("positive",), is_rate=True, of_pairs=True),
+    "false_alarm": MeasureEntry(
+        "False alarm", choices.false_alarm, "lower", ("positive",), is_rate=True, of_pairs=True
+    ),
+    "youden": MeasureEntry("Youden’s index", choices.youden, "higher", ("positive",), of_pairs=True),
+    "rejection": MeasureEntry("Rejection rate", choices.rejection, None, ("alpha",), is_rate=True, of_pairs=True),
+    "roc": MeasureEntry("Detection", ranks.roc, "higher", ("positive", "false_alarms", "null"), is_rate=True),
+    "auc": MeasureEntry("AUC", ranks.auc, "higher", ("positive", "null")),
+    "squared_loss": MeasureEntry("Squared loss", probabilities.squared_loss, "lower"),
+    "log_loss": MeasureEntry("Log loss", probabilities.log_loss, "lower"),
+    "bias": MeasureEntry("Bias", estimators.bias, 0.0),
+    "empirical_se": MeasureEntry("Empirical SE", estimators.empirical_se, "lower"),
+    "rmse": MeasureEntry("RMSE", estimators.rmse, "lower"),
+    "model_se": MeasureEntry("Model SE", estimators.model_se),
+    "coverage": MeasureEntry("Coverage", estimators.coverage, is_rate=True),
+    "failure_rate": MeasureEntry("Failure rate", outputs.failure_rate, "lower", is_rate=True),
+    "threshold": MeasureEntry("Threshold", outputs.threshold, of_pairs=True),
 }
 
 

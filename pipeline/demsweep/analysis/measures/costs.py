@@ -52,13 +52,13 @@ def _read(source: str, names: list[str]) -> Any:
             return json.loads(source)
         except (ValueError, RecursionError) as error:
             raise InputError(f"cost: this is not JSON ({error}). Write it as in [[0, 1], [5, 0]].") from None
-    from demsweep.tables import Reading, read_table
+    from demsweep.tables import ReadOptions, read_table
     from demsweep.tables.numbers import read_numbers
 
     # Names that are numbers look like costs, so a header is known by the row that it adds.
-    table = read_table(source, Reading(header=False))
+    table = read_table(source, ReadOptions(header=False))
     if len(table) != len(names):
-        table = read_table(source, Reading(header=True))
+        table = read_table(source, ReadOptions(header=True))
     columns = [*table.index, *table.columns]
     decisions = [table.find(name) for name in names] if table.has_header else columns[-len(names) :]
     others = [column for column in columns if column not in decisions]

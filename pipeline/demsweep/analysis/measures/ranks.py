@@ -63,7 +63,7 @@ class Ranker:
 
             def of_sides(array: Named, decider: int = decider, members: list[Any] = members) -> list[NDArray[Any]]:
                 own = array.at(decider=decider, point=0)
-                dims = ["run", *["hypothesis"] * ("hypothesis" in own.dims)]
+                dims = ["run", *(["hypothesis"] if "hypothesis" in own.dims else [])]
                 return [own.at(term=term).to(*dims)[side] for term, side in enumerate(members)]
 
             if (
@@ -114,10 +114,10 @@ def _ranking(results: Results, name: str, positive: Any, null: Any, false_alarms
             return causes
         at_rates = missing.any(*(dim for dim in missing.dims if dim != "false_alarm")).values
         whole_curves = missing.all("false_alarm") if len(false_alarms) > 1 else missing
-        return ", or where ".join([*_unsupported(false_alarms[at_rates]), *[causes] * bool(whole_curves.any())])
+        return ", or where ".join([*_unsupported(false_alarms[at_rates]), *([causes] if whole_curves.any() else [])])
 
     return Measure(
-        (*variables, *["component"] * (null is None)),
+        (*variables, *(["component"] if null is None else [])),
         Ranker(results, chosen, null is not None, false_alarms),
         (0, 1),
         {"hypothesis": names} | ({} if false_alarms is None else {"false_alarm": false_alarms}),
@@ -150,8 +150,9 @@ def _evidence(results: Results, decider: int, hypothesis: int) -> tuple[str | No
 def _unsupported(false_alarms: Floats) -> list[str]:
     inner = sorted(set(false_alarms.tolist()) - {0, 1}, key=negatives_needed, reverse=True)
     needs = [f"{rate:g} needs {negatives_needed(rate):,} negative runs" for rate in inner[:3]]
-    needs += ["no number of runs is enough for 0"] * (0 in false_alarms)
-    return [f"the runs are too few for the false-alarm rate ({'; '.join(needs)})"] * bool(needs)
+    if 0 in false_alarms:
+        needs.append("no number of runs is enough for 0")
+    return [f"the runs are too few for the false-alarm rate ({'; '.join(needs)})"] if needs else []
 
 
 def _null_positions(results: Results, null: Any) -> NDArray[np.intp]:

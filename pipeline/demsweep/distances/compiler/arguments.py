@@ -15,7 +15,7 @@ class Constant(NamedTuple):
     value: Any
 
 
-class Record(NamedTuple):
+class TupleKind(NamedTuple):
     """The kind of a named tuple."""
 
     type: Any
@@ -23,7 +23,7 @@ class Record(NamedTuple):
 
 
 # "int" and "float" are numbers, and the name of a numpy type is a pointer to it.
-Kinds = tuple[str | Constant | Record, ...]
+Kinds = tuple[str | Constant | TupleKind, ...]
 
 
 def described(arguments: Iterable[Any]) -> tuple[Kinds, list[Any]]:
@@ -42,7 +42,7 @@ def described(arguments: Iterable[Any]) -> tuple[Kinds, list[Any]]:
             kinds.append(argument)
         elif isinstance(argument, tuple):
             fields, inner = described(argument)
-            kinds.append(Record(kind, fields))
+            kinds.append(TupleKind(kind, fields))
             values += inner
         else:
             raise TypeError(f"a kernel cannot take this {kind.__name__}")
@@ -51,7 +51,7 @@ def described(arguments: Iterable[Any]) -> tuple[Kinds, list[Any]]:
 
 def flattened(kinds: Kinds) -> Iterator[str]:
     for kind in kinds:
-        if isinstance(kind, Record):
+        if isinstance(kind, TupleKind):
             yield from flattened(kind.fields)
         elif isinstance(kind, str):
             yield kind
@@ -61,7 +61,7 @@ def spelled(kinds: Kinds) -> str:
     """The same in every process."""
     words = []
     for kind in kinds:
-        if isinstance(kind, Record):
+        if isinstance(kind, TupleKind):
             words.append(f"{kind.type.__name__}({spelled(kind.fields)})")
         elif isinstance(kind, Constant):
             words.append(f"{kind.value.__module__}.{kind.value.__name__}" if callable(kind.value) else repr(kind.value))

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 
-from demsweep.distances.compiler.arguments import Constant, Kinds, Record, flattened
+from demsweep.distances.compiler.arguments import Constant, Kinds, TupleKind, flattened
 from demsweep.distances.compiler.primitives import Primitive
 from demsweep.distances.compiler.values import (
     Address,
@@ -78,7 +78,7 @@ def translate(function: Callable[..., None], name: str, kinds: Kinds) -> str:
     def argument(kind: Any) -> Any:
         if isinstance(kind, Constant):
             return kind.value
-        if isinstance(kind, Record):
+        if isinstance(kind, TupleKind):
             return kind.type(*map(argument, kind.fields))
         return next(parameters) if kind in _NUMBERS else Address(next(parameters), _ELEMENTS[kind])
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from demsweep.distances.checks import Floats
 from demsweep.distances.decisions.batch import Batch, label_codes
 from demsweep.distances.decisions.labels import label_vectors
-from demsweep.distances.launch import Indices, Job, launch_by_run
+from demsweep.distances.launch import Indices, KernelJob, launch_by_run
 from demsweep.distances.metric import Metric
 
 # With more groups than this, the table of their overlaps is large and mostly empty.
@@ -26,7 +26,7 @@ def partition(truth: Batch, decision: Batch, metric: Metric) -> dict[str, Floats
     if dense.any():
         most = int(groups[dense].max())
         kept[dense] = launch_by_run(
-            Job("overlap", 0, most, most), true[dense, :, None], decided[dense, :, None], metric
+            KernelJob("overlap", 0, most, most), true[dense, :, None], decided[dense, :, None], metric
         )
     for run in np.flatnonzero(~dense):
         kept[run] = _sparse_overlap(true[run], decided[run])

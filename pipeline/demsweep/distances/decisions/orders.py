@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from demsweep.distances.checks import Floats
 from demsweep.distances.decisions.batch import Batch, label_codes
-from demsweep.distances.launch import Job, launch_by_run
+from demsweep.distances.launch import KernelJob, launch_by_run
 from demsweep.distances.metric import Metric
 
 
@@ -13,7 +13,7 @@ def kendall(truth: Batch, decision: Batch, metric: Metric) -> dict[str, Floats]:
     """The number of pairs of items that are in the wrong order."""
     places = _true_places(truth, decision)[..., None].astype(float)
     items = places.shape[1]
-    return {"distance": launch_by_run(Job("inversions", 0, items, items), places, places, metric)}
+    return {"distance": launch_by_run(KernelJob("inversions", 0, items, items), places, places, metric)}
 
 
 def footrule(truth: Batch, decision: Batch, metric: Metric) -> dict[str, Floats]:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from demsweep.distances.checks import Floats
 from demsweep.distances.decisions.batch import Batch
 from demsweep.distances.decisions.points import placed
-from demsweep.distances.launch import Job, launch_by_run
+from demsweep.distances.launch import KernelJob, launch_by_run
 from demsweep.distances.metric import Metric
 from demsweep.distances.operands import Points
 
@@ -42,7 +42,7 @@ def _matched(truth: Batch, decision: Batch, metric: Metric, *, generalised: bool
     else:
         true, decided = np.zeros((runs, n, 1)), np.zeros((runs, m, 1))
     smaller, larger = (true, decided) if n <= m else (decided, true)
-    job = Job("targets", int(generalised), min(n, m), max(n, m), results=3)
+    job = KernelJob("targets", int(generalised), min(n, m), max(n, m), results=3)
     distance, localisation, matches = launch_by_run(job, smaller, larger, metric).T
     return {"distance": distance, "localisation": localisation, "missed": n - matches, "spurious": m - matches}
 

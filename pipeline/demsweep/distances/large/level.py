@@ -13,7 +13,7 @@ from demsweep.distances.compiler.cache import call
 from demsweep.distances.kernels import network, offers, tour
 from demsweep.distances.kernels.network import Arcs, Basis
 from demsweep.distances.kernels.offers import Priced
-from demsweep.distances.large.plans import Plan, basis_of, partners, plan_of
+from demsweep.distances.large.plans import TransportPlan, basis_of, partners, plan_of
 from demsweep.distances.large.prices import CAP, OFFERS, Layers, Prices
 from demsweep.distances.launch import Indices
 from demsweep.distances.means import lengths_between, power_mean
@@ -24,11 +24,13 @@ RESOLUTION, FARTHEST = 2.0**32, 2.0**10
 
 class Solved(NamedTuple):
     layers: Layers
-    plan: Plan
+    plan: TransportPlan
     row_potentials: Floats
 
 
-def solve_level(layers: Layers, plan: Plan, coarse: Solved, tolerance: float, report: Callable[[int], None]) -> Solved:
+def solve_level(
+    layers: Layers, plan: TransportPlan, coarse: Solved, tolerance: float, report: Callable[[int], None]
+) -> Solved:
     """A plan in which no arc gains `tolerance` of the mean cost. `report` hears how many points can still gain."""
     n, m = len(layers.x), len(layers.y)
     row_potentials, listed = _first_guess(layers, plan, coarse)
@@ -57,11 +59,11 @@ def solve_level(layers: Layers, plan: Plan, coarse: Solved, tolerance: float, re
     return Solved(layers, plan, basis.potential[:n])
 
 
-def lengths_of(plan: Plan, layers: Layers) -> Floats:
+def lengths_of(plan: TransportPlan, layers: Layers) -> Floats:
     return lengths_between(layers.x[plan.rows], layers.y[plan.columns], layers.numeric, layers.mismatch)
 
 
-def _first_guess(layers: Layers, plan: Plan, coarse: Solved) -> tuple[Floats, Indices]:
+def _first_guess(layers: Layers, plan: TransportPlan, coarse: Solved) -> tuple[Floats, Indices]:
     """The rows' potentials and the likely arcs, from the highest potentials that the coarse rows' allow."""
     across = Prices(replace(layers, x=coarse.layers.x))
     aims = coarse.layers.y[partners(coarse.plan, len(across.x))] * across.stretch

@@ -12,27 +12,27 @@ from demsweep.distances.large.pyramid import Layer
 from demsweep.distances.launch import Indices
 
 
-class Plan(NamedTuple):
+class TransportPlan(NamedTuple):
     """`flows[k]` quanta, never 0, go from point `rows[k]` of x to point `columns[k]` of y."""
 
     rows: Indices
     columns: Indices
     flows: Indices
 
-    def reversed(self) -> "Plan":
-        return Plan(self.columns, self.rows, self.flows)
+    def reversed(self) -> "TransportPlan":
+        return TransportPlan(self.columns, self.rows, self.flows)
 
 
-def split_rows(plan: Plan, coarse: Layer, fine: Layer, y: Floats) -> Plan:
+def split_rows(plan: TransportPlan, coarse: Layer, fine: Layer, y: Floats) -> TransportPlan:
     """Share each row's arcs between its two halves, in their order along the axis that parts the halves."""
     order = np.lexsort([y[plan.columns, coarse.axes[plan.rows]], plan.rows])
     arc_ends, row_ends = plan.flows[order].cumsum(), fine.quanta.cumsum()
     ends = np.union1d(arc_ends, row_ends)
     columns = plan.columns[order[np.searchsorted(arc_ends, ends)]]
-    return Plan(np.searchsorted(row_ends, ends), columns, np.diff(ends, prepend=0))
+    return TransportPlan(np.searchsorted(row_ends, ends), columns, np.diff(ends, prepend=0))
 
 
-def basis_of(plan: Plan, row_potentials: Floats, m: int) -> Basis:
+def basis_of(plan: TransportPlan, row_potentials: Floats, m: int) -> Basis:
     """Each connected part hangs from the root by its first row, which keeps its given potential."""
     n = len(row_potentials)
     root, columns = n + m, plan.columns + n
@@ -50,13 +50,13 @@ def basis_of(plan: Plan, row_potentials: Floats, m: int) -> Basis:
     return Basis(n, root, parent, flow, np.empty(root + 1, np.int32), potential, np.zeros(root + 1))
 
 
-def plan_of(basis: Basis) -> Plan:
+def plan_of(basis: Basis) -> TransportPlan:
     nodes = np.flatnonzero(basis.flow)
     above = basis.parent[nodes]
-    return Plan(np.minimum(nodes, above), np.maximum(nodes, above) - basis.n, basis.flow[nodes])
+    return TransportPlan(np.minimum(nodes, above), np.maximum(nodes, above) - basis.n, basis.flow[nodes])
 
 
-def partners(plan: Plan, n: int) -> Indices:
+def partners(plan: TransportPlan, n: int) -> Indices:
     """For each row, the column that gets most of its mass."""
     most = np.zeros(n, np.int64)
     np.maximum.at(most, plan.rows, plan.flows)

@@ -10,7 +10,7 @@ from demsweep.distances.compiler.cache import call
 from demsweep.distances.kernels import offers
 from demsweep.distances.kernels.masses import WHOLE
 from demsweep.distances.kernels.offers import Cost, Priced
-from demsweep.distances.large.plans import Plan, partners
+from demsweep.distances.large.plans import TransportPlan, partners
 from demsweep.distances.launch import Indices
 
 # Where the plan's mean cost is at most 1, even one quantum on an arc at the cap would cost more.
@@ -51,12 +51,12 @@ class Prices:
         markup = 1 + 4e-16 * (4 + math.sqrt(d)) * layers.order
         self.cost = Cost(d, numeric, mismatch * mismatch, factor, layers.order, CAP, markup)
 
-    def from_rows(self, x: Priced, y: Priced, plan: Plan) -> tuple[Indices, Floats]:
+    def from_rows(self, x: Priced, y: Priced, plan: TransportPlan) -> tuple[Indices, Floats]:
         """Each row's best arcs, as row * m + column, and their reduced costs (rows, offers)."""
         columns, reduced = self.search(x, y, x.points[partners(plan.reversed(), y.size)], _offers(x, y))
         return (np.arange(x.size)[:, None] * y.size + columns)[columns >= 0], reduced
 
-    def from_columns(self, x: Priced, y: Priced, plan: Plan) -> tuple[Indices, Floats]:
+    def from_columns(self, x: Priced, y: Priced, plan: TransportPlan) -> tuple[Indices, Floats]:
         rows, reduced = self.search(y, x, y.points[partners(plan, x.size)], _offers(y, x))
         return (rows * y.size + np.arange(y.size)[:, None])[rows >= 0], reduced
 

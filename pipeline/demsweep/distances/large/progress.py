@@ -8,7 +8,7 @@ from contextlib import suppress
 LINE_EVERY = 5.0
 
 
-class Progress:
+class SolverProgress:
     """The solver's thread tells it, and the waiting thread shows it. A sweep's workers, being threads, stay silent."""
 
     def __init__(self, n: int, m: int) -> None:

@@ -10,11 +10,11 @@ from demsweep.distances.checks import Floats
 from demsweep.distances.compiler.cache import call
 from demsweep.distances.kernels.masses import WHOLE, quantise
 from demsweep.distances.large.level import Solved, lengths_of, solve_level
-from demsweep.distances.large.plans import Plan, split_rows
+from demsweep.distances.large.plans import TransportPlan, split_rows
 from demsweep.distances.large.prices import Layers
-from demsweep.distances.large.progress import Progress
+from demsweep.distances.large.progress import SolverProgress
 from demsweep.distances.large.pyramid import Layer, kd_order, layers_of
-from demsweep.distances.launch import Indices, Stack, interruptibly, room_for
+from demsweep.distances.launch import Indices, SetStack, interruptibly, room_for
 from demsweep.distances.means import power_mean
 from demsweep.distances.metric import Metric
 
@@ -23,20 +23,20 @@ TOLERANCE, COARSE_TOLERANCE = 1e-13, 1e-6
 BYTES_A_POINT, BYTES_A_COORDINATE = 2000, 100
 
 
-def between_large_sets(x: Stack, y: Stack, metric: Metric) -> float:
+def between_large_sets(x: SetStack, y: SetStack, metric: Metric) -> float:
     """Each stack holds one set, which the ground has placed already."""
     room_for(x.size, y.size, (x.size + y.size) * (BYTES_A_POINT + BYTES_A_COORDINATE * x.rows.shape[1]))
-    stop, progress = np.zeros(1, np.int64), Progress(x.size, y.size)
+    stop, progress = np.zeros(1, np.int64), SolverProgress(x.size, y.size)
     return interruptibly([partial(_solve, x, y, metric, stop, progress)], stop, tick=progress.show)[0]
 
 
-def _solve(x: Stack, y: Stack, metric: Metric, stop: Indices, progress: Progress) -> float:
+def _solve(x: SetStack, y: SetStack, metric: Metric, stop: Indices, progress: SolverProgress) -> float:
     numeric, mismatch = x.rows.shape[1] - metric.categories, metric.mismatch
     # Near the largest double, lengths would overflow.
     shrink = 2.0**-32 if max(np.abs(x.rows).max(), np.abs(y.rows).max()) > 1e298 else 1.0
     (xs, x_masses), (ys, y_masses) = (_pyramid(*sides, numeric, mismatch, shrink) for sides in ((x, y), (y, x)))
     rows, columns, first = xs.pop(), ys.pop(), np.zeros(1, np.int64)
-    plan = Plan(first, first, rows.quanta)
+    plan = TransportPlan(first, first, rows.quanta)
     layers = Layers(rows.points, columns.points, numeric, mismatch * shrink, metric.order, 1.0, stop)
     solved = Solved(layers, plan, np.zeros(1))
     while xs or ys:
@@ -53,7 +53,9 @@ def _solve(x: Stack, y: Stack, metric: Metric, stop: Indices, progress: Progress
     return power_mean(lengths_of(plan, solved.layers)[masses > 0], masses[masses > 0], metric.order) / shrink
 
 
-def _pyramid(own: Stack, other: Stack, numeric: int, mismatch: float, shrink: float) -> tuple[list[Layer], Floats]:
+def _pyramid(
+    own: SetStack, other: SetStack, numeric: int, mismatch: float, shrink: float
+) -> tuple[list[Layer], Floats]:
     """The set's layers, and for each point of the lowest, the true mass of one of its quanta."""
     quanta, corrections = np.empty(own.size, np.int64), np.ones(own.size)
     if own.weights is None and other.weights is None:
@@ -66,7 +68,9 @@ def _pyramid(own: Stack, other: Stack, numeric: int, mismatch: float, shrink: fl
     return layers_of(points, quanta[order], axes, numeric), corrections[order]
 
 
-def _true_flows(plan: Plan, x_quanta: Indices, x_masses: Floats, y_quanta: Indices, y_masses: Floats) -> Floats:
+def _true_flows(
+    plan: TransportPlan, x_quanta: Indices, x_masses: Floats, y_quanta: Indices, y_masses: Floats
+) -> Floats:
     """As `kernels.masses.true_flow`: what only the rounding of weights made counts as none, however far it goes."""
     at_row, at_column = x_quanta[plan.rows], y_quanta[plan.columns]
     points = len(x_quanta) + len(y_quanta)

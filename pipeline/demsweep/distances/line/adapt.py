@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from cachetools import LRUCache, cached
 
-from demsweep.distances.line.laws import Law, Normal, Steps
+from demsweep.distances.line.laws import LineLaw, LineNormal, StepLaw
 from demsweep.distances.line.mixtures import mix
 from demsweep.distances.line.quadrature import warn_of_roughness
 from demsweep.distances.line.scipy_laws import Continuous, from_scipy
@@ -29,15 +29,15 @@ def quietly() -> Iterator[None]:
         yield
 
 
-def as_law(operand: Any) -> Law:
+def as_law(operand: Any) -> LineLaw:
     """The operand must be in its simplest form."""
     if isinstance(operand, Points):
         x = operand.x[:, 0]
         # Moving the points must not round them, or equal places in two operands would cease to be equal.
         origin = float(x[0]) if np.abs(x - x[0]).max() < abs(x[0]) / 2 else 0.0
-        return Steps(origin, x - origin + residue_of(operand)[:, 0], masses_of(operand))
+        return StepLaw(origin, x - origin + residue_of(operand)[:, 0], masses_of(operand))
     if isinstance(operand, Gaussian):
-        return Normal(float(operand.mean[0]), math.sqrt(operand.cov[0, 0]))
+        return LineNormal(float(operand.mean[0]), math.sqrt(operand.cov[0, 0]))
     if isinstance(operand, Mixture):
         return _mixture(operand)
     if (key := frozen_key(operand)) is None:
@@ -50,10 +50,10 @@ def as_law(operand: Any) -> Law:
 
 # The table of a discrete law counts as one law for each 2,048 values.
 @cached(LRUCache(LAWS_KEPT, lambda law: 1 + len(law.atoms) // 2048), key=lambda key, law: key, lock=_turn)
-def _frozen(key: Hashable, law: Any) -> Law:
+def _frozen(key: Hashable, law: Any) -> LineLaw:
     return from_scipy(law)
 
 
 @cached(LRUCache(16), lock=_turn)
-def _mixture(mixture: Mixture) -> Law:
+def _mixture(mixture: Mixture) -> LineLaw:
     return mix([as_law(part) for part in mixture.parts], mixture.weights)

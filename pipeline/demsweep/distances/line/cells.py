@@ -12,7 +12,7 @@ from numpy.polynomial import chebyshev
 
 from demsweep.distances.checks import EPSILON, Floats
 from demsweep.distances.line.adapt import as_law, quietly
-from demsweep.distances.line.laws import Law, chance, level_of
+from demsweep.distances.line.laws import LineLaw, chance, level_of
 from demsweep.distances.line.quadrature import PROBES, TO_SERIES, WEIGHTS, Panels, integrate, panels_between
 from demsweep.distances.line.wasserstein import MIDDLE, extent_of, weighed
 
@@ -31,10 +31,10 @@ def sets_against_law(sets: Floats, operand: Any, order: float) -> Floats:
         return np.concatenate([measure(chunk - cells.law.shift - cells.median) for chunk in chunks])
 
 
-class Cells:
+class LineCells:
     """Places are measured from the law's median."""
 
-    def __init__(self, law: Law, n: int, order: float) -> None:
+    def __init__(self, law: LineLaw, n: int, order: float) -> None:
         self.law, self.n, self.order, self.median = law, n, order, float(law.probed[MIDDLE])
         breaks = law.breaks[np.isfinite(law.breaks)]
         between = breaks + 1e-9, law.quantile(breaks + 1e-9) - self.median
@@ -120,11 +120,11 @@ class Cells:
 
 
 @cached(LRUCache(64), key=lambda operand, n, order: (id(operand), n, order))
-def _remembered(operand: Any, n: int, order: float) -> tuple[Any, Cells]:
+def _remembered(operand: Any, n: int, order: float) -> tuple[Any, LineCells]:
     """The operand is kept too, so that its id cannot pass to another."""
-    return operand, Cells(as_law(operand), n, order)
+    return operand, LineCells(as_law(operand), n, order)
 
 
-def _cells(operand: Any, n: int, order: float) -> Cells:
+def _cells(operand: Any, n: int, order: float) -> LineCells:
     # scipy's newer laws can be changed in place, so they are not remembered.
-    return Cells(as_law(operand), n, order) if hasattr(operand, "icdf") else _remembered(operand, n, order)[1]
+    return LineCells(as_law(operand), n, order) if hasattr(operand, "icdf") else _remembered(operand, n, order)[1]

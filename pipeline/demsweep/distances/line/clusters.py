@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 
 from demsweep.distances.checks import EPSILON, Floats
-from demsweep.distances.line.laws import Law, Normal, chance, level_of
+from demsweep.distances.line.laws import LineLaw, LineNormal, chance, level_of
 from demsweep.distances.line.mixtures import Blend, mix
 from demsweep.distances.line.quadrature import PROBES
 
 
-class Portion(Law):
+class Portion(LineLaw):
     """What remains of a law without the chances `below` and `above` at its ends. It offers quantiles only."""
 
-    def __init__(self, whole: Law, below: float, kept: float, above: float) -> None:
+    def __init__(self, whole: LineLaw, below: float, kept: float, above: float) -> None:
         self.whole, self.below, self.kept, self.above, self.shift = whole, below, kept, above, whole.shift
         self.has_fitted_tail = whole.has_fitted_tail
         # Just inside the cuts, so that a step which lies on one stays on its own side.
@@ -48,7 +48,7 @@ class Portion(Law):
         return np.where((levels >= trusted[0]) & (levels <= trusted[-1]), self.whole.quantile(levels), np.nan)
 
 
-def matched_portions(a: Law, b: Law) -> Iterator[tuple[float, Law, Law]]:
+def matched_portions(a: LineLaw, b: LineLaw) -> Iterator[tuple[float, LineLaw, LineLaw]]:
     """Shares of the mass in order, each with the portion of a and the portion of b that hold it."""
     first, second = _clusters(a), _clusters(b)
     i = j = 0
@@ -68,7 +68,7 @@ def matched_portions(a: Law, b: Law) -> Iterator[tuple[float, Law, Law]]:
             left[side] = rest[side] or (clusters[at][0] if at < len(clusters) else 0.0)
 
 
-def _portion(law: Law, below: float, kept: float, above: float) -> Law:
+def _portion(law: LineLaw, below: float, kept: float, above: float) -> LineLaw:
     total = below + kept + above
     return Portion(law, below / total, kept / total, above / total) if below or above else law
 
@@ -78,7 +78,7 @@ def _chances(levels: Floats) -> tuple[Floats, Floats]:
     return np.where(levels <= 0, near, 1 - near), np.where(levels <= 0, 1 - near, near)
 
 
-def _clusters(law: Law) -> list[tuple[float, Law]]:
+def _clusters(law: LineLaw) -> list[tuple[float, LineLaw]]:
     """In order, the groups of parts that have no mass to speak of in common, with their weights."""
     if not isinstance(law, Blend):
         return [(1.0, law)]
@@ -94,7 +94,7 @@ def _clusters(law: Law) -> list[tuple[float, Law]]:
     return found
 
 
-def _hull(law: Law) -> Any:
-    if isinstance(law, Normal):
+def _hull(law: LineLaw) -> Any:
+    if isinstance(law, LineNormal):
         return -38 * law.scale, 38 * law.scale
     return np.where(np.isfinite(law.probed[[0, -1]]), law.probed[[0, -1]], law.support)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from demsweep.distances.checks import Floats
-from demsweep.distances.line.laws import Law, chance
-from demsweep.distances.line.mixtures import Normals
+from demsweep.distances.line.laws import LineLaw, chance
+from demsweep.distances.line.mixtures import NormalBlend
 from demsweep.distances.line.quadrature import PROBES, examine_tail, integrate, panels_between, panels_on, sides
 
 # From places: the values, and something that changes sign at each kink, or None.
@@ -16,9 +16,9 @@ Function = Callable[[Floats], tuple[Floats, Floats | None]]
 FLOOR = 1e-17
 
 
-def expectation(law: Law, function: Function, landmarks: Floats) -> float:
+def expectation(law: LineLaw, function: Function, landmarks: Floats) -> float:
     """`landmarks` are places between which the function holds no surprise."""
-    if isinstance(law, Normals):
+    if isinstance(law, NormalBlend):
         marks = law.landmarks
         marks = np.union1d(marks, landmarks[(landmarks > marks[0]) & (landmarks < marks[-1])])
 

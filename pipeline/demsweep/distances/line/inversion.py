@@ -3,7 +3,7 @@
 import numpy as np
 
 from demsweep.distances.checks import EPSILON, Floats
-from demsweep.distances.line.laws import Law, chance, level_of
+from demsweep.distances.line.laws import LineLaw, chance, level_of
 
 MOST_STEPS = 120
 
@@ -11,7 +11,7 @@ MOST_STEPS = 120
 class Inverse:
     """Newton's method on the logarithm of the nearer tail, kept inside brackets from a table of places."""
 
-    def __init__(self, law: Law, places: Floats) -> None:
+    def __init__(self, law: LineLaw, places: Floats) -> None:
         self.law, self.places = law, np.unique(places[np.isfinite(places)])
         below = law.tail(self.places, False)
         upper = ~(below <= 0.5)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from demsweep.distances.checks import Floats
-from demsweep.distances.line.laws import Steps, chance
+from demsweep.distances.line.laws import StepLaw, chance
 from demsweep.distances.line.quadrature import WEIGHTS, panels_on
 from demsweep.errors import InputError
 
@@ -29,7 +29,7 @@ class PowerTail(NamedTuple):
         return np.exp((self.log_height - np.log(above * self.decay)) / self.decay) - self.offset
 
 
-class Lattice(Steps):
+class Lattice(StepLaw):
     def __init__(
         self,
         shift: float,

@@ -27,7 +27,7 @@ def level_of(below: Floats, above: Floats) -> Floats:
     return np.where(below <= above, np.log(2 * below), -np.log(2 * above))
 
 
-class Law(ABC):
+class LineLaw(ABC):
     """Places are measured from `shift`, so that a narrow law far from 0 keeps its digits."""
 
     shift = 0.0
@@ -70,7 +70,7 @@ class Law(ABC):
         return np.where(upper, level_of(1 - tail, tail), level_of(tail, 1 - tail))
 
     @property
-    def smooth(self) -> "tuple[float, Law] | None":
+    def smooth(self) -> "tuple[float, LineLaw] | None":
         """The share of the mass that has a density, and its law, with the same shift."""
         return None if len(self.atoms) else (1.0, self)
 
@@ -96,7 +96,7 @@ class Law(ABC):
         return np.unique(places[np.isfinite(places)])
 
 
-class Steps(Law):
+class StepLaw(LineLaw):
     """All mass on separate places. `beyond` is the mass past the last of them, for which a subclass answers."""
 
     def __init__(self, shift: float, places: Floats, masses: Floats, beyond: float = 0.0) -> None:
@@ -118,7 +118,7 @@ class Steps(Law):
         return np.where(upper, self._above[passed], self._below[passed])
 
 
-class Normal(Law):
+class LineNormal(LineLaw):
     family = "normal"
 
     def __init__(self, mean: float, spread: float) -> None:

@@ -10,21 +10,21 @@ from scipy import special
 
 from demsweep.distances.checks import Floats
 from demsweep.distances.line.inversion import Inverse
-from demsweep.distances.line.laws import SCORES, Law, Normal
+from demsweep.distances.line.laws import SCORES, LineLaw, LineNormal
 from demsweep.distances.line.quadrature import PROBES
 
 CELLS_AT_ONCE = 2**15
 
 
-def mix(parts: Sequence[Law], weights: Floats, shift: float | None = None) -> Law:
+def mix(parts: Sequence[LineLaw], weights: Floats, shift: float | None = None) -> LineLaw:
     centre = min((part.shift for part in parts), key=abs) if shift is None else shift
-    # `Normals` integrates over places, and so needs doubles to resolve each part where it lies.
-    plain = all(isinstance(part, Normal) and abs(part.shift - centre) < 1e7 * part.scale for part in parts)
-    return (Normals if plain else Blend)(parts, weights, centre)
+    # `NormalBlend` integrates over places, and so needs doubles to resolve each part where it lies.
+    plain = all(isinstance(part, LineNormal) and abs(part.shift - centre) < 1e7 * part.scale for part in parts)
+    return (NormalBlend if plain else Blend)(parts, weights, centre)
 
 
-class Blend(Law):
-    def __init__(self, parts: Sequence[Law], weights: Floats, shift: float) -> None:
+class Blend(LineLaw):
+    def __init__(self, parts: Sequence[LineLaw], weights: Floats, shift: float) -> None:
         self.parts, self.weights, self.shift = parts, weights, shift
         self.has_fitted_tail = any(part.has_fitted_tail for part in parts)
         self.offsets = np.array([part.shift - shift for part in parts])
@@ -63,7 +63,7 @@ class Blend(Law):
         return float(sum(w * part.mean_beyond_atoms(lambda x, by=by: function(x + by)) for part, w, by in self._each()))
 
     @cached_property
-    def smooth(self) -> tuple[float, Law] | None:
+    def smooth(self) -> tuple[float, LineLaw] | None:
         kept = np.array([not len(part.atoms) for part in self.parts])
         if kept.all() or not kept.any():
             return (1.0, self) if kept.all() else None
@@ -95,7 +95,7 @@ class Blend(Law):
         return np.unique(np.concatenate([self.atoms, *(part.landmarks + offset for part, _, offset in self._each())]))
 
 
-class Normals(Blend):
+class NormalBlend(Blend):
     """All parts are normal, and are evaluated together."""
 
     @cached_property
@@ -157,7 +157,7 @@ class Normals(Blend):
         return self._inverse.levels[np.searchsorted(self._inverse.places, self.landmarks)]
 
 
-def seen_by(law: Law, x: Floats, offset: float) -> Floats:
+def seen_by(law: LineLaw, x: Floats, offset: float) -> Floats:
     """x less the law's offset. A place that rounding has moved off one of the law's atoms is put back on it."""
     moved = x - offset
     if offset == 0 or not len(law.atoms):

@@ -114,14 +114,14 @@ def _split(panels: Panels, signed: Floats | None) -> Panels:
     return Panels(edges[:, :-1].ravel(), edges[:, 1:].ravel(), np.repeat(panels.owner, 4))
 
 
-class Tail(NamedTuple):
+class TailDepth(NamedTuple):
     """How deep to integrate, and the logarithm of what lies beyond: `inf` if the integral diverges."""
 
     depth: float
     log_rest: float
 
 
-def examine_tail(logs: Floats, peak: float, at_least: float = 0.0) -> Tail:
+def examine_tail(logs: Floats, peak: float, at_least: float = 0.0) -> TailDepth:
     """From the integrand's logarithm at the leading `DEPTHS` that can be trusted. The rest is taken as exponential."""
     last = len(logs) - 1
     rates = -np.diff(logs[-3:]) / np.diff(DEPTHS[: last + 1][-3:])
@@ -131,13 +131,13 @@ def examine_tail(logs: Floats, peak: float, at_least: float = 0.0) -> Tail:
             raise InputError(
                 "The distance is decided by chances below 1e-300, which doubles cannot hold. Lower the order."
             )
-        return Tail(float(DEPTHS[last]), math.inf)
+        return TailDepth(float(DEPTHS[last]), math.inf)
     matters = np.flatnonzero((logs > peak - 40) | (DEPTHS[: len(logs)] <= 2 * at_least + 20))
     if matters[-1] < last:
-        return Tail(float(DEPTHS[matters[-1] + 1]), -math.inf)
+        return TailDepth(float(DEPTHS[matters[-1] + 1]), -math.inf)
     if (error := min(1, math.exp(logs[-1] - peak) / rate) * abs(before / rate - 1) / 10) > 1e-6:
         warn_of_roughness(error)
-    return Tail(float(DEPTHS[last]), float(logs[-1] - math.log(rate)))
+    return TailDepth(float(DEPTHS[last]), float(logs[-1] - math.log(rate)))
 
 
 def sides(probed: Any, trusted: Any) -> list[Any]:

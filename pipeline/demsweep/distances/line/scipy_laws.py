@@ -12,7 +12,7 @@ from cachetools import LRUCache, cached
 from demsweep.distances.checks import Floats
 from demsweep.distances.line.inversion import Inverse
 from demsweep.distances.line.lattices import Lattice
-from demsweep.distances.line.laws import Law, Normal, Steps, chance
+from demsweep.distances.line.laws import LineLaw, LineNormal, StepLaw, chance
 from demsweep.distances.line.quadrature import PROBES, warn_of_roughness
 
 Function = Callable[[Any], Any]
@@ -30,11 +30,11 @@ class Standard(NamedTuple):
     inverse_above: Function | None
 
 
-def from_scipy(law: Any) -> Law:
+def from_scipy(law: Any) -> LineLaw:
     return _from_frozen(law) if hasattr(law, "ppf") else _from_newer(law)
 
 
-def _from_frozen(law: Any) -> Law:
+def _from_frozen(law: Any) -> LineLaw:
     from scipy import stats
 
     family = getattr(law, "dist", law)
@@ -42,9 +42,9 @@ def _from_frozen(law: Any) -> Law:
     given = dict(zip([*names, "loc", "scale"], getattr(law, "args", ()), strict=False)) | getattr(law, "kwds", {})
     shift, scale = float(given.get("loc", 0)), float(given.get("scale", 1))
     if hasattr(family, "xk"):
-        return Steps(shift, np.asarray(family.xk, dtype=np.float64), np.asarray(family.pk, dtype=np.float64))
+        return StepLaw(shift, np.asarray(family.xk, dtype=np.float64), np.asarray(family.pk, dtype=np.float64))
     if type(family) is type(stats.norm):
-        return Normal(shift, scale)
+        return LineNormal(shift, scale)
     shapes = {name: given[name] for name in names}
     # The public class lets the von Mises density go round the circle for ever.
     low, high = (-math.pi, math.pi) if family.name == "vonmises" else map(float, family.support(**shapes))
@@ -86,7 +86,7 @@ def _shared(name: Hashable, inverse: Function, chances: Floats) -> Floats:
     return np.asarray(inverse(chances), dtype=np.float64)
 
 
-def _from_newer(law: Any) -> Law:
+def _from_newer(law: Any) -> LineLaw:
     from scipy import stats
 
     kinds = {kind.__name__ for kind in type(law).__mro__}
@@ -96,14 +96,14 @@ def _from_newer(law: Any) -> Law:
     if "ShiftedScaledDistribution" in kinds and hasattr(law, "_dist") and law.scale > 0:
         shift, scale, law = float(law.loc), float(law.scale), law._dist
     if isinstance(law, stats.Normal):
-        return Normal(shift + scale * float(law.mu), scale * float(law.sigma))
+        return LineNormal(shift + scale * float(law.mu), scale * float(law.sigma))
     if isinstance(law, stats.Uniform):
         return _from_frozen(stats.uniform(shift + scale * float(law.a), scale * float(law.b - law.a)))
     low, high = map(float, law.support())
     return Continuous(shift, scale, Standard(id(law), (low, high), law.cdf, law.ccdf, law.logpdf, law.icdf, law.iccdf))
 
 
-class Continuous(Law):
+class Continuous(LineLaw):
     is_rough = False
 
     def __init__(self, shift: float, scale: float, standard: Standard) -> None:

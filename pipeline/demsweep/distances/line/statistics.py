@@ -11,7 +11,7 @@ import numpy as np
 
 from demsweep.distances.checks import Floats
 from demsweep.distances.line.expectation import expectation
-from demsweep.distances.line.laws import Law
+from demsweep.distances.line.laws import LineLaw
 from demsweep.distances.line.mixtures import seen_by
 
 SUPREMA = ("ks", "kuiper")
@@ -42,7 +42,7 @@ def sets_against_sets(x: Floats, x_masses: Floats, y: Floats, y_masses: Floats, 
     return np.asarray((gaps**2 * masses).sum(axis=-1) * (n * m / (n + m)))
 
 
-def sets_against_density(x: Floats, masses: Floats, law: Law, name: str) -> Floats:
+def sets_against_density(x: Floats, masses: Floats, law: LineLaw, name: str) -> Floats:
     """Sorted sets (runs, n), measured from the law's shift, in closed form."""
     size, below = effective_size(masses), law.tail(x, False)
     middles = np.cumsum(masses) - masses / 2
@@ -57,7 +57,7 @@ def sets_against_density(x: Floats, masses: Floats, law: Law, name: str) -> Floa
     return np.asarray(size * ((masses * gaps**2).sum(axis=-1) + (masses**3).sum() / 12))
 
 
-def law_against_law(a: Law, b: Law, a_share: float, name: str) -> float:
+def law_against_law(a: LineLaw, b: LineLaw, a_share: float, name: str) -> float:
     """Unscaled, with H = a_share * a + (1 - a_share) * b."""
     if name in SUPREMA:
         (rise, fall), (other_fall, other_rise) = _extremes(a, b), _extremes(b, a)
@@ -74,14 +74,14 @@ def _supremum(rise: Any, fall: Any, name: str) -> Floats:
     return np.asarray(np.maximum(rise, fall) if name == "ks" else rise + fall)
 
 
-def _tails(a: Law, b: Law, x: Floats) -> tuple[Floats, Floats, Floats]:
+def _tails(a: LineLaw, b: LineLaw, x: Floats) -> tuple[Floats, Floats, Floats]:
     """At places of a: the nearer tail of a, the same tail of b, and F - G."""
     upper = x >= a.middle
     own, other = a.tail(x, upper), b.tail(seen_by(b, x, b.shift - a.shift), upper)
     return own, other, np.where(upper, other - own, own - other)
 
 
-def _mean(a: Law, b: Law, share: float, name: str, centre: float) -> float:
+def _mean(a: LineLaw, b: LineLaw, share: float, name: str, centre: float) -> float:
     """The part of the integral that comes from a's share of H."""
 
     def term(x: Floats) -> tuple[Floats, None]:
@@ -100,7 +100,7 @@ def _mean(a: Law, b: Law, share: float, name: str, centre: float) -> float:
     return share * result
 
 
-def _extremes(a: Law, b: Law) -> tuple[float, float]:
+def _extremes(a: LineLaw, b: LineLaw) -> tuple[float, float]:
     """The greatest F - G and G - F that a's places show: on a fine grid, and then ever closer around each peak."""
     marks = np.union1d(a.landmarks, b.landmarks + (b.shift - a.shift))
     grid = np.interp(np.arange(0, len(marks), 1 / 16), np.arange(len(marks)), marks)

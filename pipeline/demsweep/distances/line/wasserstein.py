@@ -8,8 +8,8 @@ import numpy as np
 from demsweep.distances.checks import EPSILON, Floats
 from demsweep.distances.gaussians import mean_size_of_normal
 from demsweep.distances.line.clusters import matched_portions
-from demsweep.distances.line.laws import LOG_TWO, NONE, Law, Normal, Steps, chance
-from demsweep.distances.line.mixtures import Normals
+from demsweep.distances.line.laws import LOG_TWO, NONE, LineLaw, LineNormal, StepLaw, chance
+from demsweep.distances.line.mixtures import NormalBlend
 from demsweep.distances.line.quadrature import (
     DEPTHS,
     PROBES,
@@ -35,7 +35,7 @@ class Extent(NamedTuple):
     rest: tuple[float, float]
 
 
-def between_laws(a: Law, b: Law, order: float) -> float:
+def between_laws(a: LineLaw, b: LineLaw, order: float) -> float:
     found = [share ** (1 / order) * _between_portions(x, y, order) for share, x, y in matched_portions(a, b)]
     return _power_sum(np.array(found), order)
 
@@ -45,18 +45,18 @@ def _power_sum(values: Floats, order: float) -> float:
     return largest * float(((values / largest) ** order).sum() ** (1 / order)) if 0 < largest < math.inf else largest
 
 
-def _between_portions(a: Law, b: Law, order: float) -> float:
+def _between_portions(a: LineLaw, b: LineLaw, order: float) -> float:
     if a.family is not None and a.family == b.family and a.scale == b.scale:
         return abs(a.shift - b.shift)
-    if isinstance(a, Normal) and isinstance(b, Normal) and order in (1, 2):
+    if isinstance(a, LineNormal) and isinstance(b, LineNormal) and order in (1, 2):
         shift, stretch = abs(a.shift - b.shift), abs(a.scale - b.scale)
         return math.hypot(shift, stretch) if order == 2 else mean_size_of_normal(shift, stretch)
-    if isinstance(a, Steps) and isinstance(b, Steps) and a.breaks[-1] == b.breaks[-1] == math.inf:
+    if isinstance(a, StepLaw) and isinstance(b, StepLaw) and a.breaks[-1] == b.breaks[-1] == math.inf:
         return _between_steps(a, b, order)
-    a, b = sorted((a, b), key=lambda law: -len(law.landmarks) if isinstance(law, Normals) else 0)
-    if isinstance(a, Normals) and order == 1 and isinstance(b, Normal | Normals):
+    a, b = sorted((a, b), key=lambda law: -len(law.landmarks) if isinstance(law, NormalBlend) else 0)
+    if isinstance(a, NormalBlend) and order == 1 and isinstance(b, LineNormal | NormalBlend):
         return _area_between(a, b)
-    if isinstance(a, Normals) and order <= 16 and (found := _along_places(a, b, order)) is not None:
+    if isinstance(a, NormalBlend) and order <= 16 and (found := _along_places(a, b, order)) is not None:
         return found
     return _along_levels(a, b, order)
 
@@ -88,7 +88,7 @@ def weighed(gaps: Floats, levels: Floats, unit: Any, order: float) -> Floats:
     return np.asarray((np.abs(gaps) / unit * np.exp((np.abs(levels) + LOG_TWO) / -order)) ** order)
 
 
-def _along_levels(a: Law, b: Law, order: float) -> float:
+def _along_levels(a: LineLaw, b: LineLaw, order: float) -> float:
     shift, related = a.shift - b.shift, a.family is not None and a.family == b.family
 
     def gap(x: Floats, y: Floats, levels: Floats) -> Floats:
@@ -113,7 +113,9 @@ def _along_levels(a: Law, b: Law, order: float) -> float:
         middles = (stretches.low + stretches.high) / 2
         between = middles, gap(a.quantile(middles), b.quantile(middles), middles)
     extent = extent_of(gap(x, y, PROBES), trusted, order, between)
-    if math.inf in extent.rest and not any(math.inf in extent_of(it, np.isfinite(it), order).rest for it in (x, y)):
+    if math.inf in extent.rest and not any(
+        math.inf in extent_of(side, np.isfinite(side), order).rest for side in (x, y)
+    ):
         # Both laws have the moment, so the distance is finite. What grows outward is the rounding of scipy's quantiles.
         last = np.searchsorted(PROBES, [extent.low, extent.high])[np.isinf(extent.rest)]
         if (np.abs(gap(x, y, PROBES)[last]) > 1e-5 * (np.abs(x[last]) + max(spreads))).any():
@@ -159,13 +161,13 @@ def _noise(x: Floats, y: Floats, levels: Floats) -> Floats:
     return np.asarray(np.minimum(np.abs(x), np.abs(y)) * (EPSILON * (8 + np.abs(levels))))
 
 
-def _along_places(a: Normals, b: Law, order: float) -> float | None:
+def _along_places(a: NormalBlend, b: LineLaw, order: float) -> float | None:
     """Over the places of a mixture of normals, whose quantiles are costly and all but jump between distant parts.
 
     None if b has steps, or a tail too heavy for this.
     """
     lowest, highest = -690.0, 690.0
-    if not isinstance(b, Normal | Normals):
+    if not isinstance(b, LineNormal | NormalBlend):
         trusted = np.isfinite(b.probed)
         if len(b.breaks) or any(extent_of(b.probed, trusted, order).rest):
             return None
@@ -190,7 +192,7 @@ def _along_places(a: Normals, b: Law, order: float) -> float | None:
     return float(unit * integrate(integrand, panels_on(marks), order * blur / unit)[0][0] ** (1 / order))
 
 
-def _area_between(a: Normals, b: Law) -> float:
+def _area_between(a: NormalBlend, b: LineLaw) -> float:
     """Order 1 needs no quantiles: it is the area between the distribution functions."""
     offset = b.shift - a.shift
 
@@ -204,7 +206,7 @@ def _area_between(a: Normals, b: Law) -> float:
     return float(integrate(integrand, panels_on(marks), floor)[0][0])
 
 
-def _between_steps(a: Steps, b: Steps, order: float) -> float:
+def _between_steps(a: StepLaw, b: StepLaw, order: float) -> float:
     low, high, _ = panels_between(-745, 745, a.breaks, b.breaks, np.zeros(1))
     gaps = np.abs(a.shift - b.shift + (a.quantile((low + high) / 2) - b.quantile((low + high) / 2)))
     gaps *= (chance(np.minimum(np.abs(low), np.abs(high))) * -np.expm1(low - high)) ** (1 / order)

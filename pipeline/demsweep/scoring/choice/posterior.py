@@ -11,7 +11,7 @@ from scipy.linalg import cho_factor, cho_solve, qr, solve_triangular
 from scipy.special import logsumexp, softmax
 
 from demsweep.scoring.choice.options import Options, Singles, find_options
-from demsweep.scoring.choice.prior import EXPERTISE, Prior, Regime
+from demsweep.scoring.choice.prior import EXPERTISE, LabelPrior, Regime
 from demsweep.scoring.sets import Floats, Ints
 
 # Labels beyond this many options count as their own runs' truth, but teach nothing about other runs.
@@ -61,7 +61,7 @@ class _Mixture:
         return self.means[:, components] + self.root @ _mirrored(len(self.root), count, rng), components
 
 
-def draw_weights(prior: Prior, patterns: Ints, labels: Ints, count: int, rng: np.random.Generator) -> Singles:
+def draw_weights(prior: LabelPrior, patterns: Ints, labels: Ints, count: int, rng: np.random.Generator) -> Singles:
     """(features, count). `patterns` and `labels` have an entry for each labelled run."""
     options, seen = _tally(prior, patterns, labels, rng)
     features = prior.features(options).astype(float)
@@ -92,7 +92,7 @@ def draw_weights(prior: Prior, patterns: Ints, labels: Ints, count: int, rng: np
     return np.hstack([complete(*fit, own) for fit, own in zip(fits, counts, strict=True)], dtype=np.float32)
 
 
-def _tally(prior: Prior, patterns: Ints, labels: Ints, rng: np.random.Generator) -> tuple[Options, Floats]:
+def _tally(prior: LabelPrior, patterns: Ints, labels: Ints, rng: np.random.Generator) -> tuple[Options, Floats]:
     """The options of the labelled patterns, and how many labels each has. With no labels, any pattern will do."""
     chosen = np.sort(prior.fitting(rng.permutation(np.unique(patterns) if len(patterns) else [0]), _MOST_OPTIONS))
     options, kept = prior.options(chosen), np.isin(patterns, chosen)

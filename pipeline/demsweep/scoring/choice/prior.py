@@ -38,7 +38,7 @@ _WITH_EVALUATOR = (Regime(0.5, 0.4), Regime(1.0, 1.0))
 
 
 @dataclass(frozen=True, eq=False)
-class Prior:
+class LabelPrior:
     """An option's logit is the product of its features with unknown weights."""
 
     votes: Ints
@@ -119,7 +119,7 @@ class Prior:
         return np.where(single, chances, np.maximum(1 - options.total(chances), 0)[options.owner])
 
 
-def build_prior(votes: Ints, runs: Floats, classes: int, start: Floats | None, rng: np.random.Generator) -> Prior:
+def build_prior(votes: Ints, runs: Floats, classes: int, start: Floats | None, rng: np.random.Generator) -> LabelPrior:
     """`votes` is (patterns, voters), and `runs` says how many runs have each pattern."""
     widths, voters = count_options(votes), votes.shape[1]
     step = -(-int(widths.sum()) // _SAMPLE_OPTIONS)
@@ -142,7 +142,7 @@ def build_prior(votes: Ints, runs: Floats, classes: int, start: Floats | None, r
     signs = rng.choice([-1.0, 1.0], (classes + 1, _WAVES)) if classes > 2 else np.array([[1], [-1], [0]]) / np.sqrt(2)
     phases = rng.uniform(0, 2 * np.pi, (classes + 1, _WAVES))
     singles = (array.astype(np.float32) for array in (axes, frequencies, signs, phases))
-    return Prior(votes, classes, start, _regimes(votes, runs, start), widths, voice, credit, *singles)
+    return LabelPrior(votes, classes, start, _regimes(votes, runs, start), widths, voice, credit, *singles)
 
 
 def _regimes(votes: Ints, runs: Floats, start: Floats | None) -> dict[Regime, float]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from demsweep.scoring.choice.options import Options, Singles, distinct_rows, find_options
 from demsweep.scoring.choice.posterior import draw_weights
-from demsweep.scoring.choice.prior import Prior, build_prior
+from demsweep.scoring.choice.prior import LabelPrior, build_prior
 from demsweep.scoring.sets import Floats, Ints, sample
 
 _MOST_DRAWS, _FEWEST_DRAWS, _DRAWN_OPTIONS = 400, 128, 20_000_000
@@ -21,7 +21,7 @@ _MOST_RUNS = 5000
 class Forecast:
     """The fitted regression, and the unlabelled runs to which it applies."""
 
-    prior: Prior
+    prior: LabelPrior
     weights: Singles
     """(features, draws)"""
     runs: Ints
@@ -168,7 +168,7 @@ def foresee(forecast: Forecast, truth: Ints, groups: Ints, rng: np.random.Genera
     return Prospects(dems, forecast), Expected(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _draws(prior: Prior) -> int:
+def _draws(prior: LabelPrior) -> int:
     return int(np.clip(_DRAWN_OPTIONS // prior.widths.sum(), _FEWEST_DRAWS, _MOST_DRAWS))
 
 

@@ -11,7 +11,7 @@ from demsweep.scoring.evaluator.experts import fit_experts, fit_summary
 from demsweep.scoring.evaluator.novelty import Reach, fit_reach
 from demsweep.scoring.evaluator.shift import Shift, estimate_shift
 from demsweep.scoring.evaluator.space import Space, fit_space
-from demsweep.scoring.evaluator.stacking import Stack, cross_validate
+from demsweep.scoring.evaluator.stacking import ExpertStack, cross_validate
 from demsweep.scoring.sets import Floats, Ints, Sets, sample
 from demsweep.scoring.spreading import BLOCK_POINTS, spread
 
@@ -67,7 +67,7 @@ def assess(
     weights, offsets, held_out = cross_validate(
         examples, summary, partial(fit, trees=50), rng, folds=5, repeats=repeats
     )
-    stack = Stack(
+    stack = ExpertStack(
         summary,
         fit(examples, trees=400 if examples.distinct < 2000 and len(pieces) < 20_000 else 150),
         weights,
@@ -92,7 +92,7 @@ def assess(
     )
 
 
-def _judge(space: Space, shift: Shift, stack: Stack, reaches: tuple[Reach, Reach], pieces: Sets) -> Floats:
+def _judge(space: Space, shift: Shift, stack: ExpertStack, reaches: tuple[Reach, Reach], pieces: Sets) -> Floats:
     """For each piece: its novelty with and without allowing for the shift, then its evidence."""
     placed = space.place(pieces)
     moved = shift.undo_drift(placed)

@@ -9,7 +9,7 @@ from scipy.special import softmax
 from demsweep.scoring.evaluator.examples import Examples
 from demsweep.scoring.evaluator.experts import class_means, fit_quick_experts, fit_summary, stratified, within_classes
 from demsweep.scoring.evaluator.novelty import fit_reach
-from demsweep.scoring.evaluator.stacking import Stack, cross_validate, estimate_shares
+from demsweep.scoring.evaluator.stacking import ExpertStack, cross_validate, estimate_shares
 from demsweep.scoring.sets import Floats, Sets, sample
 
 _ROUNDS = 4
@@ -57,7 +57,7 @@ def estimate_shift(examples: Examples, new: Sets, *, measured: int, size: int, r
             known[:] = True
         fit = partial(fit_quick_experts, summary=summary, rng=rng)
         weights, offsets, _ = cross_validate(noisy, summary, fit, rng, folds=3)
-        evidence = Stack(summary, fit(noisy), weights, offsets).evidence(moved.take(known))
+        evidence = ExpertStack(summary, fit(noisy), weights, offsets).evidence(moved.take(known))
         # The mean of these runs depends on how many of each class they hold, not on how common the classes are.
         prior = estimate_shares(evidence, examples.shares, caution=0.03)
         shares = softmax(evidence + np.log(prior), axis=1).mean(axis=0)

@@ -19,7 +19,7 @@ _MOST_WEIGHED = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Stack:
+class ExpertStack:
     summary: Summary
     experts: list[Expert]
     weights: Floats

@@ -1,4 +1,4 @@
-"""A block's work, in lanes: groups of chunks that are computed together and advance together."""
+"""A block's work, in subtasks: groups of chunks that are computed together and advance together."""
 
 from functools import reduce
 from typing import Literal, NamedTuple
@@ -25,7 +25,7 @@ def counted_in(stage: Stage, manifest: Manifest) -> str:
     return "distance" if stage_of("distance", manifest) == stage else "decision"
 
 
-class Lane(NamedTuple):
+class Subtask(NamedTuple):
     stage: Stage
     decider: int | None
     """None for what the deciders share: the truth's draws, or the floor."""
@@ -45,10 +45,10 @@ class Lane(NamedTuple):
         if self.stage == "decide":
             return manifest.wanted(block)
         return np.minimum(
-            Lane("decide", None).done(manifest, marker), Lane("decide", self.decider).done(manifest, marker)
+            Subtask("decide", None).done(manifest, marker), Subtask("decide", self.decider).done(manifest, marker)
         )
 
 
-def lanes_of(stage: Stage, manifest: Manifest) -> list[Lane]:
-    lanes = [Lane(stage, decider) for decider in (None, *range(len(manifest.deciders)))]
-    return [lane for lane in lanes if lane.slots(manifest)]
+def subtasks_of(stage: Stage, manifest: Manifest) -> list[Subtask]:
+    subtasks = [Subtask(stage, decider) for decider in (None, *range(len(manifest.deciders)))]
+    return [subtask for subtask in subtasks if subtask.slots(manifest)]
