@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -29,8 +30,10 @@ def local_client(processes: "Workers", count: int, scheduler_options: dict[str, 
             from distributed import Client
 
             stack.enter_context(quiet_dask())
-            with dask.config.set({"temporary-directory": str(processes.scratch.path)}):
-                cluster = stack.enter_context(_scheduler(**scheduler_options))
+            # Ctrl-C does not stop the thread in which Dask builds the scheduler, which would then leave a folder
+            # behind. The executor waits for it, so that it is closed with the rest.
+            with dask.config.set({"temporary-directory": str(processes.scratch.path)}), ThreadPoolExecutor(1) as helper:
+                cluster = helper.submit(lambda: stack.enter_context(_scheduler(**scheduler_options))).result()
         processes.join(count, cluster.scheduler_address)
         client = stack.enter_context(Client(cluster, set_as_default=False))
         stack.callback(processes.stop)

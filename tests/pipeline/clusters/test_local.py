@@ -50,6 +50,37 @@ def test_two_clusters_in_one_process_are_silent_and_their_workers_tidy_up(tmp_pa
     assert not list(temporary.iterdir())
 
 
+# The scheduler is built in another thread, which goes on after Ctrl-C has reached the main one.
+_INTERRUPTED = """
+import os, signal, threading, time
+import distributed
+from demsweep.clusters import ClusterOptions, connect
+
+build, built = distributed.Scheduler.__init__, threading.Event()
+
+def late(*arguments, **options):
+    os.kill(os.getpid(), signal.SIGINT)
+    time.sleep(0.5)
+    build(*arguments, **options)
+    built.set()
+
+distributed.Scheduler.__init__ = late
+try:
+    with connect(ClusterOptions(workers=1)):
+        pass
+except KeyboardInterrupt:
+    print(built.wait(30))
+"""
+
+
+@pytest.mark.slow
+def test_ctrl_c_as_the_scheduler_starts_leaves_no_folder(tmp_path):
+    env = os.environ | {"TMPDIR": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-c", _INTERRUPTED], env=env, capture_output=True, text=True)
+    assert done.stdout == "True\n"
+    assert not list(tmp_path.iterdir())
+
+
 @pytest.mark.slow
 def test_the_dashboard_is_served_on_loopback(lab, gated):
     port = free_port()
