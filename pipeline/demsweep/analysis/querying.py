@@ -111,7 +111,7 @@ def query(  # type: ignore[misc]
         on. Where runs can fail or be NaN, `left_out` counts those. With several measures, these names begin with the
         measure's, as in `bias_stderr`. `attrs["notes"]` holds the caveats.
     WideTable
-        With `wide`. It prints as text, and has `to_latex`, `to_markdown`, `to_csv`, `to_frame` and `notes`.
+        With `wide`. It prints as text with its `notes`, and has `to_latex`, `to_markdown`, `to_csv` and `to_frame`.
 
     Examples
     --------

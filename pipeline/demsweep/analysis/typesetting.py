@@ -53,7 +53,7 @@ class Cell:
 
 @dataclass(frozen=True, repr=False)
 class WideTable:
-    """Measures by axes down and deciders across, from `query` with `wide=True`. It prints as plain text."""
+    """Measures by axes down and deciders across, from `query` with `wide=True`. It prints with its notes."""
 
     _row_names: list[str]
     _rows: list[tuple[str, ...]]
@@ -84,7 +84,7 @@ class WideTable:
         for row, cells in zip(self._rows, self._cells, strict=True):
             if row[0] != above:
                 lines.append(r"\midrule")
-            labels = [row[0] * (row[0] != above), *row[1:]]
+            labels = ["" if row[0] == above else row[0], *row[1:]]
             lines.append(" & ".join([*map(latex_text, labels), *(cell.latex() for cell in cells)]) + r" \\")
             above = row[0]
         return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
@@ -116,10 +116,10 @@ class WideTable:
         return pd.DataFrame([[cell.text() for cell in cells] for cells in self._cells], index, columns)
 
     def __repr__(self) -> str:
-        return self._written("table")
+        return "\n".join([self._written("table"), *self.notes])
 
     def _repr_markdown_(self) -> str:
-        return self.to_markdown()
+        return "\n\n".join([self.to_markdown(), *map(markdown_text, self.notes)])
 
     def _written(self, format: str) -> str:
         write_table([text_columns(self)], stream := io.BytesIO(), format)

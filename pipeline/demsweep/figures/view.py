@@ -159,7 +159,11 @@ class View:
     def measured(self) -> str:
         if StoredLoss(self.results).is_euclidean:
             return "the plain distance from the truth to the decision"
-        return str(self.results.recipe["measured"])
+        recipe = self.results.recipe
+        if recipe.get("form") in ("labelled", "inferred", "agreement"):
+            between_classes = "the Wasserstein distance between the true class and the class decided on"
+            return between_classes if "order" in recipe else "1 for a wrong answer, and 0 for a right one"
+        return str(recipe["measured"])
 
     @cached_property
     def runs_wanted(self) -> NDArray[np.int64]:

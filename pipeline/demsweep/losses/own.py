@@ -49,7 +49,7 @@ class _ByFunction:
 class OwnLoss(Loss):
     @property
     def phrase(self) -> str:
-        return "user's own loss of the truth and the decision"
+        return "a function of the truth and the decision that the study defines"
 
     @cached_property
     def between_values(self) -> Part[ValueLoss]:

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demsweep.figures.view import Reply, View
-from demsweep.figures.words import counted, in_sentence, listing, percent, rounded
+from demsweep.figures.words import counted, in_sentence, listing, rounded
+from demsweep.reporting.caveats import caveats, failures
 
 _MOST_NAMED = 6
 
@@ -50,7 +51,8 @@ def find(view: View, verdicts: Reply | None) -> Finding:
             f"The {_noun(view)} is infinite {'in some settings ' if view.axes else ''}for {listing(infinite)}: one run "
             "with an infinite loss makes it so. `--cap` limits each run's loss."
         )
-    return Finding(("Unfinished. So far: " if view.unfinished else "") + headline, details + _failures(view), standings)
+    details += caveats(view, standings[0].name if standings else view.deciders[0])
+    return Finding(f"Unfinished. So far: {headline}" if view.unfinished else headline, details, standings)
 
 
 def _noun(view: View) -> str:
@@ -78,7 +80,7 @@ def _nothing_to_judge(view: View, values: NDArray[np.float64]) -> tuple[str, lis
         return "There are too few runs to name a winner.", [detail]
     lacking = [title for title, own in zip(view.decider_titles, values, strict=True) if np.isnan(own).any()]
     detail = f"The {_noun(view)} is undefined for {listing(lacking)}. `--where` can leave deciders out."
-    return "No winner can be named.", [detail, *_failures(view)]
+    return "No winner can be named.", [detail, *failures(view)]
 
 
 def _described(view: View, values: NDArray[np.float64]) -> tuple[str, list[str]]:
@@ -178,19 +180,6 @@ def _if_only_one(view: View, standings: list[Standing], rivals: list[str]) -> st
         f"{rounded(first.mean)}, against {rounded(second.mean)} for {second.title}, {certainty}. "
         f"{who} the safest: {worst} the best."
     )
-
-
-def _failures(view: View) -> list[str]:
-    if view.measure == "failure_rate":
-        return []
-    bound = "up to " if view.axes else ""
-    failing = [
-        f"{title} gave no answer in {bound}{percent(rate)} of the runs"
-        for title, rate in zip(view.decider_titles, view.worst_failure_rates, strict=True)
-        if rate
-    ]
-    caveat = "Those runs are left out, which flatters a decider that fails on the hard ones."
-    return [f"{listing(failing)}. {caveat}"] if failing else []
 
 
 def _region(view: View, inside: NDArray[np.bool_]) -> str:

@@ -58,6 +58,7 @@ def test_the_formats_hold_the_same_cells(stored):
     assert ">a|b_</th>" in page
     assert "<strong>0.50 (0.05)</strong>" in page
     assert r"DEM & $\mathbf{0.50}\ (0.05)$ & $6.00\ (0.10)$ \\" in table.to_latex()
+    assert str(table).endswith(table.notes[-1])
     assert str(table).splitlines()[1].split("  ")[0] == "DEM"
 
 

@@ -7,7 +7,7 @@ from html import unescape
 import numpy as np
 import pytest
 
-from demsweep import DemsweepWarning, InputError
+from demsweep import DemsweepWarning, InputError, score
 from demsweep.analysis import compare, query
 from demsweep.reporting import auditing, measures, packing, pairs
 from demsweep.reporting.page import report
@@ -79,6 +79,51 @@ def test_the_finding_says_where_and_whom_to_choose(page):
 @pytest.mark.slow
 def test_deciders_that_are_left_out_are_named(page):
     assert "It leaves out bad, which may be better." in inside(page("twins", where={"decider": ["a", "b"]}), "header")
+
+
+def test_the_advice_tells_of_intervals_that_miss_the_truth(run_spec, tmp_path):
+    def estimator(off, width):
+        return lambda x: {"decision": x + off, "low": x + off - width, "high": x + off + width}
+
+    deciders = {"near": estimator(1, 0.5), "far": estimator(2, 3), "bare": lambda x: x + 3}
+    cube = run_spec({"runs": 50, "world": lambda rng: (0.0, 0.0), "deciders": deciders})
+    header = inside(report(cube, tmp_path / "page.html").read_text("utf-8"), "header")
+    assert "Use near" in header
+    assert "The share that hold the truth is 0% for near and 100% for far." in header
+
+
+@pytest.mark.slow
+def test_advice_by_detection_tells_of_the_false_alarms(page):
+    header = inside(page("constants", where={"p": 0.5}, measure="detection"), "header")
+    assert "Their share is 0% for zero and 100% for one." in header
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:No run is labelled")
+@pytest.mark.parametrize(("labels", "told"), [(0, "only agreement"), (9, "Only 9 of the 200 runs"), (200, None)])
+def test_the_advice_tells_how_few_labels_it_rests_on(tmp_path, labels, told):
+    rng = np.random.default_rng(0)
+    truth = rng.integers(2, size=200)
+    decisions = {name: truth ^ (rng.random(200) < rate) for name, rate in (("a", 0.05), ("b", 0.2), ("c", 0.3))}
+    known = np.where(np.arange(200) < labels, truth, np.nan)
+    ranking = score(decisions=decisions, truth=known, output=tmp_path / "c")
+    text = report(tmp_path / "c", tmp_path / "page.html").read_text("utf-8")
+    assert "1 for a wrong answer" in text
+    assert told in inside(text, "header") if told else "true label" not in text
+    if labels == 9:
+        ends = re.search(r"anywhere from ([\d.]+) to ([\d.]+)\. ", text).groups()
+        np.testing.assert_allclose(np.array(ends, float), ranking.table[["low", "high"]].values[0], rtol=0.01)
+
+
+@pytest.mark.slow
+def test_the_advice_from_points_without_labels_says_so(tmp_path):
+    rng = np.random.default_rng(0)
+    classes = np.arange(120) % 2
+    new, old = rng.normal(3 * classes[:, None], 1, (2, 120, 2))
+    score(new, old, {"sharp": new[:, 0] > 1.5, "blunt": new[:, 0] > 0}, label=classes == 1, output=tmp_path / "c")
+    text = report(tmp_path / "c", tmp_path / "page.html").read_text("utf-8")
+    assert "No run has a true label, and where it is missing the truth is a guess." in inside(text, "header")
+    assert "between the true class and the class decided on" in text
 
 
 @pytest.mark.slow
