@@ -178,8 +178,7 @@ class Writer:
         self.flush()
         self.write_note("damage", None)
         self.cube.damage.clear()
-        for key in self._store.keys(SCRATCH):
-            self._store.delete(key)
+        self._clear_scratch()
         manifest = self.cube.manifest
         if any(copy.manifest.digest != manifest.digest for copy in read_copies(self._store)):
             self._publish()  # a growth was cut short, and workers go by the root
@@ -195,6 +194,7 @@ class Writer:
     def seal(self) -> None:
         """Write the surface, and record the checksums of all that no marker covers."""
         self.flush()
+        self._clear_scratch()  # a worker may have been killed as it wrote
         files = self._publish()
         seal = {
             "manifest": self.cube.manifest.digest,
@@ -210,6 +210,10 @@ class Writer:
             _put_if_changed(self._store, f"{NOTES}/{name}", pack_json(document))
         else:
             self._store.delete(f"{NOTES}/{name}")
+
+    def _clear_scratch(self) -> None:
+        for key in self._store.keys(SCRATCH):
+            self._store.delete(key)
 
     def _unseal(self) -> None:
         """Strays go first, since it may be the seal that shows them to be strays."""

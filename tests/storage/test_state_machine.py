@@ -15,7 +15,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from demsweep_storage.chunks import write_chunk
 from demsweep_storage.cube import open_cube
-from demsweep_storage.folders import Folder
+from demsweep_storage.folders import SCRATCH, Folder
 from demsweep_storage.manifest import Manifest, Slot, Variable
 from demsweep_storage.verify import verify
 from demsweep_storage.writer import Writer, create_cube, holds_cube
@@ -136,7 +136,9 @@ class Machine(RuleBasedStateMachine):
                     done = self.done[block, slot] = manifest.wanted(block)
                     values = truth(manifest, block, slot.decider)
                     writer.commit(block, {slot: write_chunk(writer.cube.store, manifest, block, slot, values, done)})
+            (left := self.root / SCRATCH / "of a killed worker").touch()
             writer.seal()
+        assert not left.exists()
         cube, damage = verify(Folder(self.root))
         assert cube.is_complete()
         assert damage == []

@@ -92,11 +92,11 @@ class Sweep:
         warn_of_caveats(self._recipe)
         if not cube.is_filled():
             failures = self._dispatcher.failures.note(cube.manifest)
+            hint = ' With on_error = "record", a run in which a decider raises or gives NaN is kept as failed.'
             raise SweepError(
                 f"{cube.store.location} is incomplete; all else has finished.\n{describe_failures(failures)}\n"
                 "`demsweep resume` tries again. After a correction, `demsweep run --redo NAME` recomputes a decider."
-                + ' With on_error = "record", a run in which a decider raises or gives NaN is kept as failed.'
-                * (not self._recipe.spec.records_errors)
+                + ("" if self._recipe.spec.records_errors else hint)
             )
 
     def _attempt(self, stage: Stage) -> list[dict[str, Any]]:
