@@ -14,10 +14,10 @@ _OF_ESTIMATES = ("dem", "excess", "bias", "empirical_se", "rmse")
 
 
 def caveats(view: View, leader: str) -> list[str]:
-    return [*_missing_labels(view, leader), *_coverage(view), *_false_alarms(view), *failures(view)]
+    return [*_missing_labels(view, leader), *_coverage(view), *_false_alarms(view), *_failures(view)]
 
 
-def failures(view: View) -> list[str]:
+def _failures(view: View) -> list[str]:
     if view.measure == "failure_rate":
         return []
     bound = "up to " if view.axes else ""

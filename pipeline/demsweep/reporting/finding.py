@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from demsweep.figures.view import Reply, View
 from demsweep.figures.words import counted, in_sentence, listing, rounded
-from demsweep.reporting.caveats import caveats, failures
 
 _MOST_NAMED = 6
 
@@ -51,7 +50,6 @@ def find(view: View, verdicts: Reply | None) -> Finding:
             f"The {_noun(view)} is infinite {'in some settings ' if view.axes else ''}for {listing(infinite)}: one run "
             "with an infinite loss makes it so. `--cap` limits each run's loss."
         )
-    details += caveats(view, standings[0].name if standings else view.deciders[0])
     return Finding(f"Unfinished. So far: {headline}" if view.unfinished else headline, details, standings)
 
 
@@ -80,7 +78,7 @@ def _nothing_to_judge(view: View, values: NDArray[np.float64]) -> tuple[str, lis
         return "There are too few runs to name a winner.", [detail]
     lacking = [title for title, own in zip(view.decider_titles, values, strict=True) if np.isnan(own).any()]
     detail = f"The {_noun(view)} is undefined for {listing(lacking)}. `--where` can leave deciders out."
-    return "No winner can be named.", [detail, *failures(view)]
+    return "No winner can be named.", [detail]
 
 
 def _described(view: View, values: NDArray[np.float64]) -> tuple[str, list[str]]:

@@ -29,6 +29,7 @@ from demsweep.figures.view import View, open_view
 from demsweep.figures.words import counted, listing, rounded, shortened
 from demsweep.reporting.advising import advise
 from demsweep.reporting.auditing import audit_for
+from demsweep.reporting.caveats import caveats
 from demsweep.reporting.introducing import introduce
 from demsweep.reporting.measures import measures_for
 from demsweep.reporting.packing import Json, Packer
@@ -126,6 +127,7 @@ def _render(view: View) -> str:
         view=view,
         name=name,
         finding=advice.finding,
+        caveats=caveats(view, view.deciders[advice.leader]),
         oracles=_others(view, view.deciders, advice.usable),
         left_out=_others(view, view.results.deciders, view.asked_for),
         about=introduce(view),

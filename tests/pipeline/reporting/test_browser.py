@@ -190,6 +190,13 @@ def test_the_choice_of_deciders_rules_every_section(visit, cubes):
         ]
 
 
+def test_a_caveat_outlasts_a_change_of_deciders(visit):
+    page = visit("fragile")
+    page.get_by_role("checkbox", name="plain").uncheck()
+    assert "You have left out plain" in page.inner_text("header")
+    assert "picky gave no answer" in page.inner_text("header")
+
+
 def test_the_verdicts_that_the_page_works_out_for_all_deciders_are_those_of_compare(visit, cubes):
     page, expected = visit("oracle", "#decider=seer&decider=ML&decider=zero"), compare(cubes("oracle"))
     for name, row in rows(page, "#standings").items():
