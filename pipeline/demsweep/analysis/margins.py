@@ -1,4 +1,4 @@
-"""The intervals and verdicts of `score`, which its cube keeps so that `compare` and `report` give the same ones.
+"""The errors, intervals and verdicts of `score`, which its cube keeps so that every question gives the same ones.
 
 Stored losses cannot show that runs came in groups, or that a loss is an expectation over an unknown label.
 """
@@ -22,48 +22,56 @@ class Margins:
     """How far the deciders' DEMs, and their differences, may be from the truth."""
 
     dems: Floats
-    covariance: Floats | None
-    """(deciders, deciders), from the sampling of runs and from unknown labels. None if nothing bounds the DEMs."""
+    covariance: Floats
+    """(deciders, deciders), from the sampling of runs and from unknown labels. NaN for one group of runs."""
     groups: int
     """How many independent groups of runs there are."""
     runs: int
     least: float
     greatest: float
     """The range of one run's loss."""
+    is_agreement: bool
+    """Agreement's interval is the loss's whole range, since all deciders may share a mistake."""
+
+    def variance(self, baseline: int | NDArray[np.intp] | None = None) -> Floats:
+        """Of each DEM, or of each DEM less the baseline's."""
+        own = self.covariance.diagonal()
+        if baseline is None:
+            return own
+        return np.asarray(np.maximum(own + own[baseline] - 2 * self.covariance[np.arange(len(own)), baseline], 0))
 
     def interval(self, tail: float) -> tuple[Floats, Floats]:
         """Each decider's lowest and highest DEM. Each end is wrong with a chance of at most `tail`."""
-        variance = np.nan if self.covariance is None else self.covariance.diagonal()
-        return self._around(self.dems, variance, self.least, self.greatest, tail)
+        return self._around(self.dems, self.variance(), self.least, self.greatest, tail)
 
     def difference(self, baseline: int | NDArray[np.intp], tail: float) -> tuple[Floats, Floats]:
         """The lowest and highest value of each DEM less the baseline's, which may be another for each decider."""
-        variance: Any = np.nan
-        if self.covariance is not None:
-            own = self.covariance.diagonal()
-            variance = np.maximum(own + own[baseline] - 2 * self.covariance[np.arange(len(own)), baseline], 0)
         span = self.greatest - self.least
-        return self._around(self.dems - self.dems[baseline], variance, -span, span, tail)
+        return self._around(self.dems - self.dems[baseline], self.variance(baseline), -span, span, tail)
 
     def to_recipe(self) -> dict[str, Any]:
-        lower = None if self.covariance is None else self.covariance[np.tril_indices(len(self.dems))].tolist()
-        return {"margins": vars(self) | {"dems": self.dems.tolist(), "covariance": lower}}
+        lower = self.covariance[np.tril_indices(len(self.dems))]
+        stored = {name: getattr(self, name) for name in ("groups", "runs", "least", "greatest")}
+        covariance = lower.tolist() if np.isfinite(lower).all() else None  # JSON has no NaN
+        return {"margins": {"dems": self.dems.tolist(), "covariance": covariance, **stored}}
 
     @classmethod
     def from_recipe(cls, recipe: Mapping[str, Any]) -> "Margins":
         stored = recipe["margins"]
-        dems, covariance = np.array(stored["dems"]), None
+        dems = np.array(stored["dems"])
+        covariance = np.full((len(dems), len(dems)), np.nan)
         if stored["covariance"] is not None:
-            covariance = np.empty((len(dems), len(dems)))
             rows, columns = np.tril_indices(len(dems))
             covariance[rows, columns] = covariance[columns, rows] = stored["covariance"]
-        return cls(**stored | {"dems": dems, "covariance": covariance})
+        return cls(**stored | {"dems": dems, "covariance": covariance}, is_agreement=recipe["form"] == "agreement")
 
     def _around(
-        self, value: Floats, variance: Any, least: float, greatest: float, tail: float
+        self, value: Floats, variance: Floats, least: float, greatest: float, tail: float
     ) -> tuple[Floats, Floats]:
         from scipy.special import ndtri, stdtrit
 
+        if self.is_agreement:
+            variance = np.full_like(variance, np.nan)
         # Student's allowance for a variance that is estimated from few groups.
         variance = variance * (stdtrit(self.groups - 1, tail) / ndtri(tail)) ** 2
         down, up = (
@@ -79,16 +87,20 @@ def has_margins(reading: Reading) -> bool:
 
 
 def as_scored(found: Interval, reading: Reading, tail: float, contrast: Contrast | None) -> Interval:
-    """The interval that `score` gave in place of this one, if the cube keeps it."""
+    """The error and interval that `score` gave in place of these, if the cube keeps them."""
     if not has_margins(reading) or (contrast is not None and contrast.sign > 0):
         return found
     margins, deciders = Margins.from_recipe(reading.selection.results.recipe), list(reading.selection.deciders)
-    if contrast is None:
-        ends = margins.interval(tail)
-    else:
-        ends = margins.difference(deciders[contrast.baseline.values.item()], tail)
+    baseline = None if contrast is None else deciders[contrast.baseline.values.item()]
+    ends = margins.interval(tail) if baseline is None else margins.difference(baseline, tail)
     low, high = (Named(end[deciders], "decider").spread(found.value.sizes) for end in ends)
-    return replace(found, low=low, high=high)
+    return replace(found, stderr=scored_stderr(reading, baseline).spread(found.value.sizes), low=low, high=high)
+
+
+def scored_stderr(reading: Reading, baseline: int | None = None) -> Named:
+    """For a reading that `has_margins`. The baseline is a decider's place in the cube."""
+    variance = Margins.from_recipe(reading.selection.results.recipe).variance(baseline)
+    return Named(np.sqrt(variance[list(reading.selection.deciders)]), "decider")
 
 
 def notes_on_score(reading: Reading) -> list[str]:
@@ -97,7 +109,7 @@ def notes_on_score(reading: Reading) -> list[str]:
     if recipe["kind"] != "score":
         return []
     if has_margins(reading):
-        notes = ["Intervals and verdicts are those of `demsweep score`: each pair is judged alone, with no correction."]
+        notes = ["Errors and verdicts are those of `demsweep score`: each pair is judged alone, with no correction."]
     elif reading.measure.name in ("dem", "excess", "floor"):
         notes = [
             "Errors here treat the runs as independent and their losses as exact. The verdicts of `demsweep score` "

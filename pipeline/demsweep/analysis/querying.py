@@ -13,6 +13,7 @@ from demsweep.analysis.answers import Answer, texts
 from demsweep.analysis.arguments import names_in, shares
 from demsweep.analysis.estimates import errors, means
 from demsweep.analysis.intervals import Interval, checked_level
+from demsweep.analysis.margins import has_margins, scored_stderr
 from demsweep.analysis.measures import MeasureOptions, build_measure, measure_name, options_of
 from demsweep.analysis.measures.base import is_rare, refuse_if_rare
 from demsweep.analysis.measures.choices import error_table
@@ -237,7 +238,7 @@ def _means(reading: Reading, tail: float | None) -> Arrays:
         sampled = Sampled(reading)
         found, arrays = sampled.means, _ends(sampled.interval(tail))
     elif measure.name == "dem" and measure.cap == math.inf and not reading.by_truth and not selection.averages:
-        return _from_surface(selection)
+        return _from_surface(selection) | ({"stderr": scored_stderr(reading)} if has_margins(reading) else {})
     else:
         found = means(reading)
         arrays = {"stderr": np.sqrt(errors(found).variance)}

@@ -80,11 +80,10 @@ class Outcome:
         if self.geometry is not None:
             possible = self.geometry.costs if self.on_classes else self.geometry.risks
             least, greatest = float(possible.min()), float(possible.max())
-        covariance = self.sampling + (self.prospects.covariance if self.on_classes else 0)
-        # Agreement proves nothing, since all deciders may share a mistake.
-        bounded = self.form != "agreement" and np.isfinite(covariance).all()
+        is_agreement = self.form == "agreement"
+        covariance = self.sampling + (self.prospects.covariance if self.on_classes and not is_agreement else 0)
         symmetric = (covariance + covariance.T) / 2
-        return Margins(self.dems, symmetric if bounded else None, int(groups.max()) + 1, len(groups), least, greatest)
+        return Margins(self.dems, symmetric, int(groups.max()) + 1, len(groups), least, greatest, is_agreement)
 
 
 def with_baselines(

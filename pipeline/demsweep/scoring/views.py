@@ -27,7 +27,7 @@ def ranking(outcome: Outcome) -> Columns:
     columns: Columns = {
         "decider": _texts(outcome.names, order),
         "dem": outcome.dems[order],
-        "stderr": np.sqrt(outcome.sampling.diagonal())[order],
+        "stderr": np.sqrt(margins.variance())[order],
         "low": low[order],
         "high": high[order],
         "accuracy": outcome.by_class[1, order].sum(axis=1) / len(outcome.chance),
@@ -100,10 +100,11 @@ def notes(outcome: Outcome, table: Columns) -> list[str]:
         more = f" and {len(tied) - _MOST_NAMED:,} more" if len(tied) > _MOST_NAMED else ""
         lines.append(f"{best!r} comes first, but ties with {', '.join(tied[:_MOST_NAMED])}{more}.")
     if outcome.form == "inferred" and outcome.shown > 1:
-        chance = table["chance_best"][0]
+        chance, regret = table["chance_best"][0], table["regret"][0]
+        remedy = ", which more labels would lower" if regret > 0 else ""
         lines.append(
             f"The chance that {best!r} is best on these runs is {'over 99%' if chance > 0.99 else f'{chance:.0%}'}. "
-            f"Choosing it has an expected regret of {table['regret'][0]:.2g} in DEM, which more labels would lower."
+            f"Choosing it has an expected regret of {regret:.2g} in DEM{remedy}."
         )
     constant, random = outcome.losses[-2:].mean(axis=1)
     lines.append(f"Baselines: DEM {constant:.4g} for {outcome.names[-2]!r}, and {random:.4g} for random answers.")

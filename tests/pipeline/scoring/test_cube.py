@@ -27,6 +27,8 @@ def assert_same_verdicts(ranking, cube):
         assert demsweep.compare(cube, second, first).verdict.item() == (first if verdict == "better" else "tie")
     stored = demsweep.query(cube, level=0.95).sel(decider=names)
     np.testing.assert_allclose([stored.dem, stored.ci_low, stored.ci_high], table[["dem", "low", "high"]].T, atol=1e-12)
+    for answer in (stored, demsweep.query(cube).sel(decider=names)):
+        np.testing.assert_allclose(answer.stderr, table.stderr, atol=1e-12)
 
 
 @pytest.mark.parametrize("labels", [0, 30, 400])
@@ -41,6 +43,22 @@ def test_groups_of_runs_tie_where_single_runs_would_not(tmp_path):
     ranking = demsweep.score(**arguments, group="day", window=1, output=tmp_path / "cube")
     assert ranking.table.versus_best[1] == "tie"
     assert_same_verdicts(ranking, tmp_path / "cube")
+    lead = (DECISIONS.m3 != TRUTH).astype(int) - (DECISIONS.m0 != TRUTH)
+    by_day = lead.groupby(arguments["decisions"].day).mean()
+    assert demsweep.compare(tmp_path / "cube", "m3", "m0").stderr.item() == pytest.approx(by_day.sem())
+
+
+def test_the_standard_error_allows_for_missing_labels():
+    """The models agree on a mistake in 10% of the runs, which only labels can show."""
+    misses = []
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        truth = rng.integers(3, size=2000)
+        shared = rng.random(2000) < 0.1
+        decisions = {f"m{i}": (truth + (shared | (rng.random(2000) < 0.1))) % 3 for i in range(3)}
+        table = demsweep.score(decisions=decisions, truth=np.where(np.arange(2000) < 20, truth, np.nan)).table
+        misses += list((table.dem - (1 - 0.9**2)) / table.stderr)
+    assert 0.4 < np.sqrt(np.mean(np.square(misses))) < 2
 
 
 @pytest.mark.slow
