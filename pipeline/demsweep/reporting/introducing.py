@@ -67,6 +67,8 @@ def introduce(view: View) -> Introduction:
     axes += [
         Description(axis.title, f"The measure has a value for each of {listing(axis.labels, 12)}.") for axis in own
     ]
+    if not any(entry.text or entry.code for entry in deciders):  # `score` knows nothing but their names
+        deciders = []
     return Introduction(" ".join(line.lstrip("# ") for line in opening), axes, deciders)
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import re
 import shutil
 from xml.etree import ElementTree
 
@@ -281,6 +282,20 @@ def test_tiny_values_get_a_log_scale_with_ticks_and_keep_their_digits(visit):
     assert row["Verdict"] == "worse"
     for low, high in ((0.11, 0.19), (0.2, 3), (3e-9, 0.4)):
         assert len(page.evaluate(f"logTicks({low}, {high})")) >= 3
+
+
+def test_the_key_of_a_heat_map_shows_a_value_past_its_last_tick(visit):
+    page = visit("plain")
+    keys = "(values) => shadeKeys(values, linearScale(values[0], values[1]), () => 'red').map(({ text }) => text)"
+    assert page.evaluate(keys, [0, 0.57]) == ["0", "0.2", "0.4", "0.57"]
+    assert page.evaluate(keys, [0.13, 0.8]) == ["0.13", "0.2", "0.4", "0.6", "0.8"]
+
+
+def test_a_rate_from_one_run_is_not_shown_as_exact(visit):
+    """At 95%, Wilson's interval on one trial is 0.79 wide, and the exact one 0.975."""
+    measured = rows(visit("one run"), "#measures")["Error rate"]["ML"]
+    value, *ends = map(float, re.findall(r"[\d.]+", measured))
+    assert max(value, *ends) - min(value, *ends) >= 0.79
 
 
 def test_a_chance_next_to_1_keeps_its_digits(visit, cubes):

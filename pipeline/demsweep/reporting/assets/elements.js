@@ -38,9 +38,9 @@ const numberCell = (value, text = shown(value, 4)) => ({ content: text, raw: { "
 const countCell = (count) => numberCell(count, Number.isNaN(count) ? "–" : whole(count));
 const intervalCell = (found) => ({ content: intervalText(found), raw: { " low": found.low, " high": found.high } });
 const estimateCell = ({ value, stderr, low, high }) => ({
-  // Runs that all agree have a standard error of 0, which is no certainty. The interval says what they leave open.
+  // Runs that all agree have a standard error of 0, and one run has none. The interval says what they leave open.
   content: [roundedTo(value, stderr), html("small", {}, stderr > 0 ? ` ± ${roundedTo(stderr, stderr)}`
-    : stderr === 0 && low < high && (low === value ? ` (up to ${shown(high, 2)})` : ` (${intervalText({ low, high })})`))],
+    : Number.isFinite(value) && low < high && (low === value ? ` (up to ${shown(high, 2)})` : ` (${intervalText({ low, high })})`))],
   raw: { "": value, " stderr": stderr },
 });
 

@@ -45,13 +45,23 @@ function measureCurves(measure) {
   ]));
 }
 
+// A key for each tick, and for an extreme value whose colour is well past theirs.
+function shadeKeys(values, { ticks, share }, shade) {
+  const lowest = least(finite(values)), highest = greatest(finite(values)), key = (value, text) => areaKey(text, [shade(value)]);
+  return [
+    share(ticks[0]) - Math.max(share(lowest), 0) > 0.1 && key(lowest, shown(lowest, 2)),
+    ...ticks.map((tick) => key(tick, tickLabel(tick))),
+    share(highest) - share(ticks.at(-1)) > 0.1 && key(highest, shown(highest, 2)),
+  ].filter(Boolean);
+}
+
 function heatMaps(measure) {
   const valueOf = (decider, moves) => read(measure.field, "value", of(decider, moves));
   const values = state.chosen.flatMap((decider) => everyPoint([state.x, state.y]).map((moves) => valueOf(decider, moves)));
   const scale = measureScale(values.map((value) => ({ value })), { log: isLog(), landmarks: measure.landmarks });
   const shade = (value) => data.shades[Math.round((data.shades.length - 1) * clamp(scale.share(value), 0, 1))];
   const keys = [
-    ...scale.ticks.map((tick) => areaKey(tickLabel(tick), [shade(tick)])),
+    ...shadeKeys(values, scale, shade),
     values.some((value) => Math.abs(value) === Infinity) && areaKey("infinite", ["url(#infinite)"]), missingKey(),
   ].filter(Boolean);
   const cell = (decider) => (moves) => {
