@@ -93,13 +93,14 @@ def as_scored(found: Interval, reading: Reading, tail: float, contrast: Contrast
     margins, deciders = Margins.from_recipe(reading.selection.results.recipe), list(reading.selection.deciders)
     baseline = None if contrast is None else deciders[contrast.baseline.values.item()]
     ends = margins.interval(tail) if baseline is None else margins.difference(baseline, tail)
-    low, high = (Named(end[deciders], "decider").spread(found.value.sizes) for end in ends)
-    return replace(found, stderr=scored_stderr(reading, baseline).spread(found.value.sizes), low=low, high=high)
+    arrays = np.sqrt(margins.variance(baseline)), *ends
+    stderr, low, high = (Named(array[deciders], "decider").spread(found.value.sizes) for array in arrays)
+    return replace(found, stderr=stderr, low=low, high=high)
 
 
-def scored_stderr(reading: Reading, baseline: int | None = None) -> Named:
-    """For a reading that `has_margins`. The baseline is a decider's place in the cube."""
-    variance = Margins.from_recipe(reading.selection.results.recipe).variance(baseline)
+def scored_stderr(reading: Reading) -> Named:
+    """For a reading that `has_margins`, where no interval is asked for."""
+    variance = Margins.from_recipe(reading.selection.results.recipe).variance()
     return Named(np.sqrt(variance[list(reading.selection.deciders)]), "decider")
 
 

@@ -66,7 +66,7 @@ class Outcome:
     def ranked(self) -> Ints:
         return np.argsort(self.dems, kind="stable")
 
-    @cached_property
+    @property
     def sampling(self) -> Floats:
         """The DEMs' covariance over new samples of runs, which is cluster-robust for groups. NaN for one group."""
         groups = self.inputs.layout.groups
