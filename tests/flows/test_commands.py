@@ -114,5 +114,6 @@ def test_reading_a_cube_never_runs_its_code(run_spec, tmp_path):
     for command in ("status", "verify", "query --level 0.9", "compare", "audit", "plot", "report"):
         demsweep(*command.split(), cube, cwd=tmp_path)
     assert not (tmp_path / "loaded").exists()
-    demsweep("verify", cube, "--recompute", 1)
+    # Cells are chosen at random, and those of "any" may need none of the code. It has 4 × 64 of them.
+    demsweep("verify", cube, "--recompute", 4 * 64 + 1)
     assert (tmp_path / "loaded").exists()
