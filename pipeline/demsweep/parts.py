@@ -17,7 +17,7 @@ T = TypeVar("T", covariant=True)
 
 
 @dataclass(frozen=True)
-class Part(Generic[T]):
+class CachedByAxes(Generic[T]):
     axes: tuple[str, ...]
     _build: Callable[[tuple[Any, ...]], T]
 
@@ -28,14 +28,16 @@ class Part(Generic[T]):
         return tuple([point[name] for name in self.axes])
 
 
-def part(grid: Axes, build: Callable[[Point], T], *inputs: Any, also: Iterable[str] = ()) -> Part[T]:
+def part(grid: Axes, build: Callable[[Point], T], *inputs: Any, also: Iterable[str] = ()) -> CachedByAxes[T]:
     """`inputs` are the parts and the pieces of the spec that `build` uses, and `also` any more axes."""
-    mentioned = set(also).union(*(given.axes if isinstance(given, Part) else names_in(given) for given in inputs))
+    mentioned = set(also).union(
+        *(given.axes if isinstance(given, CachedByAxes) else names_in(given) for given in inputs)
+    )
     axes = tuple(name for name in grid if name in mentioned)
-    return Part(axes, lru_cache(maxsize=2048)(lambda values: build(dict(zip(axes, values, strict=True)))))
+    return CachedByAxes(axes, lru_cache(maxsize=2048)(lambda values: build(dict(zip(axes, values, strict=True)))))
 
 
-def parameters_of(grid: Axes, function: FunctionSpec | DeciderSpec) -> Part[Record]:
+def parameters_of(grid: Axes, function: FunctionSpec | DeciderSpec) -> CachedByAxes[Record]:
     """Those that the spec gives it, and the axes that it takes by name."""
     whole = whole_axes({name: grid[name] for name in function.takes})
 
@@ -57,7 +59,7 @@ def points(grid: Mapping[str, tuple[Any, ...]], varied: Iterable[str]) -> Iterat
         yield dict(zip(grid, values, strict=True))
 
 
-def check_everywhere(grid: Axes, check: Callable[[Point], object], *parts: Part[Any]) -> None:
+def check_everywhere(grid: Axes, check: Callable[[Point], object], *parts: CachedByAxes[Any]) -> None:
     """Run a check wherever these parts can differ."""
     names = {name for given in parts for name in given.axes}
     for point in points(grid, names):

@@ -32,7 +32,8 @@ class Slot(NamedTuple):
 class Variable:
     dtype: str
     by_decider: bool
-    last_dimension: str | None = None
+    dims: tuple[str, ...] = ()
+    """The dimensions of one run's value. Their labels are the manifest's."""
     only: list[int] | None = None
     """The deciders that have it, if not all do."""
 
@@ -68,6 +69,10 @@ class Manifest:
     def text(self) -> str:
         fields = vars(self) | {"variables": {name: asdict(variable) for name, variable in self.variables.items()}}
         fields = {key: fields[key] for key in self.__dataclass_fields__}
+        for variable in fields["variables"].values():
+            entries = list(variable.items())
+            variable.clear()
+            variable.update(("last_dimension", next(iter(v), None)) if k == "dims" else (k, v) for k, v in entries)
         if self.format == 1:  # its digest must stay what its own release made it
             for key in ("format", "surfaces", "point_runs"):
                 del fields[key]
@@ -87,6 +92,8 @@ class Manifest:
     @classmethod
     def from_text(cls, text: str) -> "Manifest":
         fields = json.loads(text)
+        for entry in fields["variables"].values():
+            entry["dims"] = tuple(filter(None, [entry.pop("last_dimension")]))
         return cls(**fields | {"variables": {name: Variable(**entry) for name, entry in fields["variables"].items()}})
 
     @property
@@ -176,10 +183,9 @@ class Manifest:
 
     def chunk_shape(self, variable: str) -> tuple[int, ...]:
         """In memory a chunk has one row for each point of its tile."""
-        last = self.variables[variable].last_dimension
-        return (self.tile_points, self.block_runs, *([len(self.labels[last])] if last else []))
+        return (self.tile_points, self.block_runs, *(len(self.labels[dim]) for dim in self.variables[variable].dims))
 
     def chunk_key(self, block: Block, slot: Slot) -> str:
         first = [] if slot.decider is None else [slot.decider]
-        last = [0] if self.variables[slot.variable].last_dimension else []
+        last = [0] * len(self.variables[slot.variable].dims)
         return "/".join(map(str, [slot.variable, "c", *first, *block, *last]))

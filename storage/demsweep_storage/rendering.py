@@ -63,8 +63,7 @@ def arrays_of(manifest: Manifest, surface: Surface) -> dict[str, Array]:
     grid = list(map(Dimension, manifest.axes, manifest.grid_shape, manifest.tile))
     for name, variable in manifest.variables.items():
         dimensions = [*decider * variable.by_decider, *grid, Dimension("run", manifest.runs, manifest.block_runs)]
-        if last := variable.last_dimension:
-            dimensions.append(Dimension(last, len(manifest.labels[last]), len(manifest.labels[last])))
+        dimensions += [Dimension(dim, len(manifest.labels[dim]), len(manifest.labels[dim])) for dim in variable.dims]
         arrays[name] = Array(dimensions, np.dtype(variable.dtype))
     for name in (*SURFACE, *manifest.surfaces):
         arrays[name] = Array(decider + grid, np.dtype("float64"), surface.get(name))

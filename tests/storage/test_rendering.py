@@ -17,7 +17,7 @@ VARIABLES = {
     "distance": Variable("float64", True),
     "failed": Variable("int8", True),
     "component": Variable("int16", False),
-    "score": Variable("float64", True, "hypothesis"),
+    "score": Variable("float64", True, ("hypothesis",)),
 }
 
 

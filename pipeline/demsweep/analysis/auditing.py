@@ -19,7 +19,7 @@ from demsweep.analysis.measures.choices import error_table
 from demsweep.analysis.measures.costs import cost_table
 from demsweep.analysis.named import Named, stack, where
 from demsweep.analysis.notes import on_left_out
-from demsweep.analysis.reading import Reading
+from demsweep.analysis.reading import MeasureReader
 from demsweep.analysis.runs import Runs
 from demsweep.analysis.selection import Selection, Where, select
 from demsweep.analysis.stability import stability
@@ -106,7 +106,7 @@ def answer_audit(selection: Selection, *, cap: Any, cost: Any) -> Answer:
     found = {name: arrays for name, arrays in found.items() if name not in undefined}
     variables = {key: stack((arrays[key] for arrays in found.values()), "measure") for key in found["dem"]}
     variables |= _winners(selection, variables.pop("best"))
-    notes += on_left_out(Reading(selection, judged[0].measure, paired=True), found["dem"]["left_out"])
+    notes += on_left_out(MeasureReader(selection, judged[0].measure, paired=True), found["dem"]["left_out"])
     if "failed" not in results.variables:
         del variables["left_out"]
     variables["atomic"] = Named([name != "auc" for name in found], "measure")
@@ -177,7 +177,7 @@ def _misordering(auc: Measure) -> Measure:
 
 
 def _judge(selection: Selection, judged: Judged, possible: list[PossibleLosses]) -> dict[str, Named]:
-    reading = Reading(selection, judged.measure, paired=True)
+    reading = MeasureReader(selection, judged.measure, paired=True)
     found = means(reading)
     steady = stability(reading, found.value.to("decider", "group"))
     scales = [judged.scale(point) for point in possible]

@@ -17,7 +17,7 @@ from demsweep.analysis.margins import has_margins
 from demsweep.analysis.measures import Measure, MeasureOptions, build_measure
 from demsweep.analysis.named import Named, stack
 from demsweep.analysis.notes import notes_on
-from demsweep.analysis.reading import Reading
+from demsweep.analysis.reading import MeasureReader
 from demsweep.analysis.selection import Selection, Where, select
 from demsweep.cubes.results import Results
 from demsweep.errors import InputError, suggest
@@ -170,7 +170,7 @@ def _comparable(results: Results, name: str, options: Mapping[str, Any]) -> Meas
 
 
 def _contest(selection: Selection, measure: Measure, side: Better, risk: float, *, jointly: bool = True) -> Contest:
-    reading = Reading(selection, measure, by_truth=measure.name == "confusion", paired=True)
+    reading = MeasureReader(selection, measure, by_truth=measure.name == "confusion", paired=True)
     if has_margins(reading):
         return Contest(reading, side, risk / 2)
     count = int(reading.gives.sum().values)
@@ -199,7 +199,7 @@ def _value_name(measure: Measure) -> str:
     return measure.name + ("_" if measure.name in (*AT_POINTS, *OF_DECIDERS, "regret", "contender") else "")
 
 
-def _labels(reading: Reading) -> dict[str, NDArray[Any]]:
+def _labels(reading: MeasureReader) -> dict[str, NDArray[Any]]:
     truths = {"truth": texts(reading.selection.results.components)} if reading.by_truth else {}
     return truths | reading.measure.labels
 

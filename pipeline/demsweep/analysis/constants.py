@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from demsweep.analysis.measures import build_measure
-from demsweep.analysis.reading import Reading
+from demsweep.analysis.reading import MeasureReader
 from demsweep.analysis.selection import Selection
 from demsweep.cubes.moments import Floats
 from demsweep.stored import StoredLoss, Trial
@@ -94,7 +94,7 @@ def _from_decisions(selection: Selection, bounds: tuple[float, float]) -> list[P
     shape = points, len(results.components) + 1, len(results.hypotheses)  # the last component is that of no label
     mass, (chosen_mass, total) = np.zeros(shape[:2]), np.zeros((2, *shape))
     least, greatest = np.full(shape, np.inf), np.full(shape, -np.inf)
-    for piece in Reading(
+    for piece in MeasureReader(
         selection, build_measure(results, "dem"), paired=True, also=("component", "decision")
     ).pieces():
         weights = piece.weights.at(decider=0).to("point", "run")

@@ -13,13 +13,13 @@ from demsweep.analysis.intervals import Interval
 from demsweep.analysis.measures.base import is_rare
 from demsweep.analysis.named import Named, minimum, stack, where
 from demsweep.analysis.rare import Repeats
-from demsweep.analysis.reading import Reading
+from demsweep.analysis.reading import MeasureReader
 from demsweep.analysis.sampled import Sampled
 
 
 @dataclass(frozen=True)
 class Contest:
-    reading: Reading
+    reading: MeasureReader
     better: Better
     tail: float
     """The chance that one end of one interval is wrong."""

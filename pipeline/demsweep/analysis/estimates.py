@@ -15,7 +15,7 @@ import numpy as np
 
 from demsweep.analysis import thresholds
 from demsweep.analysis.named import Named, where
-from demsweep.analysis.reading import Piece, Reading
+from demsweep.analysis.reading import MeasureReader, Piece
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Contrast:
 class Means:
     """The fields are by term and point. `value`, `runs` and `left_out` are by group."""
 
-    reading: Reading
+    reading: MeasureReader
     mean: Named
     mass: Named
     count: Named
@@ -89,7 +89,7 @@ class Errors:
     """The most that one run moved the estimate down and up, or 0 if that was not asked for."""
 
 
-def means(reading: Reading, watch: Callable[[Piece], None] | None = None, *, also: tuple[str, ...] = ()) -> Means:
+def means(reading: MeasureReader, watch: Callable[[Piece], None] | None = None, *, also: tuple[str, ...] = ()) -> Means:
     """`watch` is shown every piece, with the variables in `also`."""
     if reading.measure.summary == "sd" and reading.centre is None:
         plain = replace(reading, measure=replace(reading.measure, summary="mean"))

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from demsweep.analysis.estimates import Contrast
 from demsweep.analysis.intervals import Interval, reach
 from demsweep.analysis.named import Named
-from demsweep.analysis.reading import Reading
+from demsweep.analysis.reading import MeasureReader
 from demsweep.cubes.moments import Floats
 
 
@@ -80,13 +80,13 @@ class Margins:
         return np.maximum(value - down, np.minimum(least, value)), np.minimum(value + up, np.maximum(greatest, value))
 
 
-def has_margins(reading: Reading) -> bool:
+def has_margins(reading: MeasureReader) -> bool:
     """Whether this reads the very DEMs that `score` ranked. Its verdicts are made pair by pair, with no correction."""
     plain = reading.measure.name == "dem" and reading.measure.cap == np.inf and not reading.by_truth
     return plain and "margins" in reading.selection.results.recipe
 
 
-def as_scored(found: Interval, reading: Reading, tail: float, contrast: Contrast | None) -> Interval:
+def as_scored(found: Interval, reading: MeasureReader, tail: float, contrast: Contrast | None) -> Interval:
     """The error and interval that `score` gave in place of these, if the cube keeps them."""
     if not has_margins(reading) or (contrast is not None and contrast.sign > 0):
         return found
@@ -98,13 +98,13 @@ def as_scored(found: Interval, reading: Reading, tail: float, contrast: Contrast
     return replace(found, stderr=stderr, low=low, high=high)
 
 
-def scored_stderr(reading: Reading) -> Named:
+def scored_stderr(reading: MeasureReader) -> Named:
     """For a reading that `has_margins`, where no interval is asked for."""
     variance = Margins.from_recipe(reading.selection.results.recipe).variance()
     return Named(np.sqrt(variance[list(reading.selection.deciders)]), "decider")
 
 
-def notes_on_score(reading: Reading) -> list[str]:
+def notes_on_score(reading: MeasureReader) -> list[str]:
     """How an answer on a cube from `score` stands to that command's own."""
     recipe = reading.selection.results.recipe
     if recipe["kind"] != "score":

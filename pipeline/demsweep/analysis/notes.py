@@ -7,12 +7,12 @@ import numpy as np
 from demsweep.analysis.margins import notes_on_score
 from demsweep.analysis.measures.choices import has_right_answer
 from demsweep.analysis.named import Named, where
-from demsweep.analysis.reading import Reading
+from demsweep.analysis.reading import MeasureReader
 
 _OF_DISTANCES = ("dem", "excess", "floor")
 
 
-def notes_on(reading: Reading, values: Named, left_out: Named, *, cause: str = "") -> list[str]:
+def notes_on(reading: MeasureReader, values: Named, left_out: Named, *, cause: str = "") -> list[str]:
     """`cause` is one more reason that a value may be missing."""
     results, name = reading.selection.results, reading.measure.name
     notes = [*_on_lacking(reading), *_on_undefined(reading, values, cause), *on_left_out(reading, left_out)]
@@ -38,7 +38,7 @@ def on_unvarying(name: str, stderr: Named, runs: Named) -> list[str]:
     ]
 
 
-def _on_lacking(reading: Reading) -> list[str]:
+def _on_lacking(reading: MeasureReader) -> list[str]:
     names = [name for name, gives in zip(reading.selection.names, reading.gives.values, strict=True) if not gives]
     if not names:
         return []
@@ -49,7 +49,7 @@ def _on_lacking(reading: Reading) -> list[str]:
     ]
 
 
-def _on_undefined(reading: Reading, values: Named, cause: str) -> list[str]:
+def _on_undefined(reading: MeasureReader, values: Named, cause: str) -> list[str]:
     selection, results, measure = reading.selection, reading.selection.results, reading.measure
     if not (missing := np.isnan(values) & reading.gives).any():
         return []
@@ -66,7 +66,7 @@ def _on_undefined(reading: Reading, values: Named, cause: str) -> list[str]:
     ]
 
 
-def on_left_out(reading: Reading, left_out: Named) -> list[str]:
+def on_left_out(reading: MeasureReader, left_out: Named) -> list[str]:
     if not (most := int(left_out.max().values)):
         return []
     causes = ["failed"] if "failed" in reading.selection.results.variables else []

@@ -8,7 +8,7 @@ import numpy as np
 
 from demsweep.analysis import runs as stored
 from demsweep.analysis.named import Named, apply
-from demsweep.analysis.reading import Reading
+from demsweep.analysis.reading import MeasureReader
 from demsweep.analysis.thresholds import depends_on_threshold
 from demsweep.cubes.moments import Floats
 
@@ -18,7 +18,7 @@ FEWEST_BEYOND = 5
 _COLUMNS = ("value", "stderr", "ci_low", "ci_high")
 
 
-def quantiles_of(reading: Reading, levels: Floats, tail: float | None) -> dict[str, Named]:
+def quantiles_of(reading: MeasureReader, levels: Floats, tail: float | None) -> dict[str, Named]:
     """`value`, `stderr`, `runs` and `left_out`, and with a `tail`, `ci_low` and `ci_high`.
 
     A quantile is the least value that so large a share of the weight does not exceed. The points of a group are pooled,
@@ -54,7 +54,7 @@ def runs_needed(level: float) -> int:
     return math.ceil(FEWEST_BEYOND / min(level, 1 - level) * (1 - 1e-9))
 
 
-def _gather(reading: Reading, groups: slice) -> tuple[Floats, Floats, Floats, Floats]:
+def _gather(reading: MeasureReader, groups: slice) -> tuple[Floats, Floats, Floats, Floats]:
     """Of one decider: values and weights as (truths, groups, points, runs).
 
     Then, without the runs: how many were left out, and the weight that crosses a calibrated threshold when that is off

@@ -22,7 +22,7 @@ from demsweep.analysis.notes import notes_on, on_unvarying
 from demsweep.analysis.quantiles import quantiles_of, runs_needed
 from demsweep.analysis.rare import Repeats
 from demsweep.analysis.raw import check_raw, raw_dataset
-from demsweep.analysis.reading import Reading
+from demsweep.analysis.reading import MeasureReader
 from demsweep.analysis.roc import roc_curves
 from demsweep.analysis.sampled import Sampled
 from demsweep.analysis.selection import Selection, Where, select
@@ -184,7 +184,7 @@ def answer_query(
     name, tail = measure.name, None if level is None else (1 - checked_level(level)) / 2
     if name == "floor":  # it is the same for every decider
         selection = replace(selection, deciders=selection.deciders[:1])
-    reading = Reading(selection, measure, by_truth or name == "confusion")
+    reading = MeasureReader(selection, measure, by_truth or name == "confusion")
     _check(reading, by_truth=by_truth, quantiles=quantiles)
     labels: dict[str, NDArray[Any]] = {"decider": texts(selection.names)} if name != "floor" else {}
     labels |= {"truth": texts(results.components)} if reading.by_truth else {}
@@ -221,7 +221,7 @@ def answer_query(
     return Answer(selection.axes, labels | measure.labels, variables, notes, attributes, doubts)
 
 
-def _check(reading: Reading, *, by_truth: bool, quantiles: Any) -> None:
+def _check(reading: MeasureReader, *, by_truth: bool, quantiles: Any) -> None:
     measure, name = reading.measure, reading.measure.name
     if by_truth and "hypothesis" in measure.labels:
         raise InputError(f"by_truth: {name} is split by the truth already. Leave by_truth out, or ask for confusion.")
@@ -232,7 +232,7 @@ def _check(reading: Reading, *, by_truth: bool, quantiles: Any) -> None:
         raise InputError(f"quantiles: {name} is no loss of a single run. Choose another measure, such as dem.")
 
 
-def _means(reading: Reading, tail: float | None) -> Arrays:
+def _means(reading: MeasureReader, tail: float | None) -> Arrays:
     selection, measure = reading.selection, reading.measure
     if tail is not None:
         sampled = Sampled(reading)
@@ -257,7 +257,7 @@ def _from_surface(selection: Selection) -> Arrays:
     return dict(zip(("value", "stderr", "runs", "left_out"), arrays, strict=True))
 
 
-def _thresholds(reading: Reading, tail: float | None) -> Arrays:
+def _thresholds(reading: MeasureReader, tail: float | None) -> Arrays:
     """One decider's thresholds err together over the grid, so an average has the average error."""
     selection = reading.selection
     value, stderr = (selection.by_group(selection.of_surface(array)) for array in selection.results.thresholds.values())
@@ -268,7 +268,7 @@ def _thresholds(reading: Reading, tail: float | None) -> Arrays:
     return arrays | {"ci_low": value - half, "ci_high": value + half}
 
 
-def _notes_on_certainty(reading: Reading, arrays: Arrays) -> list[str]:
+def _notes_on_certainty(reading: MeasureReader, arrays: Arrays) -> list[str]:
     if "runs" not in arrays:
         return []
     stderr, rates = arrays["stderr"], reading.measure.labels.get("false_alarm")
@@ -277,7 +277,7 @@ def _notes_on_certainty(reading: Reading, arrays: Arrays) -> list[str]:
     return on_unvarying(reading.measure.name, stderr, arrays.get("fewest", arrays["runs"]))
 
 
-def _notes_on_quantiles(reading: Reading, arrays: Arrays, levels: NDArray[np.float64]) -> list[str]:
+def _notes_on_quantiles(reading: MeasureReader, arrays: Arrays, levels: NDArray[np.float64]) -> list[str]:
     missing = (np.isnan(arrays["value"]) & (arrays["runs"] > 0)).any("decider", "truth", "group").values
     extreme = sorted(set(levels[missing].tolist()) - {0, 1}, key=runs_needed, reverse=True)[:3]
     needs = "; ".join(f"{level:.12g} needs {runs_needed(level):,}" for level in extreme)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from demsweep.analysis.estimates import Means, means
 from demsweep.analysis.named import Named, maximum, minimum, where
-from demsweep.analysis.reading import Piece, Reading
+from demsweep.analysis.reading import MeasureReader, Piece
 from demsweep.stored import StoredLoss
 
 _TRIAL_RUNS = 8
@@ -26,7 +26,7 @@ class RangedMeans:
     """
 
 
-def ranged_means(reading: Reading) -> RangedMeans:
+def ranged_means(reading: MeasureReader) -> RangedMeans:
     results, measure = reading.selection.results, reading.measure
     of_choices = not {"distance", "floor", "score"}.isdisjoint(measure.variables) and "decision" in results.variables
     from_spec = of_choices and measure.name in ("dem", "excess") and not results.is_world
@@ -41,7 +41,7 @@ def ranged_means(reading: Reading) -> RangedMeans:
 class _Tally:
     """The finite values that pass by, and the pairs of truth and decision that they came from."""
 
-    def __init__(self, reading: Reading, *, with_choices: bool) -> None:
+    def __init__(self, reading: MeasureReader, *, with_choices: bool) -> None:
         self._selection, self._measure = reading.selection, reading.measure
         results, points = self._selection.results, len(self._selection.points)
         sizes = {**{dim: len(labels) for dim, labels in self._measure.labels.items()}, "point": points}

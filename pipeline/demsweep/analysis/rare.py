@@ -12,7 +12,7 @@ import numpy as np
 from demsweep.analysis.estimates import Contrast
 from demsweep.analysis.intervals import Interval
 from demsweep.analysis.named import Named, apply, maximum, where
-from demsweep.analysis.reading import Reading
+from demsweep.analysis.reading import MeasureReader
 from demsweep.analysis.runs import MOST_SORTED, Runs, by_point
 from demsweep.errors import InputError
 
@@ -27,7 +27,7 @@ _MOST_NAMED = 5
 class Repeats:
     """As `sampled.Sampled`. Deciders and points have repeats of their own, so nothing is paired."""
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: MeasureReader) -> None:
         self._reading, selection = reading, reading.selection
         self._parts = _at_points(reading)
         self.value = selection.by_group((self._parts["usual"] + self._parts["departure"]).sum("term"))
@@ -118,7 +118,7 @@ class Repeats:
         return "; ".join(names) + (f" and {len(cells) - _MOST_NAMED:,} more" if len(cells) > _MOST_NAMED else "")
 
 
-def _at_points(reading: Reading) -> dict[str, Named]:
+def _at_points(reading: MeasureReader) -> dict[str, Named]:
     """What `_estimate` gives, for all the selection's points."""
     selection, results = reading.selection, reading.selection.results
     terms = {"term": reading.measure.terms} if reading.measure.terms > 1 else {}
@@ -141,7 +141,7 @@ def _at_points(reading: Reading) -> dict[str, Named]:
     return found
 
 
-def _of_pairs(reading: Reading) -> tuple[Named | None, Named]:
+def _of_pairs(reading: MeasureReader) -> tuple[Named | None, Named]:
     """The measure's value for each pair, or None for DEM, whose losses each repeat has. And the pairs that count."""
     results = reading.selection.results
     truths, decisions = np.divmod(np.arange(len(results.labels["pair"])), len(results.hypotheses))

@@ -32,7 +32,7 @@ class Piece:
 
 
 @dataclass(frozen=True)
-class Reading:
+class MeasureReader:
     selection: Selection
     measure: Measure
     by_truth: bool = False
@@ -124,7 +124,7 @@ class Reading:
         variables = list(
             dict.fromkeys([*self.measure.variables, *(name for name in optional if name in results.variables)])
         )
-        last_dims = filter(None, (results.cube.manifest.variables[name].last_dimension for name in variables))
+        last_dims = [dim for name in variables for dim in results.cube.manifest.variables[name].dims]
         depth = len(selection.deciders) * max((len(results.labels[dim]) for dim in last_dims), default=1)
         each = self.measure.terms * math.prod(self.sizes.values())
         if self.measure.sorts:

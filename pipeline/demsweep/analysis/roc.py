@@ -6,13 +6,13 @@ from demsweep.analysis.curves import Curve
 from demsweep.analysis.intervals import reach
 from demsweep.analysis.measures.ranks import Ranker
 from demsweep.analysis.named import Named
-from demsweep.analysis.reading import Reading
+from demsweep.analysis.reading import MeasureReader
 from demsweep.cubes.moments import Floats
 
 _COLUMNS = ("value", "stderr", "ci_low", "ci_high")
 
 
-def roc_curves(reading: Reading, tail: float | None) -> dict[str, Named]:
+def roc_curves(reading: MeasureReader, tail: float | None) -> dict[str, Named]:
     """`value`, `stderr`, `runs`, `left_out` and `fewest`, and with a `tail`, `ci_low` and `ci_high`.
 
     An average over points gets the average of their errors, which is the most that its own error can be.

@@ -118,10 +118,10 @@ def _stored(
     for name in variables:
         variable = results.cube.manifest.variables[name]
         leading = ["decider", "point", "run"] if variable.by_decider else ["point", "run"]
-        dims[name] = [*leading, variable.last_dimension] if variable.last_dimension else leading
-    for slab in results.slabs(variables, deciders=deciders, points=positions.tolist()):
-        arrays = {name: Named(values, *dims[name]) for name, values in slab.values.items()}
-        yield Runs(deciders, slab.runs, slab.points, arrays, Named(slab.done, "decider", "point", "run"))
+        dims[name] = [*leading, *variable.dims]
+    for block in results.block_data(variables, deciders=deciders, points=positions.tolist()):
+        arrays = {name: Named(values, *dims[name]) for name, values in block.values.items()}
+        yield Runs(deciders, block.runs, block.points, arrays, Named(block.done, "decider", "point", "run"))
 
 
 def _sources(selection: Selection, positions: NDArray[np.intp]) -> Named:

@@ -10,12 +10,12 @@ from demsweep.analysis.margins import as_scored
 from demsweep.analysis.measures.base import Conditional
 from demsweep.analysis.named import Named, where
 from demsweep.analysis.ranges import ranged_means
-from demsweep.analysis.reading import Reading
+from demsweep.analysis.reading import MeasureReader
 from demsweep.analysis.runs import Runs
 
 
 class Sampled:
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: MeasureReader) -> None:
         self._reading, self._ranged = reading, ranged_means(reading)
         self.means = self._ranged.means
         self.value, self.runs, self.left_out = self.means.value, self.means.runs, self.means.left_out

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from demsweep.analysis.reading import Reading
+from demsweep.analysis.reading import MeasureReader
 from demsweep.cubes.moments import Floats
 from demsweep.randomness import generator
 
@@ -23,7 +23,7 @@ class Stability:
     holds_doubled: Floats
 
 
-def stability(reading: Reading, values: Floats) -> Stability:
+def stability(reading: MeasureReader, values: Floats) -> Stability:
     """`values` (deciders, points) are the mean losses. Deciders are ranked where theirs is defined."""
     bins = min(_BINS, reading.selection.most_runs)
     draws = generator(0, "audit").multinomial(bins, np.full(bins, 1 / bins), RESAMPLES).astype(float)
@@ -39,7 +39,9 @@ def stability(reading: Reading, values: Floats) -> Stability:
     return Stability(decides & (ranked > 1), *holds)
 
 
-def _tally(reading: Reading, winner: NDArray[np.intp], places: slice, bins: int) -> tuple[Floats, NDArray[np.bool_]]:
+def _tally(
+    reading: MeasureReader, winner: NDArray[np.intp], places: slice, bins: int
+) -> tuple[Floats, NDArray[np.bool_]]:
     """The weighted losses summed as (points, deciders, bins), and where some decider would win but for one run."""
     shape = places.stop - places.start, reading.sizes["decider"]
     sums, worst, rest = np.zeros((*shape, bins)), np.full(shape, -np.inf), np.zeros(shape)

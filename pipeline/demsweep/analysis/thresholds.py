@@ -3,17 +3,17 @@
 import numpy as np
 
 from demsweep.analysis.named import Named, minimum, where
-from demsweep.analysis.reading import Piece, Reading
+from demsweep.analysis.reading import MeasureReader, Piece
 
 VARIABLES = ("near_threshold", "threshold_swing", "decision")
 
 
-def depends_on_threshold(reading: Reading) -> bool:
+def depends_on_threshold(reading: MeasureReader) -> bool:
     follows_decision = not {"decision", "distance"}.isdisjoint(reading.measure.variables)
     return follows_decision and bool(reading.selection.has("near_threshold").any())
 
 
-def threshold_moves(reading: Reading, piece: Piece) -> Named:
+def threshold_moves(reading: MeasureReader, piece: Piece) -> Named:
     """Values whose mean is the move for one standard error of the threshold. The piece must hold VARIABLES."""
     runs, results = piece.runs, reading.selection.results
     is_near = runs["near_threshold"] > 0

@@ -42,7 +42,7 @@ def open(cube: Location) -> xr.Dataset:
     on_surface = ("decider", *manifest.axes)
     variables: dict[str, Any] = {}
     for name, variable in manifest.variables.items():
-        dimensions = (*on_surface[not variable.by_decider :], "run", *filter(None, [variable.last_dimension]))
+        dimensions = (*on_surface[not variable.by_decider :], "run", *variable.dims)
         variables[name] = dimensions, results.in_sorted_order(_lazy(results, name), int(variable.by_decider))
     finished = results.runs_done == results.runs_wanted
     variables["dem"] = on_surface, np.where(finished, dem, np.nan)

@@ -11,9 +11,9 @@ VARIABLES = {
     "run_size": Variable("int32", by_decider=False),
     "run_weight": Variable("float64", by_decider=False),
     "decision": Variable("int16", by_decider=True),
-    "score": Variable("float64", by_decider=True, last_dimension="hypothesis"),
+    "score": Variable("float64", by_decider=True, dims=("hypothesis",)),
     "distance": Variable("float64", by_decider=True),
-    "member": Variable("float64", by_decider=True, last_dimension="unknown"),
+    "member": Variable("float64", by_decider=True, dims=("unknown",)),
     "floor": Variable("float64", by_decider=False),
 }
 """Those of format 1. The types of all others follow from what the spec and its code turn out to give."""

@@ -22,7 +22,7 @@ NAMED_BY = {"decision": "hypothesis", "component": "truth"}
 
 
 @dataclass(frozen=True)
-class Slab:
+class BlockData:
     """One block's share of some variables, checked against its marker."""
 
     runs: range
@@ -151,10 +151,10 @@ class Results:
                 )
         return tables
 
-    def slabs(
+    def block_data(
         self, variables: Sequence[str], *, deciders: Sequence[int] | None = None, points: Sequence[int] | None = None
-    ) -> Iterator[Slab]:
-        """All tiles of one range of runs come before the next range. Memory holds one slab at a time."""
+    ) -> Iterator[BlockData]:
+        """All tiles of one range of runs come before the next range. Memory holds one block at a time."""
         manifest = self.cube.manifest
         chosen = range(len(self.deciders)) if deciders is None else deciders
         stored = np.arange(math.prod(manifest.grid_shape)).reshape(manifest.grid_shape)
@@ -174,7 +174,7 @@ class Results:
                 values[name] = np.stack(chunks) if by_decider else chunks[0]
                 counted = [slot if manifest.has(slot) else Slot("distance", slot.decider) for slot in slots]
                 done = np.minimum(done, [self.cube.done(block, slot)[rows] for slot in counted])
-            yield Slab(runs, tiles[block[:-1]][rows], values, np.arange(len(runs)) < done[..., None])
+            yield BlockData(runs, tiles[block[:-1]][rows], values, np.arange(len(runs)) < done[..., None])
 
 
 def open_results(location: Location) -> Results:

@@ -10,7 +10,7 @@ from demsweep.deciders.setting import Setting
 from demsweep.draws import as_real
 from demsweep.errors import InputError
 from demsweep.laws.base import Floats
-from demsweep.parts import Part, part
+from demsweep.parts import CachedByAxes, part
 from demsweep.randomness import generator
 from demsweep.scenarios.mixture import TruthMixture
 from demsweep.spec.values import Point, resolve, whole_number
@@ -20,7 +20,7 @@ from demsweep.usercode.functions import Verdicts
 MAX_TRAINING_VALUES = 2**27
 
 
-def estimator_decider(setting: Setting[TruthMixture]) -> Part[Decider]:
+def estimator_decider(setting: Setting[TruthMixture]) -> CachedByAxes[Decider]:
     scenario, spec, bundle, time_limit = setting.scenario, setting.spec, setting.bundle, setting.time_limit
     names, seed = scenario.names, scenario.spec.seed
 

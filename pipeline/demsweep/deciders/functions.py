@@ -7,7 +7,7 @@ import numpy as np
 from demsweep.deciders.evidence import Decider, Evidence
 from demsweep.deciders.setting import Setting
 from demsweep.laws.base import Floats
-from demsweep.parts import Part, parameters_of, part
+from demsweep.parts import CachedByAxes, parameters_of, part
 from demsweep.randomness import power_of_two_below
 from demsweep.rare.draws import SteeredDraws
 from demsweep.scenarios.mixture import TruthMixture
@@ -45,7 +45,7 @@ def questions(setting: Setting[TruthMixture], evidence: Evidence, size: int) -> 
     return z, Questions(runs.start + evidence.by_size[size], batches, evidence.draws.seed, stream, placing)
 
 
-def function_decider(setting: Setting[TruthMixture]) -> Part[Decider]:
+def function_decider(setting: Setting[TruthMixture]) -> CachedByAxes[Decider]:
     scenario, parameters = setting.scenario, parameters_of(setting.scenario.spec.grid, setting.spec)
 
     def build(point: Point) -> Decider:

@@ -12,7 +12,7 @@ from demsweep.deciders.rules import RULES
 from demsweep.deciders.setting import Setting
 from demsweep.deciders.statistics import statistic_decider
 from demsweep.errors import InputError, suggest
-from demsweep.parts import Part, part
+from demsweep.parts import CachedByAxes, part
 from demsweep.scenarios.mixture import TruthMixture
 from demsweep.spec.values import Point, resolve
 
@@ -23,7 +23,7 @@ def options_at(setting: Setting[TruthMixture], point: Point) -> DeciderOptions:
     return DeciderOptions(setting.name, spec.path, spec.target, parameters, candidates, cuts)
 
 
-def rule_decider(setting: Setting[TruthMixture]) -> Part[Decider]:
+def rule_decider(setting: Setting[TruthMixture]) -> CachedByAxes[Decider]:
     scenario, spec, grid = setting.scenario, setting.spec, setting.scenario.spec.grid
 
     options = partial(options_at, setting)
@@ -40,7 +40,7 @@ def rule_decider(setting: Setting[TruthMixture]) -> Part[Decider]:
     return part(grid, lambda point: RULES[spec.target](options(point)), spec, scenario.candidates, setting.cuts)
 
 
-DECIDERS: dict[str, Callable[[Setting[TruthMixture]], Part[Decider]]] = {
+DECIDERS: dict[str, Callable[[Setting[TruthMixture]], CachedByAxes[Decider]]] = {
     "rule": rule_decider,
     "call": function_decider,
     "estimator": estimator_decider,

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from demsweep.deciders.calibration import Cut, runs_for
-from demsweep.parts import Part
+from demsweep.parts import CachedByAxes
 from demsweep.scenarios.base import Scenario
 from demsweep.spec.model import DeciderSpec
 from demsweep.spec.values import Point, resolve
-from demsweep.usercode.answers import Terms
+from demsweep.usercode.answers import OutputContract
 from demsweep.usercode.bundle import Bundle
 
 S = TypeVar("S", bound=Scenario)
@@ -18,8 +18,8 @@ S = TypeVar("S", bound=Scenario)
 class Setting(Generic[S]):
     name: str
     scenario: S
-    terms: Terms
-    cuts: Part[dict[int, Cut]]
+    terms: OutputContract
+    cuts: CachedByAxes[dict[int, Cut]]
     """A statistic's thresholds, by sample size. In a world the size is 0."""
     has_cuts: bool
     """Whether the cube keeps thresholds for it."""

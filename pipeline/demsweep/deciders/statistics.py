@@ -12,7 +12,7 @@ from demsweep.deciders.setting import Setting
 from demsweep.draws import Draws, Truth, runs_in_memory
 from demsweep.errors import InputError
 from demsweep.laws.base import Family, Floats, Law
-from demsweep.parts import Part, parameters_of, part
+from demsweep.parts import CachedByAxes, parameters_of, part
 from demsweep.randomness import generator
 from demsweep.rare.draws import SteeredDraws
 from demsweep.rare.particles import Particles
@@ -39,7 +39,7 @@ def null_of(setting: Setting[TruthMixture]) -> int:
     return position(spec.threshold.null, names, f"{spec.path}.null")
 
 
-def statistic_decider(setting: Setting[TruthMixture]) -> Part[Decider]:
+def statistic_decider(setting: Setting[TruthMixture]) -> CachedByAxes[Decider]:
     null, parameters = null_of(setting), parameters_of(setting.scenario.spec.grid, setting.spec)
 
     def build(point: Point) -> Decider:

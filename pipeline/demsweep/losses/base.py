@@ -11,7 +11,7 @@ import numpy as np
 from demsweep.draws import Drawn, Draws, Rows
 from demsweep.errors import InputError
 from demsweep.laws.base import Floats
-from demsweep.parts import Part
+from demsweep.parts import CachedByAxes
 from demsweep.scenarios.base import Scenario
 from demsweep.scenarios.mixture import TruthMixture
 from demsweep.spec.values import Point
@@ -66,7 +66,7 @@ class Loss(ABC):
 
     @property
     @abstractmethod
-    def between_values(self) -> Part[ValueLoss]: ...
+    def between_values(self) -> CachedByAxes[ValueLoss]: ...
 
     @abstractmethod
     def check_choices(self) -> None:

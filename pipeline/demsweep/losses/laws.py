@@ -13,7 +13,7 @@ from demsweep.laws.normal import Normal
 from demsweep.losses.base import Chosen
 from demsweep.losses.kernel import Comparison, fitted_values, hypothesis_loss, least_loss, why_unmeasurable
 from demsweep.losses.metrics import MetricLoss, text
-from demsweep.parts import Part, check_everywhere, part
+from demsweep.parts import CachedByAxes, check_everywhere, part
 from demsweep.scenarios.mixture import MAX_SAMPLE_SIZE
 from demsweep.scenarios.table import TableScenario
 from demsweep.spec.model import LawSpec, Spec, UnknownSpec
@@ -64,7 +64,7 @@ class LawDistance(MetricLoss):
         return phrase
 
     @cached_property
-    def comparison(self) -> Part[Comparison]:
+    def comparison(self) -> CachedByAxes[Comparison]:
         whole = (self.mixture.weights, *self.mixture.makers) if self.spec.truth == "mixture" else ()
         counts = (self.spec.references, self.spec.estimate)
         return part(self.scenario.spec.grid, self._comparison, self.metric_at, counts, *whole)

@@ -11,7 +11,7 @@ from demsweep.distances import METRICS, Ground, Metric, between_runs
 from demsweep.errors import InputError
 from demsweep.laws.base import Floats
 from demsweep.losses.base import Loss, ValueLoss
-from demsweep.parts import Part, check_everywhere, part, points
+from demsweep.parts import CachedByAxes, check_everywhere, part, points
 from demsweep.spec.expressions import Expression
 from demsweep.spec.values import Choice, Number, Point, names_in, resolve
 from demsweep.trials import Trial
@@ -55,11 +55,11 @@ class MetricLoss(Loss):
         return 0.0, max(METRICS[str(self.metric)].bound(self.metric_at(point)) for point in everywhere)
 
     @cached_property
-    def metric_at(self) -> Part[Metric]:
+    def metric_at(self) -> CachedByAxes[Metric]:
         return part(self.scenario.spec.grid, self._metric, replace(self.spec, f=None, references=1.0, estimate=None))
 
     @cached_property
-    def between_values(self) -> Part[ValueLoss]:
+    def between_values(self) -> CachedByAxes[ValueLoss]:
         return part(self.scenario.spec.grid, lambda point: _ByMetric(self.metric_at(point)), self.metric_at)
 
     def check_choices(self) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from demsweep.errors import InputError
 from demsweep.laws.base import Floats
 from demsweep.losses.base import Loss, ValueLoss
-from demsweep.parts import Part, check_everywhere, parameters_of, part
+from demsweep.parts import CachedByAxes, check_everywhere, parameters_of, part
 from demsweep.randomness import quick_generator
 from demsweep.spec.values import Point, shown
 from demsweep.usercode import sandbox
@@ -52,7 +52,7 @@ class OwnLoss(Loss):
         return "a function of the truth and the decision that the study defines"
 
     @cached_property
-    def between_values(self) -> Part[ValueLoss]:
+    def between_values(self) -> CachedByAxes[ValueLoss]:
         return self._function(WHO)
 
     @cached_property
@@ -74,7 +74,7 @@ class OwnLoss(Loss):
     def check_choices(self) -> None:
         check_everywhere(self.scenario.spec.grid, self.table, self.between_values)
 
-    def _function(self, who: int) -> Part[ValueLoss]:
+    def _function(self, who: int) -> CachedByAxes[ValueLoss]:
         spec, own = self.scenario.spec, self.spec.own
         assert own
         parameters = parameters_of(spec.grid, own)

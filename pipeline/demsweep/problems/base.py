@@ -13,11 +13,11 @@ from demsweep.deciders.calibration import Cut
 from demsweep.deciders.setting import S, Setting
 from demsweep.errors import InputError, SweepError
 from demsweep.losses.base import Loss
-from demsweep.parts import Part, check_everywhere, part
+from demsweep.parts import CachedByAxes, check_everywhere, part
 from demsweep.problems.schema import Schema
 from demsweep.spec.grid import RESERVED
 from demsweep.spec.values import Point, resolve
-from demsweep.usercode.answers import Terms
+from demsweep.usercode.answers import OutputContract
 
 Values = dict[str, NDArray[Any]]
 """By variable. One that is left out holds its fill value."""
@@ -156,7 +156,7 @@ class Problem(ABC, Generic[S]):
             name: Setting(
                 name,
                 self.scenario,
-                Terms(
+                OutputContract(
                     self.spec.records_errors,
                     self.findings.schema.outputs.get(name),
                     taken | {"statistic"} if spec.threshold else taken,
@@ -167,7 +167,7 @@ class Problem(ABC, Generic[S]):
             for name, spec in self.spec.deciders.items()
         }
 
-    def _cuts(self, name: str) -> Part[dict[int, Cut]]:
+    def _cuts(self, name: str) -> CachedByAxes[dict[int, Cut]]:
         threshold = self.spec.deciders[name].threshold
         if threshold.alpha is None if threshold else name not in self.findings.thresholds:
             level = threshold.level if threshold else None

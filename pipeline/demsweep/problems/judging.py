@@ -23,7 +23,7 @@ from demsweep.randomness import quick_generator
 from demsweep.rare.particles import Shortage
 from demsweep.rare.steering import play
 from demsweep.spec.values import shown
-from demsweep.usercode.answers import Answers, Asker, Terms
+from demsweep.usercode.answers import Answers, Asker, OutputContract
 from demsweep.usercode.batches import Runs
 from demsweep.usercode.calls import Call, Function
 from demsweep.usercode.functions import as_statistic
@@ -35,13 +35,13 @@ _LEAST_NULL_SHARE = 1 / 200
 
 
 @dataclass(frozen=True)
-class Entrant:
+class DeciderCall:
     """A decider at one grid point."""
 
     name: str
     call: Call
     per_run: bool
-    terms: Terms
+    terms: OutputContract
     runs: range
     loss: ValueLoss | None = None
     cut: Cut | None = None
@@ -55,12 +55,12 @@ class Storing:
     are_sets: bool
 
 
-def judge(
-    codes: list[Code], world: World, runs: range, entrants: Sequence[Entrant], storing: Storing
+def run_batch(
+    codes: list[Code], world: World, runs: range, entrants: Sequence[DeciderCall], storing: Storing
 ) -> tuple[Cells, list[Cells]]:
     """The truth's cells over `runs`, and each entrant's over its own."""
     truths = Column(len(runs), digits=storing.digits, are_sets=storing.are_sets)
-    sheets = [_Sheet(codes, world, entrant, storing) for entrant in entrants]
+    sheets = [ResultBuffer(codes, world, entrant, storing) for entrant in entrants]
     for made in rounds(codes[0], world, runs):
         wanted = _overlap(made.runs, runs)
         first = wanted.start - made.runs.start
@@ -85,13 +85,13 @@ def first_truth(codes: list[Code], world: World) -> str:
     return "number" if isinstance(truth, int | float | np.integer | np.floating) else "other"
 
 
-def try_shapes(codes: list[Code], world: World, entrant: Entrant) -> None:
+def try_shapes(codes: list[Code], world: World, entrant: DeciderCall) -> None:
     """A decider that reduces along the wrong axis could pass on a page that happens to be as long as a sample."""
     made = trial_round(codes[0], world)
     made.ask(_asker(codes, world, entrant), made.runs, entrant.per_run)
 
 
-def one_decision(codes: list[Code], world: World, entrant: Entrant) -> Any:
+def one_decision(codes: list[Code], world: World, entrant: DeciderCall) -> Any:
     """As the decider returned it."""
     made, run = next(rounds(codes[0], world, entrant.runs)), entrant.runs.start
     for answers in made.ask(_asker(codes, world, entrant), entrant.runs, entrant.per_run):
@@ -100,7 +100,7 @@ def one_decision(codes: list[Code], world: World, entrant: Entrant) -> Any:
     return None
 
 
-def under_the_null(codes: list[Code], world: World, entrant: Entrant, count: int) -> Floats:
+def under_the_null(codes: list[Code], world: World, entrant: DeciderCall, count: int) -> Floats:
     """The statistic on `count` runs, of those whose truth is the entrant's null if it has one."""
     asker, values, found = _asker(codes, world, entrant), [], 0
     for made in rounds(codes[0], world, range(2**62)):
@@ -122,7 +122,7 @@ def under_the_null(codes: list[Code], world: World, entrant: Entrant, count: int
     return np.concatenate(values)[:count]
 
 
-def steered(codes: list[Code], world: World, entrant: Entrant, normals: Floats) -> Floats | Shortage:
+def steered(codes: list[Code], world: World, entrant: DeciderCall, normals: Floats) -> Floats | Shortage:
     """(runs, 2): the statistic, and whether the null is false, which is NaN if the truth does not say."""
     outcome = play(codes, world, _asker(codes, world, entrant), entrant.per_run, normals)
     if isinstance(outcome, Shortage):
@@ -132,10 +132,10 @@ def steered(codes: list[Code], world: World, entrant: Entrant, normals: Floats) 
     return np.stack([outcome.statistics, truths if says else np.full(len(truths), np.nan)], axis=1)
 
 
-class _Sheet:
+class ResultBuffer:
     """One entrant's cells, as they are filled."""
 
-    def __init__(self, codes: list[Code], world: World, entrant: Entrant, storing: Storing) -> None:
+    def __init__(self, codes: list[Code], world: World, entrant: DeciderCall, storing: Storing) -> None:
         self._codes, self._world, self._entrant = codes, Function(codes[0], world.call), entrant
         self.asker = _asker(codes, world, entrant)
         self._decisions = Column(len(entrant.runs), digits=storing.digits, are_sets=storing.are_sets)
@@ -199,7 +199,7 @@ class _Sheet:
             raise InputError(f"as the {error.side} of run {run}, {function.name} returned {clause}") from None
 
 
-def _asker(codes: list[Code], world: World, entrant: Entrant) -> Asker:
+def _asker(codes: list[Code], world: World, entrant: DeciderCall) -> Asker:
     stream = f"decider {entrant.name}" + ("" if world.stream == "world" else f", {world.stream}")
     function = Function(codes[entrant.call.who], entrant.call)
     return Asker(function, partial(quick_generator, world.seed, stream), entrant.terms)

@@ -16,7 +16,7 @@ from demsweep.parts import check_everywhere, parameters_of, part
 from demsweep.problems import judging
 from demsweep.problems.base import Findings, Layout, Problem, Request, Results
 from demsweep.problems.columns import name_of
-from demsweep.problems.judging import Entrant, Storing
+from demsweep.problems.judging import DeciderCall, Storing
 from demsweep.problems.schema import ValueKind
 from demsweep.rare.particles import Floats, Particles
 from demsweep.rare.tails import search_tail
@@ -72,13 +72,13 @@ class InAWorld(Problem[WorldScenario]):
     def longest_step(self, point: Point, *, measuring: bool) -> int:
         return _LONGEST_STEP
 
-    def entrant(self, point: Point, name: str, runs: range, who: int = _FIRST_DECIDER) -> Entrant:
+    def entrant(self, point: Point, name: str, runs: range, who: int = _FIRST_DECIDER) -> DeciderCall:
         """Without its loss and its threshold."""
         spec = self.spec.deciders[name]
         call = Call(spec.target, self.parameters[name](point), who)
-        return Entrant(name, call, spec.per_run, self.settings[name].terms, runs)
+        return DeciderCall(name, call, spec.per_run, self.settings[name].terms, runs)
 
-    def trip(self, deciders: Sequence[str], function: Any, *arguments: Any) -> Any:
+    def call_in_sandbox(self, deciders: Sequence[str], function: Any, *arguments: Any) -> Any:
         """`function(codes, *arguments)` in the sandbox, with the code of the world, the loss and these deciders."""
         own, settings = self.spec.distance.own, [self.settings[name] for name in deciders]
         first = [self.scenario.bundle, self.scenario.inputs.bundles[own.path] if own else self.scenario.bundle]
@@ -106,13 +106,15 @@ class InAWorld(Problem[WorldScenario]):
             seen = self.steered(world, entrant, particles)
             return seen[:, :1] if entrant.null is None else np.where(seen[:, 1:] == 0, seen[:, :1], np.nan)
 
-        sample = partial(self.trip, [decider], judging.under_the_null, world, entrant, runs)
+        sample = partial(self.call_in_sandbox, [decider], judging.under_the_null, world, entrant, runs)
         return {0: calibrated(alpha, runs, given, sample, partial(search_tail, look, alpha, self.spec.seed, given))}
 
-    def steered(self, world: World, entrant: Entrant, particles: Particles) -> Floats:
+    def steered(self, world: World, entrant: DeciderCall, particles: Particles) -> Floats:
         """As `judging.steered` gives it."""
         strict = replace(entrant, terms=replace(entrant.terms, records_errors=False))
-        return np.asarray(particles.apply("world", partial(self.trip, [entrant.name], judging.steered, world, strict)))
+        return np.asarray(
+            particles.apply("world", partial(self.call_in_sandbox, [entrant.name], judging.steered, world, strict))
+        )
 
     def null_world(self, decider: str, point: Point) -> World:
         threshold = self.spec.deciders[decider].threshold
@@ -169,7 +171,7 @@ class InAWorld(Problem[WorldScenario]):
         runs = range(min(own.start for own in wanted), max(own.stop for own in wanted))
         names = list(dict.fromkeys(request.decider for request in requests.values() if request.decider is not None))
         places: dict[int, int] = {}
-        entrants: dict[str, tuple[int, Entrant]] = {}
+        entrants: dict[str, tuple[int, DeciderCall]] = {}
         for index, (point, name, own, _) in requests.items():
             try:
                 if name is not None:
@@ -181,7 +183,7 @@ class InAWorld(Problem[WorldScenario]):
         asked = {index: request for index, request in requests.items() if index in places or request.decider is None}
         world, listed = self.scenario.at(next(iter(requests.values())).point), [e for _, e in entrants.values()]
         try:
-            truth, cells = self.trip(names, judging.judge, world, runs, listed, self._storing)
+            truth, cells = self.call_in_sandbox(names, judging.run_batch, world, runs, listed, self._storing)
         except sandbox.Fault as fault:
             yield from self._blamed(fault, asked, names)
             return
@@ -208,7 +210,7 @@ class InAWorld(Problem[WorldScenario]):
         parameters = request.decider and self.parameters[request.decider].key(request.point)
         return request.decider, parameters, self.loss.between_values.key(request.point)
 
-    def _complete(self, entrant: Entrant, point: Point) -> Entrant:
+    def _complete(self, entrant: DeciderCall, point: Point) -> DeciderCall:
         setting = self.settings[entrant.name]
         return replace(
             entrant,

@@ -4,7 +4,7 @@ from functools import partial
 
 from demsweep.laws.base import Family
 from demsweep.laws.build import Simulators, build_family
-from demsweep.parts import Part, part
+from demsweep.parts import CachedByAxes, part
 from demsweep.scenarios.base import Inputs
 from demsweep.scenarios.mixture import TruthMixture, position
 from demsweep.spec.model import ComponentSpec
@@ -22,7 +22,7 @@ class Hypotheses(TruthMixture):
     def _answers(self, name: str, component: ComponentSpec) -> list[int]:
         return [position(answer, self.names, f"truth.{name}") for answer in component.hypothesis]
 
-    def _named_maker(self, name: str, component: ComponentSpec) -> Part[Family]:
+    def _named_maker(self, name: str, component: ComponentSpec) -> CachedByAxes[Family]:
         index = self._answers(name, component)[0]
         if not component.at:
             return self.hypotheses[index]

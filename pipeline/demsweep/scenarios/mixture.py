@@ -11,7 +11,7 @@ from demsweep.draws import Draws, Rows, Truth, as_real
 from demsweep.errors import InputError, suggest
 from demsweep.laws.base import Family, Floats
 from demsweep.laws.build import Simulators, build_family, checked_weights
-from demsweep.parts import Part, check_everywhere, part
+from demsweep.parts import CachedByAxes, check_everywhere, part
 from demsweep.randomness import generator
 from demsweep.scenarios.base import Inputs, Scenario
 from demsweep.spec.model import ComponentSpec, FamilySpec
@@ -43,7 +43,7 @@ class TruthMixture(Scenario):
     categorical: tuple[int, ...] = ()
     """The coordinates that hold categories."""
 
-    def __init__(self, inputs: Inputs, hypotheses: dict[str, Part[Family]]) -> None:
+    def __init__(self, inputs: Inputs, hypotheses: dict[str, CachedByAxes[Family]]) -> None:
         super().__init__(inputs)
         spec, grid = inputs.spec, inputs.spec.grid
         self.names, self.hypotheses = tuple(hypotheses), list(hypotheses.values())
@@ -92,7 +92,7 @@ class TruthMixture(Scenario):
         """The hypotheses that a component names."""
 
     @abstractmethod
-    def _named_maker(self, name: str, component: ComponentSpec) -> Part[Family]:
+    def _named_maker(self, name: str, component: ComponentSpec) -> CachedByAxes[Family]:
         """What makes the data of a component that has no law of its own."""
 
     def _right_answers(self, name: str, component: ComponentSpec) -> list[int]:
@@ -103,12 +103,12 @@ class TruthMixture(Scenario):
         except InputError as error:
             raise InputError(f'{error} A component that is no hypothesis needs a law = "...".') from None
 
-    def _maker(self, name: str, component: ComponentSpec) -> Part[Family]:
+    def _maker(self, name: str, component: ComponentSpec) -> CachedByAxes[Family]:
         if component.family is None:
             return self._named_maker(name, component)
         return self._fixed(name, component, component.family)
 
-    def _fixed(self, name: str, component: ComponentSpec, family: FamilySpec) -> Part[Family]:
+    def _fixed(self, name: str, component: ComponentSpec, family: FamilySpec) -> CachedByAxes[Family]:
         """The family, with the unknowns that the component fixes."""
         check_fixed(name, component, [unknown.name for unknown in family.unknown])
         simulators = Simulators(self.inputs.bundles, self.spec.time_limit)

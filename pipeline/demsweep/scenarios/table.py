@@ -10,7 +10,7 @@ from demsweep.errors import InputError
 from demsweep.laws.base import Family, Floats
 from demsweep.laws.sampling import sampling_error
 from demsweep.laws.split import Split, TableRows, split_table
-from demsweep.parts import Part, part
+from demsweep.parts import CachedByAxes, part
 from demsweep.randomness import paged
 from demsweep.scenarios.base import Inputs
 from demsweep.scenarios.mixture import TruthMixture, check_fixed, position
@@ -88,7 +88,7 @@ class TableScenario(TruthMixture):
     def _answers(self, name: str, component: ComponentSpec) -> list[int]:
         return [self._known.index(label) for label in self._labels(name, component) if label in self._known]
 
-    def _named_maker(self, name: str, component: ComponentSpec) -> Part[Family]:
+    def _named_maker(self, name: str, component: ComponentSpec) -> CachedByAxes[Family]:
         check_fixed(name, component, [])
         label = self._labels(name, component)[0]
         return part(self.spec.grid, lambda point: Family((self.split(point).holdout[label],)), self.split)

@@ -143,10 +143,10 @@ def _variables(layout: Layout, deciders: list[str], kept: Collection[str]) -> di
         return VARIABLES[name].dtype if name in VARIABLES else "int8" if name == "failed" else "float64"
 
     variables = {name: VARIABLES[name] for name in kept}
-    variables |= {name: Variable(dtype(name), False, last) for name, last in layout.shared.items()}
+    variables |= {name: Variable(dtype(name), False, (last,) if last else ()) for name, last in layout.shared.items()}
     for name, (last, own) in layout.own.items():
         only = None if len(own) == len(deciders) else sorted(map(deciders.index, own))
-        variables[name] = Variable(dtype(name), True, last, only)
+        variables[name] = Variable(dtype(name), True, (last,) if last else (), only)
     return {name: variables[name] for name in dict.fromkeys([*VARIABLES, *sorted(variables)]) if name in variables}
 
 

@@ -62,7 +62,7 @@ def _by_first_truth(recipe: Recipe, point: Point) -> Schema:
     problem, metric = recipe.problem.plain, recipe.spec.distance.metric
     assert isinstance(problem, InAWorld)
     try:
-        truth = problem.trip([], judging.first_truth, problem.scenario.at(point))
+        truth = problem.call_in_sandbox([], judging.first_truth, problem.scenario.at(point))
     except Fault as fault:
         raise _refusal(recipe, point, None, fault) from None
     schema = Schema("mismatch" if truth == "name" else "wasserstein", digits=metric == "mismatch" and truth == "number")
@@ -79,7 +79,7 @@ def _takes_a_batch(recipe: Recipe, point: Point, name: str) -> bool:
     assert isinstance(problem, InAWorld)
     try:
         entrant = problem.entrant(point, name, range(TRIAL_RUNS))
-        problem.trip([name], judging.try_shapes, problem.scenario.at(point), entrant)
+        problem.call_in_sandbox([name], judging.try_shapes, problem.scenario.at(point), entrant)
     except Fault as fault:
         if fault.kind == "refusal":
             raise _refusal(recipe, point, name, fault) from None

@@ -123,7 +123,7 @@ def _decision(problem: Problem[Any], name: str, point: Point, run: int, values: 
     # In this process, since the decision may be any object. It has just been made safely in another.
     with sandbox.inline():
         entrant = problem.entrant(point, name, range(run, run + 1))
-        return problem.trip([name], judging.one_decision, problem.scenario.at(point), entrant)
+        return problem.call_in_sandbox([name], judging.one_decision, problem.scenario.at(point), entrant)
 
 
 def _point(grid: Axes, where: Mapping[str, Any]) -> Point:

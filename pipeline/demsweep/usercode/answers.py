@@ -19,7 +19,7 @@ _NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 
 
 @dataclass(frozen=True)
-class Terms:
+class OutputContract:
     """What a decider's answers must keep to."""
 
     records_errors: bool = False
@@ -42,7 +42,7 @@ class Answers:
 
 
 class Asker:
-    def __init__(self, function: Function, generators: Generators, terms: Terms) -> None:
+    def __init__(self, function: Function, generators: Generators, terms: OutputContract) -> None:
         self.function, self._generators, self._terms = function, generators, terms
         self.outputs = terms.outputs
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from demsweep.errors import InputError
 from demsweep.randomness import Pages, generator
 from demsweep.spec.values import shown
-from demsweep.usercode.answers import Answers, Asker, Floats, Terms
+from demsweep.usercode.answers import Answers, Asker, Floats, OutputContract
 from demsweep.usercode.batches import described
 from demsweep.usercode.calls import Call, Function
 from demsweep.usercode.loading import Code
@@ -54,7 +54,9 @@ class Questions(NamedTuple):
     """If the array holds standard draws."""
 
 
-def decide(code: Code, call: Call, z: Floats, questions: Questions, terms: Terms, names: Sequence[str]) -> Verdicts:
+def decide(
+    code: Code, call: Call, z: Floats, questions: Questions, terms: OutputContract, names: Sequence[str]
+) -> Verdicts:
     decisions, scores = np.full(len(z), -1, np.intp), None
 
     def keep(rows: Any, answer: Any, count: int) -> None:
@@ -68,7 +70,9 @@ def decide(code: Code, call: Call, z: Floats, questions: Questions, terms: Terms
     return Verdicts(decisions, scores, outputs, errors)
 
 
-def evaluate(code: Code, call: Call, z: Floats, questions: Questions, terms: Terms) -> tuple[dict[str, Floats], Any]:
+def evaluate(
+    code: Code, call: Call, z: Floats, questions: Questions, terms: OutputContract
+) -> tuple[dict[str, Floats], Any]:
     """A statistic's outputs, among which its values are `statistic`, and its errors."""
     values = np.full(len(z), np.nan)
 
@@ -80,7 +84,7 @@ def evaluate(code: Code, call: Call, z: Floats, questions: Questions, terms: Ter
 
 
 def _ask(
-    function: Function, z: Floats, questions: Questions, terms: Terms, keep: Callable[[Any, Any, int], None]
+    function: Function, z: Floats, questions: Questions, terms: OutputContract, keep: Callable[[Any, Any, int], None]
 ) -> tuple[dict[str, Floats], dict[int, str]]:
     """Hands `keep` the rows of each answer, the answer and its count of runs."""
     runs, outputs, errors = questions.runs, dict[str, Floats](), dict[int, str]()

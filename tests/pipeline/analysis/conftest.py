@@ -83,7 +83,7 @@ def gridded(tmp_path_factory):
     def store(deciders, values, runs, **recipe):
         labels = {"hypothesis": ["no", "yes"], "truth": ["no", "yes"], "pair": [0, 1, 2, 3]}
         variables = {
-            name: VARIABLES.get(name, Variable("float64", True, "pair" if array.ndim == 4 else None))
+            name: VARIABLES.get(name, Variable("float64", True, ("pair",) if array.ndim == 4 else ()))
             for name, array in values.items()
         }
         loss = {"bounds": [0, np.inf], "by_names": False, "euclidean": False}

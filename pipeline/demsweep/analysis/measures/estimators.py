@@ -82,5 +82,4 @@ def _require_errors(results: Results, measure: str) -> dict[str, Any]:
 
 
 def _coordinates(results: Results, variable: str) -> dict[str, NDArray[Any]]:
-    dim = results.cube.manifest.variables[variable].last_dimension
-    return {dim: np.array(results.labels[dim])} if dim else {}
+    return {dim: np.array(results.labels[dim]) for dim in results.cube.manifest.variables[variable].dims}
