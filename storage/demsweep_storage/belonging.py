@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from demsweep_storage.errors import DamageError
 from demsweep_storage.hierarchy import ROOT, SPARE_MANIFEST, Copy
-from demsweep_storage.manifest import Manifest
+from demsweep_storage.manifest import Block, Manifest
 from demsweep_storage.markers import MARKERS, UNTAGGED, Marker, StoredMarker
 
 
@@ -31,13 +31,16 @@ def own_manifest(
     return own, foreign
 
 
-def counted(manifest: Manifest, stored: StoredMarker) -> Marker:
+def counted(manifest: Manifest, block: Block, marker: Marker) -> Marker:
     """The entries that hold under this manifest, of a marker that was written under it or one that it grew from."""
-    wanted = manifest.wanted(stored.block)
+    wanted = manifest.wanted(block)
     return {
         slot: entry
-        for slot, entry in stored.entries.items()
-        if manifest.has(slot) and entry.revision == manifest.revision(slot) and (entry.done <= wanted).all()
+        for slot, entry in marker.items()
+        if manifest.has(slot)
+        and entry.revision == manifest.revision(slot)
+        and entry.serves(manifest.forms[slot.variable])
+        and (entry.done <= wanted).all()
     }
 
 
@@ -48,7 +51,8 @@ def _better_witnessed(
 
     def support(copy: Copy, other: Copy) -> tuple[int, bool, bool]:
         tagged = [marker for marker in markers if marker.tag != UNTAGGED and copy.covers(marker.tag)]
-        cells = sum(int(entry.done.sum()) for marker in tagged for entry in counted(copy.manifest, marker).values())
+        held = (counted(copy.manifest, marker.block, marker.entries) for marker in tagged)
+        cells = sum(int(entry.done.sum()) for entries in held for entry in entries.values())
         return cells, sealed == copy.manifest.tag, copy.covers(other.manifest.tag)
 
     for_root, for_spare = support(root, spare), support(spare, root)

@@ -3,6 +3,8 @@
 zarr's own arrays are passed over here: they do not flush to disk, and cannot check a chunk against its marker.
 """
 
+import math
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,29 +12,42 @@ from numpy.typing import NDArray
 
 from demsweep_storage.encoding import checksum, pack, unpack
 from demsweep_storage.errors import DamageError
-from demsweep_storage.manifest import Block, Manifest, Slot
+from demsweep_storage.manifest import Block, Manifest, Slot, fill_value
 from demsweep_storage.markers import Entry
 from demsweep_storage.stores import Store
 
 
 def read_chunk(store: Store, manifest: Manifest, block: Block, slot: Slot, entry: Entry | None) -> NDArray[Any]:
     """The committed values, checked, with the fill value everywhere else."""
-    variable, shape = manifest.variables[slot.variable], manifest.chunk_shape(slot.variable)
+    variable = manifest.variables[slot.variable]
     if entry is None or not entry.done.any():
-        return np.full(shape, variable.fill, variable.dtype)
+        return np.full(manifest.chunk_shape(slot.variable), variable.fill, variable.dtype)
     key = manifest.chunk_key(block, slot)
     try:
-        values = np.frombuffer(unpack(store.get(key)), np.uint8)
-        if values.size != np.prod(shape) * np.dtype(variable.dtype).itemsize:
-            raise DamageError("has the wrong size")
-        values = values.view(variable.dtype).reshape(shape).copy()
-        if checksum(_committed_bytes(values, entry.done, variable.fill)) != entry.checksum:
-            raise DamageError("disagrees with its marker")
+        return _decoded(unpack(store.get(key)), manifest, slot.variable, entry)
     except DamageError as error:
         raise DamageError(
             f"{store.location}: the chunk {key} {error}. `demsweep verify` lists all damage, and "
             "`demsweep resume` mends it."
         ) from None
+
+
+def _decoded(data: bytes, manifest: Manifest, name: str, entry: Entry) -> NDArray[Any]:
+    dtype, shape, rewrite = manifest.variables[name].dtype, manifest.chunk_shape(name), entry.rewrite
+    if rewrite is None or rewrite.form != manifest.forms[name]:
+        return _checked(data, dtype, shape, entry.done, entry.checksum)
+    with suppress(DamageError):  # unless the chunk has been rewritten already
+        narrow = _checked(data, rewrite.widening.dtype, shape[:2] + rewrite.widening.shape, entry.done, entry.checksum)
+        return rewrite.widening.apply(narrow, entry.done, manifest, name)
+    return _checked(data, dtype, shape, entry.done, rewrite.checksum)
+
+
+def _checked(data: bytes, dtype: str, shape: tuple[int, ...], done: NDArray[np.int64], expected: int) -> NDArray[Any]:
+    if len(data) != math.prod(shape) * np.dtype(dtype).itemsize:
+        raise DamageError("has the wrong size")
+    values = np.frombuffer(data, dtype).reshape(shape).copy()
+    if checksum(_committed_bytes(values, done, fill_value(dtype))) != expected:
+        raise DamageError("disagrees with its marker")
     return values
 
 
@@ -52,10 +67,10 @@ def write_chunk(
     variable = manifest.variables[slot.variable]
     data = _committed_bytes(np.array(values, variable.dtype), done, variable.fill)
     store.put(manifest.chunk_key(block, slot), pack(data))
-    return Entry(done.copy(), checksum(data), manifest.revision(slot), summary)
+    return Entry(done.copy(), checksum(data), manifest.revision(slot), summary, form=manifest.forms[slot.variable])
 
 
-def _committed_bytes(values: NDArray[Any], done: NDArray[np.int64], fill: float) -> bytes:
+def _committed_bytes(values: NDArray[Any], done: NDArray[np.int64], fill: Any) -> bytes:
     for row in np.flatnonzero(done < values.shape[1]):
         values[row, done[row] :] = fill
     return values.tobytes()

@@ -101,7 +101,7 @@ def open_cube(store: Store, *, heed_noted_damage: bool = True) -> Cube:
     blocks = set(own.manifest.blocks())
     strays = [marker.block for marker in stored if not own.covers(marker.tag)]
     markers = {
-        marker.block: counted(own.manifest, marker)
+        marker.block: counted(own.manifest, marker.block, marker.entries)
         for marker in stored
         if marker.block in blocks and own.covers(marker.tag)
     }

@@ -10,6 +10,7 @@ from demsweep_storage.errors import DamageError
 
 ZSTD_LEVEL = 1
 _ZSTD, _QUICK_ZSTD = Zstd(level=ZSTD_LEVEL), Zstd(level=-1)
+_NOTHING = bytes(_ZSTD.encode(b""))  # which numcodecs cannot decode
 
 
 def checksum(data: bytes) -> int:
@@ -29,7 +30,7 @@ def unpack(packed: bytes | None) -> bytes:
         raise DamageError("is missing")
     if len(packed) <= 4 or checksum(packed[:-4]) != int.from_bytes(packed[-4:], "little"):
         raise DamageError("fails its checksum")
-    return bytes(_ZSTD.decode(packed[:-4]))
+    return b"" if packed[:-4] == _NOTHING else bytes(_ZSTD.decode(packed[:-4]))
 
 
 def pack_json(document: Any) -> bytes:

@@ -11,18 +11,22 @@ from numpy.typing import NDArray
 
 from demsweep_storage.encoding import unpack_json
 from demsweep_storage.errors import DamageError, InputError
-from demsweep_storage.manifest import FORMAT, Manifest
+from demsweep_storage.manifest import FORMAT, Labels, Manifest
 from demsweep_storage.markers import UNTAGGED
+from demsweep_storage.migration import manifest_from
 from demsweep_storage.stores import Store
 
 ROOT = "zarr.json"
 SPARE_MANIFEST = "demsweep/manifest"
-SURFACE = ("dem", "stderr")
 
 
-def as_coordinate(values: list[Any]) -> NDArray[Any]:
-    """Names are objects, since a fixed width would cut a longer one that is added later."""
-    return np.array(values, object if not values or isinstance(values[0], str) else None)
+def as_coordinate(values: Labels) -> NDArray[Any]:
+    """Names are objects, since a fixed width would cut a longer one that is added later. Numbers among them too."""
+    if isinstance(values, range):
+        return np.arange(len(values))
+    if not values or str in set(map(type, values)) or isinstance(values[0], str):
+        return np.array(list(map(str, values)), object)
+    return np.array(values)
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,7 @@ def read_copies(store: Store) -> Iterator[Copy]:
     _refuse_newer(store, version)
     digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()
     if intact := digest == attributes.get("demsweep_manifest_sha256"):
-        yield Copy(ROOT, Manifest.from_text(text), _history(attributes.get("demsweep_history")))
+        yield Copy(ROOT, manifest_from(text), _history(attributes.get("demsweep_history")))
     if (packed := store.get(SPARE_MANIFEST)) is None and version is None:
         return
     try:
@@ -67,7 +71,7 @@ def read_copies(store: Store) -> Iterator[Copy]:
             "spec into a new cube."
         ) from None
     _refuse_newer(store, spare["format"])
-    yield Copy(SPARE_MANIFEST, Manifest.from_text(spare["manifest"]), _history(spare.get("history")))
+    yield Copy(SPARE_MANIFEST, manifest_from(spare["manifest"]), _history(spare.get("history")))
 
 
 def _history(stored: Any) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from itertools import product
 from typing import Any, NamedTuple
@@ -12,13 +12,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-FORMAT = 2
-"""The newest that this release reads and writes."""
+from demsweep_storage.errors import InputError
+from demsweep_storage.spellings import SPELLINGS, USUAL, Spelling
 
+FORMAT = 3
+"""The one that this release writes, and the newest that it reads."""
+
+SUBGROUP = "demsweep"
+"""Holds the cube's own files, and the variables named `demsweep/NAME`, which plain xarray does not show."""
+
+SURFACE = ("dem", "stderr")
 TAG_LENGTH = 16
 
 Block = tuple[int, ...]
 """The index of a tile along each axis, then that of a range of runs."""
+
+Labels = list[Any] | range
+"""Names or numbers, or `range(n)` for a dimension that has only a length."""
 
 
 class Slot(NamedTuple):
@@ -30,16 +40,30 @@ class Slot(NamedTuple):
 
 @dataclass(frozen=True)
 class Variable:
+    """An array with a value for each run, at each point of the grid."""
+
     dtype: str
+    """numpy's name of a bool, int, uint, float or complex type."""
     by_decider: bool
     dims: tuple[str, ...] = ()
     """The dimensions of one run's value. Their labels are the manifest's."""
     only: list[int] | None = None
     """The deciders that have it, if not all do."""
 
+    def __post_init__(self) -> None:
+        dtype = np.dtype(self.dtype)
+        if dtype.kind not in "biufc" or dtype.itemsize > (16 if dtype.kind == "c" else 8):
+            raise InputError(f"A cube cannot store the type {dtype}. Return booleans, or numbers of up to 64 bits.")
+
     @property
-    def fill(self) -> float:
-        return math.nan if self.dtype.startswith("float") else -1
+    def fill(self) -> Any:
+        return fill_value(self.dtype)
+
+
+def fill_value(dtype: str) -> Any:
+    """What stands where there is no value: a positive NaN, -1, the greatest unsigned integer, or False."""
+    kind = np.dtype(dtype).kind
+    return np.iinfo(dtype).max if kind == "u" else {"b": False, "i": -1, "f": math.nan, "c": complex(math.nan, 0)}[kind]
 
 
 @dataclass(frozen=True)
@@ -50,7 +74,7 @@ class Manifest:
     revisions: list[int]
     """For each decider. Cells that were written under another revision are void."""
     runs: int
-    labels: dict[str, list[Any]]
+    labels: dict[str, Labels]
     """The coordinates that are no axis of the grid, other than `decider`."""
     variables: dict[str, Variable]
     tile: list[int]
@@ -58,27 +82,28 @@ class Manifest:
     files: list[str]
     """The digests of the attached files."""
     recipe: dict[str, Any]
-    """How the cells are made. Storage does not look inside."""
-    format: int = 1
+    """How the cells are made. Only `migration` looks inside."""
     surfaces: list[str] = field(default_factory=list)
     """Arrays (decider, *axes) besides `dem` and `stderr`."""
     point_runs: list[int] | None = None
     """By flat position in the grid, where points differ in their runs. `runs` is then the greatest."""
+    spellings: dict[str, str] = field(default_factory=dict)
+    """For each array whose chunks' keys are not spelt as usual. `create_cube` and `Writer.grow` choose them."""
+    format: int = field(default=FORMAT, init=False, compare=False)
+    """That of `text`. Whatever `dataclasses.replace` makes of a manifest is of the present format."""
 
     @cached_property
     def text(self) -> str:
-        fields = vars(self) | {"variables": {name: asdict(variable) for name, variable in self.variables.items()}}
-        fields = {key: fields[key] for key in self.__dataclass_fields__}
-        for variable in fields["variables"].values():
-            entries = list(variable.items())
-            variable.clear()
-            variable.update(("last_dimension", next(iter(v), None)) if k == "dims" else (k, v) for k, v in entries)
-        if self.format == 1:  # its digest must stay what its own release made it
-            for key in ("format", "surfaces", "point_runs"):
-                del fields[key]
-            for variable in fields["variables"].values():
-                del variable["only"]
-        return json.dumps(fields, separators=(",", ":"))
+        document = {each.name: getattr(self, each.name) for each in fields(self)}
+        document["labels"] = {dim: _labels_as_json(labels) for dim, labels in self.labels.items()}
+        document["variables"] = {name: asdict(variable) for name, variable in self.variables.items()}
+        return json.dumps(document, separators=(",", ":"))
+
+    def stored_as(self, text: str, format: int) -> "Manifest":
+        """An equal manifest with the text, and so the digest and the tag, by which a cube's files know it."""
+        manifest = replace(self)
+        vars(manifest).update(text=text, format=format)
+        return manifest
 
     @cached_property
     def digest(self) -> str:
@@ -91,10 +116,32 @@ class Manifest:
 
     @classmethod
     def from_text(cls, text: str) -> "Manifest":
-        fields = json.loads(text)
-        for entry in fields["variables"].values():
-            entry["dims"] = tuple(filter(None, [entry.pop("last_dimension")]))
-        return cls(**fields | {"variables": {name: Variable(**entry) for name, entry in fields["variables"].items()}})
+        document = json.loads(text)
+        del document["format"]
+        for dim, labels in document["labels"].items():
+            document["labels"][dim] = range(labels) if isinstance(labels, int) else labels
+        for name, variable in document["variables"].items():
+            document["variables"][name] = Variable(**variable | {"dims": tuple(variable["dims"])})
+        return cls(**document)
+
+    @property
+    def arrays(self) -> list[str]:
+        """The names of all the cube's zarr arrays: surfaces, variables and coordinates."""
+        return [*SURFACE, "decider", *self.surfaces, *self.variables, *self.labels, *self.axes]
+
+    @property
+    def public_variables(self) -> dict[str, Variable]:
+        """Those that plain xarray shows."""
+        return {name: variable for name, variable in self.variables.items() if not name.startswith(f"{SUBGROUP}/")}
+
+    @cached_property
+    def forms(self) -> dict[str, str]:
+        """For each variable, a short digest of its type, dimensions and labels, which give its bytes their meaning."""
+        forms = {}
+        for name, variable in self.variables.items():
+            form = [variable.dtype, *([dim, _labels_as_json(self.labels[dim])] for dim in variable.dims)]
+            forms[name] = hashlib.sha256(json.dumps(form).encode()).hexdigest()[:TAG_LENGTH]
+        return forms
 
     @property
     def grid_shape(self) -> tuple[int, ...]:
@@ -188,4 +235,11 @@ class Manifest:
     def chunk_key(self, block: Block, slot: Slot) -> str:
         first = [] if slot.decider is None else [slot.decider]
         last = [0] * len(self.variables[slot.variable].dims)
-        return "/".join(map(str, [slot.variable, "c", *first, *block, *last]))
+        return self.spelling(slot.variable).key(slot.variable, [*first, *block, *last])
+
+    def spelling(self, array: str) -> Spelling:
+        return SPELLINGS[self.spellings.get(array, USUAL)]
+
+
+def _labels_as_json(labels: Labels) -> list[Any] | int:
+    return len(labels) if isinstance(labels, range) else labels

@@ -1,7 +1,7 @@
 """A block's marker: the record of which of its cells count as done."""
 
 from base64 import b64decode, b64encode
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,14 +9,26 @@ from numpy.typing import NDArray
 
 from demsweep_storage.encoding import pack_json, unpack_json
 from demsweep_storage.manifest import Block, Slot
+from demsweep_storage.widening import Widening
 
 MARKERS = "demsweep/blocks"
 UNTAGGED = ""
 """Stands for the manifest of a marker that names none."""
 
 
+@dataclass(frozen=True)
+class Rewrite:
+    """What a chunk is about to become, as its variable widens. Meanwhile it may be in either form."""
+
+    form: str
+    checksum: int
+    widening: Widening
+
+
 @dataclass(frozen=True, eq=False)
 class Entry:
+    """What a marker says of one chunk."""
+
     done: NDArray[np.int64]
     """For each row of the chunk, how many of its leading runs are done."""
     checksum: int
@@ -26,6 +38,18 @@ class Entry:
     """A few numbers for each row, which spare readers the chunk."""
     remarks: list[Any] | None = None
     """What is worth keeping about the values and is no number, such as the errors of failed runs."""
+    counts: dict[str, dict[str, int]] | None = None
+    """`{"errors": {message: runs}, "warnings": {message: runs}}`, of all the chunk's done runs; either may be missing.
+
+    Storage keeps it as it is given. Whoever extends a chunk adds the new runs to the counts of the entry before.
+    """
+    form: str | None = None
+    """The one of `Manifest.forms` in which the chunk was written. None stands for the manifest's."""
+    rewrite: Rewrite | None = None
+
+    def serves(self, form: str) -> bool:
+        """Whether the chunk can be read in this form."""
+        return self.form in (None, form) or (self.rewrite is not None and self.rewrite.form == form)
 
 
 Marker = dict[Slot, Entry]
@@ -43,27 +67,43 @@ def marker_key(block: Block) -> str:
 
 
 def encode_marker(block: Block, tag: str, marker: Marker) -> bytes:
-    entries = [
-        {
-            "variable": slot.variable,
-            "decider": slot.decider,
-            "revision": entry.revision,
-            "done": entry.done.tolist(),
-            "checksum": entry.checksum,
-            "summary": None if entry.summary is None else b64encode(entry.summary.astype("<f8").tobytes()).decode(),
-        }
-        | ({"remarks": entry.remarks} if entry.remarks else {})
-        for slot, entry in sorted(marker.items())
-    ]
+    entries = [_encode_entry(slot, entry) for slot, entry in sorted(marker.items())]
     return pack_json({"block": block, "manifest": tag, "entries": entries})
+
+
+def _encode_entry(slot: Slot, entry: Entry) -> dict[str, Any]:
+    required = {
+        "variable": slot.variable,
+        "decider": slot.decider,
+        "revision": entry.revision,
+        "done": entry.done.tolist(),
+        "checksum": entry.checksum,
+        "summary": None if entry.summary is None else b64encode(entry.summary.astype("<f8").tobytes()).decode(),
+    }
+    optional = {
+        "form": entry.form,
+        "remarks": entry.remarks,
+        "counts": entry.counts,
+        "rewrite": entry.rewrite and asdict(entry.rewrite),
+    }
+    return required | {key: value for key, value in optional.items() if value}
 
 
 def decode_marker(packed: bytes | None) -> StoredMarker:
     document = unpack_json(packed)
-    marker = {}
-    for entry in document["entries"]:
-        summary = entry["summary"] and np.frombuffer(b64decode(entry["summary"]), "<f8").reshape(len(entry["done"]), -1)
-        marker[Slot(entry["variable"], entry["decider"])] = Entry(
-            np.array(entry["done"], np.int64), entry["checksum"], entry["revision"], summary, entry.get("remarks")
-        )
+    marker = {Slot(entry["variable"], entry["decider"]): _decode_entry(entry) for entry in document["entries"]}
     return StoredMarker(tuple(document["block"]), document.get("manifest", UNTAGGED), marker)
+
+
+def _decode_entry(stored: dict[str, Any]) -> Entry:
+    done, summary, rewrite = stored["done"], stored["summary"], stored.get("rewrite")
+    return Entry(
+        done=np.array(done, np.int64),
+        checksum=stored["checksum"],
+        revision=stored["revision"],
+        summary=summary and np.frombuffer(b64decode(summary), "<f8").reshape(len(done), -1),
+        remarks=stored.get("remarks"),
+        counts=stored.get("counts"),
+        form=stored.get("form"),
+        rewrite=rewrite and Rewrite(rewrite["form"], rewrite["checksum"], Widening(**rewrite["widening"])),
+    )

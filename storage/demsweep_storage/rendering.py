@@ -14,14 +14,14 @@ from numcodecs import VLenUTF8
 from numpy.typing import NDArray
 
 from demsweep_storage.encoding import ZSTD_LEVEL, pack
-from demsweep_storage.hierarchy import ROOT, SURFACE, as_coordinate
-from demsweep_storage.manifest import Manifest
+from demsweep_storage.hierarchy import ROOT, as_coordinate
+from demsweep_storage.manifest import SUBGROUP, SURFACE, Manifest, fill_value
+from demsweep_storage.spellings import Spelling
 
 Surface = Mapping[str, NDArray[np.float64]]
 
 # Fixed, so that a coordinate's chunks stay readable under the old metadata while the cube grows.
 _COORDINATE_CHUNK = 4096
-_FILLS = {"O": "", "f": np.nan, "i": -1, "b": False}
 _GROUP = {"attributes": {}, "zarr_format": 3, "node_type": "group"}
 
 
@@ -36,21 +36,26 @@ class Array(NamedTuple):
     dtype: np.dtype[Any]
     values: NDArray[Any] | None = None
 
+    @property
+    def fill(self) -> Any:
+        return "" if self.dtype.kind == "O" else fill_value(self.dtype.name)
+
 
 def render(manifest: Manifest, surface: Surface, history: Sequence[str] = ()) -> dict[str, bytes]:
     """Every such file by its key, the root last. A surface that is left out is all NaN, and has no chunks."""
     arrays = arrays_of(manifest, surface)
-    members = {name: _metadata(array) for name, array in arrays.items()} | {"demsweep": _GROUP}
-    files = {f"{name}/{ROOT}": _as_json(metadata) for name, metadata in members.items()}
+    members = {name: _metadata(array, manifest.spelling(name)) for name, array in arrays.items()} | {SUBGROUP: _GROUP}
+    # Of the arrays that may share a folder only one can have its metadata there. The root holds that of all.
+    files = {f"{name}/{ROOT}": _as_json(members[name]) for name in members if name not in manifest.spellings}
     for name, array in arrays.items():
-        files |= {f"{name}/c/{key}": chunk for key, chunk in _chunks(array)}
+        files |= {manifest.spelling(name).key(name, index): chunk for index, chunk in _chunks(array)}
     attributes = {
         "demsweep_format": manifest.format,
         "demsweep_manifest": manifest.text,
         "demsweep_manifest_sha256": manifest.digest,
         "demsweep_history": list(history),
     }
-    root = _consolidated(attributes, members | {"demsweep": _consolidated({}, {})})
+    root = _consolidated(attributes, members | {SUBGROUP: _consolidated({}, {})})
     return dict(sorted(files.items())) | {ROOT: _as_json(root)}
 
 
@@ -63,14 +68,15 @@ def arrays_of(manifest: Manifest, surface: Surface) -> dict[str, Array]:
     grid = list(map(Dimension, manifest.axes, manifest.grid_shape, manifest.tile))
     for name, variable in manifest.variables.items():
         dimensions = [*decider * variable.by_decider, *grid, Dimension("run", manifest.runs, manifest.block_runs)]
-        dimensions += [Dimension(dim, len(manifest.labels[dim]), len(manifest.labels[dim])) for dim in variable.dims]
+        lengths = manifest.chunk_shape(name)[2:]
+        dimensions += map(Dimension, variable.dims, lengths, [max(length, 1) for length in lengths])
         arrays[name] = Array(dimensions, np.dtype(variable.dtype))
     for name in (*SURFACE, *manifest.surfaces):
         arrays[name] = Array(decider + grid, np.dtype("float64"), surface.get(name))
     return arrays
 
 
-def _metadata(array: Array) -> dict[str, Any]:
+def _metadata(array: Array, spelling: Spelling) -> dict[str, Any]:
     names, shape, chunk = zip(*array.dimensions, strict=True)
     kind = array.dtype.kind
     if kind == "O":
@@ -82,8 +88,8 @@ def _metadata(array: Array) -> dict[str, Any]:
         "shape": shape,
         "data_type": "string" if kind == "O" else array.dtype.name,
         "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunk}},
-        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
-        "fill_value": "NaN" if kind == "f" else _FILLS[kind],
+        "chunk_key_encoding": {"name": spelling.encoding, "configuration": {"separator": spelling.separator}},
+        "fill_value": {"f": "NaN", "c": ["NaN", 0.0]}.get(kind, array.fill),
         "codecs": [layout, compression, {"name": "crc32c"}],
         "attributes": {},
         "dimension_names": names,
@@ -93,19 +99,19 @@ def _metadata(array: Array) -> dict[str, Any]:
     }
 
 
-def _chunks(array: Array) -> Iterator[tuple[str, bytes]]:
+def _chunks(array: Array) -> Iterator[tuple[tuple[int, ...], bytes]]:
     """Those that hold anything but the fill value."""
     if array.values is None:
         return
     _, shape, chunk = zip(*array.dimensions, strict=True)
-    counts, fill = [-(-size // step) for size, step in zip(shape, chunk, strict=True)], _FILLS[array.dtype.kind]
+    counts, fill = [-(-size // step) for size, step in zip(shape, chunk, strict=True)], array.fill
     padded = np.full(np.multiply(counts, chunk), fill, array.dtype.newbyteorder("<"))
     padded[tuple(map(slice, shape))] = array.values
     for index in product(*map(range, counts)):
         values = padded[tuple(slice(at * step, (at + 1) * step) for at, step in zip(index, chunk, strict=True))]
         if not (np.isnan(values) if array.dtype.kind == "f" else values == fill).all():
             data = bytes(VLenUTF8().encode(values)) if array.dtype.kind == "O" else values.tobytes()
-            yield "/".join(map(str, index)), pack(data)
+            yield index, pack(data)
 
 
 def _consolidated(attributes: dict[str, Any], members: Mapping[str, Any]) -> dict[str, Any]:

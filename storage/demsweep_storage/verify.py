@@ -14,6 +14,7 @@ from demsweep_storage.lease import current_holder
 from demsweep_storage.manifest import Block
 from demsweep_storage.markers import UNTAGGED, marker_key
 from demsweep_storage.rendering import Surface, render
+from demsweep_storage.spellings import folded
 from demsweep_storage.stores import Store
 
 
@@ -44,6 +45,9 @@ def missing_files(cube: Cube) -> list[Damage]:
     needed += [Damage(f"{FILES}/{digest}", "is missing") for digest in manifest.files]
     needed += [Damage(key, "is missing") for key in (seal["checksums"] if seal else ())]
     present = set(cube.store.keys(""))
+    if manifest.spellings:  # where case is folded, that listing has one name for a folder that arrays share
+        shared = set(map(folded, manifest.spellings))
+        present.update(key for name in manifest.arrays if folded(name) in shared for key in cube.store.keys(name))
     return [file for file in needed if file.key not in present]
 
 

@@ -12,19 +12,24 @@ from typing import Any
 import psutil
 
 from demsweep_storage.backlog import Backlog
+from demsweep_storage.belonging import counted
+from demsweep_storage.chunks import write_chunk
 from demsweep_storage.cube import FILES, NOTES, Cube, digest_of, open_cube
 from demsweep_storage.encoding import checksum, pack_json
-from demsweep_storage.errors import InputError, StoreError
+from demsweep_storage.errors import DamageError, InputError, StoreError
 from demsweep_storage.folders import SCRATCH, Folder, sync_folder
-from demsweep_storage.hierarchy import SPARE_MANIFEST, SURFACE, read_copies, read_manifest
+from demsweep_storage.hierarchy import ROOT, SPARE_MANIFEST, read_copies, read_manifest
 from demsweep_storage.lease import LEASES, Lease
-from demsweep_storage.manifest import TAG_LENGTH, Block, Manifest, Slot
-from demsweep_storage.markers import Marker, encode_marker, marker_key
+from demsweep_storage.manifest import FORMAT, SUBGROUP, SURFACE, TAG_LENGTH, Block, Manifest, Slot
+from demsweep_storage.markers import MARKERS, Marker, Rewrite, encode_marker, marker_key
 from demsweep_storage.rendering import Surface, render
+from demsweep_storage.spellings import USUAL, choose_spellings, folded
 from demsweep_storage.stores import Store
 from demsweep_storage.verify import untagged_strays
+from demsweep_storage.widening import Widening, find_widening
 
 _LEFT_BY_CREATION = re.compile(f"({FILES}|{LEASES}|{SCRATCH})/[0-9a-f]{{10,}}")
+_OWN_FILES = (ROOT, f"{SUBGROUP}/{ROOT}", SPARE_MANIFEST, FILES, LEASES, MARKERS, NOTES, SCRATCH)
 
 
 def holds_cube(store: Store) -> bool:
@@ -41,6 +46,7 @@ def holds_cube(store: Store) -> bool:
 
 def create_cube(store: Store, manifest: Manifest, files: Iterable[bytes]) -> None:
     """Make an empty cube, unless another process is quicker."""
+    manifest = _with_spellings(manifest, before=None)
     if isinstance(store, Folder) and not store.root.exists():
         _create_beside(store, manifest, files)
         return
@@ -50,6 +56,22 @@ def create_cube(store: Store, manifest: Manifest, files: Iterable[bytes]) -> Non
             _write_empty(store, manifest, files)
     finally:
         lease.release()
+
+
+def _with_spellings(manifest: Manifest, before: Manifest | None) -> Manifest:
+    """The manifest as it is to be stored, in which no two arrays can be given the same file."""
+    settled = {name: before.spellings.get(name, USUAL) for name in before.arrays} if before else {}
+    names = manifest.arrays
+    for name in names:
+        if names.count(name) > 1 and (before is None or before.arrays.count(name) < 2):
+            raise InputError(f"Two of the axes, outputs, measures and dimensions are named {name!r}. Rename one.")
+        last = name.removeprefix(f"{SUBGROUP}/")
+        is_taken = name == SUBGROUP or folded(name) in _OWN_FILES
+        if name not in settled and (is_taken or last in ("", ".", "..") or "/" in last or "\\" in last):
+            raise InputError(
+                f"{name!r} cannot name an array in a cube. Rename that axis, output, measure or dimension."
+            )
+    return replace(manifest, spellings=choose_spellings(names, {SUBGROUP: USUAL} | settled))
 
 
 def _create_beside(store: Folder, manifest: Manifest, files: Iterable[bytes]) -> None:
@@ -97,7 +119,11 @@ def _put_if_changed(store: Store, key: str, data: bytes) -> None:
 
 
 class Writer:
-    """Holds the lease until closed. `reduce` gives a cube's surface, with NaN wherever runs are missing."""
+    """Holds the lease until closed. `reduce` gives a cube's surface, with NaN wherever runs are missing.
+
+    A cube of an earlier format is migrated by the first call that changes cells or the manifest, or by `prepare` or
+    `seal`. That changes the manifest's digest, so workers are told `cube.manifest.digest` only afterwards.
+    """
 
     def __init__(self, store: Store, reduce: Callable[[Cube], Surface]) -> None:
         self._store, self._reduce = store, reduce
@@ -122,29 +148,32 @@ class Writer:
         _attach(self._store, files)
 
     def grow(self, manifest: Manifest) -> None:
-        """Change to a manifest that extends the present one. A kill leaves one or the other."""
-        self.flush()
+        """Change to a manifest that extends the present one. A kill leaves one or the other.
+
+        A variable keeps its values if its type widens, or its element dimensions get longer or gain labels; new
+        elements hold the fill value. Any other change of a variable voids it. No worker may be writing meanwhile, and
+        `cube.manifest` is the one to go by afterwards.
+        """
+        manifest = _with_spellings(manifest, self.cube.manifest)
+        self._rewrite_widened()
         before = self.cube.manifest
-        # A chunk that the new manifest drops or shapes otherwise must be void before that manifest counts.
-        retired = {
-            slot
-            for slot in before.slots()
-            if not manifest.has(slot) or manifest.chunk_shape(slot.variable) != before.chunk_shape(slot.variable)
-        }
+        changed = [name for name, form in before.forms.items() if manifest.forms.get(name, form) != form]
+        widenings = {name: widening for name in changed if (widening := find_widening(before, manifest, name))}
+        # A chunk that the new manifest drops or cannot read must be void before that manifest counts.
+        unreadable = set(changed) - set(widenings)
+        retired = {slot for slot in before.slots() if not manifest.has(slot) or slot.variable in unreadable}
         if lost := {block: retired for block, marker in self.cube.markers.items() if retired & marker.keys()}:
             self.void(lost)
-        markers = {
-            block: {slot: entry for slot, entry in marker.items() if entry.revision == manifest.revision(slot)}
-            for block, marker in self.cube.markers.items()
-        }
         self._unseal()
         for block, slot in product(lost, retired):
             self._store.delete(before.chunk_key(block, slot))
-        history = tuple(dict.fromkeys([*self.cube.history, before.tag]))
-        self.cube = replace(self.cube, manifest=manifest, markers=markers, damage=[], history=history)
-        self._publish()
-        for name in {*before.variables, *before.labels} - {*manifest.variables, *manifest.labels}:
-            for key in self._store.keys(name):
+        if widenings:
+            self._announce_rewrites(manifest, widenings)
+        self._adopt(manifest)
+        self._rewrite_widened()
+        for name in set(before.arrays) - set(manifest.arrays):
+            own_metadata = [] if name in before.spellings else [f"{name}/{ROOT}"]
+            for key in own_metadata + before.spelling(name).stored_keys(self._store, name):
                 self._store.delete(key)
 
     def commit(self, block: Block, entries: Marker) -> None:
@@ -153,6 +182,7 @@ class Writer:
 
     def commit_soon(self, block: Block, entries: Marker) -> None:
         """Work may build on these entries at once: whatever extends their chunks leaves any earlier marker true."""
+        self._migrate()
         self.cube.markers[block] = self.cube.markers.get(block, {}) | entries
         self._backlog.add(block, self.cube.markers[block])
 
@@ -161,6 +191,7 @@ class Writer:
 
     def void(self, lost: Mapping[Block, set[Slot]]) -> None:
         """Count these chunks as not done, so that they are computed again."""
+        self._migrate()
         self.flush()
         self._unseal()
         kept = {
@@ -175,6 +206,7 @@ class Writer:
 
     def prepare(self) -> None:
         """Clear away what earlier writers left, so that plain zarr readers meet no void cells."""
+        self._migrate()
         self.flush()
         self.write_note("damage", None)
         self.cube.damage.clear()
@@ -182,18 +214,18 @@ class Writer:
         manifest = self.cube.manifest
         if any(copy.manifest.digest != manifest.digest for copy in read_copies(self._store)):
             self._publish()  # a growth was cut short, and workers go by the root
+        self._rewrite_widened()
         if not self.cube.is_filled():
             self._unseal()
-            counted = {
-                manifest.chunk_key(block, slot) for block, marker in self.cube.markers.items() for slot in marker
-            }
+            in_use = {manifest.chunk_key(block, slot) for block, marker in self.cube.markers.items() for slot in marker}
             for name in manifest.variables:
-                for key in set(self._store.keys(f"{name}/c")) - counted:
+                for key in set(manifest.spelling(name).stored_keys(self._store, name)) - in_use:
                     self._store.delete(key)
 
     def seal(self) -> None:
         """Write the surface, and record the checksums of all that no marker covers."""
-        self.flush()
+        self._migrate()
+        self._rewrite_widened()
         self._clear_scratch()  # a worker may have been killed as it wrote
         files = self._publish()
         seal = {
@@ -210,6 +242,50 @@ class Writer:
             _put_if_changed(self._store, f"{NOTES}/{name}", pack_json(document))
         else:
             self._store.delete(f"{NOTES}/{name}")
+
+    def _migrate(self) -> None:
+        """Migration is a growth by nothing: chunks and markers stay as they are, and the old tag joins the history."""
+        if self.cube.manifest.format != FORMAT:
+            self._unseal()
+            self._adopt(replace(self.cube.manifest))
+
+    def _adopt(self, manifest: Manifest) -> None:
+        markers = {block: counted(manifest, block, marker) for block, marker in self.cube.markers.items()}
+        history = tuple(dict.fromkeys([*self.cube.history, self.cube.manifest.tag]))
+        self.cube = replace(self.cube, manifest=manifest, markers=markers, damage=[], history=history)
+        self._publish()
+
+    def _announce_rewrites(self, manifest: Manifest, widenings: Mapping[str, Widening]) -> None:
+        """Make the entries of variables that widen hold under both manifests, and for their chunks in both forms."""
+        self._migrate()
+        before = self.cube.manifest
+        for block, marker in list(self.cube.markers.items()):
+            entries = {}
+            for slot in (slot for slot in marker if slot.variable in widenings):
+                name, entry, rewrite = slot.variable, marker[slot], None
+                with suppress(DamageError):  # without a rewrite it is void under the new manifest
+                    wide = widenings[name].apply(self.cube.read(block, slot), entry.done, manifest, name)
+                    rewrite = Rewrite(manifest.forms[name], checksum(wide.tobytes()), widenings[name])
+                entries[slot] = replace(entry, form=before.forms[name], rewrite=rewrite)
+            if entries:
+                self.commit_soon(block, entries)
+        self.flush()
+
+    def _rewrite_widened(self) -> None:
+        """Bring every chunk into the manifest's form, as plain zarr readers and workers need it."""
+        manifest = self.cube.manifest
+        for block, marker in list(self.cube.markers.items()):
+            entries = {}
+            for slot, entry in marker.items():
+                if entry.rewrite and entry.rewrite.form == manifest.forms[slot.variable]:
+                    with suppress(DamageError):  # it stays damaged, for `verify` to find
+                        values = self.cube.read(block, slot)
+                        self.lease.check()
+                        written = write_chunk(self._store, manifest, block, slot, values, entry.done)
+                        entries[slot] = replace(entry, checksum=written.checksum, form=written.form, rewrite=None)
+            if entries:
+                self.commit_soon(block, entries)
+        self.flush()
 
     def _clear_scratch(self) -> None:
         for key in self._store.keys(SCRATCH):
@@ -231,7 +307,7 @@ class Writer:
         files = render(manifest, self._reduce(self.cube), history) | {SPARE_MANIFEST: _spare(manifest, history)}
         self.lease.check()
         for name in (*SURFACE, *manifest.surfaces):
-            for key in set(self._store.keys(f"{name}/c")) - set(files):
+            for key in set(manifest.spelling(name).stored_keys(self._store, name)) - set(files):
                 self._store.delete(key)
         for key, data in files.items():
             _put_if_changed(self._store, key, data)

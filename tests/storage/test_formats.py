@@ -40,7 +40,7 @@ def _other_versions_are_no_news():
         yield
 
 
-@pytest.mark.parametrize(("version", "name"), [(v, name) for v in range(1, FORMAT + 1) for name in SWEEPS[v]])
+@pytest.mark.parametrize(("version", "name"), [(v, name) for v in SWEEPS for name in SWEEPS[v]])
 def test_an_old_sweep_opens_and_resumes(tmp_path, client, version, name):
     cube, finished = unpacked(version, name, tmp_path)
     assert verify(open_store(cube))[1] == []
@@ -49,7 +49,7 @@ def test_an_old_sweep_opens_and_resumes(tmp_path, client, version, name):
     assert 0.3 < done.mean() < 0.7
     assert np.array_equal(before[done], finished[done])
     after = demsweep.resume(cube, scheduler=client, progress=False)
-    assert after.attrs["demsweep_format"] == version
+    assert after.attrs["demsweep_format"] == FORMAT
     np.testing.assert_allclose(after.distance, finished, rtol=1e-7)
     np.testing.assert_array_equal(xr.open_zarr(cube).dem, after.dem)
 

@@ -18,12 +18,16 @@ VARIABLES = {
     "failed": Variable("int8", True),
     "component": Variable("int16", False),
     "score": Variable("float64", True, ("hypothesis",)),
+    "bits": Variable("bool", True, ("step", "hypothesis")),
+    "count": Variable("uint8", False),
+    "gain": Variable("complex64", True),
+    "demsweep/cpu_time": Variable("float32", True),
 }
 
 
 def manifest_of(axes):
-    labels = {"hypothesis": ["H0", "H1"], "truth": [], "long": [float(n) for n in range(5000)]}
-    return Manifest(axes, ["b", "a"], [0, 0], 40, labels, VARIABLES, [2] * len(axes), 16, [], {}, 2, ["threshold"])
+    labels = {"hypothesis": ["H0", "H1"], "truth": [], "step": range(3), "long": [float(n) for n in range(5000)]}
+    return Manifest(axes, ["b", "a"], [0, 0], 40, labels, VARIABLES, [2] * len(axes), 16, [], {}, ["threshold"])
 
 
 def without_nulls(text):
@@ -48,7 +52,7 @@ def test_the_files_are_those_that_zarr_writes(axes):
             shape=shape,
             chunks=chunks,
             dtype=str if array.dtype == object else array.dtype,
-            fill_value={"O": "", "f": np.nan, "i": -1, "b": False}[array.dtype.kind],
+            fill_value={"O": "", "f": np.nan, "i": -1, "b": False, "u": 255, "c": np.nan + 0j}[array.dtype.kind],
             dimension_names=names,
             compressors=[ZstdCodec(level=1), Crc32cCodec()],
         )

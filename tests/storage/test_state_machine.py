@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,34 +19,10 @@ from demsweep_storage.folders import SCRATCH, Folder
 from demsweep_storage.manifest import Manifest, Slot, Variable
 from demsweep_storage.verify import verify
 from demsweep_storage.writer import Writer, create_cube, holds_cube
+from tests.storage.support import Doomed, Killed
 
 FIRST = Manifest({"x": [1.0]}, ["a"], [0], 3, {}, {"distance": Variable("float64", True)}, [2], 4, [], {})
 LIVES = st.none() | st.integers(0, 9)
-
-
-class Killed(BaseException):
-    pass
-
-
-@dataclass(frozen=True)
-class Doomed(Folder):
-    """A real folder, whose process is killed after some number of changes."""
-
-    lives: list
-
-    def put(self, key, data):
-        self._spend(key)
-        super().put(key, data)
-
-    def delete(self, key):
-        self._spend(key)
-        super().delete(key)
-
-    def _spend(self, key):
-        if self.lives[0] is not None and "lease" not in key:
-            self.lives[0] -= 1
-            if self.lives[0] < 0:
-                raise Killed
 
 
 def truth(manifest, block, decider):

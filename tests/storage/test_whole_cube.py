@@ -35,9 +35,9 @@ def scaled(data, by):
 
 @dataclass(frozen=True)
 class Model:
-    """Format 1 is a choice between two normal laws that lie x apart, and format 2 is a world."""
+    """A choice between two normal laws that lie x apart, or a world."""
 
-    format: int
+    scenario: str
     seed: int = 0
     runs: int = 20
     xs: tuple = (2.0,)
@@ -46,15 +46,15 @@ class Model:
 
     def spec(self, folder):
         spec = {"seed": self.seed, "runs": self.runs, "block_runs": 32, "grid": {"x": list(self.xs)}}
-        if self.format == 1:
+        if self.scenario == "hypotheses":
             laws = {"H0": {"law": "normal"}, "H1": {"law": "normal", "mean": "x"}}
             return spec | {"hypotheses": laws, "deciders": {f"d{n}": RULES[way] for n, way in enumerate(self.deciders)}}
         deciders = {f"d{n}": {"call": f"{folder}/code.py:scaled", "by": way} for n, way in enumerate(self.deciders)}
         return spec | {"world": {"call": f"{folder}/code.py:world"}, "deciders": deciders}
 
     def losses(self, truths):
-        truth, x = truths[self.format, self.seed][: self.runs], np.sort(self.xs)[:, None]
-        if self.format == 1:
+        truth, x = truths[self.scenario, self.seed][: self.runs], np.sort(self.xs)[:, None]
+        if self.scenario == "hypotheses":
             return np.array([x * [0 * truth, 1 + 0 * truth, truth][way] for way in self.deciders])
         return np.array([abs(way * (truth + x) - truth) for way in self.deciders])
 
@@ -83,9 +83,9 @@ def killed_after(changes):
 
 
 class Machine:
-    def __init__(self, folder, client, truths, format, rng):
+    def __init__(self, folder, client, truths, scenario, rng):
         self.folder, self.client, self.truths, self.rng = folder, client, truths, rng
-        self.cube, self.model = folder / "cube", Model(format)
+        self.cube, self.model = folder / "cube", Model(scenario)
         self.copies = []
         self.run(self.model, cube=folder / "stranger", seed=1)
         self.run(self.model)
@@ -185,7 +185,7 @@ class Machine:
         assert demsweep.status(self.cube).complete
         assert verify(open_store(self.cube), finished_surface)[1] == []
         plain, expected = xr.open_zarr(self.cube, chunks=None).sortby("x"), self.model.losses(self.truths)
-        assert plain.attrs["demsweep_format"] == self.model.format
+        assert plain.attrs["demsweep_format"] == 3
         np.testing.assert_allclose(plain.distance, expected, atol=1e-12)
         np.testing.assert_allclose(plain.dem, expected.mean(axis=-1), atol=1e-12)
 
@@ -194,19 +194,19 @@ class Machine:
 def truths(run_into, tmp_path_factory):
     found = {"folder": (folder := tmp_path_factory.mktemp("truths"))}
     (folder / "code.py").write_text(CODE)
-    for format, variable in ((1, "component"), (2, "truth_value")):
-        cube = run_into(Model(format, runs=MOST_RUNS).spec(folder), folder / f"format{format}")
-        found[format, 0] = demsweep.open(cube)[variable].values[0].astype(float)
-        assert found[format, 0].std() > 0.2
+    for scenario, variable in (("hypotheses", "component"), ("world", "truth_value")):
+        cube = run_into(Model(scenario, runs=MOST_RUNS).spec(folder), folder / scenario)
+        found[scenario, 0] = demsweep.open(cube)[variable].values[0].astype(float)
+        assert found[scenario, 0].std() > 0.2
     return found
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("format", [1, 2])
+@pytest.mark.parametrize("scenario", ["hypotheses", "world"])
 @pytest.mark.parametrize("seed", range(2))
-def test_a_cube_agrees_with_its_model_whatever_befalls_it(tmp_path, client, truths, format, seed):
-    rng = random.Random(f"{format} {seed}")
-    machine = Machine(tmp_path, client, truths, format, rng)
+def test_a_cube_agrees_with_its_model_whatever_befalls_it(tmp_path, client, truths, scenario, seed):
+    rng = random.Random(f"{scenario} {seed}")
+    machine = Machine(tmp_path, client, truths, scenario, rng)
     moves = [machine.grow, machine.grow, machine.redo, machine.damage, machine.copy, machine.copy_one_file_in]
     for move in rng.sample([*moves, machine.kill_a_resume, machine.resume] * 2, 16):
         print(move.__name__, machine.model)

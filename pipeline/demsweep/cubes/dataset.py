@@ -41,7 +41,7 @@ def open(cube: Location) -> xr.Dataset:
     manifest, (dem, stderr, runs) = results.cube.manifest, results.surface
     on_surface = ("decider", *manifest.axes)
     variables: dict[str, Any] = {}
-    for name, variable in manifest.variables.items():
+    for name, variable in manifest.public_variables.items():
         dimensions = (*on_surface[not variable.by_decider :], "run", *variable.dims)
         variables[name] = dimensions, results.in_sorted_order(_lazy(results, name), int(variable.by_decider))
     finished = results.runs_done == results.runs_wanted

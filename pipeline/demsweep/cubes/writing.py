@@ -1,6 +1,8 @@
 """Storing losses that were computed in memory, as a cube without a grid."""
 
 import hashlib
+import json
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from typing import Any
@@ -49,13 +51,13 @@ def store_results(
         tile=[],
         block_runs=power_of_two_below(2 * runs, 16, 2**18),
         files=[],
-        recipe={"kind": "score", "measured": measured, "right": right, "digest": digest.hexdigest(), **details},
+        recipe=_recipe({"measured": measured, "right": right, "digest": digest.hexdigest(), **details}),
     )
     if not holds_cube(open_store(location)):
         create_cube(open_store(location), manifest, [])
     store = open_store(location, patience=WRITE_PATIENCE)
     with closing(Writer(store, finished_surface)) as writer:
-        if writer.cube.manifest.digest != manifest.digest:
+        if _contents(writer.cube.manifest) != _contents(manifest):
             raise InputError(f"{store.location} holds other results. They are left alone; choose another path.")
         writer.prepare()
         for block in manifest.blocks():
@@ -71,3 +73,27 @@ def store_results(
                 entries[slot] = write_chunk(store, manifest, block, slot, chunk, done, summary)
             writer.commit(block, entries)
         writer.seal()
+
+
+def _recipe(details: dict[str, Any]) -> dict[str, Any]:
+    margins = details.get("margins")
+    return {
+        "kind": "score",
+        "scenario": "score",
+        "sampling": "plain",
+        "table": None,
+        "loss": {"bounds": [0.0, math.inf], "by_names": False, "euclidean": False, "better": "lower", "period": None},
+        "names": {},
+        "outputs": {},
+        "statistics": {},
+        "titles": {"axes": {}, "deciders": {}},
+        "thresholds": {},
+        "measures": {},
+        "arrays": {},
+        "errors": "clusters" if margins and margins["groups"] < margins["runs"] else "independent",
+    } | details
+
+
+def _contents(manifest: Manifest) -> str:
+    """What tells two sets of results apart, whichever release stored them."""
+    return json.dumps([manifest.deciders, manifest.labels, manifest.block_runs, manifest.recipe], sort_keys=True)

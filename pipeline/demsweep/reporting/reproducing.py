@@ -28,7 +28,8 @@ def reproduction(view: View, name: str) -> Reproduction:
     recipe, cube = view.results.recipe, name if not name.startswith("-") else f"./{name}"
     commands = [["report", cube, "-o", "report.html", *_options(view)]]
     if recipe["kind"] != "sweep":
-        facts = {key: _plain(item) for key, item in recipe.items() if key not in ("kind", "measured", "right")}
+        settings = ("digest", "form", "scale", "seed", "checks", "order", "scales", "margins")
+        facts = {key: _plain(recipe[key]) for key in settings if key in recipe}
         remark = "This cube holds results of `demsweep score`. Run that again on the same files, with these settings."
         return Reproduction(None, _lines(commands), [remark], facts)
     spec = recipe.get("source") or as_toml(recipe["spec"] | _short_grid(recipe["spec"]))

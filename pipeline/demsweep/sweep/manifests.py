@@ -15,7 +15,6 @@ from demsweep.rare.tails import LEAST_REPEATS
 from demsweep.recipe import Recipe
 from demsweep.spec.model import Spec
 from demsweep.spec.parse import MIN_BLOCK_RUNS
-from demsweep.spec.values import holds_names
 from demsweep.usercode.worlds import LONGEST_PAGE, USUAL_PAGE, page_of
 from demsweep.versions import versions
 from demsweep_storage.cube import digest_of
@@ -96,13 +95,6 @@ def grown(manifest: Manifest, recipe: Recipe, redone: Collection[str]) -> Manife
     }
     variables = _variables(layout, deciders, kept={"score", "floor"} & manifest.variables.keys())
     point_runs = _point_runs(manifest, spec, tuple(map(len, axes.values())))
-    is_format_1 = (
-        manifest.format == 1
-        and not point_runs
-        and _suits_format_1(spec)
-        and variables.keys() <= VARIABLES.keys()
-        and not recipe.problem.calibrated
-    )
     return replace(
         manifest,
         axes=axes,
@@ -114,7 +106,6 @@ def grown(manifest: Manifest, recipe: Recipe, redone: Collection[str]) -> Manife
         variables=variables,
         files=sorted({digest_of(data) for data in recipe.files()}),
         recipe={"versions": versions()} | manifest.recipe | recipe.entries() | _for_readers(recipe.problem, layout),
-        format=1 if is_format_1 else 2,
         surfaces=_surfaces(recipe.problem, variables),
     )
 
@@ -175,14 +166,6 @@ def _for_readers(problem: Problem[Any], layout: Layout) -> dict[str, Any]:
         "statistics": {name: dict(zip(("below", "above"), problem.sides(name), strict=True)) for name in statistics},
         "titles": {"axes": spec.axis_titles, "deciders": titles},
     }
-
-
-def _suits_format_1(spec: Spec) -> bool:
-    """Whether the release that only knows format 1 could read the spec too."""
-    labelled = spec.axis_titles or any(decider.title for decider in spec.deciders.values())
-    named = any(map(holds_names, spec.grid.values()))
-    has_new_keys = spec.world or spec.continuous_unknowns or spec.unrepeatable
-    return not (has_new_keys or labelled or named or spec.distance.metric in (None, "mismatch"))
 
 
 def _extended(stored: list[Any], wanted: Collection[Any]) -> list[Any]:

@@ -100,7 +100,6 @@ def gridded(tmp_path_factory):
             64,
             [],
             recipe,
-            format=2,
             point_runs=runs,
         )
         create_cube(store := open_store(path := tmp_path_factory.mktemp("gridded") / "cube"), manifest, [])

@@ -9,8 +9,6 @@ from demsweep.draws import Draws
 from demsweep.errors import InputError
 from demsweep.problems.one_of_m import AtPoint
 from demsweep.sweep.gathering import gather
-from demsweep_storage.cube import open_cube
-from demsweep_storage.stores import open_store
 
 NORMAL = {"law": "normal"}
 GLRT = {"rule": "glrt"}
@@ -146,7 +144,6 @@ def test_a_cube_grows_to_the_bits_of_a_fresh_one_and_replays(run_into, tmp_path)
     first, second = (demsweep.open(cube).sortby("top") for cube in (grown, fresh))
     for name in ("decision", "distance", "member", "score"):
         assert first[name].values.tobytes() == second[name].values.tobytes()
-    assert open_cube(open_store(fresh)).manifest.format == 2
     again = demsweep.replay(fresh, "D", run=99, where={"top": 3})
     assert again.distance == second.distance.sel(top=3, decider="D", run=99)
     with pytest.raises(InputError, match="hypotheses"):

@@ -89,10 +89,10 @@ def test_a_sound_chunk_in_the_wrong_place_is_not_read(clean, cube):
 
 def test_a_newer_format_is_refused_by_name(cube, run_into):
     root = json.loads((cube / "zarr.json").read_text())
-    root["attributes"]["demsweep_format"] = 3
+    root["attributes"]["demsweep_format"] = 4
     (cube / "zarr.json").write_text(json.dumps(root))
     for attempt in (demsweep.open, demsweep.resume, lambda it: run_into(binary(), it)):
-        with pytest.raises(demsweep.InputError, match="format 3"):
+        with pytest.raises(demsweep.InputError, match="format 4"):
             attempt(cube)
 
 

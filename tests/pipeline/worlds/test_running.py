@@ -50,7 +50,7 @@ def test_every_stored_value_follows_from_the_replayed_data(centred):
 
 def test_plain_xarray_reads_it(centred):
     plain, ours = xr.open_zarr(centred), demsweep.open(centred)
-    assert plain.attrs["demsweep_format"] == 2
+    assert plain.attrs["demsweep_format"] == 3
     assert plain.noise.values.tolist() == ["normal", "laplace"]
     for name in ("dem", "se", "decision_value"):
         np.testing.assert_array_equal(plain[name], ours[name])
