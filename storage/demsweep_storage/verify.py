@@ -14,7 +14,6 @@ from demsweep_storage.lease import current_holder
 from demsweep_storage.manifest import Block
 from demsweep_storage.markers import UNTAGGED, marker_key
 from demsweep_storage.rendering import Surface, render
-from demsweep_storage.spellings import folded
 from demsweep_storage.stores import Store
 
 
@@ -34,7 +33,7 @@ def verify(store: Store, reduce: Callable[[Cube], Surface] | None = None) -> tup
 
 
 def missing_files(cube: Cube) -> list[Damage]:
-    """What can be found by one listing, without reading any chunk."""
+    """What can be found by listing, without reading any chunk."""
     manifest, seal = cube.manifest, cube.seal()
     needed = [
         Damage(manifest.chunk_key(block, slot), "is missing", block, slot)
@@ -45,9 +44,9 @@ def missing_files(cube: Cube) -> list[Damage]:
     needed += [Damage(f"{FILES}/{digest}", "is missing") for digest in manifest.files]
     needed += [Damage(key, "is missing") for key in (seal["checksums"] if seal else ())]
     present = set(cube.store.keys(""))
-    if manifest.spellings:  # where case is folded, that listing has one name for a folder that arrays share
-        shared = set(map(folded, manifest.spellings))
-        present.update(key for name in manifest.arrays if folded(name) in shared for key in cube.store.keys(name))
+    # Where case is folded, that listing may spell an array's folder as another array, past or present, did.
+    for folder in {file.key.split("/")[0] for file in needed if file.key not in present}:
+        present.update(cube.store.keys(folder))
     return [file for file in needed if file.key not in present]
 
 

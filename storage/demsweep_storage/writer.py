@@ -212,8 +212,7 @@ class Writer:
         self.cube.damage.clear()
         self._clear_scratch()
         manifest = self.cube.manifest
-        if any(copy.manifest.digest != manifest.digest for copy in read_copies(self._store)):
-            self._publish()  # a growth was cut short, and workers go by the root
+        self._reconcile_copies()
         self._rewrite_widened()
         if not self.cube.is_filled():
             self._unseal()
@@ -291,8 +290,14 @@ class Writer:
         for key in self._store.keys(SCRATCH):
             self._store.delete(key)
 
+    def _reconcile_copies(self) -> None:
+        """The root and the spare differ if a growth was cut short, or one was copied in. Workers go by the root."""
+        if any(copy.manifest.digest != self.cube.manifest.digest for copy in read_copies(self._store)):
+            self._publish()
+
     def _unseal(self) -> None:
-        """Strays go first, since it may be the seal that shows them to be strays."""
+        """Foreign files go first, since it may be the seal that shows them to be foreign."""
+        self._reconcile_copies()
         while self.cube.strays:
             self.lease.check()
             self._store.delete(marker_key(self.cube.strays.pop()))

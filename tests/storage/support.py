@@ -1,7 +1,10 @@
 """Stores that die or fold case, and cubes of given values."""
 
+import shutil
+import unicodedata
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 
@@ -37,6 +40,53 @@ class Doomed(Folder):
             self.lives[0] -= 1
             if self.lives[0] < 0:
                 raise Killed
+
+
+@dataclass(frozen=True)
+class CaseBlind(Folder):
+    """A real folder that behaves as on macOS: it keeps a name as first written, and finds it in any case."""
+
+    def get(self, key):
+        return super().get(self.on_disk(key))
+
+    def put(self, key, data):
+        super().put(self.on_disk(key), data)
+
+    def delete(self, key):
+        super().delete(self.on_disk(key))
+
+    def keys(self, folder, *, limit=None):
+        on_disk = self.on_disk(folder)
+        return [folder + key.removeprefix(on_disk) for key in super().keys(on_disk, limit=limit)]
+
+    def on_disk(self, key):
+        def blind(name):
+            return unicodedata.normalize("NFC", name).lower()
+
+        parts = []
+        for part in key.split("/"):
+            present = (path.name for path in self.root.joinpath(*parts).glob("*"))
+            parts.append(next((name for name in present if blind(name) == blind(part)), part))
+        return "/".join(parts)
+
+
+def files_of(folder):
+    return {key: (folder / key).read_bytes() for key in Folder(folder).keys("") if "lease" not in key}
+
+
+def kills(cube, action):
+    """Copies of the cube, as a kill leaves it before each single change that the action makes."""
+    for lives in count():
+        copy = shutil.copytree(cube, cube.with_name(f"{cube.name}-{lives}"))
+        try:
+            action(Doomed(copy, [lives]))
+        except Killed:
+            yield copy
+        else:
+            assert lives > 0
+            return
+        finally:
+            shutil.rmtree(copy)
 
 
 def manifest_of(variables, labels=None):

@@ -1,6 +1,7 @@
 """Cubes of every released format open, and resume, for ever. The archives in `tests/fixtures` must never be remade.
 
 Each holds cubes that were stopped half way, and `finished.json`: the losses that their own release went on to.
+One more archive holds complete cubes.
 """
 
 import json
@@ -69,6 +70,15 @@ def test_a_cube_of_format_1_grows_into_a_fresh_one(tmp_path, client, name):
     # The archive was made on one type of CPU, and the last bits of its cells are that one's.
     xr.testing.assert_allclose(grown, fresh, rtol=1e-9)
     xr.testing.assert_identical(*(ds.distance.isel(run=slice(manifest.runs, None)) for ds in (grown, fresh)))
+
+
+@pytest.mark.parametrize("name", ["grown", "tracks", "targets"])
+def test_a_complete_old_cube_is_still_complete_after_a_resume(tmp_path, client, name):
+    shutil.unpack_archive(FIXTURES / "complete-formats-1-and-2.zip", tmp_path)
+    before = demsweep.open(tmp_path / name).compute(scheduler="sync")
+    after = demsweep.resume(tmp_path / name, scheduler=client, progress=False)
+    assert demsweep.status(tmp_path / name).complete
+    xr.testing.assert_equal(after.compute(scheduler="sync"), before)
 
 
 def test_an_old_ranking_opens(tmp_path):
