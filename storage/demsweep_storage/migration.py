@@ -44,7 +44,7 @@ def _upgraded_variable(
 
 def _upgraded_recipe(stored: dict[str, Any]) -> dict[str, Any]:
     is_sweep = stored["kind"] == "sweep"
-    recipe = {
+    recipe: dict[str, Any] = {
         "scenario": "score" if not is_sweep else "table" if stored["table"] else "hypotheses",
         "sampling": "plain",
         "table": None,

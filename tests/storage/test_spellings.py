@@ -1,5 +1,6 @@
 """Names that differ only in case keep their values and their names, also where the file system ignores case."""
 
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -70,11 +71,14 @@ def test_a_cube_can_be_copied_to_where_case_is_ignored(tmp_path):
     assert_holds(copy, NAMES)
 
 
-def test_a_copy_from_where_case_is_ignored_is_seen_to_lack_files(tmp_path):
+def test_a_copy_from_where_case_is_ignored_is_seen_to_lack_a_folder(tmp_path):
     make(CaseBlind(tmp_path / "cube"), ["se", "SE"])
     cube, damage = verify(Folder(tmp_path / "cube"))
     assert {found.slot.variable for found in damage if found.slot} == {"SE"}
     assert {found.key for found in missing_files(cube)} == {found.key for found in damage}
+    shutil.copytree(tmp_path / "cube/se", tmp_path / "cube/SE")
+    shutil.copytree(tmp_path / "cube/n", tmp_path / "cube/N")
+    assert_holds(Folder(tmp_path / "cube"), ["se", "SE"])
 
 
 def test_such_names_come_and_go_without_harm_to_one_another(store):
