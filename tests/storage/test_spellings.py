@@ -77,7 +77,7 @@ def test_a_copy_from_where_case_is_ignored_is_seen_to_lack_a_folder(tmp_path):
     assert {found.slot.variable for found in damage if found.slot} == {"SE"}
     assert {found.key for found in missing_files(cube)} == {found.key for found in damage}
     shutil.copytree(tmp_path / "cube/se", tmp_path / "cube/SE")
-    shutil.copytree(tmp_path / "cube/n", tmp_path / "cube/N")
+    shutil.copytree(tmp_path / "cube/N", tmp_path / "cube/n")
     assert_holds(Folder(tmp_path / "cube"), ["se", "SE"])
 
 
