@@ -10,8 +10,8 @@ from itertools import product
 from typing import Any, Generic, TypeVar
 
 from demsweep.errors import InputError
-from demsweep.spec.model import DeciderSpec, FunctionSpec
-from demsweep.spec.values import Axes, Point, Record, describe_point, names_in, resolve, whole_axes
+from demsweep.spec.model import DeciderSpec, FunctionSpec, MeasureSpec
+from demsweep.spec.values import Axes, Point, Record, as_argument, describe_point, names_in, resolve, whole_axes
 
 T = TypeVar("T", covariant=True)
 
@@ -37,7 +37,7 @@ def part(grid: Axes, build: Callable[[Point], T], *inputs: Any, also: Iterable[s
     return CachedByAxes(axes, lru_cache(maxsize=2048)(lambda values: build(dict(zip(axes, values, strict=True)))))
 
 
-def parameters_of(grid: Axes, function: FunctionSpec | DeciderSpec) -> CachedByAxes[Record]:
+def parameters_of(grid: Axes, function: FunctionSpec | DeciderSpec | MeasureSpec) -> CachedByAxes[Record]:
     """Those that the spec gives it, and the axes that it takes by name."""
     whole = whole_axes({name: grid[name] for name in function.takes})
 
@@ -46,10 +46,6 @@ def parameters_of(grid: Axes, function: FunctionSpec | DeciderSpec) -> CachedByA
         return Record({**resolve(function.parameters, point), **by_name}.items())
 
     return part(grid, build, function.parameters, also=function.takes)
-
-
-def as_argument(value: Any, *, whole: bool) -> Any:
-    return int(value) if whole and float(value).is_integer() else value
 
 
 def points(grid: Mapping[str, tuple[Any, ...]], varied: Iterable[str]) -> Iterator[Point]:

@@ -11,8 +11,8 @@ import numpy as np
 from demsweep.errors import InputError
 from demsweep.problems import build_problem
 from demsweep.problems.base import Findings, Problem
-from demsweep.problems.schema import Schema
-from demsweep.scenarios.base import Inputs
+from demsweep.record.schema import Schema
+from demsweep.scenarios.base import BatchLengths, Inputs
 from demsweep.spec.model import DataSpec, Spec
 from demsweep.spec.parse import parse_spec
 from demsweep.spec.signatures import Signature, with_signatures
@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from demsweep.tables import Labelled
 
 MAX_STORED_TABLE = 256 * 2**20
-REVISION = 2
-"""Of what a recipe means. In the first, estimators were fitted on positions, and no class was sampled."""
+REVISION = 3
+"""Of what a recipe means. A cube with an earlier one must pass `sweep.migrating` before it gains cells."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +45,9 @@ class Recipe:
     revision: int = REVISION
     whole_classes: bool = False
     """A cube that was begun without samples of its table's classes goes on without them."""
+    batches: BatchLengths = field(default_factory=BatchLengths)
+    untimed: bool = False
+    """A cube that was begun without its deciders' seconds and warnings goes on without them."""
 
     @cached_property
     def spec(self) -> Spec:
@@ -55,14 +58,14 @@ class Recipe:
 
     @cached_property
     def problem(self) -> Problem[Any]:
-        return build_problem(Inputs(self.spec, self.bundles, self.table), self.findings)
+        return build_problem(Inputs(self.spec, self.bundles, self.table, self.batches), self.findings)
 
     @cached_property
     def encoded_table(self) -> bytes:
         return b"" if self.table is None else _encode_table(self.table)
 
     def has_table_of(self, stored: "Recipe") -> bool:
-        if self.table and stored.table and not stored.table.levels:  # The first revision kept no levels.
+        if self.table and stored.table and not stored.table.levels:
             return _encode_table(replace(self.table, levels=())) == stored.encoded_table
         return self.encoded_table == stored.encoded_table
 
@@ -76,7 +79,7 @@ class Recipe:
         if self.table is not None:
             too_large = len(self.encoded_table) > MAX_STORED_TABLE
             table = {"digest": digest_of(self.encoded_table), "location": self.table_source if too_large else None}
-            table |= {"whole_classes": self.whole_classes}
+            table |= {"whole_classes": self.whole_classes, "has_levels": bool(self.table.levels)}
         code = {path: bundle.digest for path, bundle in sorted(self.bundles.items())}
         return {
             "kind": "sweep",
@@ -89,6 +92,8 @@ class Recipe:
             "signatures": {path: asdict(signature) for path, signature in sorted(self.signatures.items())},
             "schema": json.loads(json.dumps(asdict(self.findings.schema), sort_keys=True)),
             "thresholds": self.findings.thresholds,
+            "batches": asdict(self.batches),
+            "untimed": self.untimed,
         }
 
 
@@ -106,16 +111,23 @@ def load_recipe(store: Store, manifest: Manifest, *, spare: Recipe | None = None
             table = _decode_table(at_hand.get(digest) or read_file(store, digest))
         elif data := parse_spec(entries["spec"]).data:
             table = read_data(data, location)
-            if digest_of(_encode_table(table)) != digest:
-                table = replace(table, levels=())  # as the first revision kept it
+            table = table if entries["table"]["has_levels"] else replace(table, levels=())
             if digest_of(_encode_table(table)) != digest:
                 raise InputError(f"{location} has changed since {store.location} was made. Restore that table.")
-    signatures = {path: Signature(**fields) for path, fields in entries.get("signatures", {}).items()}
-    schema = Schema.decode(entries["schema"]) if "schema" in entries else Schema()
-    findings, name = Findings(schema, entries.get("thresholds", {})), f"the spec in {store.location}"
-    recipe = Recipe(entries["spec"], bundles, table, location, name, signatures, findings, entries.get("source"))
-    whole_classes = table is not None and entries["table"].get("whole_classes", True)
-    return replace(recipe, revision=entries.get("revision", 1), whole_classes=whole_classes)
+    return Recipe(
+        document=entries["spec"],
+        bundles=bundles,
+        table=table,
+        table_source=location,
+        name=f"the spec in {store.location}",
+        signatures={path: Signature(**fields) for path, fields in entries["signatures"].items()},
+        findings=Findings(Schema.decode(entries["schema"]), entries["thresholds"]),
+        source=entries["source"],
+        revision=entries["revision"],
+        whole_classes=table is not None and entries["table"]["whole_classes"],
+        batches=BatchLengths(**entries["batches"]),
+        untimed=entries["untimed"],
+    )
 
 
 def read_data(data: DataSpec, source: str) -> "Labelled":

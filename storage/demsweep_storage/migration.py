@@ -29,7 +29,7 @@ def manifest_from(text: str) -> Manifest:
         tile=fields["tile"],
         block_runs=fields["block_runs"],
         files=fields["files"],
-        recipe=_upgraded_recipe(fields["recipe"]),
+        recipe=_upgraded_recipe(fields["recipe"]) | {"arrays": _described_arrays(fields)},
         surfaces=fields.get("surfaces", []),
         point_runs=fields.get("point_runs"),
     )
@@ -54,7 +54,6 @@ def _upgraded_recipe(stored: dict[str, Any]) -> dict[str, Any]:
         "titles": {"axes": {}, "deciders": {}},
         "thresholds": {},
         "measures": {},
-        "arrays": {},
         "errors": _model_of_errors(stored),
     } | stored
     recipe["loss"] = (stored.get("loss") or _implied_loss(stored)) | {"better": "lower", "period": None}
@@ -62,23 +61,65 @@ def _upgraded_recipe(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def _upgraded_sweep(stored: dict[str, Any]) -> dict[str, Any]:
-    recipe = {
+    recipe: dict[str, Any] = {
         "revision": 1,
         "source": None,
         "signatures": {},
         "code_hashes": dict(stored["code"]),
         "batches": {"simulator": 64, "decider": 256, "world": 4096},
         "untimed": True,
-        "outdated": {},
+        "derived": [],
     } | stored
-    recipe["table"] = stored["table"] and {"whole_classes": True} | stored["table"]
+    unsaid = {"whole_classes": True, "has_levels": recipe["revision"] > 1}
+    recipe["table"] = stored["table"] and unsaid | stored["table"]
     recipe["schema"] = _upgraded_schema(stored.get("schema"))
     return recipe
 
 
 def _upgraded_schema(stored: dict[str, Any] | None) -> dict[str, Any]:
-    """The record of what the user's code returned. The first release kept none, and had no code that needed one."""
-    return stored or {"decisions": {}, "digits": False, "metric": None, "outputs": {}, "truth": None}
+    """Truths and decisions were names or flat vectors of floats, and outputs single floats. Format 1 kept no schema."""
+    stored = stored or {"decisions": {}, "digits": False, "metric": None, "outputs": {}, "truth": None}
+    truth = stored["truth"]
+    return stored | {
+        "truth": truth and _upgraded_kind(truth, like=[]),
+        "decisions": {
+            decider: _upgraded_kind(kind, like=["truth"] if truth and truth["shape"] == kind["shape"] else [])
+            for decider, kind in stored["decisions"].items()
+        },
+        "outputs": {
+            decider: {output: _array_kind("float64", 1, like=[]) for output in outputs}
+            for decider, outputs in stored["outputs"].items()
+        },
+        "measures": {},
+        "flat": truth is not None,
+    }
+
+
+def _upgraded_kind(stored: dict[str, Any], like: list[str]) -> dict[str, Any]:
+    names, shape = stored["names"], stored["shape"]
+    if shape is not None:
+        return {
+            "names": names,
+            "array": _array_kind("bool" if stored["booleans"] else "float64", math.prod(shape), like),
+        }
+    return {"names": names, "array": names and _array_kind("str", 1, like) | {"words": names}}
+
+
+def _array_kind(dtype: str, size: int, like: list[str]) -> dict[str, Any]:
+    dims = [{"length": size, "name": None, "labels": None, "is_ragged": False, "is_ordered": True}] if size > 1 else []
+    return {"dtype": dtype, "dims": dims, "container": "other", "like": like, "words": [], "is_blank": False}
+
+
+def _described_arrays(manifest: dict[str, Any]) -> dict[str, Any]:
+    arrays, deciders = {}, manifest["deciders"]
+    for name in ("truth_value", "decision_value"):
+        if variable := manifest["variables"].get(name):
+            holders = [deciders[index] for index in variable.get("only") or range(len(deciders))]
+            arrays[name] = {
+                "labels": {},
+                "dtypes": dict.fromkeys(holders if variable["by_decider"] else [""], "float64"),
+            }
+    return arrays
 
 
 def _model_of_errors(stored: dict[str, Any]) -> str:

@@ -5,6 +5,8 @@ from shlex import quote
 from demsweep.cubes import status as state
 from demsweep_flows.cli import options
 
+_MOST_MESSAGES = 5
+
 
 def status(cube: options.Cube, format: options.Formatted = options.Format.table) -> None:
     """Show how far a sweep is, and what has failed. Works while it runs."""
@@ -34,6 +36,12 @@ def _lines(cube: str, now: state.Status) -> list[str]:
         lines += [f"  {name:{width}}  {done:,} of {each:,}" for name, done in now.deciders.items()]
     if now.failures:
         lines += ["Failures:", state.describe_failures(now.failures, most=30)]
+    for title, counts in (("Failed runs:", now.errors), ("Runs with warnings:", now.warnings)):
+        lines += [title] if counts else []
+        for name, by_message in counts.items():
+            lines += [f"  {name}: {runs:,} × {message}" for message, runs in list(by_message.items())[:_MOST_MESSAGES]]
+            if rest := list(by_message.values())[_MOST_MESSAGES:]:
+                lines.append(f"  {name}: {sum(rest):,} more, which `--format json` lists")
     if now.damage:
         lines += ["Damage:", *(f"  {line}" for line in now.damage[:30])]
     if not now.complete and not now.holder:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from demsweep.randomness import power_of_two_below
-from demsweep_storage.manifest import Manifest, Variable
+from demsweep_storage.manifest import Variable
 
 VARIABLES = {
     "component": Variable("int16", by_decider=False),
@@ -16,35 +16,39 @@ VARIABLES = {
     "member": Variable("float64", by_decider=True, dims=("unknown",)),
     "floor": Variable("float64", by_decider=False),
 }
-"""Those of format 1. The types of all others follow from what the spec and its code turn out to give."""
+"""Those of a choice among hypotheses, in the order in which a cube lists them."""
 
 MOST_TILE_POINTS = 256
 _LEAST_TILE_POINTS = 16
+_MOST_ELEMENTS_IN_A_TILE = 2**12
 _MOST_BLOCKS = 8192
 _MOST_RUNS_WITH_ROOM = 2**13
 
 
-def is_measured_as_decided(manifest: Manifest) -> bool:
-    """A world's truths and decisions may not be stored, nor are those of a search for rare errors."""
-    return manifest.recipe.get("scenario") == "world" or manifest.recipe.get("sampling") == "rare"
-
-
 def choose_tile(
-    grid_shape: Sequence[int], runs: int, *, apart: Sequence[bool] | None = None, least_tiles: int = 1
+    grid_shape: Sequence[int],
+    runs: int,
+    *,
+    apart: Sequence[bool] | None = None,
+    least_tiles: int = 1,
+    elements: int = 1,
 ) -> list[int]:
     """The whole grid if it is small, since work is shared within a tile. A tiny sweep gets room to grow.
 
     Along the axes that are `apart` nothing is shared. Those are cut first, and further, until there are `least_tiles`.
+    A tile has fewer points where one run's value has many `elements`.
     """
+    most_points = min(MOST_TILE_POINTS, max(_MOST_ELEMENTS_IN_A_TILE // elements, 1))
     cuts, tile = [1] * len(grid_shape), list(grid_shape)
     while True:
         free = [axis for axis, step in enumerate(tile) if step > 1 and apart and apart[axis]]
-        if math.prod(tile) <= MOST_TILE_POINTS and (not free or math.prod(cuts) >= least_tiles):
+        if math.prod(tile) <= most_points and (not free or math.prod(cuts) >= least_tiles):
             break
         longest = max(free or range(len(tile)), key=tile.__getitem__)
         cuts[longest] += 1
         tile[longest] = -(-grid_shape[longest] // cuts[longest])
-    while tile and math.prod(tile) < _LEAST_TILE_POINTS and math.prod(cuts) == 1 and runs <= _MOST_RUNS_WITH_ROOM:
+    least_points = min(_LEAST_TILE_POINTS, most_points // _LEAST_TILE_POINTS)
+    while tile and math.prod(tile) < least_points and math.prod(cuts) == 1 and runs <= _MOST_RUNS_WITH_ROOM:
         tile[tile.index(min(tile))] *= 2
     return tile
 

@@ -1,9 +1,9 @@
 """How far a sweep is."""
 
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from demsweep.cubes.layout import is_measured_as_decided
 from demsweep.spec.values import describe_point
 from demsweep_storage.cube import Cube, open_cube, read_note
 from demsweep_storage.lease import current_holder
@@ -29,6 +29,10 @@ class Status:
     """Who is writing the cube."""
     failures: list[dict[str, Any]]
     damage: list[str]
+    errors: dict[str, dict[str, int]]
+    """By decider and message, the failed runs that `on_error` kept."""
+    warnings: dict[str, dict[str, int]]
+    """By decider and message, the runs in which it warned. A batch's warning counts for each of its runs."""
 
 
 def status(cube: Location) -> Status:
@@ -42,7 +46,8 @@ def status(cube: Location) -> Status:
     Returns
     -------
     Status
-        Whether it is `complete`, the counts of cells, who holds it, and any `failures` and `damage`.
+        Whether it is `complete`, the counts of cells, who holds it, any `failures` and `damage`, and the runs with
+        `errors` and `warnings` by decider and message.
 
     Examples
     --------
@@ -70,11 +75,22 @@ def status(cube: Location) -> Status:
         holder=str(holder) if holder else None,
         failures=([] if complete else read_note(store, "failures") or []) + recorded_failures(opened),
         damage=[f"{damaged.key} {damaged.problem}" for damaged in opened.damage],
+        errors=_by_message(opened, "errors"),
+        warnings=_by_message(opened, "warnings"),
     )
 
 
 def cells_decided(cube: Cube, decider: int) -> int:
-    return cube.count(Slot("distance" if is_measured_as_decided(cube.manifest) else "decision", decider))
+    return max(cube.count(slot) for slot in cube.manifest.slots() if slot.decider == decider)
+
+
+def _by_message(cube: Cube, key: str) -> dict[str, dict[str, int]]:
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for marker in cube.markers.values():
+        for slot, entry in marker.items():
+            if entry.counts and key in entry.counts:
+                counts[cube.manifest.deciders[slot.decider or 0]].update(entry.counts[key])
+    return {decider: dict(counts[decider].most_common()) for decider in cube.manifest.deciders if decider in counts}
 
 
 def recorded_failures(cube: Cube, most: int = 1000) -> list[dict[str, Any]]:

@@ -5,9 +5,9 @@ import uuid
 import numpy as np
 
 from demsweep.deciders.evidence import Decider, Evidence
-from demsweep.deciders.functions import batches_in, by_size
+from demsweep.deciders.functions import batches_in, by_size, longest_batch
 from demsweep.deciders.setting import Setting
-from demsweep.draws import as_real
+from demsweep.draws import Rows, as_real
 from demsweep.errors import InputError
 from demsweep.laws.base import Floats
 from demsweep.parts import CachedByAxes, part
@@ -15,6 +15,7 @@ from demsweep.randomness import generator
 from demsweep.scenarios.mixture import TruthMixture
 from demsweep.spec.values import Point, resolve, whole_number
 from demsweep.usercode import estimators, sandbox
+from demsweep.usercode.byproducts import Byproducts
 from demsweep.usercode.functions import Verdicts
 
 MAX_TRAINING_VALUES = 2**27
@@ -33,11 +34,11 @@ def estimator_decider(setting: Setting[TruthMixture]) -> CachedByAxes[Decider]:
             )
         own_key = uuid.uuid4().hex
 
-        def predict(z: Floats, batch: range) -> Verdicts:
+        def predict(z: Floats, runs: Rows, batch: range) -> Verdicts:
             rng, points = generator(seed, "prediction", batch.start, z.shape[1]), z.shape[1] if spec.whole_run else 1
             key = own_key, points  # names the fitted estimator in the sandbox
             z = z.reshape(len(z), 1, -1) if spec.whole_run else z
-            while (verdicts := sandbox.call(bundle, time_limit, estimators.predict, key, z, rng)) is None:
+            while (verdicts := sandbox.call(bundle, time_limit, estimators.predict, key, z, runs, rng)) is None:
                 training = estimators.Training(*scenario.training(point, size, points), names, scenario.units(point))
                 sandbox.call(bundle, time_limit, estimators.fit, key, spec.target, parameters, seed, training)
             return verdicts
@@ -45,12 +46,16 @@ def estimator_decider(setting: Setting[TruthMixture]) -> CachedByAxes[Decider]:
         def ask(evidence: Evidence, size: int) -> Verdicts:
             runs, rows, (z,) = evidence.draws.runs, evidence.by_size[size], as_real(evidence.data(size))
             decisions, scores = np.empty(len(z), np.intp), np.full((len(z), len(names)), np.nan)
-            for batch in batches_in(runs, evidence.longest_batch):
-                own = slice(*np.searchsorted(runs.start + rows, [batch.start, batch.stop]))
-                if own.start < own.stop:
-                    decisions[own], found, *_ = predict(z[own], batch)
-                    scores[own] = np.nan if found is None else found
-            return Verdicts(decisions, scores)
+            byproducts = Byproducts.empty(len(z))
+            for batch in batches_in(runs, longest_batch(setting, evidence.longest_batch)):
+                low, high = np.searchsorted(runs.start + rows, [batch.start, batch.stop])
+                if low < high:
+                    verdicts = predict(z[low:high], runs.start + rows[low:high], batch)
+                    decisions[low:high] = verdicts.decisions
+                    scores[low:high] = np.nan if verdicts.scores is None else verdicts.scores
+                    assert verdicts.byproducts
+                    byproducts.include(verdicts.byproducts, np.arange(low, high))
+            return Verdicts(decisions, scores, byproducts=byproducts)
 
         return lambda evidence: by_size(evidence, ask)
 

@@ -13,6 +13,7 @@ from demsweep.rare.draws import SteeredDraws
 from demsweep.scenarios.mixture import TruthMixture
 from demsweep.spec.values import Point
 from demsweep.usercode import functions, sandbox
+from demsweep.usercode.byproducts import Byproducts
 from demsweep.usercode.calls import Call
 from demsweep.usercode.functions import Questions, Verdicts
 
@@ -23,7 +24,7 @@ def batch_of(run: int, most: int) -> range:
     A function's last bits, and its random numbers, can depend on the batch. So batches are fixed by address alone,
     and the last one is whole even where it overhangs the sweep. They lengthen as a sweep does.
     """
-    length = min(power_of_two_below(run / 32, 64, 256), most)
+    length = min(power_of_two_below(run / 32, 64, 2**31), most)
     return range(run - run % length, run - run % length + length)
 
 
@@ -34,11 +35,19 @@ def batches_in(runs: range, most: int) -> list[range]:
     return batches
 
 
+def longest_batch(setting: Setting[TruthMixture], runs_in_memory: int) -> int:
+    return min(setting.scenario.inputs.batches.decider, runs_in_memory)
+
+
 def questions(setting: Setting[TruthMixture], evidence: Evidence, size: int) -> tuple[Floats, Questions]:
     """The data of the runs of one size, ready for the sandbox, and how to put them to a function."""
     runs, batches = evidence.draws.runs, None
     if not setting.spec.per_run:  # particles have no address that a batch must keep to
-        batches = [runs] if isinstance(evidence.draws, SteeredDraws) else batches_in(runs, evidence.longest_batch)
+        batches = (
+            [runs]
+            if isinstance(evidence.draws, SteeredDraws)
+            else batches_in(runs, longest_batch(setting, evidence.longest_batch))
+        )
     standard, placing = evidence.unplaced(size) or (None, None)
     z = evidence.data(size, sandbox.stage) if standard is None else sandbox.staged_copy(standard)
     stream = f"decider {setting.name}"
@@ -52,7 +61,7 @@ def function_decider(setting: Setting[TruthMixture]) -> CachedByAxes[Decider]:
         call = Call(setting.spec.target, parameters(point))
 
         def ask(evidence: Evidence, size: int) -> Verdicts:
-            arguments = (call, *questions(setting, evidence, size), setting.terms, scenario.names)
+            arguments = (call, *questions(setting, evidence, size), setting.contract, scenario.names)
             return sandbox.call(setting.bundle, setting.time_limit, functions.decide, *arguments)
 
         return lambda evidence: by_size(evidence, ask)
@@ -65,7 +74,8 @@ def by_size(evidence: Evidence, ask: Callable[[Evidence, int], Verdicts]) -> Ver
     parts = [(rows, ask(evidence, size)) for size, rows in evidence.by_size.items()]
     if len(parts) == 1:
         return parts[0][1]
-    decisions, outputs, errors = np.empty(len(evidence), np.intp), dict[str, Floats](), dict[int, str]()
+    decisions, outputs = np.empty(len(evidence), np.intp), dict[str, Floats]()
+    byproducts = Byproducts.empty(len(evidence)) if parts[0][1].byproducts else None
     scores = np.full((len(evidence), len(evidence.candidates.names)), np.nan)
     leads = scores.copy() if parts[0][1].leads is not None else None
     for rows, verdicts in parts:
@@ -73,7 +83,8 @@ def by_size(evidence: Evidence, ask: Callable[[Evidence, int], Verdicts]) -> Ver
             leads[rows] = verdicts.leads
         decisions[rows] = verdicts.decisions
         scores[rows] = np.nan if verdicts.scores is None else verdicts.scores
-        errors |= verdicts.errors
+        if byproducts and verdicts.byproducts:
+            byproducts.include(verdicts.byproducts, rows)
         for name, values in verdicts.outputs.items():
             outputs.setdefault(name, np.full(len(evidence), np.nan))[rows] = values
-    return Verdicts(decisions, scores, outputs, errors, leads)
+    return Verdicts(decisions, scores, outputs, byproducts, leads)

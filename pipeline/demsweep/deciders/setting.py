@@ -18,7 +18,7 @@ S = TypeVar("S", bound=Scenario)
 class Setting(Generic[S]):
     name: str
     scenario: S
-    terms: OutputContract
+    contract: OutputContract
     cuts: CachedByAxes[dict[int, Cut]]
     """A statistic's thresholds, by sample size. In a world the size is 0."""
     has_cuts: bool

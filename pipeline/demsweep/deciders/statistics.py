@@ -7,7 +7,7 @@ import numpy as np
 
 from demsweep.deciders.calibration import Cut, calibrated
 from demsweep.deciders.evidence import Decider, Evidence
-from demsweep.deciders.functions import batches_in, by_size, questions
+from demsweep.deciders.functions import batches_in, by_size, longest_batch, questions
 from demsweep.deciders.setting import Setting
 from demsweep.draws import Draws, Truth, runs_in_memory
 from demsweep.errors import InputError
@@ -20,6 +20,7 @@ from demsweep.rare.tails import search_tail
 from demsweep.scenarios.mixture import TruthMixture, position
 from demsweep.spec.values import Choice, Point, Record, resolve
 from demsweep.usercode import functions, sandbox
+from demsweep.usercode.byproducts import Byproducts
 from demsweep.usercode.calls import Call
 from demsweep.usercode.functions import Verdicts
 
@@ -46,12 +47,12 @@ def statistic_decider(setting: Setting[TruthMixture]) -> CachedByAxes[Decider]:
         def ask(evidence: Evidence, size: int) -> Verdicts:
             cuts = setting.cuts(point)
             cut = cuts.get(size) or cuts[0]
-            outputs, errors = _evaluate(setting, parameters(point), evidence, size)
-            values = outputs["statistic"]
+            values, byproducts = _evaluate(setting, parameters(point), evidence, size)
             decisions = np.where(np.isnan(values), -1, np.where(cut.is_passed(values), 1 - null, null))
             scores = np.stack([-values, values] if null == 0 else [values, -values], axis=1) / 2
             leads = np.where(np.arange(2) == null, 0, (values - cut.level)[:, None]) if evidence.keeps_scores else None
-            return Verdicts(decisions, scores, outputs | {"near_threshold": cut.nearness(values)}, errors, leads)
+            outputs = {"statistic": values, "near_threshold": cut.nearness(values)}
+            return Verdicts(decisions, scores, outputs, byproducts, leads)
 
         return lambda evidence: by_size(evidence, ask)
 
@@ -71,7 +72,9 @@ def calibrate(setting: Setting[TruthMixture], point: Point) -> dict[int, Cut]:
 
         def sample() -> Floats:
             seed = int(generator(scenario.spec.seed, "calibration").integers(2**63))
-            return np.concatenate([values(Draws(seed, own)) for own in _steps(runs, size * law.dimensions)])[:runs]
+            return np.concatenate([values(Draws(seed, own)) for own in _steps(setting, runs, size * law.dimensions)])[
+                :runs
+            ]
 
         def look(particles: Particles) -> Floats:
             return values(SteeredDraws(scenario.spec.seed, particles))[:, None]
@@ -84,19 +87,19 @@ def calibrate(setting: Setting[TruthMixture], point: Point) -> dict[int, Cut]:
     }
 
 
-def _steps(runs: int, values_per_run: int) -> Iterator[range]:
+def _steps(setting: Setting[TruthMixture], runs: int, values_per_run: int) -> Iterator[range]:
     step = runs_in_memory(values_per_run)
     for start in range(0, runs, step):
-        yield range(start, batches_in(range(start, min(start + step, runs)), step)[-1].stop)
+        yield range(start, batches_in(range(start, min(start + step, runs)), longest_batch(setting, step))[-1].stop)
 
 
 def _values(setting: Setting[TruthMixture], point: Point, truth: Truth, draws: Draws) -> Floats:
     evidence = Evidence(setting.scenario.candidates(point), draws, draws.drawn(truth), keeps_scores=False)
-    return _evaluate(setting, resolve(setting.spec.parameters, point), evidence, truth.sizes[0])[0]["statistic"]
+    return _evaluate(setting, resolve(setting.spec.parameters, point), evidence, truth.sizes[0])[0]
 
 
 def _evaluate(
     setting: Setting[TruthMixture], parameters: Record, evidence: Evidence, size: int
-) -> tuple[dict[str, Floats], dict[int, str]]:
-    arguments = (Call(setting.spec.target, parameters), *questions(setting, evidence, size), setting.terms)
+) -> tuple[Floats, Byproducts]:
+    arguments = (Call(setting.spec.target, parameters), *questions(setting, evidence, size), setting.contract)
     return sandbox.call(setting.bundle, setting.time_limit, functions.evaluate, *arguments)

@@ -28,6 +28,7 @@ class Simulators:
     bundles: Mapping[str, Bundle]
     """By the path of the law in the spec."""
     time_limit: float
+    longest_page: int
 
 
 def checked_weights(weights: Sequence[float], path: str) -> tuple[float, ...]:
@@ -69,7 +70,8 @@ def build_law(spec: LawSpec, point: Point, simulators: Simulators) -> Law:
         return Mixed(parts, checked_weights([resolve(weight, point) for weight, _ in spec.parts], f"{spec.path}.parts"))
     if spec.call is not None:
         dimensions = whole_number(resolve(spec.dimensions, point), f"{spec.path}.dimensions", 1, MAX_DIMENSIONS)
-        return Simulated(simulators.bundles[spec.path], Call(spec.call, parameters), dimensions, simulators.time_limit)
+        bundle, call = simulators.bundles[spec.path], Call(spec.call, parameters)
+        return Simulated(bundle, call, dimensions, simulators.time_limit, simulators.longest_page)
     if spec.law in ("normal", "multivariate_normal", "norm"):
         return _normal(spec, parameters)
     from demsweep.laws.named import named_law  # scipy.stats takes most of a second to load

@@ -20,9 +20,7 @@ class Simulated(Law):
     call: Call
     dimensions: int
     time_limit: float
-
-    # A simulator may be slow, and a page is drawn whole.
-    longest_page = 64
+    longest_page: int
 
     def draw(self, rng: np.random.Generator, runs: int, size: int) -> Floats:
         return sandbox.call(self.bundle, self.time_limit, simulate_page, self.call, (runs, size, self.dimensions), rng)

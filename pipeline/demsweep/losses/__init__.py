@@ -5,6 +5,7 @@ Every metric of `distances` is a loss. Another kind is a subclass of `Loss` and 
 
 from demsweep.distances import METRICS
 from demsweep.losses.base import Loss
+from demsweep.losses.first_measure import FirstMeasure
 from demsweep.losses.laws import LawDistance
 from demsweep.losses.metrics import MetricLoss, Mismatch
 from demsweep.losses.own import OwnLoss
@@ -12,6 +13,7 @@ from demsweep.losses.own import OwnLoss
 LOSSES: dict[str | None, type[Loss]] = {
     **{name: LawDistance if metric.between_laws else MetricLoss for name, metric in METRICS.items()},
     "mismatch": Mismatch,
+    "measure": FirstMeasure,
     None: OwnLoss,
 }
 """By `[distance] metric`."""

@@ -12,18 +12,18 @@ from demsweep.draws import Drawn, Draws, Rows
 from demsweep.errors import InputError
 from demsweep.laws.base import Floats
 from demsweep.parts import CachedByAxes
+from demsweep.record.sorting import Alike
 from demsweep.scenarios.base import Scenario
 from demsweep.scenarios.mixture import TruthMixture
 from demsweep.spec.values import Point
 from demsweep.trials import Trial
-from demsweep.usercode.batches import Runs
 from demsweep.usercode.loading import Code
 
 
 class ValueLoss(Protocol):
     """A loss between a world's truths and decisions, at one grid point. It is sent to the sandbox."""
 
-    def __call__(self, codes: list[Code], runs: Iterable[int], truths: Runs, decisions: Runs) -> dict[str, Floats]:
+    def __call__(self, codes: list[Code], runs: Iterable[int], truth: Alike, decision: Alike) -> dict[str, Floats]:
         """`distance` and the loss's outputs. Raises `BadRun` for a value that it cannot take."""
 
 
@@ -51,6 +51,15 @@ class Loss(ABC):
         return ()
 
     @property
+    def measure(self) -> str | None:
+        """The one of the user's measures that stands as the loss, if one does."""
+        return None
+
+    @property
+    def better(self) -> str | None:
+        return "lower"
+
+    @property
     def is_by_names(self) -> bool:
         """Whether it depends on the names of the truth and the decision only."""
         return self.scenario.spec.world is None
@@ -66,7 +75,8 @@ class Loss(ABC):
 
     @property
     @abstractmethod
-    def between_values(self) -> CachedByAxes[ValueLoss]: ...
+    def between_values(self) -> CachedByAxes[ValueLoss | str]:
+        """For a world: what takes the loss at each grid point, or the name of the measure that stands as the loss."""
 
     @abstractmethod
     def check_choices(self) -> None:

@@ -11,11 +11,12 @@ from demsweep.distances import METRICS, Ground, Metric, between_runs
 from demsweep.errors import InputError
 from demsweep.laws.base import Floats
 from demsweep.losses.base import Loss, ValueLoss
+from demsweep.losses.elements import as_points, for_metric, nearest_turn
 from demsweep.parts import CachedByAxes, check_everywhere, part, points
+from demsweep.record.sorting import Alike
 from demsweep.spec.expressions import Expression
 from demsweep.spec.values import Choice, Number, Point, names_in, resolve
 from demsweep.trials import Trial
-from demsweep.usercode.batches import Runs
 from demsweep.usercode.loading import Code
 
 
@@ -30,8 +31,17 @@ class _Formula:
 @dataclass(frozen=True)
 class _ByMetric:
     metric: Metric
+    is_by_element: bool
+    period: float | None
 
-    def __call__(self, codes: list[Code], runs: Iterable[int], truths: Runs, decisions: Runs) -> dict[str, Floats]:
+    def __call__(self, codes: list[Code], runs: Iterable[int], truth: Alike, decision: Alike) -> dict[str, Floats]:
+        truths, decisions = (
+            as_points(truth.stack, decision.stack)
+            if self.is_by_element and truth.stack is not None and decision.stack is not None
+            else for_metric(truth, decision, self.metric.name)
+        )
+        if self.period is not None:
+            decisions = nearest_turn(truths, decisions, self.period)
         return between_runs(truths, decisions, self.metric)
 
 
@@ -39,6 +49,11 @@ class MetricLoss(Loss):
     @property
     def outputs(self) -> tuple[str, ...]:
         return METRICS[str(self.metric)].outputs
+
+    @property
+    def is_by_element(self) -> bool:
+        """Whether an array is one point, whatever its shape. A metric that the spec names reads a matrix as a set."""
+        return self.spec.metric is None and self.metric == "wasserstein"
 
     @property
     def phrase(self) -> str:
@@ -60,7 +75,10 @@ class MetricLoss(Loss):
 
     @cached_property
     def between_values(self) -> CachedByAxes[ValueLoss]:
-        return part(self.scenario.spec.grid, lambda point: _ByMetric(self.metric_at(point)), self.metric_at)
+        def build(point: Point) -> ValueLoss:
+            return _ByMetric(self.metric_at(point), self.is_by_element, self.spec.period)
+
+        return part(self.scenario.spec.grid, build, self.metric_at)
 
     def check_choices(self) -> None:
         check_everywhere(self.scenario.spec.grid, self.table)

@@ -1,7 +1,6 @@
 """The user's own loss, `loss(truth, decision)`. Among hypotheses it gets their names."""
 
 from collections.abc import Callable, Iterable
-from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import product
@@ -9,19 +8,23 @@ from typing import Any
 
 import numpy as np
 
+from demsweep.distances import BadRun
 from demsweep.errors import InputError
 from demsweep.laws.base import Floats
 from demsweep.losses.base import Loss, ValueLoss
 from demsweep.parts import CachedByAxes, check_everywhere, parameters_of, part
 from demsweep.randomness import quick_generator
+from demsweep.record.batches import described
+from demsweep.record.copies import private_copy
+from demsweep.record.matching import Unfit, in_order_of_truth
+from demsweep.record.sorting import Alike
 from demsweep.spec.values import Point, shown
 from demsweep.usercode import sandbox
-from demsweep.usercode.batches import Runs, described
 from demsweep.usercode.calls import Call, Function
 from demsweep.usercode.loading import Code
 
 WHO = 1
-"""Its bundle's position in a trip, after the world's."""
+"""Its bundle's position among those of a call in the sandbox, after the world's."""
 
 
 @dataclass(frozen=True)
@@ -29,12 +32,12 @@ class _ByFunction:
     call: Call
     seed: int
 
-    def __call__(self, codes: list[Code], runs: Iterable[int], truths: Runs, decisions: Runs) -> dict[str, Floats]:
+    def __call__(self, codes: list[Code], runs: Iterable[int], truth: Alike, decision: Alike) -> dict[str, Floats]:
         function, generators = Function(codes[self.call.who], self.call), partial(quick_generator, self.seed, "loss")
 
         def loss(run: int, truth: Any, decision: Any) -> float:
             # The next decider is measured against the same truth, so the loss gets a copy.
-            value = function(run, generators, *(x if np.isscalar(x) else deepcopy(x) for x in (truth, decision)))
+            value = function(run, generators, private_copy(truth), private_copy(decision))
             number = np.asarray(value if isinstance(value, int | float) or hasattr(value, "__array__") else None)
             if number.size != 1 or number.dtype.kind not in "biuf" or not number.item() > -np.inf:
                 raise InputError(
@@ -43,6 +46,11 @@ class _ByFunction:
                 )
             return float(number.item())
 
+        try:
+            ordered = in_order_of_truth({"truth": truth, "decision": decision}, drops_extras=False)
+        except Unfit as error:
+            raise BadRun(str(error)) from None
+        truths, decisions = truth.given, ordered["decision"].given
         return {"distance": np.array(function.reproducibly(lambda: list(map(loss, map(int, runs), truths, decisions))))}
 
 
@@ -62,7 +70,7 @@ class OwnLoss(Loss):
         truths, decisions = map(list, zip(*product(mixture.components, mixture.names), strict=True))
 
         def build(point: Point) -> Floats:
-            arguments = (range(len(truths)), truths, decisions)
+            arguments = (range(len(truths)), Alike(truths, None), Alike(decisions, None))
             try:
                 losses = sandbox.call_together([bundle], [mixture.spec.time_limit], function(point), *arguments)
             except sandbox.Fault as fault:

@@ -1,35 +1,28 @@
-"""What a sweep asks of a problem."""
+"""A study as the engine sees it: something that decides and measures any runs at any grid point."""
 
 import json
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic, NamedTuple
-
-from numpy.typing import NDArray
 
 from demsweep.deciders.calibration import Cut
 from demsweep.deciders.setting import S, Setting
 from demsweep.errors import InputError, SweepError
 from demsweep.losses.base import Loss
-from demsweep.parts import CachedByAxes, check_everywhere, part
-from demsweep.problems.schema import Schema
-from demsweep.spec.grid import RESERVED
+from demsweep.parts import CachedByAxes, check_everywhere, parameters_of, part
+from demsweep.problems.cells import Cells, Request, Results
+from demsweep.problems.measuring import MeasureCall, Measuring
+from demsweep.record.layout import RecordLayout, lay_out
+from demsweep.record.measuring import applies_to
+from demsweep.record.schema import Schema
+from demsweep.spec.names import NOT_FOR_MEASURES, NOT_FOR_OUTPUTS, RESERVED, why_unfit
 from demsweep.spec.values import Point, resolve
+from demsweep.usercode import sandbox
 from demsweep.usercode.answers import OutputContract
-
-Values = dict[str, NDArray[Any]]
-"""By variable. One that is left out holds its fill value."""
-
-OWN_VARIABLES = frozenset(
-    {"coordinate", "decision_value", "entry", "failed", "near_threshold", "threshold_swing", "truth_value"}
-)
-# An output is asked for by its name, as a measure is.
-_MEASURES = frozenset(
-    {"auc", "bias", "confusion", "coverage", "detection", "empirical_se", "error_rate", "failure_rate", "false_alarm"}
-    | {"log_loss", "model_se", "rejection", "rmse", "roc", "squared_loss", "youden", "ci_low", "ci_high"}
-)
+from demsweep.usercode.calls import Call
 
 
 @dataclass(frozen=True)
@@ -41,45 +34,49 @@ class Findings:
     """By decider, as in FORMAT.md."""
 
 
-class Request(NamedTuple):
-    point: Point
-    decider: str | None
-    """None for what the deciders share."""
-    runs: range
-    stored: Values = {}  # noqa: RUF012 - never altered
-    """For measuring, what was decided on these runs."""
+class Planned(NamedTuple):
+    """A variable that a cube must have."""
 
-
-class Cells(NamedTuple):
-    """The answer to a request, for exactly its runs."""
-
-    values: Values
-    schema: Schema | None = None
-    """What the code returned. A world's `component` and `decision` index the names in it."""
-    errors: Mapping[int, str] = {}
-    """Of the failed runs that `on_error` keeps."""
-
-
-Results = Iterator[tuple[int, Cells | Exception]]
-"""With the position of the request. One that another's failure has cut short is left out, and may be asked again."""
+    dtype: str
+    deciders: list[str] | None
+    """Those that have it, or None if they all share it."""
+    dims: tuple[str, ...] = ()
 
 
 class Layout(NamedTuple):
-    """What a cube must hold for a problem."""
+    """The variables whose type and shape a problem settles itself."""
 
-    labels: dict[str, list[Any]]
+    labels: dict[str, Sequence[Any]]
     right: list[list[int]]
     """For each of the truth's names, the hypotheses that are right."""
-    shared: dict[str, str | None]
-    """The variables that deciders share, each with its last dimension."""
-    own: dict[str, tuple[str | None, list[str]]]
-    """The others, each with its last dimension and the deciders that have it."""
+    variables: dict[str, Planned]
+    extras: Mapping[str, Planned] = {}
+    """Those that a cube may have though its spec does not ask for them."""
+    unasked: Sequence[str] = ()
+    """The extras that a new cube gets if it is small."""
+    discovered: Sequence[str] = ()
+    """The dimensions whose labels turn up as the sweep goes, so that a cube may store them in another order."""
+
+
+class Batching(NamedTuple):
+    """What the length of a cube's blocks, and the shape of its tiles, must allow for."""
+
+    shortest: int | None = None
+    """The fewest runs that are worth a block, if the user's code makes that many at once."""
+    apart: frozenset[str] = frozenset()
+    """The axes along which points share no work."""
+    longest: int | None = None
+    """The most runs in a block, if each is dear whatever the code."""
 
 
 class Problem(ABC, Generic[S]):
     loss: Loss
     measures_as_it_decides: bool
-    """If not, losses are computed from the stored decisions, and a new distance calls no decider."""
+    """Whether `decide` gives the measured variables too, so that `measure` is only needed for those added later."""
+    errors = "independent"
+    """How its runs depend on each other."""
+    fewest_runs: int | None = None
+    """The runs with which each point begins, if that is not the spec's `runs`."""
 
     def __init__(self, scenario: S, findings: Findings) -> None:
         self.scenario, self.spec, self.findings = scenario, scenario.spec, findings
@@ -89,7 +86,8 @@ class Problem(ABC, Generic[S]):
         """`runs` holds those of every request. Work on them is shared."""
 
     @abstractmethod
-    def measure(self, requests: Sequence[Request], runs: range) -> Results: ...
+    def measure(self, requests: Sequence[Request], runs: range) -> Results:
+        """The loss and the measures of runs that have been decided."""
 
     @abstractmethod
     def batch_of(self, point: Point, decider: str | None, run: int) -> range:
@@ -100,6 +98,14 @@ class Problem(ABC, Generic[S]):
         """The most runs to hold in memory at once."""
 
     @abstractmethod
+    def batching(self, elements: int) -> Batching:
+        """`elements` is the size of the record's largest array."""
+
+    @abstractmethod
+    def decides_alone(self, decider: str) -> bool:
+        """Whether it shares so little work with the others that it gets tasks of its own."""
+
+    @abstractmethod
     def calibration_axes(self, decider: str) -> tuple[str, ...]:
         """Those on which a statistic's threshold depends."""
 
@@ -107,28 +113,69 @@ class Problem(ABC, Generic[S]):
     def calibrate(self, decider: str, point: Point) -> dict[int, Cut]: ...
 
     @abstractmethod
-    def layout(self) -> Layout:
-        """But for outputs and failures, which all problems have alike."""
+    def layout(self) -> Layout: ...
 
     @abstractmethod
     def sides(self, decider: str) -> tuple[str, str]:
         """A statistic's decisions below and above its threshold."""
 
+    @abstractmethod
+    def decision_of(self, point: Point, decider: str, run: int, cells: Cells) -> Any:
+        """One run's decision as the user would see it. `cells` are that run's."""
+
     def check(self) -> None:
         """Refuse what is wrong at any grid point, without calling a world or a decider."""
+        self._check_names()
         self.scenario.check()
-        for name, setting in self.settings.items():
+        for parameters in self.measure_parameters.values():
+            check_everywhere(self.spec.grid, parameters, parameters)
+        for setting in self.settings.values():
             if (threshold := setting.spec.threshold) is None:
                 continue
             checked = setting.cuts if threshold.alpha is None else part(self.spec.grid, setting.calibration, threshold)
             check_everywhere(self.spec.grid, checked, checked)
-            if "statistic" in self.spec.grid:
-                raise InputError(f"grid.statistic: the values of {name!r} are stored under that name. Rename the axis.")
+
+    def first_schema(self, point: Point) -> Schema:
+        """What must be known of the user's code before its first run can be measured. May raise its `Fault`."""
+        return self.findings.schema
+
+    def try_out(self, point: Point, decider: str) -> None:
+        """Raise a `Fault` for what a decider does wrong, and a few of its runs might not show."""
+        return
+
+    def try_steering(self, point: Point, decider: str) -> None:
+        """Refuse a decider whose runs could not be sought out in the way that this problem needs."""
+        return
+
+    def check_record(self) -> None:
+        """Refuse outputs and measures, as far as they are known, that no cube could hold."""
+        self._check_names()
+        self.record_layout(math.inf)
+
+    @property
+    def needs_trial(self) -> bool:
+        """Whether new deciders must be tried on a few runs before anything is stored."""
+        return bool(self.spec.measures)
+
+    @property
+    def idle_axes(self) -> list[str]:
+        """Those that no function takes, though only functions could."""
+        return []
 
     @property
     def plain(self) -> "Problem[S]":
         """The problem as it is without rare sampling."""
         return self
+
+    @property
+    def storing(self) -> object:
+        """Two problems whose deciders and `storing` are equal store the same records."""
+        return None
+
+    @property
+    def solves_transport(self) -> bool:
+        """Whether its truths or decisions may be sets, between which a Wasserstein distance has a plan to find."""
+        return False
 
     @cached_property
     def calibrated(self) -> list[str]:
@@ -140,32 +187,113 @@ class Problem(ABC, Generic[S]):
         """The deciders that have two decisions, a statistic, and a threshold between them."""
         return [name for name, spec in self.spec.deciders.items() if spec.threshold]
 
-    def variables_of(self, decider: str) -> tuple[str, ...]:
-        """Beside those of the layout."""
+    @property
+    def timed(self) -> list[str]:
+        """The deciders whose time and warnings are kept."""
+        return [name for name, spec in self.spec.deciders.items() if spec.kind != "rule"]
+
+    def numbers_of(self, decider: str) -> tuple[str, ...]:
+        """The variables that hold one float of ours for each of a decider's runs, beside its loss."""
         has_error = decider in self.calibrated and decider in self.tests
-        return *self.outputs_of(decider), *(["near_threshold", "threshold_swing"] if has_error else [])
+        return *self._given_outputs(decider), *(["near_threshold", "threshold_swing"] if has_error else [])
 
     def outputs_of(self, decider: str) -> tuple[str, ...]:
-        own = self.findings.schema.outputs.get(decider, ())
-        return (*own, *(["statistic"] if decider in self.tests else []), *self.loss.outputs)
+        return *sorted(self.findings.schema.outputs.get(decider, ())), *self._given_outputs(decider)
+
+    @cached_property
+    def measured(self) -> dict[str, list[str]]:
+        """For each of the user's measures, the deciders that have the outputs that it needs."""
+        return {
+            name: [decider for decider in self.spec.deciders if applies_to(measure, self.outputs_of(decider))]
+            for name, measure in self.spec.measures.items()
+        }
+
+    def record_layout(self, room: float) -> RecordLayout:
+        """The variables whose type and shape are the user's. `room` is the most numbers of one run in each."""
+        return lay_out(self.findings.schema, self.spec, self.measured, room)
+
+    @cached_property
+    def measure_parameters(self) -> dict[str, CachedByAxes[Any]]:
+        return {name: parameters_of(self.spec.grid, measure) for name, measure in self.spec.measures.items()}
+
+    def measuring(self, request: Request, first_who: int, also: str | None = None) -> Measuring:
+        """With the wanted measures, and no loss. `first_who` is the position of the first measure's bundle."""
+        decider = str(request.decider)
+        known = self.findings.schema.measures.get(decider, {})
+        calls = (
+            MeasureCall(
+                name, spec, Call(spec.target, self.measure_parameters[name](request.point), who), known.get(name)
+            )
+            for who, (name, spec) in enumerate(self.spec.measures.items(), first_who)
+            if request.wants(name) or name == also
+        )
+        return Measuring(decider, tuple(calls), self.spec.seed, self.spec.dims)
+
+    def in_sandbox(self, paths: Sequence[str], function: Callable[..., Any], *arguments: Any) -> Any:
+        """`function(codes, *arguments)`, with the code at these paths of the spec. The first stands in for any gap."""
+        bundles, deciders = self.scenario.inputs.bundles, {each.spec.path: each for each in self.settings.values()}
+        limits = [deciders[path].time_limit if path in deciders else self.spec.time_limit for path in paths]
+        try:
+            return sandbox.call_together(
+                [bundles.get(path) or bundles[paths[0]] for path in paths], limits, function, *arguments
+            )
+        except sandbox.Fault as fault:
+            fault.path = paths[fault.who]
+            if fault.path not in deciders:
+                name = fault.path.removeprefix("measures.")
+                culprit = {"world": "the world", "distance": "the loss"}.get(fault.path, f"the measure {name!r}")
+                fault.args = (f"{culprit} failed: {fault}",)
+            raise
 
     @cached_property
     def settings(self) -> dict[str, Setting[S]]:
-        taken = RESERVED | OWN_VARIABLES | _MEASURES | {*self.spec.grid, *self.loss.outputs}
+        spec = self.spec
+        taken = NOT_FOR_OUTPUTS | {*spec.grid, *self.loss.outputs, *spec.measures, *spec.named_dims}
         return {
             name: Setting(
                 name,
                 self.scenario,
                 OutputContract(
-                    self.spec.records_errors,
+                    spec.records_errors,
                     self.findings.schema.outputs.get(name),
-                    taken | {"statistic"} if spec.threshold else taken,
+                    taken | {"statistic"} if decider.threshold else taken,
                 ),
                 self._cuts(name),
                 name in self.findings.thresholds,
             )
-            for name, spec in self.spec.deciders.items()
+            for name, decider in spec.deciders.items()
         }
+
+    def cell(self, point: Point, decider: str, runs: range) -> Cells:
+        """Decide and measure some runs of one decider, apart from any sweep. Raises what they raise."""
+        whole = range(self.batch_of(point, decider, runs[0]).start, self.batch_of(point, decider, runs[-1]).stop)
+        request = Request(point, decider, runs)
+        cells = only(self.decide([request], whole, scores=True))
+        if (rest := self.left_to_measure(request, cells)) is None:
+            return cells
+        return cells.including(only(self.measure([rest], runs)))
+
+    def left_to_measure(self, request: Request, decided: Cells) -> Request | None:
+        """The request that measures what has just been decided, unless `decide` has done so."""
+        return None
+
+    def _given_outputs(self, decider: str) -> tuple[str, ...]:
+        """Those that a decider has without returning them."""
+        return *(["statistic"] if decider in self.tests else []), *self.loss.outputs
+
+    def _check_names(self) -> None:
+        spec, layout = self.spec, self.layout()
+        ours = {*layout.variables, *layout.labels, *(name for each in spec.deciders for name in self.numbers_of(each))}
+        for axis in spec.grid:
+            if axis.casefold() in RESERVED or axis in ours:
+                raise InputError(f"grid.{axis}: the cube or its tables use that name themselves. Rename the axis.")
+        dims = spec.named_dims
+        outputs = {output for kinds in self.findings.schema.outputs.values() for output in kinds}
+        for name in spec.measures:
+            if reason := why_unfit(name, NOT_FOR_MEASURES | ours | dims | {*spec.grid}):
+                raise InputError(f"measures: one is called {name!r}, {reason}.")
+        for name in sorted((dims & ours) | (outputs & {*dims, *spec.measures})):
+            raise InputError(f"dims, measures: {name!r} is the name of an output. Choose another.")
 
     def _cuts(self, name: str) -> CachedByAxes[dict[int, Cut]]:
         threshold = self.spec.deciders[name].threshold
@@ -183,21 +311,13 @@ class Problem(ABC, Generic[S]):
 
         return part(self.spec.grid, stored, also=table["axes"])
 
-    def cell(self, point: Point, decider: str, runs: range) -> Cells:
-        """Decide and measure some runs of one decider, apart from any sweep. Raises what they raise."""
-        whole = range(self.batch_of(point, decider, runs[0]).start, self.batch_of(point, decider, runs[-1]).stop)
-        cells = _only(self.decide([Request(point, decider, runs)], whole, scores=True))
-        if self.measures_as_it_decides:
-            return cells
-        measured = _only(self.measure([Request(point, decider, runs, cells.values)], runs))
-        return cells._replace(values=cells.values | measured.values)
-
 
 def threshold_key(axes: Sequence[str], point: Point) -> str:
     return json.dumps([point[name] for name in axes])
 
 
-def _only(results: Results) -> Cells:
+def only(results: Results) -> Cells:
+    """The answer to a single request, or its error."""
     ((_, result),) = results
     if isinstance(result, Exception):
         raise result

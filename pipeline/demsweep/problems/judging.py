@@ -1,34 +1,36 @@
-"""One trip to the sandbox: a world makes some runs, its deciders answer, and their losses are taken.
+"""One call in the sandbox: a world makes some runs, its deciders answer, and their records are measured.
 
-All of that happens there because truths, data and decisions may be any objects. Only numbers come back.
+All of that happens there because truths, data and decisions may be any objects. Only arrays come back.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from demsweep.deciders.calibration import Cut
-from demsweep.distances import BadRun
 from demsweep.errors import InputError
 from demsweep.laws.base import Floats
-from demsweep.losses.base import ValueLoss
-from demsweep.problems.base import Cells, Values
-from demsweep.problems.columns import Column
-from demsweep.problems.schema import Schema
+from demsweep.losses.elements import default_loss, has_default_distance
+from demsweep.problems.cells import Cells, Values
+from demsweep.problems.measuring import Measurements, Measuring, differ
 from demsweep.randomness import quick_generator
 from demsweep.rare.particles import Shortage
 from demsweep.rare.steering import play
+from demsweep.record.batches import Runs, picked
+from demsweep.record.columns import ValueColumn
+from demsweep.record.matching import Unfit, in_order_of_truth, related
+from demsweep.record.schema import Schema
+from demsweep.record.sorting import Record, SortedRuns, groups_of, sort_runs
+from demsweep.record.stacks import Places, Stack
 from demsweep.spec.values import shown
 from demsweep.usercode.answers import Answers, Asker, OutputContract
-from demsweep.usercode.batches import Runs
+from demsweep.usercode.byproducts import Byproducts
 from demsweep.usercode.calls import Call, Function
 from demsweep.usercode.functions import as_statistic
 from demsweep.usercode.loading import Code
-from demsweep.usercode.worlds import Round, World, rounds, trial_round
+from demsweep.usercode.worlds import World, rounds, trial_round
 
 # Calibration gives up on a null that is rarer than this.
 _LEAST_NULL_SHARE = 1 / 200
@@ -41,182 +43,204 @@ class DeciderCall:
     name: str
     call: Call
     per_run: bool
-    terms: OutputContract
+    contract: OutputContract
     runs: range
-    loss: ValueLoss | None = None
-    cut: Cut | None = None
-    null: Any = None
+    null: Any
     """For a statistic, the value of the truth under which False is right."""
 
 
 @dataclass(frozen=True)
 class Storing:
+    """What a cube takes truths and decisions for."""
+
     digits: bool
+    """As in `Schema`."""
+    flat: bool
+    """As in `Schema`."""
     are_sets: bool
+    """A set of three points has no elements to store or to match, however often it comes."""
+    are_orders: bool
+    """In an order the position is the point, and labels are not matched."""
+
+    def sorted(self, values: Runs) -> SortedRuns:
+        if self.are_sets:
+            return SortedRuns.of_one_kind(values, None)
+        runs = sort_runs(values)
+        if self.are_orders:
+            bare = [None if each is None else Stack(each.values, each.kind.without_labels()) for each in runs.stacks]
+            return replace(runs, stacks=bare)
+        return runs
+
+    def stored(self, record: Record, side: str) -> Stack | None:
+        if not self.flat:
+            return record[side].stack
+        stack = in_order_of_truth(record, drops_extras=False)[side].stack
+        return None if stack is None else stack.flattened()
 
 
 def run_batch(
-    codes: list[Code], world: World, runs: range, entrants: Sequence[DeciderCall], storing: Storing
+    codes: list[Code], world: World, runs: range, deciders: Sequence[tuple[DeciderCall, Measuring]], storing: Storing
 ) -> tuple[Cells, list[Cells]]:
-    """The truth's cells over `runs`, and each entrant's over its own."""
-    truths = Column(len(runs), digits=storing.digits, are_sets=storing.are_sets)
-    sheets = [ResultBuffer(codes, world, entrant, storing) for entrant in entrants]
+    """The truth's cells over `runs`, and each decider's over its own."""
+    function, column = Function(codes[0], world.call), ValueColumn(len(runs), digits=storing.digits)
+    buffers = [ResultBuffer(codes, world, decider, measuring, storing) for decider, measuring in deciders]
     for made in rounds(codes[0], world, runs):
-        wanted = _overlap(made.runs, runs)
-        first = wanted.start - made.runs.start
-        truths.put(np.arange(wanted.start, wanted.stop) - runs.start, made.truths[first : first + len(wanted)])
-        answered: dict[Any, tuple[list[Answers], Any]] = {}  # points that differ only in their loss share answers
-        for sheet, entrant in zip(sheets, entrants, strict=True):
-            if own := _overlap(made.runs, entrant.runs):
-                key = entrant.name, repr(entrant.call), own
+        truths, wanted = storing.sorted(made.truths), _places(_overlap(made.runs, runs), made.runs)
+        for places, record in groups_of({"truth": truths[wanted]}):
+            run = made.runs.start + wanted[places]
+            try:
+                column.put(run - runs.start, storing.stored(record, "truth"))
+            except Unfit as error:
+                function.blame(int(run[0]))
+                raise InputError(f"as the truth of run {run[0]}, {function.name} returned {error}") from None
+        answered: dict[Any, list[Answers]] = {}  # points that differ only in how they measure share answers
+        for buffer, (decider, _) in zip(buffers, deciders, strict=True):
+            if asked := _overlap(made.runs, decider.runs):
+                key = decider.name, repr(decider.call), asked
                 if key not in answered:
-                    answered[key] = made.ask(sheet.asker, own, entrant.per_run), sheet.asker.outputs
-                parts, sheet.asker.outputs = answered[key]
-                for answers in parts:
-                    sheet.enter(made, answers)
-    return Cells(truths.arrays("component", "truth_value"), Schema(truth=truths.kind)), [s.cells() for s in sheets]
+                    answered[key] = made.ask(buffer.asker, asked, decider.per_run)
+                for answers in answered[key]:
+                    buffer.enter(made.runs, truths, answers)
+    shared = Cells(column.as_names("component"), column.as_array("truth"), Schema(truth=column.kind))
+    return shared, [buffer.cells() for buffer in buffers]
 
 
-def first_truth(codes: list[Code], world: World) -> str:
-    """Whether it is a "name", a "number" or "other"."""
-    truth = next(rounds(codes[0], world, range(1))).truths[0]
-    if isinstance(truth, str | bool | np.bool_):
-        return "name"
-    return "number" if isinstance(truth, int | float | np.integer | np.floating) else "other"
+def first_truth(codes: list[Code], world: World) -> tuple[str, bool]:
+    """The loss that it calls for, and whether it is one real number."""
+    truths = next(rounds(codes[0], world, range(1))).truths[:1]
+    is_number = isinstance(truths[0], int | float | np.integer | np.floating) and not isinstance(truths[0], bool)
+    return default_loss(sort_runs(truths).alike()), is_number
 
 
-def try_shapes(codes: list[Code], world: World, entrant: DeciderCall) -> None:
+def lacks_default_distance(codes: list[Code], world: World, decider: DeciderCall) -> bool:
+    """Whether any of the decider's runs has a decision that no default loss can compare with the truth."""
+    asker = _asker(codes, world, decider)
+    for made in rounds(codes[0], world, decider.runs):
+        for answers in made.ask(asker, _overlap(made.runs, decider.runs), decider.per_run):
+            truths = picked(made.truths, answers.places_among(_places(made.runs, range(0))))
+            for _, record in groups_of({"truth": sort_runs(truths), "decision": sort_runs(answers.decisions)}):
+                if not has_default_distance(record["truth"], record["decision"]):
+                    return True
+    return False
+
+
+def try_shapes(codes: list[Code], world: World, decider: DeciderCall) -> None:
     """A decider that reduces along the wrong axis could pass on a page that happens to be as long as a sample."""
     made = trial_round(codes[0], world)
-    made.ask(_asker(codes, world, entrant), made.runs, entrant.per_run)
+    made.ask(_asker(codes, world, decider), made.runs, decider.per_run)
 
 
-def one_decision(codes: list[Code], world: World, entrant: DeciderCall) -> Any:
-    """As the decider returned it."""
-    made, run = next(rounds(codes[0], world, entrant.runs)), entrant.runs.start
-    for answers in made.ask(_asker(codes, world, entrant), entrant.runs, entrant.per_run):
+def one_answer(codes: list[Code], world: World, decider: DeciderCall) -> Any:
+    """The decision of its first run, as the decider returned it."""
+    made, run = next(rounds(codes[0], world, decider.runs)), decider.runs.start
+    for answers in made.ask(_asker(codes, world, decider), decider.runs, decider.per_run):
         if run in answers.runs:
             return answers.decisions[answers.runs.index(run)]
     return None
 
 
-def under_the_null(codes: list[Code], world: World, entrant: DeciderCall, count: int) -> Floats:
-    """The statistic on `count` runs, of those whose truth is the entrant's null if it has one."""
-    asker, values, found = _asker(codes, world, entrant), [], 0
+def under_the_null(codes: list[Code], world: World, decider: DeciderCall, count: int) -> Floats:
+    """The statistic on `count` runs, of those whose truth is the decider's null if it has one."""
+    asker, values, kept = _asker(codes, world, decider), [], 0
     for made in rounds(codes[0], world, range(2**62)):
-        for answers in made.ask(asker, made.runs, entrant.per_run):
+        for answers in made.ask(asker, made.runs, decider.per_run):
             if len(answers.runs):
-                own = as_statistic(answers.decisions, len(answers.runs))
-                if entrant.null is not None:
-                    own = own[~_differ(_picked(made.truths, np.asarray(answers.runs) - made.runs.start), entrant.null)]
-                values.append(own)
-                found += len(own)
-        if found >= count:
+                statistics = as_statistic(answers.decisions, len(answers.runs))
+                if decider.null is not None:
+                    truths = picked(made.truths, answers.places_among(_places(made.runs, range(0))))
+                    statistics = statistics[~differ(truths, decider.null)]
+                values.append(statistics)
+                kept += len(statistics)
+        if kept >= count:
             break
-        if made.runs.stop > 2000 and found < _LEAST_NULL_SHARE * made.runs.stop:
-            what = "give it a value" if entrant.null is None else f"have the truth {shown(entrant.null)}"
+        if made.runs.stop > 2000 and kept < _LEAST_NULL_SHARE * made.runs.stop:
+            what = "give it a value" if decider.null is None else f"have the truth {shown(decider.null)}"
             raise InputError(
-                f"only {found:,} of {made.runs.stop:,} runs {what}. Name the axis values at which the null holds, "
+                f"only {kept:,} of {made.runs.stop:,} runs {what}. Name the axis values at which the null holds, "
                 "as in null = { effect = 0 }."
             )
     return np.concatenate(values)[:count]
 
 
-def steered(codes: list[Code], world: World, entrant: DeciderCall, normals: Floats) -> Floats | Shortage:
+def steered(codes: list[Code], world: World, decider: DeciderCall, normals: Floats) -> Floats | Shortage:
     """(runs, 2): the statistic, and whether the null is false, which is NaN if the truth does not say."""
-    outcome = play(codes, world, _asker(codes, world, entrant), entrant.per_run, normals)
+    outcome = play(codes, world, _asker(codes, world, decider), decider.per_run, normals)
     if isinstance(outcome, Shortage):
         return outcome
-    truths = np.asarray(outcome.truths) if entrant.null is None else _differ(outcome.truths, entrant.null)
+    truths = np.asarray(outcome.truths) if decider.null is None else differ(outcome.truths, decider.null)
     says = truths.ndim == 1 and truths.dtype.kind in "biuf" and ((truths == 0) | (truths == 1)).all()
     return np.stack([outcome.statistics, truths if says else np.full(len(truths), np.nan)], axis=1)
 
 
 class ResultBuffer:
-    """One entrant's cells, as they are filled."""
+    """One decider's cells, as they are filled."""
 
-    def __init__(self, codes: list[Code], world: World, entrant: DeciderCall, storing: Storing) -> None:
-        self._codes, self._world, self._entrant = codes, Function(codes[0], world.call), entrant
-        self.asker = _asker(codes, world, entrant)
-        self._decisions = Column(len(entrant.runs), digits=storing.digits, are_sets=storing.are_sets)
-        self._values: Values = {}
-        self._errors: dict[int, str] = {}
+    def __init__(
+        self, codes: list[Code], world: World, decider: DeciderCall, measuring: Measuring, storing: Storing
+    ) -> None:
+        self.asker, self._world = _asker(codes, world, decider), Function(codes[0], world.call)
+        self._decider, self._cut, self._storing = decider, measuring.cut, storing
+        self._runs = _places(decider.runs, range(0))
+        self._decisions = ValueColumn(len(decider.runs), digits=storing.digits)
+        self._byproducts = Byproducts.empty(len(decider.runs))
+        self._statistics = np.full(len(decider.runs) if measuring.cut else 0, np.nan)
+        self._measurements = Measurements(codes, measuring, decider.runs, self._blame)
 
-    def enter(self, made: Round, answers: Answers) -> None:
-        entrant = self._entrant
-        self._errors |= {run: error for run, error in answers.errors.items() if run in entrant.runs}
-        runs = np.arange(r.start, r.stop) if isinstance(r := answers.runs, range) else np.array(r, np.intp)
-        own = slice(*np.searchsorted(runs, [entrant.runs.start, entrant.runs.stop]))
-        if own.start == own.stop:
+    def enter(self, made: range, truths: SortedRuns, answers: Answers) -> None:
+        """`truths` are those of the runs `made`. The answers may reach past the decider's own runs."""
+        self._byproducts.note_trouble(answers, self._runs)
+        runs = made.start + answers.places_among(_places(made, range(0)))
+        low, high = runs.searchsorted([self._decider.runs.start, self._decider.runs.stop])
+        if low == high:
             return
-        runs, decisions = runs[own], answers.decisions[own]
-        truths, values = _picked(made.truths, runs - made.runs.start), {k: v[own] for k, v in answers.outputs.items()}
-        if entrant.cut is not None:
-            self.asker.function.blame(int(runs[0]))
-            values["statistic"] = as_statistic(decisions, len(runs))
-            truths = truths if entrant.null is None else _differ(truths, entrant.null)
-            decisions = entrant.cut.is_passed(values["statistic"])
-            values |= self._swing(runs, truths, entrant.cut.nearness(values["statistic"]))
-        values |= self._losses(runs, truths, decisions)
-        places = runs - entrant.runs.start
-        self._decisions.put(places, decisions)
-        for name, array in values.items():
-            if name not in self._values:
-                self._values[name] = np.full(len(entrant.runs), np.nan)
-            self._values[name][places] = array
+        places, decisions = runs[low:high] - self._decider.runs.start, answers.decisions[low:high]
+        self._byproducts.seconds[places] = answers.seconds[low:high]
+        values = {name: sort_runs(output[low:high]) for name, output in answers.outputs.items()}
+        if self._cut is not None:
+            self.asker.function.blame(int(runs[low]))
+            self._statistics[places] = statistics = as_statistic(decisions, len(places))
+            values["statistic"], decisions = sort_runs(statistics), self._cut.is_passed(statistics)
+        values |= {"truth": truths[runs[low:high] - made.start], "decision": self._storing.sorted(decisions)}
+        for group, record in groups_of(values):
+            record, run = related(record), int(runs[low + group[0]])
+            try:
+                self._decisions.put(places[group], self._storing.stored(record, "decision"))
+            except Unfit as error:
+                raise InputError(
+                    f"as the decision of run {run}, {self._blame('decision', run)} returned {error}"
+                ) from None
+            outputs = {name: record[name] for name in answers.outputs}
+            self._byproducts.put_outputs(self.asker, places[group], run, outputs)
+            self._measurements.enter(places[group], record)
 
     def cells(self) -> Cells:
-        name, runs, kind, outputs = self._entrant.name, self._entrant.runs, self._decisions.kind, self.asker.outputs
-        failed = np.zeros(len(runs), bool)
-        failed[np.fromiter(self._errors, np.intp) - runs.start] = True
-        values = {"distance": np.full(len(runs), np.nan), "failed": failed} | self._values
-        values |= self._decisions.arrays("decision", "decision_value")
-        schema = Schema(decisions={name: kind}, outputs={name: outputs or ()}) if kind else None
-        return Cells(values, schema, self._errors)
+        name, kind, byproducts = self._decider.name, self._decisions.kind, self._byproducts.compacted()
+        failed = np.zeros(len(self._runs), bool)
+        failed[self._runs.searchsorted(list(byproducts.errors))] = True
+        values: Values = {"failed": failed, **byproducts.values, **self._decisions.as_names("decision")}
+        if self._cut is not None:
+            nearness = np.where(failed, np.nan, self._cut.nearness(self._statistics))
+            values |= {"statistic": self._statistics, "near_threshold": nearness}
+        schema = Schema(decisions={name: kind}, outputs={name: byproducts.kinds}) if kind else None
+        columns = byproducts.outputs | self._decisions.as_array("decision")
+        decided = Cells(values, columns, schema, byproducts.errors, byproducts.warnings)
+        return decided.including(self._measurements.cells())
 
-    def _swing(self, runs: NDArray[np.intp], truths: Runs, weights: Floats) -> Values:
-        swing, near = np.zeros(len(runs)), np.flatnonzero(weights)
-        if len(near):
-            below, above = (
-                self._losses(runs[near], _picked(truths, near), np.full(len(near), side))["distance"]
-                for side in (False, True)
-            )
-            with np.errstate(invalid="ignore"):
-                swing[near] = np.nan_to_num(weights[near] * (above - below), posinf=0, neginf=0)
-        return {"near_threshold": weights, "threshold_swing": swing}
-
-    def _losses(self, runs: NDArray[np.intp], truths: Runs, decisions: Runs) -> Values:
-        assert self._entrant.loss
-        self.asker.function.blame(int(runs[0]))
-        try:
-            return self._entrant.loss(self._codes, runs, truths, decisions)
-        except BadRun as error:
-            function, run = self._world if error.side == "truth" else self.asker.function, int(runs[error.index])
-            function.blame(run)
-            clause = str(error)
-            if error.side != "truth" and isinstance(answer := decisions[error.index], dict):
-                clause = f"a dict of {shown(list(answer))}. Put the decision in it too, under the key 'decision'."
-            raise InputError(f"as the {error.side} of run {run}, {function.name} returned {clause}") from None
+    def _blame(self, side: str, run: int) -> str:
+        function = self._world if side == "truth" else self.asker.function
+        function.blame(run)
+        return function.name
 
 
-def _asker(codes: list[Code], world: World, entrant: DeciderCall) -> Asker:
-    stream = f"decider {entrant.name}" + ("" if world.stream == "world" else f", {world.stream}")
-    function = Function(codes[entrant.call.who], entrant.call)
-    return Asker(function, partial(quick_generator, world.seed, stream), entrant.terms)
+def _asker(codes: list[Code], world: World, decider: DeciderCall) -> Asker:
+    stream = f"decider {decider.name}" + ("" if world.stream == "world" else f", {world.stream}")
+    function = Function(codes[decider.call.who], decider.call)
+    return Asker(function, partial(quick_generator, world.seed, stream), decider.contract)
 
 
 def _overlap(first: range, second: range) -> range:
     return range(max(first.start, second.start), min(first.stop, second.stop))
 
 
-def _picked(values: Runs, places: NDArray[np.intp]) -> Runs:
-    return values[places] if isinstance(values, np.ndarray) else [values[place] for place in places.tolist()]
-
-
-def _differ(truths: Runs, null: Any) -> NDArray[np.bool_]:
-    if not all(map(np.isscalar, truths[:1])) or isinstance(truths[0], str) != isinstance(null, str):
-        raise InputError(
-            f"its null is {shown(null)}, and the world's truth is {shown(truths[0])}. Give a value that the truth "
-            "takes, or axis values, as in null = { effect = 0 }."
-        )
-    return np.asarray(np.asarray(truths) != null)
+def _places(runs: range, among: range) -> Places:
+    return np.arange(runs.start - among.start, runs.stop - among.start)

@@ -1,16 +1,17 @@
 """Deciders that choose one of M hypotheses, on data from a truth mixture."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 
 from demsweep.deciders import ratios, statistics
 from demsweep.deciders.calibration import Cut
 from demsweep.deciders.evidence import Evidence
-from demsweep.deciders.functions import batch_of
+from demsweep.deciders.functions import batch_of, longest_batch
 from demsweep.deciders.kinds import DECIDERS
 from demsweep.draws import Draws, runs_in_memory
 from demsweep.laws.base import Floats
@@ -18,8 +19,13 @@ from demsweep.losses import LOSSES
 from demsweep.losses.base import Chosen
 from demsweep.losses.laws import treatment_of
 from demsweep.parts import check_everywhere, part
-from demsweep.problems.base import Cells, Findings, Layout, Problem, Request, Results, Values
-from demsweep.problems.schema import Schema
+from demsweep.problems.base import Batching, Findings, Layout, Planned, Problem
+from demsweep.problems.cells import LOSS_VARIABLES, Cells, Request, Results, Values
+from demsweep.problems.measuring import measure_records
+from demsweep.record.matching import related
+from demsweep.record.schema import Schema
+from demsweep.record.sorting import Record, groups_of, sort_runs
+from demsweep.record.stacks import Places
 from demsweep.scenarios.mixture import TruthMixture
 from demsweep.spec.values import Point
 
@@ -57,27 +63,59 @@ class OneOfM(Problem[TruthMixture]):
             return id(point), decider and treatment_of(self.spec, decider)
 
         for (_, treatment), group in groupby(enumerate(requests), key=together):
-            indices, own = zip(*group, strict=True)
-            results: Sequence[Cells | Exception]
+            asked = dict(group)
             try:
-                chosen = Chosen(own[0].point, draws, draws.drawn(self.scenario.truth(own[0].point)))
-                if treatment is None:
-                    results = [Cells(_within({"floor": self.loss.floor(chosen)}, own[0].runs, runs))]
-                else:
-                    results = self._measured(own, chosen, treatment)
+                losses = self._losses(
+                    [each for each in asked.values() if any(map(each.wants, LOSS_VARIABLES))], draws, treatment
+                )
             except Exception as error:
-                results = [error] * len(own)
-            yield from zip(indices, results, strict=True)
+                yield from ((index, error) for index in asked)
+                continue
+            for index, request in asked.items():
+                cells = next(losses) if any(map(request.wants, LOSS_VARIABLES)) else Cells({})
+                try:
+                    yield index, self._with_measures(request, cells)
+                except Exception as error:
+                    yield index, error
 
     def batch_of(self, point: Point, decider: str | None, run: int) -> range:
         if decider is None or self.spec.deciders[decider].kind == "rule" or self.spec.deciders[decider].per_run:
             return range(run, run + 1)
-        return batch_of(run, self.longest_step(point, measuring=False))
+        return batch_of(run, longest_batch(self.settings[decider], self.longest_step(point, measuring=False)))
 
     def longest_step(self, point: Point, *, measuring: bool) -> int:
         size = max(self.scenario.sizes(point))
         size = max(size, self.loss.values_per_point(point, size)) if measuring else size
         return runs_in_memory(size * self.scenario.hypotheses[0](point).dimensions)
+
+    def batching(self, elements: int) -> Batching:
+        return Batching()
+
+    def decides_alone(self, decider: str) -> bool:
+        return self.spec.deciders[decider].kind != "rule"  # so that slow code holds up no other decider
+
+    def decision_of(self, point: Point, decider: str, run: int, cells: Cells) -> Any:
+        return self.scenario.names[cells.values["decision"][0]]
+
+    @property
+    def solves_transport(self) -> bool:
+        distance = self.spec.distance  # a table's classes are sets too
+        return bool(self.spec.data or distance.estimate is not None or distance.truth == distance.decided == "data")
+
+    def left_to_measure(self, request: Request, decided: Cells) -> Request | None:
+        def restore(outputs: Collection[str]) -> Iterator[tuple[Places, Record]]:
+            kept = np.flatnonzero(decided.values["decision"] >= 0)
+            if not len(kept):
+                return
+            component = AtPoint(self, request.point, Draws(self.spec.seed, request.runs)).truth()["component"]
+            values = {name: decided.columns[name].by_kind() for name in outputs if name in decided.columns}
+            values |= {name: sort_runs(decided.values[name]) for name in outputs if name in decided.values}
+            values["truth"] = sort_runs(np.take(list(self.scenario.components), component).tolist())
+            values["decision"] = sort_runs(np.take(self.scenario.names, decided.values["decision"]).tolist())
+            groups = groups_of({name: runs[kept] for name, runs in values.items()})
+            yield from ((kept[places], related(record)) for places, record in groups)
+
+        return request._replace(stored=decided.values, restore=restore if request.decider else None)
 
     def calibration_axes(self, decider: str) -> tuple[str, ...]:
         spec, scenario = self.spec.deciders[decider], self.scenario
@@ -112,35 +150,63 @@ class OneOfM(Problem[TruthMixture]):
 
     def layout(self) -> Layout:
         spec, everyone = self.spec, list(self.spec.deciders)
-        labels = {"hypothesis": list(self.scenario.names), "truth": list(self.scenario.components)}
-        optional = {
-            "run_size": len(spec.sample_size) > 1,
-            "run_weight": spec.run_weight is not None,
-            "floor": spec.distance.floor,
-        }
-        shared = dict.fromkeys(["component", *(name for name, wanted in optional.items() if wanted)])
-        own: dict[str, tuple[str | None, list[str]]] = {"decision": (None, everyone), "distance": (None, everyone)}
-        if spec.scores:
-            own["score"] = "hypothesis", everyone
+        layout = Layout(
+            {"hypothesis": list(self.scenario.names), "truth": list(self.scenario.components)},
+            self.scenario.right,
+            {
+                "component": Planned("int16", None),
+                "decision": Planned("int16", everyone),
+                "distance": Planned("float64", everyone),
+            },
+        )
+        if len(spec.sample_size) > 1:
+            layout.variables["run_size"] = Planned("int32", None)
+        if spec.run_weight is not None:
+            layout.variables["run_weight"] = Planned("float64", None)
         if spec.unknown_names:
-            labels["unknown"], own["member"] = spec.unknown_names, ("unknown", everyone)
-        return Layout(labels, self.scenario.right, shared, own)
+            layout.labels["unknown"] = spec.unknown_names
+            layout.variables["member"] = Planned("float64", everyone, ("unknown",))
+        extras = {"score": Planned("float64", everyone, ("hypothesis",)), "floor": Planned("float64", None)}
+        asked = {"score": spec.scores, "floor": spec.distance.floor}
+        layout.variables.update({name: extras[name] for name in extras if asked[name]})
+        unasked = [name for name in extras if asked[name] is None and not (name == "floor" and spec.unknown_names)]
+        return layout._replace(extras=extras, unasked=unasked)
 
     def _decided(self, request: Request, shared: "AtPoint") -> Cells:
-        point, name, runs, _ = request
+        point, name, runs, *_ = request
         if name is None:
-            return Cells(_within(shared.truth(), runs, shared.draws.runs))
+            return Cells(shared.truth()).within(runs, shared.draws.runs)
         if self.spec.deciders[name].kind != "rule":  # the user's code sees no more runs than it must
             needed = range(self.batch_of(point, name, runs[0]).start, self.batch_of(point, name, runs[-1]).stop)
             if needed != shared.draws.runs:
                 shared = AtPoint(self, point, Draws(self.spec.seed, needed), shared.keeps_scores)
-        decisions, scores, outputs, errors, _ = self.deciders[name](point)(shared.evidence)
+        decisions, scores, outputs, byproducts, _ = self.deciders[name](point)(shared.evidence)
         values: Values = {"decision": decisions, **outputs} | ({} if scores is None else {"score": scores})
         if self.spec.records_errors:
             values["failed"] = decisions < 0
-        own = tuple(sorted(set(outputs) - {"near_threshold", *(["statistic"] if name in self.tests else [])}))
-        errors = {run: error for run, error in errors.items() if run in runs}
-        return Cells(_within(values, runs, shared.draws.runs), Schema(outputs={name: own}) if own else None, errors)
+        if byproducts is None:
+            return Cells(values).within(runs, shared.draws.runs)
+        schema = Schema(outputs={name: byproducts.kinds}) if byproducts.outputs else None
+        cells = Cells(values | byproducts.values, byproducts.outputs, schema, byproducts.errors, byproducts.warnings)
+        return cells.within(runs, shared.draws.runs)
+
+    def _losses(self, requests: Sequence[Request], draws: Draws, treatment: str | None) -> Iterator[Cells]:
+        """These requests share a point. Without a treatment of composite hypotheses, the one is for the floor."""
+        if not requests:
+            return iter(())
+        chosen = Chosen(requests[0].point, draws, draws.drawn(self.scenario.truth(requests[0].point)))
+        if treatment is None:
+            return iter([Cells({"floor": self.loss.floor(chosen)}).within(requests[0].runs, draws.runs)])
+        return iter(self._measured(requests, chosen, treatment))
+
+    def _with_measures(self, request: Request, cells: Cells) -> Cells:
+        if request.restore is None or not (measuring := self.measuring(request, 0)).measures:
+            return cells
+        taken = {name for each in measuring.measures for name in (*each.spec.needs, *each.spec.may_take)}
+        paths = [measure.path for measure in self.spec.measures.values()]
+        return cells.including(
+            self.in_sandbox(paths, measure_records, measuring, request.runs, [*request.restore(taken)])
+        )
 
     def _measured(self, requests: Sequence[Request], chosen: Chosen, treatment: str) -> list[Cells]:
         runs = chosen.draws.runs
@@ -151,7 +217,7 @@ class OneOfM(Problem[TruthMixture]):
         results = []
         for index, request in enumerate(requests):
             values = {"distance": losses[index]} | ({} if members is None else {"member": members[index]})
-            values = _within(values, request.runs, runs)
+            values = Cells(values).within(request.runs, runs).values
             if "near_threshold" in request.stored:
                 values["threshold_swing"] = self._swing(request, chosen, treatment)
             results.append(Cells(values))
@@ -193,7 +259,3 @@ class AtPoint:
             "run_size": np.take(scenario.sizes(self.point), size_choice),
             "run_weight": np.take(scenario.run_weights(self.point), size_choice),
         }
-
-
-def _within(values: Values, runs: range, whole: range) -> Values:
-    return {name: array[runs.start - whole.start : runs.stop - whole.start] for name, array in values.items()}

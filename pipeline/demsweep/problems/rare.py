@@ -14,15 +14,19 @@ from demsweep.deciders.kinds import options_at
 from demsweep.errors import InputError
 from demsweep.losses.base import Chosen
 from demsweep.losses.laws import treatment_of
-from demsweep.problems.base import Cells, Layout, Problem, Request, Results
-from demsweep.problems.columns import BOOLEANS
+from demsweep.problems.base import Batching, Layout, Planned, Problem
+from demsweep.problems.cells import Cells, Request, Results
 from demsweep.problems.one_of_m import OneOfM
 from demsweep.problems.world import InAWorld
 from demsweep.randomness import generator
 from demsweep.rare.draws import SteeredDraws
 from demsweep.rare.particles import Floats, Particles
 from demsweep.rare.subset import first_population
+from demsweep.rare.tails import LEAST_REPEATS
 from demsweep.rare.tallies import Rows, Subject, Tally
+from demsweep.record.columns import BOOLEANS
+from demsweep.record.layout import RecordLayout
+from demsweep.spec.parse import MIN_BLOCK_RUNS
 from demsweep.spec.values import Point, describe_point
 from demsweep.usercode.sandbox import Fault
 
@@ -31,6 +35,8 @@ _BY_PAIR = ("chances", "pair_loss", "unseen")
 
 class Rare(Problem[Any]):
     measures_as_it_decides = True
+    errors = "repeats"
+    fewest_runs = LEAST_REPEATS
 
     def __init__(self, plain: OneOfM | InAWorld) -> None:
         super().__init__(plain.scenario, plain.findings)
@@ -51,10 +57,12 @@ class Rare(Problem[Any]):
     def check(self) -> None:
         spec = self.spec
         self._plain.check()
+        self._check_names()
         obstacles = {
             "data: a table's holdout has no errors rarer than one of its rows": spec.data,
             "run_weight: the search weighs the runs itself": spec.run_weight is not None,
             "on_error: a search cannot go on from a failed run": spec.records_errors,
+            "measures: a search keeps no single runs to measure": spec.measures,
             "scores: none are kept, so there is no ROC curve": spec.scores,
             "distance.floor: none is kept": spec.distance.floor,
         }
@@ -65,19 +73,29 @@ class Rare(Problem[Any]):
                 raise unserved(f"{decider.path}: a decision gives no lead towards an error. Give a `statistic` instead")
             if decider.kind == "rule" and "references" in decider.parameters:
                 raise unserved(f"{decider.path}.references: random sets hide the way to an error")
-        for axis in spec.grid.keys() & {"pair", "shown", "chances_swing", *_BY_PAIR}:
-            raise InputError(f"grid.{axis}: a cube from rare sampling uses that name itself. Rename the axis.")
         for obstacle, applies in obstacles.items():
             if applies:
                 raise unserved(obstacle)
 
-    def try_out(self, point: Point, decider: str) -> None:
-        """Refuse at once what no search could steer."""
-        for subject in self._subjects(point, decider):
-            first_population(subject.observe, generator(self.spec.seed, "trial"))
+    def try_steering(self, point: Point, decider: str) -> None:
+        try:
+            for subject in self._subjects(point, decider):
+                first_population(subject.observe, generator(self.spec.seed, "trial"))
+        except (InputError, Fault) as error:
+            if not isinstance(error, Fault) or error.kind == "refusal":
+                raise unserved(str(error)) from None
+
+    def batching(self, elements: int) -> Batching:
+        return Batching(longest=MIN_BLOCK_RUNS)
+
+    def decides_alone(self, decider: str) -> bool:
+        return True
+
+    def decision_of(self, point: Point, decider: str, run: int, cells: Cells) -> Any:
+        return None  # a repeat is a whole search
 
     def decide(self, requests: Sequence[Request], runs: range, *, scores: bool) -> Results:
-        for index, (point, name, repeats, _) in enumerate(requests):
+        for index, (point, name, repeats, *_) in enumerate(requests):
             try:
                 tallies = [self._repeat(point, str(name), repeat) for repeat in repeats]
             except Exception as error:
@@ -98,7 +116,7 @@ class Rare(Problem[Any]):
             yield index, Cells({variable: np.array(own) for variable, own in values.items()})
 
     def measure(self, requests: Sequence[Request], runs: range) -> Results:
-        raise TypeError("A repeat is measured as it is made.")
+        return self.decide(requests, runs, scores=False)
 
     def batch_of(self, point: Point, decider: str | None, run: int) -> range:
         return range(run, run + 1)
@@ -118,19 +136,27 @@ class Rare(Problem[Any]):
     def outputs_of(self, decider: str) -> tuple[str, ...]:
         return ()
 
-    def variables_of(self, decider: str) -> tuple[str, ...]:
+    def numbers_of(self, decider: str) -> tuple[str, ...]:
         return ()
+
+    @property
+    def timed(self) -> list[str]:
+        return []
+
+    def record_layout(self, room: float) -> RecordLayout:
+        return RecordLayout({}, {})
 
     def layout(self) -> Layout:
         truths, hypotheses = self._names
-        labels: dict[str, list[Any]] = {"hypothesis": hypotheses, "truth": truths}
+        labels: dict[str, Sequence[Any]] = {"hypothesis": hypotheses, "truth": truths}
         labels["pair"] = list(range(len(truths) * len(hypotheses)))
         everyone, erring = list(self.spec.deciders), [name for name in self.tests if name in self.calibrated]
-        own: dict[str, tuple[str | None, list[str]]] = {"distance": (None, everyone), "shown": (None, everyone)}
-        own |= dict.fromkeys(_BY_PAIR, ("pair", everyone))
+        variables = dict.fromkeys(("distance", "shown"), Planned("float64", everyone))
+        variables |= dict.fromkeys(_BY_PAIR, Planned("float64", everyone, ("pair",)))
         if erring:
-            own |= {"threshold_swing": (None, erring), "chances_swing": ("pair", erring)}
-        return Layout(labels, [[0], [1]] if self.spec.world else self.scenario.right, {}, own)
+            variables["threshold_swing"] = Planned("float64", erring)
+            variables["chances_swing"] = Planned("float64", erring, ("pair",))
+        return Layout(labels, [[0], [1]] if self.spec.world else self.scenario.right, variables)
 
     @cached_property
     def _names(self) -> tuple[list[str], list[str]]:
@@ -190,8 +216,8 @@ def _on_component(problem: OneOfM, point: Point, name: str, component: int) -> S
 
 
 def _in_a_world(problem: InAWorld, point: Point, name: str) -> Subject:
-    entrant = replace(problem.entrant(point, name, range(0)), null=problem.null_truth(name))
-    look, cut = partial(problem.steered, problem.scenario.at(point), entrant), problem.settings[name].cuts(point)[0]
+    call = problem.decider_call(point, name, range(0))
+    look, cut = partial(problem.steered, problem.scenario.at(point), call), problem.settings[name].cuts(point)[0]
 
     def observe(particles: Particles) -> Floats:
         values, truths = look(particles).T

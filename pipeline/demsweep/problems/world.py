@@ -1,8 +1,10 @@
 """Deciders in a world, whose truths and decisions may be anything."""
 
 import math
+import time
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -10,86 +12,137 @@ from typing import Any
 import numpy as np
 
 from demsweep.deciders.calibration import Cut, calibrated
+from demsweep.distances import METRICS
 from demsweep.errors import InputError, suggest
 from demsweep.losses import LOSSES
 from demsweep.parts import check_everywhere, parameters_of, part
 from demsweep.problems import judging
-from demsweep.problems.base import Findings, Layout, Problem, Request, Results
-from demsweep.problems.columns import name_of
+from demsweep.problems.base import Batching, Findings, Layout, Planned, Problem
+from demsweep.problems.cells import Cells, Request, Results
 from demsweep.problems.judging import DeciderCall, Storing
-from demsweep.problems.schema import ValueKind
+from demsweep.problems.measuring import Measuring, measure_records
+from demsweep.randomness import power_of_two_below
 from demsweep.rare.particles import Floats, Particles
 from demsweep.rare.tails import search_tail
+from demsweep.record.columns import name_of
+from demsweep.record.kinds import ValueKind
+from demsweep.record.schema import Schema
 from demsweep.scenarios.world import WorldScenario
 from demsweep.spec.values import Point, Record, holds_names, resolve, shown
 from demsweep.usercode import sandbox
 from demsweep.usercode.calls import Call
-from demsweep.usercode.worlds import World, page_of
+from demsweep.usercode.worlds import TRIAL_LENGTHS, USUAL_PAGE, World, page_of
 
 _LONGEST_STEP = 2**14
-_FIRST_DECIDER = 2
-"""In a trip, the world's bundle comes first, and then the loss's."""
+_NUMBERS_IN_A_PAGE = 2**19
+_RUNS_FOR_A_DEFAULT, _SECONDS_FOR_A_DEFAULT = 32, 2.0
 
 
 class InAWorld(Problem[WorldScenario]):
     measures_as_it_decides = True
+    needs_trial = True
 
     def __init__(self, scenario: WorldScenario, findings: Findings) -> None:
         super().__init__(scenario, findings)
         distance = self.spec.distance
         metric = None if distance.own else distance.metric or findings.schema.metric or "wasserstein"
+        metric = "wasserstein" if metric == "frobenius" else metric
         self.loss = LOSSES[metric](scenario, metric)
         self.parameters = {name: parameters_of(self.spec.grid, spec) for name, spec in self.spec.deciders.items()}
 
     def check(self) -> None:
         super().check()
-        for own in (self.loss.between_values, *self.parameters.values()):
-            check_everywhere(self.spec.grid, own, own)
+        for built in (self.loss.between_values, *self.parameters.values()):
+            check_everywhere(self.spec.grid, built, built)
+        if self.spec.distance.period and self.loss.metric not in (None, "wasserstein", "measure"):
+            raise InputError("distance.period: the world's truth is no number, so it cannot be wrapped. Remove period.")
         for spec in self.spec.deciders.values():
             if spec.threshold and isinstance(spec.threshold.null, Record):
                 self._check_null(spec.threshold.null, f"{spec.path}.null")
 
+    def first_schema(self, point: Point) -> Schema:
+        if self.findings.schema.truth is not None:
+            return self.findings.schema
+        metric, is_number = self.call_in_sandbox([], judging.first_truth, self.scenario.at(point))
+        is_unnamed = self.spec.distance.metric is None and self.spec.distance.own is None
+        if is_unnamed and self.spec.measures and self._lacks_default_distance(point):
+            metric = "measure"
+        return Schema(metric, digits=self.spec.distance.metric == "mismatch" and is_number)
+
+    def try_out(self, point: Point, decider: str) -> None:
+        if self.scenario.function.batched:
+            call = self.decider_call(point, decider, range(TRIAL_LENGTHS[0]))
+            self.call_in_sandbox([decider], judging.try_shapes, self.scenario.at(point), call)
+
     @property
     def idle_axes(self) -> list[str]:
-        """Those that nothing takes."""
-        parts = (self.loss.between_values, part(self.spec.grid, dict, self.spec.deciders), *self.parameters.values())
-        taken = self.scenario.axes.union(*(own.axes for own in parts))
+        functions = (*self.parameters.values(), *self.measure_parameters.values())
+        parts = (self.loss.between_values, part(self.spec.grid, dict, self.spec.deciders), *functions)
+        taken = self.scenario.axes.union(*(each.axes for each in parts))
         return [name for name in self.spec.grid if name not in taken]
 
+    @cached_property
+    def storing(self) -> Storing:
+        schema, metric = self.findings.schema, METRICS.get(self.loss.metric or "")
+        are_sets, are_orders = bool(metric and metric.needs_cutoff), bool(metric and not metric.aligns_labels)
+        return Storing(schema.digits, schema.flat, are_sets, are_orders)
+
+    @property
+    def solves_transport(self) -> bool:
+        kinds = [kind.array for kind in (self.findings.schema.truth, *self.findings.schema.decisions.values()) if kind]
+        is_named = self.spec.distance.metric is not None
+        return any(kind is None or (is_named and (len(kind.dims) > 1 or self.storing.flat)) for kind in kinds)
+
     def decide(self, requests: Sequence[Request], runs: range, *, scores: bool) -> Results:
-        sharing = defaultdict(list)
-        for index, request in enumerate(requests):
-            sharing[self.scenario.parameters.key(request.point)].append(index)
-        for indices in sharing.values():
-            yield from self._judged({index: requests[index] for index in indices})
+        return self._decided(dict(enumerate(requests)))
 
     def measure(self, requests: Sequence[Request], runs: range) -> Results:
-        raise TypeError("A world's runs are measured as they are decided.")
+        """Records that the cube could not keep are made again."""
+        for index, request in enumerate(requests):
+            if request.restore is not None:
+                try:
+                    measuring = self._measuring(request)
+                    taken = {name for each in measuring.measures for name in (*each.spec.needs, *each.spec.may_take)}
+                    records = list(request.restore({"statistic", *taken}))
+                    yield index, self.call_in_sandbox([], measure_records, measuring, request.runs, records)
+                except Exception as error:
+                    yield index, error
+        yield from self._decided({index: each for index, each in enumerate(requests) if each.restore is None})
 
     def batch_of(self, point: Point, decider: str | None, run: int) -> range:
-        return page_of(run) if self.scenario.function.batched else range(run, run + 1)
+        return (
+            page_of(run, self.scenario.inputs.batches.world) if self.scenario.function.batched else range(run, run + 1)
+        )
 
     def longest_step(self, point: Point, *, measuring: bool) -> int:
         return _LONGEST_STEP
 
-    def entrant(self, point: Point, name: str, runs: range, who: int = _FIRST_DECIDER) -> DeciderCall:
-        """Without its loss and its threshold."""
+    def batching(self, elements: int) -> Batching:
+        usual = max(len(self.batch_of({}, None, self.spec.max_runs)), USUAL_PAGE)
+        page = power_of_two_below(_NUMBERS_IN_A_PAGE / elements, 1, usual)  # the data are seldom smaller than the truth
+        return Batching(page if self.scenario.function.batched else None, frozenset(self.scenario.axes))
+
+    def decides_alone(self, decider: str) -> bool:
+        return False  # the world is run once for them all
+
+    def decision_of(self, point: Point, decider: str, run: int, cells: Cells) -> Any:
+        if (setting := self.settings[decider]).spec.threshold:
+            return bool(setting.cuts(point)[0].is_passed(cells.values["statistic"][0]))
+        # In this process, since the decision may be any object. It has just been made safely in another.
+        with sandbox.inline():
+            call = self.decider_call(point, decider, range(run, run + 1))
+            return self.call_in_sandbox([decider], judging.one_answer, self.scenario.at(point), call)
+
+    def decider_call(self, point: Point, name: str, runs: range, position: int = 0) -> DeciderCall:
+        """`position` is the decider's among those that go to the sandbox together."""
         spec = self.spec.deciders[name]
-        call = Call(spec.target, self.parameters[name](point), who)
-        return DeciderCall(name, call, spec.per_run, self.settings[name].terms, runs)
+        call = Call(spec.target, self.parameters[name](point), len(self._shared_paths) + position)
+        return DeciderCall(name, call, spec.per_run, self.settings[name].contract, runs, self.null_truth(name))
 
     def call_in_sandbox(self, deciders: Sequence[str], function: Any, *arguments: Any) -> Any:
-        """`function(codes, *arguments)` in the sandbox, with the code of the world, the loss and these deciders."""
-        own, settings = self.spec.distance.own, [self.settings[name] for name in deciders]
-        first = [self.scenario.bundle, self.scenario.inputs.bundles[own.path] if own else self.scenario.bundle]
-        bundles = [*first, *(setting.bundle for setting in settings)]
-        limits = [self.spec.time_limit] * _FIRST_DECIDER + [setting.time_limit for setting in settings]
-        try:
-            return sandbox.call_together(bundles, limits, function, *arguments)
-        except sandbox.Fault as fault:
-            if fault.who < _FIRST_DECIDER:
-                fault.args = (f"{('the world', 'the loss')[fault.who]} failed: {fault}",)
-            raise
+        """`function(codes, *arguments)`, with the code of the world, the loss, the measures and these deciders."""
+        paths = [*self._shared_paths, *(self.spec.deciders[name].path for name in deciders)]
+        return self.in_sandbox(paths, function, *arguments)
 
     def calibration_axes(self, decider: str) -> tuple[str, ...]:
         spec = self.spec.deciders[decider]
@@ -98,22 +151,22 @@ class InAWorld(Problem[WorldScenario]):
 
     def calibrate(self, decider: str, point: Point) -> dict[int, Cut]:
         alpha, runs = self.settings[decider].calibration(point)
-        entrant = replace(self.entrant(point, decider, range(0)), null=self.null_truth(decider))
+        call = self.decider_call(point, decider, range(0))
         world, threshold = self.null_world(decider, point), self.spec.deciders[decider].threshold
         given = threshold.calibration_runs if threshold else None
 
         def look(particles: Particles) -> Floats:
-            seen = self.steered(world, entrant, particles)
-            return seen[:, :1] if entrant.null is None else np.where(seen[:, 1:] == 0, seen[:, :1], np.nan)
+            seen = self.steered(world, call, particles)
+            return seen[:, :1] if call.null is None else np.where(seen[:, 1:] == 0, seen[:, :1], np.nan)
 
-        sample = partial(self.call_in_sandbox, [decider], judging.under_the_null, world, entrant, runs)
+        sample = partial(self.call_in_sandbox, [decider], judging.under_the_null, world, call, runs)
         return {0: calibrated(alpha, runs, given, sample, partial(search_tail, look, alpha, self.spec.seed, given))}
 
-    def steered(self, world: World, entrant: DeciderCall, particles: Particles) -> Floats:
+    def steered(self, world: World, call: DeciderCall, particles: Particles) -> Floats:
         """As `judging.steered` gives it."""
-        strict = replace(entrant, terms=replace(entrant.terms, records_errors=False))
+        strict = replace(call, contract=replace(call.contract, records_errors=False))
         return np.asarray(
-            particles.apply("world", partial(self.call_in_sandbox, [entrant.name], judging.steered, world, strict))
+            particles.apply("world", partial(self.call_in_sandbox, [call.name], judging.steered, world, strict))
         )
 
     def null_world(self, decider: str, point: Point) -> World:
@@ -132,21 +185,14 @@ class InAWorld(Problem[WorldScenario]):
         truth = schema.truth or ValueKind(None, None)
         kinds = {name: schema.decisions[name] for name in everyone if name in schema.decisions}
         # The numbers 0 and 1 are kept as names too only if the other side is a name.
-        named = [n for n, kind in kinds.items() if kind.names and (truth.names or kind.booleans or kind.shape is None)]
-        layout = Layout({}, [], {}, {"distance": (None, everyone)})
-        if truth.names and (named or truth.booleans or truth.shape is None or schema.digits):
-            layout.labels["truth"], layout.shared["component"] = _in_order(truth.names), None
+        named = [name for name, kind in kinds.items() if kind.names and (truth.names or kind.elements is None)]
+        layout = Layout({}, [], {"distance": Planned("float64", everyone)})
+        if truth.names and (named or truth.elements is None or schema.digits):
+            layout.labels["truth"], layout.variables["component"] = _in_order(truth.names), Planned("int16", None)
         if named:
-            layout.own["decision"] = None, named
+            layout.variables["decision"] = Planned("int16", named)
         self._add_hypotheses(layout, {name: kinds[name] for name in named})
-        if truth.shape is not None and not truth.booleans:
-            layout.shared["truth_value"] = _last_dimension(layout, "coordinate", truth.shape)
-        shapes = {name: kind.shape for name, kind in kinds.items() if kind.shape is not None and not kind.booleans}
-        if shapes:
-            shape = truth.shape if truth.shape in shapes.values() else min(shapes.values())
-            last = _last_dimension(layout, "coordinate" if shape == truth.shape else "entry", shape or ())
-            layout.own["decision_value"] = last, [name for name in shapes if shapes[name] == shape]
-        return layout
+        return layout._replace(discovered=list(layout.labels))
 
     def _add_hypotheses(self, layout: Layout, kinds: dict[str, ValueKind]) -> None:
         truths, digits = layout.labels.get("truth", []), self.findings.schema.digits
@@ -165,67 +211,94 @@ class InAWorld(Problem[WorldScenario]):
                 answers.append(below if truth in tested else above)
             layout.right.append([names.index(answer) for answer in answers if answer in names])
 
-    def _judged(self, requests: dict[int, Request]) -> Results:
-        """These requests share a world."""
+    def _decided(self, requests: dict[int, Request]) -> Results:
+        sharing: dict[Any, dict[int, Request]] = defaultdict(dict)
+        for index, request in requests.items():
+            sharing[self.scenario.parameters.key(request.point)][index] = request
+        for together in sharing.values():
+            yield from self._in_one_world(together)
+
+    def _in_one_world(self, requests: dict[int, Request]) -> Results:
         wanted = [request.runs for request in requests.values()]
-        runs = range(min(own.start for own in wanted), max(own.stop for own in wanted))
+        runs = range(min(each.start for each in wanted), max(each.stop for each in wanted))
         names = list(dict.fromkeys(request.decider for request in requests.values() if request.decider is not None))
-        places: dict[int, int] = {}
-        entrants: dict[str, tuple[int, DeciderCall]] = {}
-        for index, (point, name, own, _) in requests.items():
+        calls: dict[Any, tuple[DeciderCall, Measuring]] = {}
+        keys: dict[int, Any] = {}
+        for index, request in requests.items():
             try:
-                if name is not None:
-                    entrant = self._complete(self.entrant(point, name, own, _FIRST_DECIDER + names.index(name)), point)
-                    key = repr((name, entrant.call, entrant.cut, own, self.loss.between_values.key(point)))
-                    places[index] = entrants.setdefault(key, (len(entrants), entrant))[0]
+                if (name := request.decider) is not None:
+                    call = self.decider_call(request.point, name, request.runs, names.index(name))
+                    measuring = self._measuring(request)
+                    keys[index] = self._setting_of(request), measuring.cut, request.runs, repr(request.wanted)
+                    calls.setdefault(keys[index], (call, measuring))
             except Exception as error:
                 yield index, error
-        asked = {index: request for index, request in requests.items() if index in places or request.decider is None}
-        world, listed = self.scenario.at(next(iter(requests.values())).point), [e for _, e in entrants.values()]
+        asked = {index: request for index, request in requests.items() if index in keys or request.decider is None}
+        world = self.scenario.at(next(iter(requests.values())).point)
         try:
-            truth, cells = self.call_in_sandbox(names, judging.run_batch, world, runs, listed, self._storing)
+            truth, cells = self.call_in_sandbox(names, judging.run_batch, world, runs, [*calls.values()], self.storing)
         except sandbox.Fault as fault:
-            yield from self._blamed(fault, asked, names)
+            yield from self._blamed(fault, asked)
             return
-        for index, (_, name, own, _) in asked.items():
-            part_of = slice(own.start - runs.start, own.stop - runs.start)
-            shared = truth._replace(values={key: values[part_of] for key, values in truth.values.items()})
-            yield index, shared if name is None else cells[places[index]]
+        by_key = dict(zip(calls, cells, strict=True))
+        for index, request in asked.items():
+            yield index, truth.within(request.runs, runs) if request.decider is None else by_key[keys[index]]
 
-    def _blamed(self, fault: sandbox.Fault, requests: dict[int, Request], names: list[str]) -> Results:
+    def _blamed(self, fault: sandbox.Fault, requests: dict[int, Request]) -> Results:
+        if fault.path == "world":
+            yield from ((index, fault) for index in requests)
+            return
         suspects = {
             index: request
             for index, request in requests.items()
-            if fault.who == 0 or request.decider in (names if fault.who == 1 else [names[fault.who - _FIRST_DECIDER]])
+            if request.decider and fault.path in (*self._shared_paths, self.spec.deciders[request.decider].path)
         }
-        settings = {self._setting_of(request) for request in suspects.values()}
-        if fault.who == 0 or len(settings) <= 1:
+        if len(settings := {self._setting_of(request) for request in suspects.values()}) <= 1:
             yield from ((index, fault) for index in suspects)
             return
         # One function ran with several sets of parameters. Only those that fail alone are at fault.
         for setting in settings:
-            yield from self._judged({i: own for i, own in suspects.items() if self._setting_of(own) == setting})
+            yield from self._in_one_world(
+                {i: each for i, each in suspects.items() if self._setting_of(each) == setting}
+            )
 
-    def _setting_of(self, request: Request) -> Any:
-        parameters = request.decider and self.parameters[request.decider].key(request.point)
-        return request.decider, parameters, self.loss.between_values.key(request.point)
+    def _setting_of(self, request: Request) -> tuple[Any, ...]:
+        """All that a decider's cells depend on, beside the world and a threshold."""
+        parts = self.parameters[str(request.decider)], self.loss.between_values, *self.measure_parameters.values()
+        return request.decider, *(each.key(request.point) for each in parts)
 
-    def _complete(self, entrant: DeciderCall, point: Point) -> DeciderCall:
-        setting = self.settings[entrant.name]
+    def _measuring(self, request: Request) -> Measuring:
+        setting = self.settings[str(request.decider)]
+        has_loss = any(map(request.wants, ("distance", "threshold_swing", *self.loss.outputs))) or self.loss.outputs
+        loss = self.loss.between_values(request.point) if has_loss else None
         return replace(
-            entrant,
-            loss=self.loss.between_values(point),
-            cut=setting.cuts(point)[0] if setting.spec.threshold else None,
-            null=None if self.spec.distance.own else self.null_truth(entrant.name),
+            self.measuring(request, self._shared_paths.index("distance") + 1, loss if isinstance(loss, str) else None),
+            loss=loss,
+            cut=setting.cuts(request.point)[0] if setting.spec.threshold else None,
+            null=None if self.spec.distance.own else self.null_truth(setting.name),
         )
+
+    def _lacks_default_distance(self, point: Point) -> bool:
+        """Whether that is so for every decider that answers. One alone is more likely to be mistaken."""
+        world, verdicts = self.scenario.at(point), []
+        for name, spec in self.spec.deciders.items():
+            with suppress(sandbox.Fault):  # the trial of its runs will meet that too
+                lacks, deadline = False, time.monotonic() + _SECONDS_FOR_A_DEFAULT
+                for runs in (range(1), range(1, 4), range(4, _RUNS_FOR_A_DEFAULT)):
+                    if not lacks and not spec.threshold and time.monotonic() < deadline:
+                        call = self.decider_call(point, name, runs)
+                        lacks = self.call_in_sandbox([name], judging.lacks_default_distance, world, call)
+                verdicts.append(lacks)
+        return bool(verdicts) and all(verdicts)
+
+    @cached_property
+    def _shared_paths(self) -> list[str]:
+        """Of the code that every call in the sandbox has, in the order of its bundles."""
+        return ["world", "distance", *(measure.path for measure in self.spec.measures.values())]
 
     def null_truth(self, decider: str) -> Any:
         threshold = self.spec.deciders[decider].threshold
         return None if threshold is None or isinstance(threshold.null, Record) else threshold.null
-
-    @cached_property
-    def _storing(self) -> Storing:
-        return Storing(self.findings.schema.digits, are_sets=self.spec.distance.cutoff is not None)
 
     def _check_null(self, null: Record, path: str) -> None:
         known = [*self.scenario.axes, *self.scenario.function.parameters, *self.scenario.function.optional]
@@ -238,13 +311,6 @@ class InAWorld(Problem[WorldScenario]):
                 raise InputError(
                     f"{path}.{name}: {shown(value)} is not on that axis. Give one of {shown(list(values))}."
                 )
-
-
-def _last_dimension(layout: Layout, name: str, shape: tuple[int, ...]) -> str | None:
-    if not shape:
-        return None
-    layout.labels[name] = list(range(math.prod(shape)))
-    return name
 
 
 def _in_order(names: Any) -> list[str]:

@@ -9,12 +9,13 @@ from cachetools import LRUCache
 
 from demsweep.rare.particles import MAX_NORMALS, Floats, Shortage
 from demsweep.rare.stand_in import NotByRuns, StandIn
+from demsweep.record.batches import Runs, by_run
 from demsweep.usercode.answers import Asker
-from demsweep.usercode.batches import Runs, by_run, outline, taken
+from demsweep.usercode.batches import taken
 from demsweep.usercode.calls import Call, Function
 from demsweep.usercode.functions import as_statistic, checked_page
 from demsweep.usercode.loading import Code
-from demsweep.usercode.worlds import World, checked_pair
+from demsweep.usercode.worlds import World, checked_pair, paging_of
 
 _TRIAL_RUNS = 37
 _TAKES_BATCHES: LRUCache[Hashable, bool] = LRUCache(1024)
@@ -43,6 +44,7 @@ def drawn(key: Hashable, make: Callable[[StandIn, int], Floats], normals: Floats
 def play(codes: list[Code], world: World, asker: Asker, per_run: bool, normals: Floats) -> SteeredRuns | Shortage:
     """A statistic's values and the truths. Each run is asked about at once, since a stream draws as it is read."""
     function = Function(codes[0], world.call)
+    nesting = paging_of(codes[0], function, world).nesting if world.batched and per_run else None
 
     def make(rng: StandIn, runs: int) -> SteeredRuns:
         function.activate()
@@ -57,7 +59,7 @@ def play(codes: list[Code], world: World, asker: Asker, per_run: bool, normals: 
         if world.batched and not per_run:
             (answers,) = asker.batch(range(runs), -1, lambda _: data)
         elif world.batched:
-            answers = asker.each([-1] * runs, partial(taken, data, outline(data, runs)))
+            answers = asker.each([-1] * runs, partial(taken, data, nesting))
         else:
             answers = asker.each([-1], lambda _: data)
         return SteeredRuns(as_statistic(answers.decisions, runs), truths)

@@ -8,9 +8,20 @@ from typing import TYPE_CHECKING, Any
 from demsweep.spec.model import Spec
 from demsweep.spec.values import Point
 from demsweep.usercode.bundle import Bundle
+from demsweep.usercode.sketching import Sketch
 
 if TYPE_CHECKING:
     from demsweep.tables import Labelled
+
+
+@dataclass(frozen=True)
+class BatchLengths:
+    """The most runs in one call of the user's code. Random numbers are drawn by batch, so a cube keeps its own."""
+
+    simulator: int = 64
+    decider: int = 256
+    """Among hypotheses. In a world, a decider gets the world's batches."""
+    world: int = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +32,7 @@ class Inputs:
     bundles: Mapping[str, Bundle]
     """By the path in the spec of the table that names the code."""
     table: "Labelled | None" = None
+    batches: BatchLengths = BatchLengths()
 
 
 class Scenario(ABC):
@@ -39,3 +51,15 @@ class Scenario(ABC):
     @abstractmethod
     def sample(self, point: Point, run: int) -> tuple[Any, Any]:
         """One run's data and truth."""
+
+    @abstractmethod
+    def sketches(self, point: Point, runs: int) -> dict[str, Sketch]:
+        """Of the draws of the first runs, for each thing that makes data."""
+
+    @abstractmethod
+    def runs_to_sketch(self, point: Point) -> tuple[int, int]:
+        """The fewest that are worth sketching, and as many as cost up to some 16 times that."""
+
+    @abstractmethod
+    def maker(self, name: str) -> str:
+        """What makes the data of one of its sketches, for a message."""

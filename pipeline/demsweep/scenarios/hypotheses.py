@@ -12,7 +12,7 @@ from demsweep.spec.model import ComponentSpec
 
 class Hypotheses(TruthMixture):
     def __init__(self, inputs: Inputs) -> None:
-        spec, simulators = inputs.spec, Simulators(inputs.bundles, inputs.spec.time_limit)
+        spec, simulators = inputs.spec, Simulators(inputs.bundles, inputs.spec.time_limit, inputs.batches.simulator)
         families = {
             name: part(spec.grid, partial(build_family, family, simulators=simulators), family)
             for name, family in spec.hypotheses.items()

@@ -1,5 +1,6 @@
 """A truth mixture: each run draws one component, and then its points from that. Deciders choose one of M hypotheses."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from demsweep.draws import Draws, Rows, Truth, as_real
+from demsweep.draws import Draws, Rows, Source, Truth, as_real
 from demsweep.errors import InputError, suggest
 from demsweep.laws.base import Family, Floats
 from demsweep.laws.build import Simulators, build_family, checked_weights
@@ -16,9 +17,12 @@ from demsweep.randomness import generator
 from demsweep.scenarios.base import Inputs, Scenario
 from demsweep.spec.model import ComponentSpec, FamilySpec
 from demsweep.spec.values import Number, Point, resolve, whole_number
+from demsweep.usercode.sketching import Sketch, sketch_of
 from demsweep.usercode.units import Units
 
 MAX_SAMPLE_SIZE = 1_000_000
+
+_MOST_COMPONENTS_SKETCHED, _VALUES_SKETCHED = 16, 2**15
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,24 @@ class TruthMixture(Scenario):
         drawn = draws.drawn(self.truth(point))
         return draws.gather(drawn.groups, np.zeros(1, np.intp), np.empty)[0], list(self.components)[drawn.component[0]]
 
+    def sketches(self, point: Point, runs: int) -> dict[str, Sketch]:
+        truth, draws, names = self.truth(point), Draws(self.spec.seed, range(runs)), list(self.components)
+        possible = np.flatnonzero(truth.weights)
+        sources = {
+            names[index]: Source(truth.families[index].members[-1], truth.noises[index], max(truth.sizes))
+            for index in possible[:: math.ceil(len(possible) / _MOST_COMPONENTS_SKETCHED)]
+        }
+        return {name: sketch_of(draws.data(source)) for name, source in sources.items()}
+
+    def runs_to_sketch(self, point: Point) -> tuple[int, int]:
+        truth = self.truth(point)
+        laws = [family.members[-1] for family in truth.families]
+        fitting = max(1, _VALUES_SKETCHED // (max(truth.sizes) * laws[0].dimensions))
+        return min(fitting, 64), min(fitting, 16 * min(law.longest_page for law in laws))
+
+    def maker(self, name: str) -> str:
+        return f"the truth {name!r}"
+
     def training(self, point: Point, size: int, points: int) -> tuple[Floats, Rows]:
         """What an estimator learns from: `size` rows of each hypothesis, a row being so many points side by side."""
         parts = []
@@ -111,7 +133,7 @@ class TruthMixture(Scenario):
     def _fixed(self, name: str, component: ComponentSpec, family: FamilySpec) -> CachedByAxes[Family]:
         """The family, with the unknowns that the component fixes."""
         check_fixed(name, component, [unknown.name for unknown in family.unknown])
-        simulators = Simulators(self.inputs.bundles, self.spec.time_limit)
+        simulators = Simulators(self.inputs.bundles, self.spec.time_limit, self.inputs.batches.simulator)
 
         def build(point: Point) -> Family:
             return build_family(family, {**point, **resolve(component.at, point)}, simulators)

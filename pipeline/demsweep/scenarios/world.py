@@ -8,6 +8,7 @@ from demsweep.spec.values import Point
 from demsweep.usercode import sandbox
 from demsweep.usercode.calls import Call
 from demsweep.usercode.loading import Code
+from demsweep.usercode.sketching import Sketch, sketch_world
 from demsweep.usercode.worlds import World, rounds
 
 
@@ -23,7 +24,8 @@ class WorldScenario(Scenario):
         return set(self.parameters.axes)
 
     def at(self, point: Point) -> World:
-        return World(Call(self.function.target, self.parameters(point)), self.function.batched, self.spec.seed)
+        call = Call(self.function.target, self.parameters(point))
+        return World(call, self.function.batched, self.spec.seed, self.inputs.batches.world)
 
     def check(self) -> None:
         check_everywhere(self.spec.grid, self.parameters, self.parameters)
@@ -32,6 +34,15 @@ class WorldScenario(Scenario):
         # In this process, since data such as a stream cannot be sent from another.
         with sandbox.inline():
             return sandbox.call(self.bundle, self.spec.time_limit, _one_run, self.at(point), run)
+
+    def sketches(self, point: Point, runs: int) -> dict[str, Sketch]:
+        return {"world": sandbox.call(self.bundle, self.spec.time_limit, sketch_world, self.at(point), runs)}
+
+    def runs_to_sketch(self, point: Point) -> tuple[int, int]:
+        return 1, 256 if self.function.batched else 16
+
+    def maker(self, name: str) -> str:
+        return "the world"
 
 
 def _one_run(code: Code, world: World, run: int) -> tuple[Any, Any]:

@@ -12,18 +12,21 @@ _OF_A_METRIC = ("order", "unequal", "f", "scales", "cov", "categorical", "mismat
 
 
 def parse_distance(fields: Fields, *, in_world: bool) -> DistanceSpec:
-    own, metric = None, None
+    own, metric, period = None, None, None
     if "call" in fields:
+        if in_world and type(fields.get("period", None)) in (int, float):
+            period = fields.positive("period")
         if "metric" in fields:
             raise InputError("distance: give a metric or your own loss as `call`, not both.")
         ours = ["call"] if in_world else ["call", "floor"]
         own = FunctionSpec("distance", fields.text("call"), fields.arguments(*ours))
         fields = Fields({} if in_world else {"floor": fields.get("floor", None)}, fields.path)
     else:
-        fields.allow(*_SIDES, *_OF_A_METRIC, "floor", "metric", "call")
+        fields.allow(*_SIDES, *_OF_A_METRIC, "floor", "metric", "call", "period")
         if "metric" in fields or not in_world:
             metric = fields.choice("metric", tuple(METRICS), "wasserstein")
         _refuse_idle_keys(fields, metric, in_world=in_world)
+        period = fields.positive("period") if "period" in fields else None
     decided = fields.choice("decided", ("law", "data"), "law")
     if ("f" in fields) != (metric == "f-divergence"):
         raise InputError('distance.f: it goes with metric = "f-divergence", as in f = "t * log(t)". Give both or none.')
@@ -48,6 +51,7 @@ def parse_distance(fields: Fields, *, in_world: bool) -> DistanceSpec:
         floor=fields.flag("floor"),
         cutoff=fields.number("cutoff") if "cutoff" in fields else None,
         own=own,
+        period=period,
     )
 
 
@@ -56,5 +60,7 @@ def _refuse_idle_keys(fields: Fields, metric: str | None, *, in_world: bool) -> 
     for key in fields.table:
         if in_world and key in (*_SIDES, "floor"):
             raise InputError(f"distance.{key}: a world's truth and decision are compared as they are. Remove {key}.")
+        if key == "period" and (not in_world or metric not in (None, "wasserstein")):
+            raise InputError("distance.period: it wraps the errors of a [world]'s numbers and vectors. Remove period.")
         if metric == "mismatch" and key in (*_SIDES, *_OF_A_METRIC):
             raise InputError(f"distance.{key}: the metric 'mismatch' only compares names. Remove {key}.")

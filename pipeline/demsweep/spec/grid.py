@@ -14,13 +14,6 @@ from demsweep.spec.values import AxisValue, number, shown
 MAX_AXES = 16
 MAX_POINTS = 1_000_000
 
-# The cube's variables and dimensions, and the columns of what the commands print.
-RESERVED = frozenset(
-    {"component", "decider", "decision", "dem", "demsweep", "distance", "floor", "hypothesis", "member", "run"}
-    | {"run_size", "run_weight", "score", "stderr", "truth", "unknown", "zarr.json"}
-    | {"difference", "excess", "measure", "quantile", "regret", "runs", "verdict", "winner"}
-)
-
 
 def parse_grid(grid: Fields) -> dict[str, tuple[AxisValue, ...]]:
     if len(grid.table) > MAX_AXES:
@@ -44,8 +37,6 @@ def axis_titles(grid: Fields) -> dict[str, str]:
 
 
 def _check_name(name: str) -> None:
-    if name.casefold() in RESERVED:
-        raise InputError(f"grid.{name}: the cube or its tables use that name themselves. Rename the axis.")
     begins_well = name[:1].isalpha() or (name.startswith("_") and not name.startswith(("__", "_axis_")))
     if not begins_well or name != name.strip() or set(name) & set("/\\=") or not name.isprintable():
         raise InputError(f"grid: {shown(name)} cannot name an axis. Begin with a letter, and leave out / \\ and =.")

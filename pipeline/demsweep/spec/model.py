@@ -89,6 +89,29 @@ class FunctionSpec:
 
 
 @dataclass(frozen=True)
+class MeasureSpec:
+    """One of the user's own measures. Its code is compared, not its address."""
+
+    path: str = field(compare=False, repr=False)
+    target: str = field(compare=False, repr=False)
+    parameters: Record
+    dims: tuple[str, ...]
+    per_run: bool
+    label: str | None = field(compare=False, repr=False)
+    root: bool = field(compare=False, repr=False)
+    """Whether the measure is the root of the mean."""
+    better: str | None = field(compare=False, repr=False)
+    """lower or higher. Without it, a difference gets no verdict."""
+    takes: tuple[str, ...] = ()
+    """The axes that reach it by name."""
+    needs: tuple[str, ...] = ()
+    """The outputs without which it has no value."""
+    may_take: tuple[str, ...] = ()
+    """Its parameters that have a default, and get an output of their name if there is one."""
+    batched: bool = False
+
+
+@dataclass(frozen=True)
 class ThresholdSpec:
     """When a statistic decides against the null: at a given `level`, or as often as `alpha` under the null."""
 
@@ -142,6 +165,8 @@ class DistanceSpec:
     floor: bool | None = field(compare=False)
     cutoff: Number | None
     own: FunctionSpec | None
+    period: float | None
+    """In a world, what every error is wrapped by."""
 
     @property
     def uses_sets(self) -> bool:
@@ -164,6 +189,9 @@ class Spec:
     """Empty stands for every hypothesis, with equal weights."""
     deciders: dict[str, DeciderSpec]
     distance: DistanceSpec
+    measures: dict[str, MeasureSpec]
+    dims: tuple[str, ...]
+    """The names of the dimensions of a truth and a decision that bring none."""
     scores: bool | None
     target_stderr: float | None
     max_runs: int
@@ -182,13 +210,18 @@ class Spec:
 
     @property
     def has_target(self) -> bool:
-        """Whether the results so far decide how many runs there are to be."""
-        return self.stops_by_point or self.target_stderr is not None
+        """Whether the results so far decide how many runs each grid point gets."""
+        return self.is_rare or self.target_relative_error is not None or self.target_stderr is not None
 
     @property
-    def stops_by_point(self) -> bool:
-        """Whether each grid point gets the runs that it needs."""
-        return self.is_rare or self.target_relative_error is not None
+    def named_dims(self) -> set[str]:
+        """The dimensions that it names, of the truth or of a measure."""
+        return set(self.dims).union(*(measure.dims for measure in self.measures.values()))
+
+    @property
+    def on_batches(self) -> bool:
+        """Whether deciders and measures are called on many runs at once, unless they ask for one at a time."""
+        return self.world is None or self.world.batched
 
     @property
     def scenario(self) -> str:
@@ -199,7 +232,7 @@ class Spec:
         """The parts that run the user's code."""
         laws = [law for law in walk((self.hypotheses, self.truth)) if isinstance(law, LawSpec) and law.call is not None]
         deciders = [decider for decider in self.deciders.values() if decider.kind != "rule"]
-        return [*laws, *filter(None, [self.world, self.distance.own]), *deciders]
+        return [*laws, *filter(None, [self.world, self.distance.own]), *deciders, *self.measures.values()]
 
     @property
     def continuous_unknowns(self) -> list[UnknownSpec]:
@@ -211,4 +244,4 @@ class Spec:
         return sorted({unknown.name for family in self.hypotheses.values() for unknown in family.unknown})
 
 
-CodeOwner = LawSpec | FunctionSpec | DeciderSpec
+CodeOwner = LawSpec | FunctionSpec | DeciderSpec | MeasureSpec

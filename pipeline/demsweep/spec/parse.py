@@ -11,6 +11,7 @@ from demsweep.spec.distance import parse_distance
 from demsweep.spec.families import parse_component, parse_family
 from demsweep.spec.fields import Fields
 from demsweep.spec.grid import axis_titles, parse_grid
+from demsweep.spec.measures import parse_dims, parse_measures
 from demsweep.spec.model import DataSpec, FunctionSpec, Spec
 from demsweep.spec.values import Record, number
 
@@ -19,8 +20,8 @@ MAX_RUNS = 2**31
 MAX_NAMED = 1000
 MIN_BLOCK_RUNS, MAX_BLOCK_RUNS = 16, 2**16
 
-_TABLES = ("grid", "world", "hypotheses", "data", "truth", "deciders", "distance")
-_SETTINGS = ("runs", "seed", "sample_size", "run_weight", "scores", "on_error", "sampling", "unrepeatable")
+_TABLES = ("grid", "world", "hypotheses", "data", "truth", "deciders", "distance", "measures")
+_SETTINGS = ("runs", "seed", "sample_size", "run_weight", "scores", "on_error", "sampling", "unrepeatable", "dims")
 _EFFORT = ("target_stderr", "target_relative_error", "target_measure", "max_runs", "block_runs", "time_limit")
 _NOT_IN_A_WORLD = {
     "truth": "The world returns the truth",
@@ -38,6 +39,8 @@ def parse_spec(document: dict[str, Any]) -> Spec:
     if sum(key in top for key in ("hypotheses", "data", "world")) != 1:
         raise InputError("hypotheses, data, world: give exactly one of the tables [hypotheses], [data] and [world].")
     world = _world(top) if "world" in top else None
+    if "dims" in top and world is None:
+        raise InputError("dims: it names the dimensions of a [world]'s truth, and a hypothesis has none. Remove dims.")
     hypotheses = {name: parse_family(fields) for name, fields in _named(top, "hypotheses").items()}
     truth = {name: parse_component(name, fields, hypotheses) for name, fields in _named(top, "truth").items()}
     top.get("deciders")
@@ -71,6 +74,8 @@ def parse_spec(document: dict[str, Any]) -> Spec:
         truth=truth,
         deciders=deciders,
         distance=parse_distance(top.child("distance", {}), in_world=world is not None),
+        measures=parse_measures(top.child("measures", {})),
+        dims=parse_dims(top),
         scores=top.flag("scores"),
         target_stderr=top.positive("target_stderr") if "target_stderr" in top else None,
         max_runs=max_runs,

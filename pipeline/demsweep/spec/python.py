@@ -27,8 +27,9 @@ def plain_document(spec: Mapping[str, Any]) -> tuple[dict[str, Any], Objects]:
         if depth > MAX_DEPTH:
             raise too_deep(path[:80])
         is_decider = depth == 2 and path.startswith("deciders.")
+        is_function = path in ("world", "distance") or (depth == 2 and path.startswith("measures."))
         if owner is None:
-            value = _as_table(value, path, is_decider=is_decider, in_world="world" in spec)
+            value = _as_table(value, path, is_decider=is_decider, is_function=is_function, in_world="world" in spec)
         if isinstance(value, np.generic):
             value = value.item()
         if isinstance(value, os.PathLike):
@@ -38,11 +39,13 @@ def plain_document(spec: Mapping[str, Any]) -> tuple[dict[str, Any], Objects]:
         if isinstance(value, Mapping) and (
             owner is None or "by" in value or all(isinstance(key, str) for key in value)
         ):
-            if code_key := _code_key(value, path, is_decider=is_decider):
+            if code_key := _code_key(value, is_decider=is_decider, is_function=is_function):
                 owner = path
             return {
                 str(key): set_aside(item, path, f"{path}.{key}")
                 if key == code_key and not isinstance(item, str)
+                else list(item)
+                if key == "dims" and is_function and isinstance(item, tuple) and path.startswith("measures.")
                 else convert(item, f"{path}.{key}".removeprefix("."), owner, depth + 1)
                 for key, item in value.items()
             }
@@ -60,11 +63,11 @@ def plain_document(spec: Mapping[str, Any]) -> tuple[dict[str, Any], Objects]:
     return convert(spec, "", None, 0), objects
 
 
-def _as_table(value: Any, path: str, *, is_decider: bool, in_world: bool) -> Any:
+def _as_table(value: Any, path: str, *, is_decider: bool, is_function: bool, in_world: bool) -> Any:
     """What stands alone in Python, as the table that a file would have."""
     if is_decider and hasattr(value, "fit") and not (in_world and callable(value)):
         return {"estimator": value}
-    if callable(value) and (is_decider or path in ("world", "distance")):
+    if callable(value) and (is_decider or is_function):
         return {"call": value}
     if path == "distance" and isinstance(value, Mapping) and callable(value.get("metric")):
         return {"call" if key == "metric" else key: item for key, item in value.items()}
@@ -75,9 +78,9 @@ def _as_table(value: Any, path: str, *, is_decider: bool, in_world: bool) -> Any
     return value
 
 
-def _code_key(table: Mapping[str, Any], path: str, *, is_decider: bool) -> str | None:
+def _code_key(table: Mapping[str, Any], *, is_decider: bool, is_function: bool) -> str | None:
     """The key under which this table names the user's code, if it does."""
     if is_decider and "rule" not in table:
         return next((key for key in ("call", "estimator", "statistic") if key in table), "call")
     is_simulator = isinstance(table.get("law"), str) and table["law"] == "simulator"
-    return "call" if is_simulator or (path in ("world", "distance") and "call" in table) else None
+    return "call" if is_simulator or (is_function and "call" in table) else None

@@ -1,9 +1,11 @@
-"""What the parameters of the user's functions add to a spec: the axes that reach them by name."""
+"""What the parameters of the user's functions add to a spec: the axes and outputs that reach them by name."""
 
-from collections.abc import Collection, Mapping
+import inspect
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
-from demsweep.spec.model import DeciderSpec, FunctionSpec, Spec
+from demsweep.spec.model import DeciderSpec, FunctionSpec, MeasureSpec, Spec
 from demsweep.spec.values import Record
 
 
@@ -19,33 +21,80 @@ class Signature:
     def names(self) -> list[str]:
         return [*self.required, *self.optional]
 
+    def without(self, names: Collection[str]) -> "Signature":
+        required, optional = ([name for name in kept if name not in names] for kept in (self.required, self.optional))
+        return Signature(required, optional, self.open_ended)
+
+
+def signature_of(function: Callable[..., Any], positional: int) -> Signature:
+    """What the function takes after its first `positional` arguments."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (ValueError, TypeError):  # as for many functions that are written in C
+        parameters = []
+    named = [
+        parameter
+        for index, parameter in enumerate(parameters)
+        if parameter.kind is parameter.KEYWORD_ONLY
+        or (parameter.kind is parameter.POSITIONAL_OR_KEYWORD and index >= positional)
+    ]
+    return Signature(
+        required=[parameter.name for parameter in named if parameter.default is parameter.empty],
+        optional=[parameter.name for parameter in named if parameter.default is not parameter.empty],
+        open_ended=any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters),
+    )
+
 
 def with_signatures(spec: Spec, signatures: Mapping[str, Signature]) -> Spec:
     """`signatures` is by path. A function that is not in it is called as the spec says."""
 
     def axes_among(names: Collection[str], parameters: Record) -> tuple[str, ...]:
-        return tuple(axis for axis in spec.grid if spec.world and axis in names and axis not in parameters)
+        return tuple(sorted(axis for axis in spec.grid if spec.world and axis in names and axis not in parameters))
 
     def function(given: FunctionSpec | None) -> FunctionSpec | None:
         if given is None or (signature := signatures.get(given.path)) is None:
             return given
-        batched = given is spec.world and "runs" in signature.names
-        takes = tuple(sorted(axes_among(signature.names, given.parameters)))
+        batched = given.path == "world" and "runs" in signature.names
         optional = tuple(name for name in signature.optional if name not in ("rng", "runs"))
-        return replace(given, takes=takes, batched=batched, optional=optional)
+        if given.path == "distance" and spec.distance.period and "period" not in signature.names:
+            given = replace(given, parameters=_without(given.parameters, "period"))
+        return replace(given, takes=axes_among(signature.names, given.parameters), batched=batched, optional=optional)
 
     def decider(given: DeciderSpec) -> DeciderSpec:
         if (signature := signatures.get(given.path)) is None:
             return given
         # A parameter with a default gets no axis, lest the decider learn the truth by accident.
-        given = replace(given, takes=tuple(sorted(axes_among(signature.required, given.parameters))))
+        given = replace(given, takes=axes_among(signature.required, given.parameters))
         if "label" in signature.names or signature.open_ended:
             return replace(given, title=None) if "label" in given.parameters else given
-        return replace(given, parameters=Record(item for item in given.parameters.items() if item[0] != "label"))
+        return replace(given, parameters=_without(given.parameters, "label"))
 
-    return replace(
+    spec = replace(
         spec,
         world=function(spec.world),
         distance=replace(spec.distance, own=function(spec.distance.own)),
         deciders={name: decider(given) for name, given in spec.deciders.items()},
     )
+    measures = {
+        name: measure_with(given, signatures[given.path], spec.grid, on_batches=spec.on_batches)
+        for name, given in spec.measures.items()
+        if given.path in signatures
+    }
+    return replace(spec, measures=spec.measures | measures)
+
+
+def measure_with(measure: MeasureSpec, signature: Signature, axes: Collection[str], *, on_batches: bool) -> MeasureSpec:
+    """Of a measure's parameters, those that are neither given in the spec nor axes are outputs."""
+    signature = signature.without([*measure.parameters, "rng"])
+    outputs = signature.without(axes)
+    return replace(
+        measure,
+        takes=tuple(sorted(name for name in signature.names if name in axes)),
+        needs=tuple(outputs.required),
+        may_take=tuple(outputs.optional),
+        batched=on_batches and not measure.per_run,
+    )
+
+
+def _without(parameters: Record, key: str) -> Record:
+    return Record(item for item in parameters.items() if item[0] != key)

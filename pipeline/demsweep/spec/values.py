@@ -141,6 +141,11 @@ def whole_axes(axes: Axes) -> list[str]:
     ]
 
 
+def as_argument(value: Any, *, whole: bool) -> Any:
+    """An axis's value as the user's code gets it."""
+    return int(value) if whole and float(value).is_integer() else value
+
+
 def _arithmetic(text: str, axes: Axes, path: str) -> Expression:
     expression = parse_expression(text, axes, path)
     for name in sorted(expression.names):

@@ -13,12 +13,14 @@ import numpy as np
 from demsweep.clusters.pool import Lost, Pool
 from demsweep.cubes.status import cells_decided
 from demsweep.errors import DemsweepWarning, InputError, SweepError
+from demsweep.problems.cells import LOSS_VARIABLES
 from demsweep.recipe import Recipe
 from demsweep.sweep import spot_checks
+from demsweep.sweep.coding import restorable
 from demsweep.sweep.precision import further
 from demsweep.sweep.sketches import changed_draws
-from demsweep.sweep.spot_checks import Check, Mismatch, Spot
-from demsweep.sweep.subtasks import Subtask, subtasks_of
+from demsweep.sweep.spot_checks import UNREPEATED, Check, Mismatch, Spot
+from demsweep.sweep.subtasks import Subtask, is_unfinished, subtasks_of
 from demsweep.versions import changed_versions
 from demsweep_storage.cube import Cube, digest_of
 from demsweep_storage.manifest import Manifest, Slot
@@ -38,39 +40,34 @@ def check_behaviour(
 ) -> list[Slot]:
     """`manifest` and `recipe` are what the cube is about to become. `in_doubt` are the paths of edited code.
 
-    Returns what must be computed again as well: a floor that has changed, when every decider is redone anyway.
+    Returns what must be computed again as well: measures that have changed, and a floor that has, when every decider
+    is redone anyway.
     """
-    unrepeatable = recipe.spec.unrepeatable
     if not recipe.spec.draws_repeat:
         return []
     kept = kept_deciders(cube, manifest)
     drawn = changed_draws(cube, recipe) if keeps_runs(cube, manifest) else None
     shared_doubt = any(not path.startswith("deciders.") for path in in_doubt)
-    unfinished = [
-        subtask.decider
-        for subtask in subtasks_of("decide", manifest)
-        if recipe.spec.has_target or _is_unfinished(cube, manifest, subtask)
-    ]
-    subtasks: list[tuple[str | None, list[Subtask]]] = [(None, [Subtask("decide", None)])]
-    if (unfinished or in_doubt) and not drawn:
-        named = {manifest.deciders[index]: [Subtask("decide", index)] for index in kept}
-        subtasks += [(name, own) for name, own in named.items() if name not in unrepeatable]
-    if measuring and not drawn and not recipe.problem.measures_as_it_decides and "distance" not in unrepeatable:
-        subtasks.append((None, [Subtask("measure", index) for index in (None, *kept)]))
+    will_decide = _to_decide(cube, manifest, recipe)
+    groups: list[tuple[str | None, list[Subtask]]] = [(None, [Subtask("decide", None)])]
+    if not drawn:
+        groups += _to_check(manifest, recipe, kept, deciding=bool(will_decide or in_doubt), measuring=measuring)
     checks, spare = [], _spare(cube.manifest, manifest, recipe)
-    for name, own in subtasks:
-        spots = _spots(cube, own)
+    for name, subtasks in groups:
+        spots = _spots(cube, subtasks, with_derived=measuring and recipe.problem.measures_as_it_decides)
         if spots or recipe.findings.thresholds.get(name or "", {}).get("found"):
             markers = {spot.block: cube.markers[spot.block] for spot in spots}
             is_strict = shared_doubt or f"deciders.{name}" in in_doubt
             checks.append(Check(cube.store.location, cube.manifest, markers, manifest, spare, name, spots, is_strict))
     findings, outdated = [], []
     for check, finding in _performed(checks, pool()) if checks else ():
-        is_needed = check.decider is None or manifest.deciders.index(check.decider) in unfinished
+        is_needed = check.decider is None or manifest.deciders.index(check.decider) in will_decide
         # A decider that has all its runs may be one that the spec has dropped, and whose package is gone.
         if finding.is_failure and finding.culprit == "decider" and not is_needed:
             message = f"The stored runs of {check.decider} could not be checked, as {finding.evidence}"
             warnings.warn(message, DemsweepWarning, stacklevel=2)
+        elif finding.culprit == "measure" and not finding.is_failure:
+            outdated += slots_of_measures(cube.manifest, recipe, recipe.spec.measures)
         elif check.spots and check.spots[0].subtask.stage == "measure" and not keeps_runs(cube, manifest):
             outdated.append(Slot("floor"))
         else:
@@ -78,6 +75,12 @@ def check_behaviour(
     if drawn or findings:
         raise InputError(_refusal(cube, recipe, [manifest.deciders[index] for index in kept], drawn, findings))
     return outdated
+
+
+def slots_of_measures(manifest: Manifest, recipe: Recipe, measures: Collection[str]) -> list[Slot]:
+    """Those that hold these measures, and the loss if one of them stands as it."""
+    variables = {*measures, *(LOSS_VARIABLES if recipe.problem.loss.measure in measures else ())}
+    return [slot for slot in manifest.slots() if slot.variable in variables]
 
 
 def kept_deciders(cube: Cube, manifest: Manifest) -> list[int]:
@@ -92,7 +95,7 @@ def keeps_runs(cube: Cube, manifest: Manifest) -> bool:
 def has_work(cube: Cube, manifest: Manifest, recipe: Recipe) -> bool:
     """Whether anything may be computed once the cube has this manifest."""
     if any(
-        _is_unfinished(cube, manifest, subtask)
+        is_unfinished(cube, manifest, subtask)
         for stage in ("decide", "measure")
         for subtask in subtasks_of(stage, manifest)
     ):
@@ -103,10 +106,32 @@ def has_work(cube: Cube, manifest: Manifest, recipe: Recipe) -> bool:
         return further(cube, recipe) is not None
 
 
-def _is_unfinished(cube: Cube, manifest: Manifest, subtask: Subtask) -> bool:
-    if subtask.decider is not None and subtask.decider not in kept_deciders(cube, manifest):
-        return True
-    return any(cube.count(slot) * len(manifest.deciders) < manifest.cells for slot in subtask.slots(manifest))
+def _to_decide(cube: Cube, manifest: Manifest, recipe: Recipe) -> list[int | None]:
+    """The deciders that may be called, to gain runs or because their stored records do not serve for measuring."""
+
+    def may_be_called(decider: int | None) -> bool:
+        if recipe.spec.has_target or is_unfinished(cube, manifest, Subtask("decide", decider)):
+            return True
+        is_remade = decider is not None and not restorable(manifest, recipe.problem, manifest.deciders[decider])
+        return is_remade and is_unfinished(cube, manifest, Subtask("measure", decider))
+
+    return list(filter(may_be_called, (None, *range(len(manifest.deciders)))))
+
+
+def _to_check(
+    manifest: Manifest, recipe: Recipe, kept: list[int], *, deciding: bool, measuring: bool
+) -> list[tuple[str | None, list[Subtask]]]:
+    """The subtasks of each check of a decider, under its name, and those of the check of measuring."""
+    unrepeatable, problem = recipe.spec.unrepeatable, recipe.problem
+    groups: list[tuple[str | None, list[Subtask]]] = [
+        (manifest.deciders[index], [Subtask("decide", index)])
+        for index in kept
+        if deciding and manifest.deciders[index] not in unrepeatable
+    ]
+    if measuring and "distance" not in unrepeatable and not (deciding and problem.measures_as_it_decides):
+        restored = [index for index in kept if restorable(manifest, problem, manifest.deciders[index])]
+        groups.append((None, [Subtask("measure", index) for index in (None, *restored)]))
+    return groups
 
 
 def _spare(stored: Manifest, manifest: Manifest, recipe: Recipe) -> Recipe:
@@ -115,22 +140,25 @@ def _spare(stored: Manifest, manifest: Manifest, recipe: Recipe) -> Recipe:
     return Recipe({}, bundles, recipe.table if missing and digest_of(recipe.encoded_table) in missing else None)
 
 
-def _spots(cube: Cube, subtasks: list[Subtask]) -> list[Spot]:
+def _spots(cube: Cube, subtasks: list[Subtask], *, with_derived: bool) -> list[Spot]:
     """At as many different points as there can be, in random order, with the subtasks taking turns."""
     rng = np.random.default_rng(int(cube.manifest.tag, 16))
     subtasks = [subtasks[index] for index in rng.permutation(len(subtasks))[:_SPOTS]]
-    each = [_spots_of(cube, subtask, _SPOTS // len(subtasks), rng) for subtask in subtasks]
-    return [own[turn] for turn in range(_SPOTS) for own in each if turn < len(own)]
+    slots = [
+        subtask.slots(cube.manifest, with_derived=with_derived and subtask.stage == "decide") for subtask in subtasks
+    ]
+    each = [_spots_of(cube, *pair, _SPOTS // len(subtasks), rng) for pair in zip(subtasks, slots, strict=True)]
+    return [spots[turn] for turn in range(_SPOTS) for spots in each if turn < len(spots)]
 
 
-def _spots_of(cube: Cube, subtask: Subtask, count: int, rng: np.random.Generator) -> list[Spot]:
-    manifest, slots = cube.manifest, subtask.slots(cube.manifest)
+def _spots_of(cube: Cube, subtask: Subtask, slots: list[Slot], count: int, rng: np.random.Generator) -> list[Spot]:
+    manifest, slots = cube.manifest, [slot for slot in slots if slot.variable not in UNREPEATED]
     blocks = [block for block, marker in cube.markers.items() if not marker.keys().isdisjoint(slots)]
     if not blocks:
         return []
     done = np.array([np.max([cube.done(block, slot) for slot in slots], axis=0) for block in blocks])
     if subtask.stage == "measure" and subtask.decider is not None:
-        done = np.minimum(done, [cube.done(block, Slot("decision", subtask.decider)) for block in blocks])
+        done = np.minimum(done, [subtask.goal(manifest, block, cube.markers[block]) for block in blocks])
     which, rows = rng.permutation(np.argwhere(done)).T
     # Where mistakes are rare, most blocks hold none, and could not show that one has gone.
     entries = [cube.markers[block].get(Slot("distance", subtask.decider)) for block in blocks]
@@ -141,7 +169,7 @@ def _spots_of(cube: Cube, subtask: Subtask, count: int, rng: np.random.Generator
     is_repeat = np.ones(len(positions), bool)
     is_repeat[np.unique(positions, return_index=True)[1]] = False
     chosen = np.argsort(is_repeat, kind="stable")[:count]
-    return [Spot(subtask, blocks[which[i]], int(rows[i]), int(done[which[i], rows[i]])) for i in chosen]
+    return [Spot(subtask, slots, blocks[which[i]], int(rows[i]), int(done[which[i], rows[i]])) for i in chosen]
 
 
 def _performed(checks: list[Check], pool: Pool) -> list[tuple[Check, Mismatch]]:
@@ -175,8 +203,10 @@ def _refusal(
             f"the {'loss' if spec.distance.own else 'distance'} ({by_culprit['loss'].evidence})",
             ["distance"],
         )
-        if not spec.world and "decider" not in by_culprit:
+        if "decider" not in by_culprit:
             remedy += " with -o NEW --decisions-from this cube"
+    elif "measure" in by_culprit:
+        listed, remedy = f"the measures ({by_culprit['measure'].evidence})", "correct the measure"
     else:
         unrepeatable = [str(name) for name, _ in findings]
         listed = "; ".join(f"deciders.{name} ({finding.evidence})" for name, finding in findings[:_MOST_NAMED])

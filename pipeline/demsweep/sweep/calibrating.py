@@ -7,17 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 from demsweep.clusters.pool import Lost, Pool
-from demsweep.cubes.status import cells_decided
-from demsweep.deciders.thresholds import SEARCHED_BELOW
-from demsweep.errors import InputError
 from demsweep.parts import points
 from demsweep.problems.base import threshold_key
 from demsweep.recipe import Recipe
-from demsweep.spec.values import Point, resolve
+from demsweep.spec.values import Point
 from demsweep.sweep import tasks
 from demsweep.sweep.dispatch import Progress
 from demsweep.sweep.manifests import grown
-from demsweep_storage.cube import Cube
 from demsweep_storage.writer import Writer
 
 _COMMIT_EVERY = 20.0
@@ -35,7 +31,6 @@ def missing_thresholds(recipe: Recipe) -> list[tuple[str, Point]]:
 def calibrated(writer: Writer, recipe: Recipe, pool: Pool, report: Callable[[Progress], None]) -> Recipe:
     """A threshold that cannot be found leaves its reason, with which the decider then fails at those points."""
     missing = missing_thresholds(recipe)
-    _refuse_outdated(writer.cube, recipe, missing)
     waiting, finished = deque(range(len(missing))), 0
     while waiting:
         location, digest = writer.cube.store.location, writer.cube.manifest.digest
@@ -60,20 +55,6 @@ def with_any_thresholds(recipe: Recipe) -> Recipe:
     return replace(
         recipe, findings=replace(recipe.findings, thresholds=dict.fromkeys(recipe.problem.calibrated, table))
     )
-
-
-def _refuse_outdated(cube: Cube, recipe: Recipe, missing: list[tuple[str, Point]]) -> None:
-    """The first release kept no thresholds, and took those for a very small alpha from too few runs."""
-    for name, point in missing:
-        spec = recipe.spec.deciders[name]
-        if spec.kind != "rule" or name in recipe.findings.thresholds:
-            continue
-        is_small = 0 < resolve(spec.parameters["alpha"], point) < SEARCHED_BELOW
-        if is_small and cells_decided(cube, cube.manifest.deciders.index(name)):
-            raise InputError(
-                f"{cube.store.location}: the stored decisions of {name} rest on a threshold that was not right for so "
-                f"small an alpha. Run its spec with --redo {name}."
-            )
 
 
 def _with_thresholds(recipe: Recipe, results: list[tuple[str, Point, Any]]) -> Recipe:

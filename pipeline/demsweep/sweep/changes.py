@@ -6,11 +6,10 @@ from typing import Any
 
 from demsweep.errors import InputError
 from demsweep.problems.base import Findings
-from demsweep.recipe import REVISION, Recipe
+from demsweep.recipe import Recipe
 from demsweep.scenarios.mixture import TruthMixture
-from demsweep.spec.model import DeciderSpec
+from demsweep.spec.model import DeciderSpec, MeasureSpec
 from demsweep.spec.values import Axes, holds_names, is_choice, shown, spelling
-from demsweep.sweep.checks import REVISED, revised_estimators
 from demsweep.sweep.gathering import blamed_on, with_grid
 from demsweep.usercode.fingerprint import changed_parts, is_in_doubt
 
@@ -25,23 +24,33 @@ def join(stored: Recipe, new: Recipe, *, replaceable: Collection[str], location:
         alike = replace(union, document=with_grid(union.document, union.spec.grid | named)) if named else union
         if shared := list(_shared_changes(stored, alike)):
             remedy = "Undo that, or run into a new cube."
-            if all(change.startswith("distance") for change in shared) and not new.problem.measures_as_it_decides:
+            if all(change.startswith("distance") for change in shared) and new.problem.errors != "repeats":
                 remedy = "To measure the same decisions anew, run with -o NEW --decisions-from this cube."
             raise InputError(f"the cells in {location} depend on what has changed: {'; '.join(shared)}. {remedy}")
         changed = {name: found for name in stored.spec.deciders if (found := _decider_changes(stored, alike, name))}
-        for name in revised_estimators(stored, skipping=[*changed, *replaceable]):
-            changed[name] = [f"deciders.{name} ({REVISED})"]
         if refused := [name for name in changed if name not in replaceable]:
             listed = "; ".join(change for name in refused for change in changed[name])
             raise InputError(
                 f"the cells in {location} depend on what has changed: {listed}. Undo that, or recompute with "
                 f"{' '.join(f'--redo {name}' for name in refused)}, or give the new decider another name."
             )
-        if (union.spec.grid, set(union.spec.deciders)) != (new.spec.grid, set(new.spec.deciders)):
+        if union.spec.grid != new.spec.grid or _named(union) != _named(new):
             with blamed_on(f"with the values and deciders that {location} already has"):
                 union.problem.check()
             union = replace(union, source=None)
     return union, set(changed)
+
+
+def edited_measures(stored: Recipe, union: Recipe) -> set[str]:
+    """The measures that both have, and whose stored values the union would not give."""
+    named = {axis: values for axis, values in stored.spec.grid.items() if holds_names(values)}
+    alike = replace(union, document=with_grid(union.document, union.spec.grid | named))
+    return {
+        name
+        for name, before in stored.spec.measures.items()
+        if repr(before) != repr(alike.spec.measures[name])
+        or changed_parts(stored.bundles[before.path], union.bundles[before.path])
+    }
 
 
 def in_doubt(stored: Recipe, union: Recipe, replaced: Collection[str]) -> list[str]:
@@ -50,12 +59,16 @@ def in_doubt(stored: Recipe, union: Recipe, replaced: Collection[str]) -> list[s
     return [path for path in sorted(paths) if is_in_doubt(stored.bundles[path], union.bundles[path])]
 
 
-def forgetting(recipe: Recipe, deciders: set[str]) -> Recipe:
-    """Without what was learnt of these deciders."""
+def forgetting(recipe: Recipe, deciders: Collection[str], measures: Collection[str] = ()) -> Recipe:
+    """Without what was learnt of these deciders and measures."""
+    if not deciders and not measures:
+        return recipe
     thresholds = {name: table for name, table in recipe.findings.thresholds.items() if name not in deciders}
-    return (
-        replace(recipe, findings=Findings(recipe.findings.schema.without(deciders), thresholds)) if deciders else recipe
-    )
+    return replace(recipe, findings=Findings(recipe.findings.schema.without(deciders, measures), thresholds))
+
+
+def _named(recipe: Recipe) -> tuple[set[str], set[str]]:
+    return set(recipe.spec.deciders), set(recipe.spec.measures)
 
 
 def _check_axes(stored: Recipe, new: Recipe, location: str) -> None:
@@ -86,13 +99,24 @@ def _union(stored: Recipe, new: Recipe) -> Recipe:
         "runs": max(stored.spec.runs, new.spec.runs),
         "deciders": stored.document["deciders"] | document["deciders"],
     }
+    if unlisted := stored.spec.measures.keys() - new.spec.measures.keys():
+        kept = {name: given for name, given in stored.document["measures"].items() if name in unlisted}
+        document["measures"] = document.get("measures", {}) | kept
     if dropped := [
         name for name in stored.spec.unrepeatable if name in stored.spec.deciders.keys() - new.spec.deciders
     ]:
         document["unrepeatable"] = [*new.spec.unrepeatable, *dropped]
-    signatures = {path: kept for path, kept in stored.signatures.items() if path not in new.bundles} | new.signatures
-    union = replace(new, document=document, signatures=signatures, findings=stored.findings)
-    union = replace(union, revision=REVISION, whole_classes=stored.whole_classes)
+    signatures = {path: known for path, known in stored.signatures.items() if path not in new.bundles} | new.signatures
+    # What the spec does not say, such as the lengths of batches, stays as the cube has it.
+    union = replace(
+        stored,
+        document=document,
+        table=new.table,
+        table_source=new.table_source,
+        name=new.name,
+        signatures=signatures,
+        source=new.source,
+    )
     with blamed_on("with the names that the cube's axes already have"):
         paths = [owner.path for owner in union.spec.code_owners]
     bundles = stored.bundles | new.bundles
@@ -113,7 +137,7 @@ def _with_stored_choices(new: Any, stored: Any, axes: Axes) -> Any:
 
 
 def _shared_changes(old: Recipe, new: Recipe) -> Iterator[str]:
-    for key in ("seed", "sample_size", "run_weight", "data", "distance", "world"):
+    for key in ("seed", "sample_size", "run_weight", "data", "distance", "world", "dims"):
         if getattr(old.spec, key) != getattr(new.spec, key) and old.document.get(key) != new.document.get(key):
             yield from _described(key, old.document.get(key), new.document.get(key))
         elif key != "world" and getattr(old.spec, key) != getattr(new.spec, key):
@@ -130,7 +154,7 @@ def _shared_changes(old: Recipe, new: Recipe) -> Iterator[str]:
         yield from _changed_entries("hypotheses", old.spec.hypotheses, new.spec.hypotheses, old, new)
         yield from _changed_entries("truth", before.components, after.components, old, new)
     for owner in old.spec.code_owners:
-        if not isinstance(owner, DeciderSpec) and owner.path in new.bundles:
+        if not isinstance(owner, DeciderSpec | MeasureSpec) and owner.path in new.bundles:
             # A needless refusal would cost the whole cube, so what is in doubt is left to the check of behaviour.
             is_unchecked = not new.spec.draws_repeat or owner.path in new.spec.unrepeatable
             parts = changed_parts(old.bundles[owner.path], new.bundles[owner.path], cautious=is_unchecked)

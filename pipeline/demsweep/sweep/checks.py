@@ -1,35 +1,34 @@
 """Refusing code that cannot be loaded or called as the spec says, before a sweep starts. None of it is called."""
 
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
 
 from demsweep.errors import DemsweepWarning, InputError
 from demsweep.parts import points
-from demsweep.problems.world import InAWorld
 from demsweep.recipe import Recipe
 from demsweep.scenarios.mixture import TruthMixture
-from demsweep.spec.model import CodeOwner, DeciderSpec, FunctionSpec, LawSpec
+from demsweep.spec.model import CodeOwner, DeciderSpec, FunctionSpec, LawSpec, MeasureSpec
 from demsweep.spec.signatures import Signature
 from demsweep.spec.values import names_in, resolve
 from demsweep.usercode import calls, estimators, sandbox
 from demsweep.usercode.bundle import Bundle
 from demsweep.usercode.collect import with_strays
 
-_CHECK_LIMIT = 600.0
-REVISED = "an earlier demsweep made its cells, and did not heed an estimator's own labels, units and predict"
+CHECK_LIMIT = 600.0
 
 
 def signatures_in(recipe: Recipe) -> dict[str, Signature]:
-    """Of the functions that axes can reach by name, or that may take a decider's `label` as a parameter."""
+    """Of the functions that axes and outputs can reach by name, or that may take a decider's `label`."""
     signatures = {}
     for owner in recipe.spec.code_owners:
-        if recipe.spec.world or (isinstance(owner, DeciderSpec) and "label" in owner.parameters):
-            with _loading(owner):
+        may_take_label = isinstance(owner, DeciderSpec) and "label" in owner.parameters
+        if recipe.spec.world or isinstance(owner, MeasureSpec) or may_take_label:
+            with loading(owner):
                 arguments = (owner.target, _positional(owner))
                 signatures[owner.path] = sandbox.call(
-                    recipe.bundles[owner.path], _CHECK_LIMIT, calls.describe, *arguments
+                    recipe.bundles[owner.path], CHECK_LIMIT, calls.describe, *arguments
                 )
     return signatures
 
@@ -37,43 +36,27 @@ def signatures_in(recipe: Recipe) -> dict[str, Signature]:
 def check_code(recipe: Recipe, owner: CodeOwner) -> Bundle:
     """Load the code and match its parameters. The bundle gains any modules that turn up."""
     bundle, scenario = recipe.bundles[owner.path], recipe.problem.scenario
-    with _loading(owner):
+    with loading(owner):
         if isinstance(owner, DeciderSpec) and owner.kind == "estimator":
             assert isinstance(scenario, TruthMixture)
             notes = set()
             for point in islice(points(recipe.spec.grid, names_in(owner.parameters)), 64):
                 arguments = (owner.target, resolve(owner.parameters, point), scenario.names)
-                notes.add(sandbox.call(bundle, _CHECK_LIMIT, estimators.check_estimator, *arguments))
+                notes.add(sandbox.call(bundle, CHECK_LIMIT, estimators.check_estimator, *arguments))
             for note in filter(None, notes):
                 warnings.warn(f"{recipe.name}: {owner.path}: {note}", DemsweepWarning, stacklevel=5)
         else:
-            keys = [*owner.parameters, *getattr(owner, "takes", ())]
+            keys = [*owner.parameters, *getattr(owner, "takes", ()), *getattr(owner, "needs", ())]
             if isinstance(owner, FunctionSpec) and owner.batched:
                 keys.append("runs")
             remedy = _remedy(recipe, owner)
-            sandbox.call(bundle, _CHECK_LIMIT, calls.check_function, owner.target, keys, _positional(owner), remedy)
-        strays = sandbox.call(bundle, _CHECK_LIMIT, calls.stray_modules) if bundle.modules else {}
+            sandbox.call(bundle, CHECK_LIMIT, calls.check_function, owner.target, keys, _positional(owner), remedy)
+        strays = sandbox.call(bundle, CHECK_LIMIT, calls.stray_modules) if bundle.modules else {}
     return with_strays(bundle, strays) if strays else bundle
 
 
-def revised_estimators(stored: Recipe, *, skipping: Collection[str] = ()) -> list[str]:
-    """Those of a cube's estimators that may now decide otherwise than when its cells were made."""
-    found = []
-    for name, owner in stored.spec.deciders.items():
-        if stored.revision == 1 and owner.kind == "estimator" and name not in skipping:
-            scenario, bundle = stored.problem.scenario, stored.bundles[owner.path]
-            assert isinstance(scenario, TruthMixture)
-            each = [resolve(owner.parameters, point) for point in points(stored.spec.grid, names_in(owner.parameters))]
-            arguments = (owner.target, each, scenario.names, stored.table is not None)
-            with _loading(owner):
-                if sandbox.call(bundle, _CHECK_LIMIT, estimators.is_revised, *arguments):
-                    found.append(name)
-    return found
-
-
 def warn_of_idle_axes(recipe: Recipe) -> None:
-    problem = recipe.problem.plain
-    for axis in problem.idle_axes if isinstance(problem, InAWorld) else ():
+    for axis in recipe.problem.plain.idle_axes:
         defaults = [path for path, signature in recipe.signatures.items() if axis in signature.optional]
         remedy = f"Give the world or a decider a parameter {axis!r}, or remove the axis."
         if defaults:
@@ -83,10 +66,10 @@ def warn_of_idle_axes(recipe: Recipe) -> None:
 
 
 def _positional(owner: CodeOwner) -> int:
-    """A simulator gets the runs and the sample size, a loss the truth and the decision, and a decider the data."""
+    """A simulator gets runs and sample size, a loss or measure truth and decision, and a decider the data."""
     if isinstance(owner, DeciderSpec):
         return int(owner.kind != "estimator")
-    return 2 if isinstance(owner, LawSpec) or owner.path == "distance" else 0
+    return 2 if isinstance(owner, LawSpec | MeasureSpec) or owner.path == "distance" else 0
 
 
 def _remedy(recipe: Recipe, owner: CodeOwner) -> str:
@@ -97,7 +80,7 @@ def _remedy(recipe: Recipe, owner: CodeOwner) -> str:
 
 
 @contextmanager
-def _loading(owner: CodeOwner) -> Iterator[None]:
+def loading(owner: CodeOwner) -> Iterator[None]:
     try:
         yield
     except sandbox.Fault as fault:

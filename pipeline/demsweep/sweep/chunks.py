@@ -1,5 +1,7 @@
 """The chunks of one block, as a task reads, extends and writes them."""
 
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
@@ -8,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demsweep.cubes.moments import summarise
-from demsweep.cubes.results import NAMED_BY
 from demsweep.cubes.surface import SUMMARISED
-from demsweep.problems.base import Cells, Request, Values
-from demsweep.sweep.subtasks import Counts, Subtask
+from demsweep.problems.cells import Cells, Request, Values
+from demsweep.spec.names import WARNED
+from demsweep.sweep.coding import coded
+from demsweep.sweep.subtasks import Counts
 from demsweep_storage.chunks import read_chunk, write_chunk
 from demsweep_storage.manifest import Block, Manifest, Slot
 from demsweep_storage.markers import Entry, Marker
@@ -19,6 +22,9 @@ from demsweep_storage.stores import Store
 
 _WRITERS = 4
 _MOST_REMARKS = 8
+_MOST_MESSAGES, _OTHER_MESSAGES = 20, "other messages"
+_COUNTED = {"failed": "errors", WARNED: "warnings"}
+"""The variables whose markers count runs by message, and under which key."""
 
 
 class Chunks:
@@ -27,28 +33,29 @@ class Chunks:
         self._first_run = manifest.run_range(block).start
         self._values: dict[Slot, NDArray[Any]] = {}
         self._done: dict[Slot, Counts] = {}
-        self._slots: dict[Subtask, list[Slot]] = {}
-        self._errors: dict[Slot, dict[int, tuple[int, str]]] = {}
+        self._first_errors: dict[Slot, dict[int, tuple[int, str]]] = defaultdict(dict)
+        """By row, the first run that failed, and its error."""
+        self._messages: dict[Slot, Counter[str]] = defaultdict(Counter)
 
-    def decided(self, decider: int | None, row: int, runs: slice) -> Values:
-        """What measuring needs of a decider's stored runs."""
-        slots = filter(self._manifest.has, (Slot("decision", decider), Slot("near_threshold", decider)))
+    def stored(self, slots: Iterable[Slot], row: int, runs: slice) -> Values:
         return {slot.variable: self._chunk(slot)[row, runs] for slot in slots}
 
-    def keep(self, subtask: Subtask, row: int, request: Request, cells: Cells) -> None:
+    def missing(self, slots: Iterable[Slot], row: int, stop: int) -> list[str]:
+        """The variables that are not done up to this run of the block."""
+        return [slot.variable for slot in slots if self._done_in(slot)[row] < stop]
+
+    def keep(self, slots: Iterable[Slot], row: int, request: Request, cells: Cells) -> None:
+        """Extend the chunks that these runs follow on from."""
         start, stop = request.runs.start - self._first_run, request.runs.stop - self._first_run
-        if subtask not in self._slots:
-            self._slots[subtask] = subtask.slots(self._manifest)
-            self._done |= {slot: self._committed(slot).copy() for slot in self._slots[subtask]}
-        for slot in self._slots[subtask]:
+        for slot in slots:
             # Committed values stay as they are, even if a decider would now answer otherwise.
-            if (low := max(start, self._done[slot][row])) < stop:
-                if slot.variable in cells.values:
+            if start <= (low := (done := self._done_in(slot))[row]) < stop:
+                if cells.has(slot.variable):
                     values = coded(self._manifest, slot.variable, request.decider, cells)
                     self._chunk(slot)[row, low:stop] = values[low - start :]
-                self._done[slot][row] = stop
-        if cells.errors:
-            self._errors.setdefault(Slot("failed", subtask.decider), {}).setdefault(row, min(cells.errors.items()))
+                done[row] = stop
+                if slot.variable in _COUNTED:
+                    self._count(slot, row, cells.errors if slot.variable == "failed" else cells.warnings, low)
 
     def write(self) -> Marker:
         extended = [slot for slot, done in self._done.items() if (done > self._committed(slot)).any()]
@@ -63,9 +70,25 @@ class Chunks:
         if slot.variable in SUMMARISED:
             summary = summarise(values, done, self._values.get(Slot("run_weight")))
         entry = write_chunk(self._store, self._manifest, self._block, slot, values, done, summary)
-        earlier = (self._marker[slot].remarks or []) if slot in self._marker else []
-        errors = self._errors.get(slot, {}) | {row: (run, error) for row, run, error in earlier}
-        return replace(entry, remarks=[[row, *errors[row]] for row in sorted(errors)[:_MOST_REMARKS]] or None)
+        if slot.variable not in _COUNTED:
+            return entry
+        before, key = self._marker.get(slot, entry), _COUNTED[slot.variable]
+        errors = self._first_errors[slot] | {row: (run, error) for row, run, error in before.remarks or ()}
+        remarks = [[row, *errors[row]] for row in sorted(errors)[:_MOST_REMARKS]]
+        counts = _commonest(Counter((before.counts or {}).get(key)) + self._messages[slot])
+        return replace(entry, remarks=remarks or None, counts={key: counts} if counts else None)
+
+    def _count(self, slot: Slot, row: int, messages: Mapping[int, str], first: int) -> None:
+        """`messages` are by run, and count from this run of the block on."""
+        if new := {run: message for run, message in messages.items() if run >= self._first_run + first}:
+            self._messages[slot].update(new.values())
+            if slot.variable == "failed":
+                self._first_errors[slot].setdefault(row, min(new.items()))
+
+    def _done_in(self, slot: Slot) -> Counts:
+        if slot not in self._done:
+            self._done[slot] = self._committed(slot).copy()
+        return self._done[slot]
 
     def _committed(self, slot: Slot) -> Counts:
         return self._marker[slot].done if slot in self._marker else np.zeros(self._manifest.tile_points, np.int64)
@@ -76,13 +99,9 @@ class Chunks:
         return self._values[slot]
 
 
-def coded(manifest: Manifest, variable: str, decider: str | None, cells: Cells) -> NDArray[Any]:
-    """A variable as the cube stores it. A world's names come as indices into those of one step alone."""
-    values, schema = cells.values[variable], cells.schema
-    if variable not in NAMED_BY or schema is None:
-        return values
-    kind = schema.truth if decider is None else schema.decisions.get(decider)
-    if kind is None or kind.names is None:
-        return values
-    stored = manifest.labels[NAMED_BY[variable]]
-    return np.asarray(np.array([*(stored.index(name) if name in stored else -1 for name in kind.names), -1])[values])
+def _commonest(counts: Counter[str]) -> dict[str, int]:
+    """A message that quotes its data may differ in every run, so the rarer ones are counted together."""
+    others = counts.pop(_OTHER_MESSAGES, 0)
+    kept = dict(sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:_MOST_MESSAGES])
+    others += counts.total() - sum(kept.values())
+    return kept | ({_OTHER_MESSAGES: others} if others else {})

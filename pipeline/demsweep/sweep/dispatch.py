@@ -4,21 +4,21 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from demsweep.clusters.pool import Lost, Pool
 from demsweep.errors import InputError
-from demsweep.problems.schema import Schema
-from demsweep.spec.model import Spec
+from demsweep.problems.base import Problem
+from demsweep.record.schema import Schema
 from demsweep.sweep.failures import Failures
-from demsweep.sweep.subtasks import Stage, Subtask, counted_in, subtasks_of
+from demsweep.sweep.subtasks import Stage, Subtask, subtasks_of
 from demsweep.sweep.tasks import Task, TaskOutcome, perform
 from demsweep.sweep.work import Failure
 from demsweep_storage.errors import DamageError, LeaseError, StoreError
 from demsweep_storage.lease import check_lease
-from demsweep_storage.manifest import Block, Manifest, Slot
+from demsweep_storage.manifest import Block, Manifest
 from demsweep_storage.writer import Writer
 
 _ATTEMPTS = 3
@@ -44,27 +44,22 @@ class Job(NamedTuple):
         return self.subtasks[0].stage
 
 
-def subtask_groups(stage: Stage, manifest: Manifest, spec: Spec) -> list[tuple[Subtask, ...]]:
-    """Subtasks that share work go together. The user's deciders go alone, so that a slow one holds up no other.
-
-    In a world they cannot: it is run once for them all.
-    """
+def subtask_groups(stage: Stage, manifest: Manifest, problem: Problem[Any]) -> list[tuple[Subtask, ...]]:
+    """Subtasks that share work go together. The others go alone, so that a slow one holds up no other."""
     subtasks = subtasks_of(stage, manifest)
-    if spec.is_rare:
-        return [(subtask,) for subtask in subtasks]
-    if stage == "measure" or spec.world:
-        return [tuple(subtasks)] if subtasks else []
     alone = [
         subtask
         for subtask in subtasks
-        if subtask.decider is not None and spec.deciders[manifest.deciders[subtask.decider]].kind != "rule"
+        if stage == "decide" and subtask.decider is not None
+        if problem.decides_alone(manifest.deciders[subtask.decider])
     ]
-    return [tuple(subtask for subtask in subtasks if subtask not in alone), *((subtask,) for subtask in alone)]
+    together = tuple(subtask for subtask in subtasks if subtask not in alone)
+    return [group for group in (together, *((subtask,) for subtask in alone)) if group]
 
 
 class Dispatcher:
-    def __init__(self, writer: Writer, spec: Spec, pool: Pool, report: Callable[[Progress], None]) -> None:
-        self._writer, self._spec, self._pool, self._report = writer, spec, pool, report
+    def __init__(self, writer: Writer, problem: Problem[Any], pool: Pool, report: Callable[[Progress], None]) -> None:
+        self._writer, self._problem, self._pool, self._report = writer, problem, pool, report
         self.failures = Failures()
         self.written: set[Block] = set()
         self.outgrown: Schema | None = None
@@ -78,8 +73,9 @@ class Dispatcher:
 
     def run(self, stage: Stage) -> None:
         """Go over the stage's blocks, and over the failed ones again for as long as that helps."""
-        manifest, variable = self._manifest, counted_in(stage, self._manifest)
-        self._cells_done = sum(self._writer.cube.count(slot) for slot in manifest.slots() if slot.variable == variable)
+        manifest, cube = self._manifest, self._writer.cube
+        of_deciders = [subtask for subtask in subtasks_of(stage, manifest) if subtask.decider is not None]
+        self._cells_done = sum(min(map(cube.count, subtask.slots(manifest))) for subtask in of_deciders)
         while True:
             self.failures.try_again(manifest, stage)
             self._advanced = 0
@@ -103,13 +99,13 @@ class Dispatcher:
         return self._writer.cube.manifest
 
     def _go_over(self, stage: Stage) -> None:
-        groups = subtask_groups(stage, self._manifest, self._spec)
+        groups = subtask_groups(stage, self._manifest, self._problem)
         fresh = (Job(block, subtasks) for block in self._manifest.blocks() for subtasks in groups)
         begun: deque[Job] = deque()
         while self.outgrown is None:
             while self._pool.has_room() and (job := begun.popleft() if begun else next(fresh, None)):
                 self._submit(job)
-            if counted_in(stage, self._manifest) == "decision":
+            if stage == "decide" and not self._problem.measures_as_it_decides:
                 self._measure_early()
             self._report(Progress(stage, self._cells_done, self._manifest.cells))
             if not begun and self._pool.has_room() and not self._flying_in[stage]:
@@ -126,7 +122,7 @@ class Dispatcher:
         if self._flying_in["measure"]:
             return
         # Distances between sets are dear and shared by the deciders, so those wait for all of a block's decisions.
-        busy = {job.block for job in self._flying} if self._spec.distance.uses_sets else set()
+        busy = {job.block for job in self._flying} if self._problem.spec.distance.uses_sets else set()
         for block in [waiting for waiting in self._measurable if waiting not in busy]:
             if self._submit(Job(block, tuple(subtasks_of("measure", self._manifest)))):
                 return
@@ -176,10 +172,7 @@ class Dispatcher:
             self.failures.note_progress(subtask, job.block, np.flatnonzero(gained))
             if subtask.stage == stage:
                 self._advanced += int(gained.sum())
-                counted = Slot(counted_in(stage, manifest), subtask.decider)
-                if subtask.decider is not None and counted in outcome.entries:
-                    before = task.marker[counted].done.sum() if counted in task.marker else 0
-                    self._cells_done += int(outcome.entries[counted].done.sum() - before)
+                self._cells_done += 0 if subtask.decider is None else int(gained.sum())
         for failure in outcome.failures:
             self.failures.add(manifest, job.block, failure)
         if outcome.failures and time.monotonic() - self._noted > _NOTE_EVERY:

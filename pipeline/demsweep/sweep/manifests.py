@@ -1,100 +1,55 @@
 """The manifest that a recipe calls for, in a new cube or in one that grows."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from demsweep.cubes.layout import VARIABLES, choose_block_runs, choose_tile, long_block_runs
-from demsweep.cubes.results import NAMED_BY
-from demsweep.problems.base import Layout, Problem
-from demsweep.randomness import power_of_two_below
-from demsweep.rare.tails import LEAST_REPEATS
+from demsweep.cubes.layout import VARIABLES
+from demsweep.problems.base import Layout, Planned, Problem
 from demsweep.recipe import Recipe
-from demsweep.spec.model import Spec
-from demsweep.spec.parse import MIN_BLOCK_RUNS
-from demsweep.usercode.worlds import LONGEST_PAGE, USUAL_PAGE, page_of
+from demsweep.record.layout import SHARED, RecordArray, RecordLayout
+from demsweep.spec.names import CPU_TIME, WARNED
+from demsweep.sweep.blocks import choose_blocks
 from demsweep.versions import versions
 from demsweep_storage.cube import digest_of
-from demsweep_storage.manifest import Manifest, Variable
+from demsweep_storage.manifest import Labels, Manifest, Slot, Variable
 
 MOST_VALUES_FOR_EXTRAS = 2**22
 """Up to this many cells × hypotheses, scores and floors are kept unless the spec says otherwise."""
 
-_QUICK_RULES = ("ml", "map", "bayes-risk", "neyman-pearson", "constant", "random", "oracle", "always-wrong")
-_TASKS_FOR_EACH_WORKER = 12
-_TASKS_ON_A_CLUSTER = 1024
-_MOST_LONE_POINTS = 2048
+_MOST_VALUES_IN_A_CHUNK = 2**26
 
 
 def new_manifest(recipe: Recipe, workers: int | None = None) -> Manifest:
     """`workers` is None for a cluster of unknown size. It bears on the blocks, which change no result."""
-    spec, layout = recipe.spec, _layout(recipe.problem)
-    hypotheses = 0 if spec.world or spec.stops_by_point else len(layout.labels["hypothesis"])
-    extras = []
-    if (
-        0
-        < len(spec.deciders) * math.prod(map(len, spec.grid.values())) * spec.max_runs * hypotheses
-        <= MOST_VALUES_FOR_EXTRAS
-    ):
-        if spec.scores is None:
-            extras.append("score")
-        if spec.distance.floor is None and not spec.unknown_names:
-            extras.append("floor")
-    tile, block_runs = _blocks(recipe, layout, workers)
-    variables = {name: VARIABLES[name] for name in extras}
-    return grown(Manifest({}, [], [], 0, {}, variables, tile, spec.block_runs or block_runs, [], {}), recipe, ())
-
-
-def _blocks(recipe: Recipe, layout: Layout, workers: int | None) -> tuple[list[int], int]:
-    spec, runs = recipe.spec, recipe.spec.max_runs
-    shape = [len(values) for values in spec.grid.values()]
-    if spec.stops_by_point:
-        return _blocks_by_point(recipe, shape)
-    tasks = _TASKS_FOR_EACH_WORKER * workers if workers else _TASKS_ON_A_CLUSTER
-    usual = power_of_two_below(runs / 32, 64, 256)
-    shortest = max(len(page_of(runs)), USUAL_PAGE) if spec.world and spec.world.batched else usual
-    # Points of different worlds share nothing, so they are only kept together to spare tasks and files.
-    apart = [name in recipe.problem.scenario.axes for name in spec.grid] if spec.world else None
-    tile = choose_tile(shape, runs, apart=apart, least_tiles=min(tasks * shortest // runs, 64))
-    points, tiles = math.prod(tile), math.prod(-(-size // step) for size, step in zip(shape, tile, strict=True))
-    if spec.world:
-        width = sum(len(layout.labels.get(last or "", "1")) * len(own) for last, own in layout.own.values())
-    else:
-        width = len(spec.deciders) * (1 + len(layout.labels["hypothesis"]) * bool(spec.scores))
-    if recipe.bundles and not spec.distance.uses_sets:
-        return tile, long_block_runs(runs, tiles, tasks, values=points * width, shortest=shortest)
-    quick = all(decider.kind == "rule" and decider.target in _QUICK_RULES for decider in spec.deciders.values())
-    return tile, choose_block_runs(
-        runs, points, tiles, values_per_run=width, cheap=quick and not spec.distance.uses_sets
-    )
-
-
-def _blocks_by_point(recipe: Recipe, shape: list[int]) -> tuple[list[int], int]:
-    """A few points may need nearly all the runs, so each has chunks of its own where the grid is not too large."""
-    spec = recipe.spec
-    tile = [1] * len(shape) if math.prod(shape) <= _MOST_LONE_POINTS else choose_tile(shape, spec.max_runs)
-    if spec.is_rare:
-        return tile, MIN_BLOCK_RUNS
-    one_by_one = any(decider.per_run for decider in spec.deciders.values()) or (spec.world and not spec.world.batched)
-    longest = 2**13 if one_by_one or spec.distance.uses_sets else 2**16 if recipe.bundles else 2**18
-    return tile, power_of_two_below(min(spec.max_runs / 16, longest / math.prod(tile)), LONGEST_PAGE, longest)
+    spec, layout, record = recipe.spec, recipe.problem.layout(), recipe.problem.record_layout(math.inf)
+    results = _planned(recipe, layout, record, timed=[])
+    tile, block_runs = choose_blocks(recipe, results, layout.labels | record.labels, workers)
+    cells = len(spec.deciders) * math.prod(map(len, spec.grid.values())) * spec.max_runs
+    is_small = cells * len(layout.labels.get("hypothesis", ())) <= MOST_VALUES_FOR_EXTRAS
+    extras = {name: VARIABLES[name] for name in layout.unasked if is_small and spec.target_relative_error is None}
+    return grown(Manifest({}, [], [], 0, {}, extras, tile, spec.block_runs or block_runs, [], {}), recipe, ())
 
 
 def grown(manifest: Manifest, recipe: Recipe, redone: Collection[str]) -> Manifest:
     """Whatever is new goes at the end, so no stored chunk moves."""
-    spec, layout = recipe.spec, _layout(recipe.problem)
+    spec, problem = recipe.spec, recipe.problem
+    layout = problem.layout()
+    record = problem.record_layout(_MOST_VALUES_IN_A_CHUNK / (manifest.tile_points * manifest.block_runs))
     axes = {name: _extended(manifest.axes.get(name, []), values) for name, values in spec.grid.items()}
     deciders = _extended(manifest.deciders, spec.deciders)
     revisions = dict(zip(manifest.deciders, manifest.revisions, strict=True))
-    labels = {
-        name: _extended(manifest.labels.get(name, []), values) if name in NAMED_BY.values() else values
-        for name, values in layout.labels.items()
-    }
-    variables = _variables(layout, deciders, kept={"score", "floor"} & manifest.variables.keys())
-    point_runs = _point_runs(manifest, spec, tuple(map(len, axes.values())))
+    labels = {dim: _joined(manifest.labels.get(dim), new) for dim, new in (layout.labels | record.labels).items()}
+    planned = {name: extra for name, extra in layout.extras.items() if name in manifest.variables}
+    planned |= _planned(recipe, layout, record, timed=[] if recipe.untimed else problem.timed)
+    for name, array in record.arrays.items():
+        has_gaps = any(len(labels[dim]) > len(record.labels[dim]) for dim in array.dims)
+        planned[name] = planned[name]._replace(dtype=_dtype(manifest, name, array, redone, has_gaps=has_gaps))
+    in_order = [name for name in dict.fromkeys([*VARIABLES, *sorted(planned)]) if name in planned]
+    point_runs = _point_runs(manifest, problem, tuple(map(len, axes.values())))
     return replace(
         manifest,
         axes=axes,
@@ -103,42 +58,64 @@ def grown(manifest: Manifest, recipe: Recipe, redone: Collection[str]) -> Manife
         runs=max(point_runs or [spec.runs]),
         point_runs=point_runs,
         labels=labels,
-        variables=variables,
+        variables={name: _variable(planned[name], deciders) for name in in_order},
         files=sorted({digest_of(data) for data in recipe.files()}),
-        recipe={"versions": versions()} | manifest.recipe | recipe.entries() | _for_readers(recipe.problem, layout),
-        surfaces=_surfaces(recipe.problem, variables),
+        recipe={"versions": versions()} | manifest.recipe | recipe.entries() | _for_readers(problem, layout, record),
+        surfaces=_surfaces(problem, planned),
     )
 
 
-def _point_runs(manifest: Manifest, spec: Spec, shape: tuple[int, ...]) -> list[int] | None:
-    if not spec.stops_by_point and manifest.point_runs is None:
+def _point_runs(manifest: Manifest, problem: Problem[Any], shape: tuple[int, ...]) -> list[int] | None:
+    if not problem.spec.has_target and manifest.point_runs is None:
         return None
-    runs = np.full(shape, LEAST_REPEATS if spec.is_rare else spec.runs)
+    runs = np.full(shape, problem.fewest_runs or problem.spec.runs)
     if manifest.deciders:
         stored = tuple(map(slice, manifest.grid_shape))
         runs[stored] = np.maximum(runs[stored], manifest.runs_at.reshape(manifest.grid_shape))
     return list(map(int, runs.flat))
 
 
-def _layout(problem: Problem[Any]) -> Layout:
-    layout, spec = problem.layout(), problem.spec
-    givers: dict[str, list[str]] = {"failed": list(spec.deciders)} if spec.records_errors else {}
-    for name in spec.deciders:
-        for variable in problem.variables_of(name):
-            givers.setdefault(variable, []).append(name)
-    return layout._replace(own=layout.own | {variable: (None, names) for variable, names in givers.items()})
+def _planned(recipe: Recipe, layout: Layout, record: RecordLayout, timed: list[str]) -> dict[str, Planned]:
+    """Every variable that the spec asks for. `timed` are the deciders whose seconds and warnings are kept."""
+    everyone, planned = list(recipe.spec.deciders), dict(layout.variables)
+    for name, array in record.arrays.items():
+        planned[name] = Planned(array.dtype, None if SHARED in array.kinds else list(array.kinds), array.dims)
+    for decider in everyone:
+        for name in recipe.problem.numbers_of(decider):
+            known = planned.get(name, Planned("float64", []))
+            planned[name] = known._replace(deciders=[*(known.deciders or ()), decider])
+    if recipe.spec.records_errors:
+        planned["failed"] = Planned("int8", everyone)
+    if timed:
+        planned |= {CPU_TIME: Planned("float32", timed), WARNED: Planned("int8", timed)}
+    return planned
 
 
-def _variables(layout: Layout, deciders: list[str], kept: Collection[str]) -> dict[str, Variable]:
-    def dtype(name: str) -> str:
-        return VARIABLES[name].dtype if name in VARIABLES else "int8" if name == "failed" else "float64"
+def _variable(planned: Planned, deciders: list[str]) -> Variable:
+    if planned.deciders is None:
+        return Variable(planned.dtype, False, planned.dims)
+    only = None if len(planned.deciders) == len(deciders) else sorted(map(deciders.index, planned.deciders))
+    return Variable(planned.dtype, True, planned.dims, only)
 
-    variables = {name: VARIABLES[name] for name in kept}
-    variables |= {name: Variable(dtype(name), False, (last,) if last else ()) for name, last in layout.shared.items()}
-    for name, (last, own) in layout.own.items():
-        only = None if len(own) == len(deciders) else sorted(map(deciders.index, own))
-        variables[name] = Variable(dtype(name), True, (last,) if last else (), only)
-    return {name: variables[name] for name in dict.fromkeys([*VARIABLES, *sorted(variables)]) if name in variables}
+
+def _joined(stored: Labels | None, wanted: Sequence[Any]) -> Labels:
+    """A dimension only gains elements, since the chunks of other deciders lie along it too."""
+    if isinstance(wanted, range):
+        return range(max(len(wanted), len(stored) if isinstance(stored, range) else 0))
+    if not isinstance(stored, list):
+        return list(wanted)
+    labels = _extended(stored, wanted)
+    return _extended([], list(map(str, labels))) if any(isinstance(label, str) for label in labels) else labels
+
+
+def _dtype(manifest: Manifest, name: str, array: RecordArray, redone: Collection[str], *, has_gaps: bool) -> str:
+    """One that also holds the values that stay stored, and NaN for elements that no decider gives any longer."""
+    if any(kind.is_text for kind in array.kinds.values()):
+        return array.dtype
+    holders = [None, *(index for index, decider in enumerate(manifest.deciders) if decider not in redone)]
+    is_kept = any(manifest.has(Slot(name, holder)) for holder in holders)
+    dtype = np.result_type(array.dtype, manifest.variables[name].dtype if is_kept else array.dtype)
+    return "float64" if has_gaps and dtype.kind in "biu" else dtype.name
 
 
 def _surfaces(problem: Problem[Any], variables: Collection[str]) -> list[str]:
@@ -147,25 +124,54 @@ def _surfaces(problem: Problem[Any], variables: Collection[str]) -> list[str]:
     return [f"calibrated_{name}" if is_taken else name for name in names]
 
 
-def _for_readers(problem: Problem[Any], layout: Layout) -> dict[str, Any]:
+def _for_readers(problem: Problem[Any], layout: Layout, record: RecordLayout) -> dict[str, Any]:
     """What questions need, so that they never have to read the spec."""
-    spec, outputs = problem.spec, dict[str, list[str]]()
+    spec, loss, outputs = problem.spec, problem.loss, dict[str, list[str]]()
     for name in spec.deciders:
         for output in problem.outputs_of(name):
             outputs.setdefault(output, []).append(name)
-    loss, statistics = problem.loss, problem.tests
+    shown = {dim: layout.labels[dim] for dim in layout.discovered} | record.labels
     titles = {name: decider.title for name, decider in spec.deciders.items() if decider.title}
     return {
         "scenario": spec.scenario,
         "sampling": "rare" if spec.is_rare else "plain",
+        "errors": problem.errors,
         "measured": loss.phrase,
-        "loss": {"bounds": list(loss.bounds), "by_names": loss.is_by_names, "euclidean": loss.is_euclidean},
+        "loss": {
+            "bounds": list(loss.bounds),
+            "by_names": loss.is_by_names,
+            "euclidean": loss.is_euclidean,
+            "better": loss.better,
+            "period": spec.distance.period,
+        },
         "right": layout.right,
-        "names": {name: layout.labels[name] for name in NAMED_BY.values() if spec.world and name in layout.labels},
+        "names": {dim: list(labels) for dim, labels in shown.items() if not isinstance(labels, range)},
         "outputs": {output: sorted(outputs[output]) for output in sorted(outputs)},
-        "statistics": {name: dict(zip(("below", "above"), problem.sides(name), strict=True)) for name in statistics},
+        "derived": sorted({*loss.outputs, *spec.measures}),
+        "measures": {
+            name: {"deciders": sorted(deciders), "label": given.label, "root": given.root, "better": given.better}
+            for name, given in spec.measures.items()
+            if (deciders := problem.measured[name])
+        },
+        "arrays": {name: _described(array, record.labels) for name, array in record.arrays.items()},
+        "statistics": {name: dict(zip(("below", "above"), problem.sides(name), strict=True)) for name in problem.tests},
         "titles": {"axes": spec.axis_titles, "deciders": titles},
     }
+
+
+def _described(array: RecordArray, labels: Mapping[str, Sequence[Any]]) -> dict[str, Any]:
+    """Which of its dimensions' labels an array has values for, and the type in which each decider gave them."""
+    its_labels = {}
+    for axis, dim in enumerate(array.dims):
+        if not isinstance(labels[dim], range):
+            given: set[str] = set()
+            for kind in array.kinds.values():
+                if len(kind.dims) < len(array.dims):  # one number, which stands for every element
+                    given.update(() if kind.is_blank else map(str, labels[dim]))
+                elif len(kind.dims) == len(array.dims):
+                    given.update(map(str, kind.dims[axis].labels or labels[dim][: kind.dims[axis].length]))
+            its_labels[dim] = [label for label in labels[dim] if str(label) in given]
+    return {"labels": its_labels, "dtypes": {holder: kind.dtype for holder, kind in array.kinds.items()}}
 
 
 def _extended(stored: list[Any], wanted: Collection[Any]) -> list[Any]:

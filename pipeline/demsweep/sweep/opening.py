@@ -3,7 +3,9 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from demsweep.clusters.pool import Pool
 from demsweep.cubes.status import cells_decided
@@ -11,10 +13,11 @@ from demsweep.cubes.surface import finished_surface
 from demsweep.errors import DemsweepWarning, InputError, suggest
 from demsweep.recipe import Recipe, load_recipe
 from demsweep.scratch import clear_abandoned
-from demsweep.sweep.behaviour import check_behaviour, has_work, keeps_runs, kept_deciders
-from demsweep.sweep.changes import forgetting, in_doubt, join
-from demsweep.sweep.checks import REVISED, revised_estimators
+from demsweep.sweep.behaviour import check_behaviour, has_work, keeps_runs, kept_deciders, slots_of_measures
+from demsweep.sweep.changes import edited_measures, forgetting, in_doubt, join
+from demsweep.sweep.coding import restorable
 from demsweep.sweep.manifests import grown, new_manifest
+from demsweep.sweep.migrating import admitted
 from demsweep.sweep.probing import probed
 from demsweep.sweep.remeasuring import remeasuring_start
 from demsweep.sweep.sketches import record_draws
@@ -22,15 +25,26 @@ from demsweep.sweep.subtasks import stage_of
 from demsweep.versions import changed_versions
 from demsweep_storage.cube import Cube, Damage, digest_of, open_cube, require_manifest
 from demsweep_storage.manifest import Block, Manifest, Slot
-from demsweep_storage.stores import WRITE_PATIENCE, Location, open_store
+from demsweep_storage.stores import WRITE_PATIENCE, Location, Store, open_store
 from demsweep_storage.verify import damaged_chunks
 from demsweep_storage.writer import Writer, create_cube, holds_cube
+
+PoolFor = Callable[[Manifest, Recipe], Pool]
+
+
+class Growth(NamedTuple):
+    """What a cube is about to become."""
+
+    manifest: Manifest
+    recipe: Recipe
+    outdated: Collection[Slot] = ()
+    """The chunks of edited measures, which must be void before the manifest counts."""
 
 
 def open_for_writing(
     location: Location,
     recipe: Recipe | None,
-    pool_for: Callable[[Manifest, Recipe], Pool],
+    pool_for: PoolFor,
     *,
     redo: Collection[str] = (),
     decisions_from: Location | None = None,
@@ -45,62 +59,108 @@ def open_for_writing(
     if recipe is None:
         require_manifest(store)  # before the lease, which would write to a place that is no cube
     elif not holds_cube(store):
-        if decisions_from is None:
-            recipe = probed(recipe)
-            manifest = new_manifest(recipe, workers)
-        else:
-            source = open_cube(open_store(decisions_from))
-            manifest, recipe = remeasuring_start(source, recipe, redo)
-            pool, edited = partial(pool_for, manifest, recipe), _edited_code(source, manifest, recipe)
-            check_behaviour(source, manifest, recipe, pool, in_doubt=set(edited) - {"distance"}, measuring=False)
-        create_cube(store, manifest, recipe.files())
+        recipe = _created(store, recipe, pool_for, redo, decisions_from, workers)
         redo, is_new = (), True
     writer = Writer(open_store(location, patience=WRITE_PATIENCE), finished_surface)
     try:
         cube = writer.cube
         if recipe is None:
-            manifest, recipe = cube.manifest, load_recipe(cube.store, cube.manifest)
+            growth = Growth(cube.manifest, load_recipe(cube.store, cube.manifest))
         else:
-            manifest, recipe = fitted_to(cube, recipe, redo)
-            writer.attach(data for data in recipe.files() if digest_of(data) in cube.manifest.files)  # if damaged
-        damage = cube.damage + damaged_chunks(cube, cube.markers)
-        if (damage or not cube.is_filled() or recipe.spec.has_target) and (revised := revised_estimators(recipe)):
-            raise InputError(
-                f"{store.location} cannot be resumed for {', '.join(revised)}: {REVISED}. Run its spec with "
-                f"{' '.join(f'--redo {name}' for name in revised)}."
-            )
-        sound, edited = cube.without(damage), _edited_code(cube, manifest, recipe)
-        is_busy, is_afresh = has_work(sound, manifest, recipe), not keeps_runs(sound, manifest)
-        if edited or (is_busy and not is_new):
-            pool = partial(pool_for, manifest, recipe)
-            if outdated := check_behaviour(sound, manifest, recipe, pool, in_doubt=edited):
-                writer.void({block: set(outdated) for block in cube.markers})
-        _warn_of_versions(cube)
-        if manifest != cube.manifest:
-            writer.attach(recipe.files())
-            writer.grow(manifest)
-        if damage:
-            mend(writer, damage)
-        writer.prepare()
-        if is_busy and recipe.spec.draws_repeat:
-            record_draws(writer, recipe, afresh=is_afresh)
+            growth = fitted_to(cube, recipe, redo, is_tried=is_new)
+            writer.attach(
+                data for data in growth.recipe.files() if digest_of(data) in cube.manifest.files
+            )  # if damaged
+        return writer, _made_ready(writer, growth, pool_for, is_new=is_new)
     except BaseException:
         writer.close()
         raise
-    return writer, recipe
 
 
-def fitted_to(cube: Cube, recipe: Recipe, redo: Collection[str]) -> tuple[Manifest, Recipe]:
-    """The manifest and recipe of the cube once it has grown to hold this spec too."""
+def fitted_to(cube: Cube, recipe: Recipe, redo: Collection[str], *, is_tried: bool = False) -> Growth:
+    """The cube once it has grown to hold this spec too. `is_tried` says that its code has just had its trial."""
     manifest = cube.manifest
     # A decider that never gave a result may be corrected without more ado.
     barren = [name for index, name in enumerate(manifest.deciders) if not cells_decided(cube, index)]
     stored = load_recipe(cube.store, manifest, spare=recipe)
     union, changed = join(stored, recipe, replaceable=[*redo, *barren], location=cube.store.location)
-    union = forgetting(union, changed | set(redo))
-    if changed or redo or len(union.spec.deciders) > len(manifest.deciders):
-        union = probed(union)
-    return grown(manifest, union, changed | set(redo)), union
+    redone, edited = changed | set(redo), edited_measures(stored, union)
+    union = forgetting(union, redone, edited)
+    has_new_measures = edited or union.spec.measures.keys() - stored.spec.measures.keys()
+    untried = [
+        name for name in union.spec.deciders if has_new_measures or name in redone or name not in stored.spec.deciders
+    ]
+    if untried and not is_tried:
+        union = probed(union, untried, recipe.spec.measures)
+    outdated = slots_of_measures(manifest, union, edited)
+    if (loss := union.problem.loss.measure) != stored.problem.loss.measure:
+        outdated += [slot for slot in slots_of_measures(manifest, union, [str(loss)]) if slot.variable != loss]
+    return Growth(grown(manifest, union, redone), union, outdated)
+
+
+def _created(
+    store: Store,
+    recipe: Recipe,
+    pool_for: PoolFor,
+    redo: Collection[str],
+    decisions_from: Location | None,
+    workers: int | None,
+) -> Recipe:
+    manifest = None
+    if decisions_from is not None:
+        source = open_cube(open_store(decisions_from))
+        manifest, recipe = remeasuring_start(source, recipe, redo)
+        if manifest is not None:
+            recipe = admitted(source, manifest, recipe)
+            manifest = grown(manifest, recipe, ())
+            edited = [path for path in _edited_code(source, manifest, recipe) if not _is_for_measuring(path)]
+            check_behaviour(
+                source, manifest, recipe, partial(pool_for, manifest, recipe), in_doubt=edited, measuring=False
+            )
+    if manifest is None:
+        recipe = probed(recipe, recipe.spec.deciders, recipe.spec.measures)
+        manifest = new_manifest(recipe, workers)
+    create_cube(store, manifest, recipe.files())
+    return recipe
+
+
+def _made_ready(writer: Writer, growth: Growth, pool_for: PoolFor, *, is_new: bool) -> Recipe:
+    """Check that the cube's stored runs and its new ones belong together, and only then change anything."""
+    cube, (manifest, recipe, outdated) = writer.cube, growth
+    damage = cube.damage + damaged_chunks(cube, cube.markers)
+    sound = _without_slots(cube.without(damage), set(outdated))
+    is_busy, is_afresh = has_work(sound, manifest, recipe), not keeps_runs(sound, manifest)
+    if is_busy and (current := admitted(sound, manifest, recipe)) is not recipe:
+        manifest, recipe = grown(manifest, current, ()), current
+    remade = {f"measures.{slot.variable}" for slot in outdated}
+    edited = [path for path in _edited_code(cube, manifest, recipe) if path not in remade]
+    if edited or (is_busy and not is_new):
+        pool = partial(pool_for, manifest, recipe)
+        outdated = [*outdated, *check_behaviour(sound, manifest, recipe, pool, in_doubt=edited)]
+    if outdated:
+        writer.void({block: set(outdated) for block in cube.markers})
+    _warn_of_versions(cube)
+    if manifest != cube.manifest:
+        writer.attach(recipe.files())
+        writer.grow(manifest)
+    if damage:
+        mend(writer, recipe, damage)
+    writer.prepare()
+    if is_busy and recipe.spec.draws_repeat:
+        record_draws(writer, recipe, afresh=is_afresh)
+    return recipe
+
+
+def _without_slots(cube: Cube, slots: set[Slot]) -> Cube:
+    markers = {
+        block: {slot: entry for slot, entry in marker.items() if slot not in slots}
+        for block, marker in cube.markers.items()
+    }
+    return replace(cube, markers=markers)
+
+
+def _is_for_measuring(path: str) -> bool:
+    return path == "distance" or path.startswith("measures.")
 
 
 def _edited_code(cube: Cube, manifest: Manifest, recipe: Recipe) -> list[str]:
@@ -111,20 +171,23 @@ def _edited_code(cube: Cube, manifest: Manifest, recipe: Recipe) -> list[str]:
     return in_doubt(load_recipe(cube.store, cube.manifest, spare=recipe), recipe, set(manifest.deciders) - kept)
 
 
-def mend(writer: Writer, damage: Iterable[Damage]) -> None:
+def mend(writer: Writer, recipe: Recipe, damage: Iterable[Damage]) -> None:
     """Void the damaged chunks, with all that was made from them, so that the stages compute them again."""
     lost: dict[Block, set[Slot]] = defaultdict(set)
     for harm in damage:
         if harm.block is not None:
-            lost[harm.block].update(_dependents(writer.cube.manifest, harm.slot) if harm.slot else ())
+            lost[harm.block].update(_dependents(writer.cube.manifest, recipe, harm.slot) if harm.slot else ())
     writer.void(lost)
 
 
-def _dependents(manifest: Manifest, slot: Slot) -> list[Slot]:
-    # A decider with a mind of its own could answer differently.
-    if slot.decider is not None and slot.variable != "score" and stage_of(slot.variable, manifest) == "decide":
-        return [own for own in manifest.slots() if own.decider == slot.decider]
-    return [slot]
+def _dependents(manifest: Manifest, recipe: Recipe, slot: Slot) -> list[Slot]:
+    """Where a decider must answer again, all its chunks go, since one with a mind of its own could answer otherwise."""
+    if slot.decider is None or slot.variable == "score":
+        return [slot]
+    is_derived = stage_of(slot.variable, manifest) == "measure"
+    if is_derived and restorable(manifest, recipe.problem, manifest.deciders[slot.decider]):
+        return [slot]
+    return [other for other in manifest.slots() if other.decider == slot.decider]
 
 
 def _warn_of_versions(cube: Cube) -> None:

@@ -11,10 +11,11 @@ import numpy as np
 from demsweep.cubes.moments import summarise
 from demsweep.cubes.status import cells_decided
 from demsweep.deciders.calibration import SEARCHED_BELOW
-from demsweep.problems.base import Problem, Request
-from demsweep.rare.tails import LEAST_REPEATS
+from demsweep.problems.base import Problem
+from demsweep.problems.cells import Cells, Request
 from demsweep.recipe import Recipe
 from demsweep.sweep.calibrating import missing_thresholds, with_any_thresholds
+from demsweep.sweep.coding import coded_for_comparison
 from demsweep.sweep.dispatch import subtask_groups
 from demsweep.sweep.manifests import new_manifest
 from demsweep.sweep.opening import fitted_to
@@ -62,19 +63,19 @@ class _Trial:
 def plan(recipe: Recipe, location: Location | None, redo: Collection[str], workers: int | None = None) -> Plan:
     if location is not None and holds_cube(store := open_store(location)):
         cube = open_cube(store)
-        manifest, recipe = fitted_to(cube, recipe, redo)
+        manifest, recipe, _ = fitted_to(cube, recipe, redo)
         pairs = zip(manifest.revisions, cube.manifest.revisions, strict=False)
         kept = [index for index, (new, old) in enumerate(pairs) if new == old]
         decided = {manifest.deciders[index]: cells_decided(cube, index) for index in kept}
         measured = {manifest.deciders[index]: cube.count(Slot("distance", index)) for index in kept}
     else:
-        recipe = probed(recipe)
+        recipe = probed(recipe, recipe.spec.deciders, recipe.spec.measures)
         manifest, decided, measured = new_manifest(recipe, workers), {}, {}
     each = manifest.cells // len(manifest.deciders)
     left = {name: each - measured.get(name, 0) for name in manifest.deciders}
     groups = [
         tuple(None if subtask.decider is None else manifest.deciders[subtask.decider] for subtask in subtasks)
-        for subtasks in subtask_groups("decide", manifest, recipe.spec)
+        for subtasks in subtask_groups("decide", manifest, recipe.problem)
     ]
     groups = [tuple(name for name in group if name is None or left[name]) for group in groups if any(left.values())]
     trial = _settled_trial(recipe, manifest, [group for group in groups if group])
@@ -89,10 +90,9 @@ def plan(recipe: Recipe, location: Location | None, redo: Collection[str], worke
     for name, point in missing_thresholds(recipe):
         cost = next((cost for group, cost in trial.deciding.items() if name in group), 0.0)
         setting = recipe.problem.settings[name]
-        if not recipe.spec.is_rare:  # a search, or a rule's calibration, takes about a million runs
-            alpha, runs = setting.calibration(point) if setting.spec.threshold else (0.0, 0)
-            cost *= runs if alpha >= SEARCHED_BELOW else 2**20
-        seconds += cost * (LEAST_REPEATS if recipe.spec.is_rare else 1)
+        alpha, runs = setting.calibration(point) if setting.spec.threshold else (0.0, 0)
+        # A search, or a rule's calibration, takes about a million runs, or as many repeats as a point begins with.
+        seconds += cost * (recipe.problem.fewest_runs or (runs if alpha >= SEARCHED_BELOW else 2**20))
     return Plan(
         cells_total=manifest.cells,
         cells_reused=sum(measured.values()),
@@ -142,7 +142,13 @@ def _trial(
     first = manifest.runs // 2 // manifest.block_runs * manifest.block_runs
     runs = range(first, first + length)
     columns: dict[tuple[str | None, str], list[Any]] = defaultdict(list)
-    decided = []
+    decided: list[Request] = []
+
+    def keep(request: Request, cells: Cells) -> None:
+        for variable in filter(cells.has, manifest.variables):
+            if (values := coded_for_comparison(manifest, variable, request, cells)) is not None:
+                columns[request.decider, variable].append(values)
+
     for group in groups:
         whole = range(
             problem.batch_of(points[0], group[-1], first).start, problem.batch_of(points[0], group[-1], runs[-1]).stop
@@ -153,22 +159,19 @@ def _trial(
             if isinstance(cells, Exception):
                 trial.failures.setdefault(name or "the sweep", str(cells))
                 continue
-            values = {key: array[first - whole.start :][:length] for key, array in cells.values.items()}
-            decided.append(Request(point, name, runs, values))
-            for variable, array in values.items():
-                columns[name, variable].append(array)
+            keep(request := Request(point, name, runs), cells := cells.within(runs, whole))
+            decided += filter(None, [problem.left_to_measure(request, cells)])
         seconds = time.perf_counter() - start + _REQUEST_SECONDS * len(requests)
         trial.deciding[group] = seconds / len(whole) / len(points)
     start = time.perf_counter()
-    if not problem.measures_as_it_decides:
+    if decided:
         order = {id(point): index for index, point in enumerate(points)}
         requests = [request for request in decided if request.decider is not None or "floor" in manifest.variables]
         requests.sort(key=lambda request: order[id(request.point)])
         for index, cells in problem.measure(requests, runs):
             if isinstance(cells, Exception):
                 raise cells
-            for variable, array in cells.values.items():
-                columns[requests[index].decider, variable].append(array)
+            keep(requests[index], cells)
         start -= _REQUEST_SECONDS * len(requests)
     packed, storing = _stored(columns, manifest)
     cells_tried = length * len(points)
@@ -181,7 +184,7 @@ def _stored(columns: dict[tuple[str | None, str], list[Any]], manifest: Manifest
     """The bytes of these values once packed, and the seconds that packing took."""
     packed, seconds = 0, 0.0
     for (_, variable), arrays in columns.items():
-        if variable in manifest.variables and len({array.shape for array in arrays}) == 1:
+        if len({array.shape for array in arrays}) == 1:
             values, start = np.array(arrays, manifest.variables[variable].dtype), time.perf_counter()
             packed += len(pack(values.tobytes()))
             seconds += time.perf_counter() - start

@@ -18,7 +18,6 @@ from demsweep.errors import DemsweepWarning, InputError
 from demsweep.recipe import Recipe
 from demsweep.spec.model import Spec
 from demsweep.spec.values import describe_point
-from demsweep.sweep.manifests import grown
 from demsweep_storage.cube import Cube
 from demsweep_storage.manifest import Manifest
 
@@ -32,33 +31,7 @@ _REPEATS_IN_VAIN = 24
 
 def further(cube: Cube, recipe: Recipe) -> tuple[Manifest, Recipe] | None:
     """What a filled cube must grow to, or None if it is precise enough or may not go on."""
-    spec = recipe.spec
-    if spec.stops_by_point:
-        return _by_point(Results(cube), recipe)
-    if spec.target_stderr is None:
-        return None
-    results = Results(cube)
-    dem, stderr = (array.reshape(len(results.deciders), -1) for array in results.surface[:2])
-    short = np.isfinite(dem) & ~(stderr <= spec.target_stderr)
-    if short.any() and spec.runs < spec.max_runs:
-        recipe = replace(recipe, document=recipe.document | {"runs": min(2 * spec.runs, spec.max_runs)})
-        return grown(cube.manifest, recipe, ()), recipe
-    if short.any():
-        _warn(
-            f"At max_runs = {spec.runs:,}, {short.sum():,} of {short.size:,} cells are still less precise than "
-            f"target_stderr = {spec.target_stderr:g}; the worst has {stderr[short].max():.3g}. Raise max_runs."
-        )
-    if (unvaried := (stderr == 0) & ~_ignore_the_data(results, spec)).any():
-        _warn(
-            f"{_some(results, unvaried)} had the same loss in all {spec.runs:,} runs. A stderr of 0 does not show that "
-            f"target_stderr is met: another loss may have a chance of up to {3 / spec.runs:.2g}. To go on until errors "
-            "are seen, use target_relative_error."
-        )
-    return None
-
-
-def _by_point(results: Results, recipe: Recipe) -> tuple[Manifest, Recipe] | None:
-    spec, manifest = recipe.spec, results.cube.manifest
+    results, spec, manifest = Results(cube), recipe.spec, cube.manifest
     now = results.runs_wanted.ravel()
     shown = results.surface.runs.reshape(-1, len(now)).max(axis=0) if spec.is_rare else now
     short, hopeless, remarks = _short(results, spec)
@@ -76,11 +49,25 @@ def _by_point(results: Results, recipe: Recipe) -> tuple[Manifest, Recipe] | Non
             f"At max_runs = {spec.max_runs:,}, {_some(results, capped)} had not reached the target, or had too few "
             f"errors to tell. Raise max_runs.{hint}"
         )
+    if spec.target_relative_error is None and not spec.is_rare:
+        remarks += _unvaried(results, spec)
     if spec.is_rare and (spec.target_relative_error or spec.target_stderr) and shown.max() > 1.5 * spec.max_runs:
         remarks.append(f"An honest error bar took {shown.max():,} runs, which is more than max_runs.")
     for remark in [*remarks, *(_answer(results, spec.target_measure)[2] if spec.is_rare else [])]:
         _warn(remark)
     return None
+
+
+def _unvaried(results: Results, spec: Spec) -> list[str]:
+    stderr, runs = (array.reshape(len(results.deciders), -1) for array in results.surface[1:])
+    if not (unvaried := (stderr == 0) & ~_ignore_the_data(results, spec)).any():
+        return []
+    fewest = int(runs[unvaried].min())
+    return [
+        f"{_some(results, unvaried)} had the same loss in all {fewest:,} runs. A stderr of 0 does not show that "
+        f"target_stderr is met: another loss may have a chance of up to {3 / fewest:.2g}. To go on until errors "
+        "are seen, use target_relative_error."
+    ]
 
 
 def _short(results: Results, spec: Spec) -> tuple[Cells, Cells, list[str]]:

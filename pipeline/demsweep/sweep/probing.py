@@ -1,56 +1,43 @@
-"""Trying a world and its new deciders on a few runs, before anything is stored.
+"""Trying new deciders and measures on a few runs, before anything is stored.
 
 That refuses the plainest mistakes at once, and shows which arrays the cube needs. Later runs may call for more.
 """
 
 import time
+from collections.abc import Collection
 from dataclasses import replace
+from typing import Any
 
 from demsweep.errors import InputError
-from demsweep.problems import judging
-from demsweep.problems.base import Request
-from demsweep.problems.rare import Rare, unserved
-from demsweep.problems.schema import Schema
-from demsweep.problems.world import InAWorld
+from demsweep.problems.base import Problem, only
+from demsweep.problems.cells import Cells, Request
 from demsweep.recipe import Recipe
+from demsweep.record.schema import Schema
+from demsweep.record.stored import lacking
 from demsweep.spec.values import Point, describe_point
 from demsweep.sweep.calibrating import with_any_thresholds
+from demsweep.sweep.gathering import blamed_on
 from demsweep.usercode.sandbox import Fault
-from demsweep.usercode.worlds import TRIAL_RUNS
 
 _RUNS = 32
 _SECONDS = 0.2
 
 
-def probed(recipe: Recipe) -> Recipe:
-    recipe = _with_world_tried(recipe)
-    if isinstance(problem := with_any_thresholds(recipe).problem if recipe.spec.is_rare else None, Rare):
-        point = {name: values[0] for name, values in recipe.spec.grid.items()}
-        for name in recipe.spec.deciders:
-            try:
-                problem.try_out(point, name)
-            except (InputError, Fault) as error:
-                if not isinstance(error, Fault) or error.kind == "refusal":
-                    raise unserved(f"{recipe.name}: deciders.{name}: {error}") from None
-    return recipe
-
-
-def _with_world_tried(recipe: Recipe) -> Recipe:
-    spec, schema = recipe.spec, recipe.findings.schema
-    names = [name for name in spec.deciders if name not in schema.outputs]
-    if spec.world is None or not names:
-        return recipe
-    first, last = ({name: values[end] for name, values in spec.grid.items()} for end in (0, -1))
-    if schema.truth is None:
-        recipe = with_schema(recipe, _by_first_truth(recipe, first))
-    if spec.world.batched:
-        names = [name for name in names if _takes_a_batch(recipe, first, name)]
-    for point, runs in ((first, 1), (last, 1), (first, _RUNS), (last, _RUNS)):
-        began = time.monotonic()
-        schema, names = _tried(recipe, point, names, range(min(runs, spec.runs)))
-        recipe = with_schema(recipe, schema)
-        if point is last and (time.monotonic() - began) * _RUNS / runs > _SECONDS:
-            break
+def probed(recipe: Recipe, deciders: Collection[str], measures: Collection[str]) -> Recipe:
+    """The recipe with what these deciders return. Each of the `measures` must apply to some decider."""
+    first, last = ({name: values[end] for name, values in recipe.spec.grid.items()} for end in (0, -1))
+    names = [name for name in recipe.spec.deciders if name in deciders]
+    with blamed_on(recipe.name):
+        if recipe.problem.plain.needs_trial:
+            recipe = with_first_schema(recipe, first)
+            recipe, sound = _tried(recipe, first, last, names)
+            recipe.problem.check_record()
+            if sound == names:
+                _check_measures(recipe.problem, measures)
+                _check_dims(recipe)
+        for name in names:
+            with blamed_on(f"deciders.{name}"):
+                with_any_thresholds(recipe).problem.try_steering(first, name)
     return recipe
 
 
@@ -58,53 +45,98 @@ def with_schema(recipe: Recipe, schema: Schema) -> Recipe:
     return replace(recipe, findings=replace(recipe.findings, schema=schema))
 
 
-def _by_first_truth(recipe: Recipe, point: Point) -> Schema:
-    problem, metric = recipe.problem.plain, recipe.spec.distance.metric
-    assert isinstance(problem, InAWorld)
+def with_first_schema(recipe: Recipe, point: Point) -> Recipe:
+    """With what must be known before a run can be measured, such as the loss that the truth calls for."""
     try:
-        truth = problem.call_in_sandbox([], judging.first_truth, problem.scenario.at(point))
+        schema = recipe.problem.plain.first_schema(point)
     except Fault as fault:
-        raise _refusal(recipe, point, None, fault) from None
-    schema = Schema("mismatch" if truth == "name" else "wasserstein", digits=metric == "mismatch" and truth == "number")
-    problem = with_schema(recipe, schema).problem
-    try:
-        problem.check()
-    except InputError as error:
-        raise InputError(f"{recipe.name}: {error}") from None
-    return schema
+        raise _refusal(point, fault) from None
+    if schema != recipe.findings.schema:
+        recipe = with_schema(recipe, schema)
+        recipe.problem.check()
+    return recipe
 
 
-def _takes_a_batch(recipe: Recipe, point: Point, name: str) -> bool:
-    problem = recipe.problem.plain
-    assert isinstance(problem, InAWorld)
+def _tried(recipe: Recipe, first: Point, last: Point, names: list[str]) -> tuple[Recipe, list[str]]:
+    """Also returns the deciders that did not fail. The others are left to the sweep, which finishes all else."""
+    names = [name for name in names if _may_go_on(recipe.problem.plain, first, name)]
+    for point, runs in ((first, 1), (last, 1), (first, _RUNS), (last, _RUNS)):
+        began = time.monotonic()
+        schema, names = _tried_at(recipe, point, names, range(min(runs, recipe.spec.runs)))
+        recipe = with_schema(recipe, schema)
+        if point is last and (time.monotonic() - began) * _RUNS / runs > _SECONDS:
+            break
+    return recipe, names
+
+
+def _may_go_on(problem: Problem[Any], point: Point, name: str) -> bool:
     try:
-        entrant = problem.entrant(point, name, range(TRIAL_RUNS))
-        problem.call_in_sandbox([name], judging.try_shapes, problem.scenario.at(point), entrant)
+        problem.try_out(point, name)
     except Fault as fault:
         if fault.kind == "refusal":
-            raise _refusal(recipe, point, name, fault) from None
+            raise _refusal(point, fault) from None
         return fault.kind == "error"
     return True
 
 
-def _tried(recipe: Recipe, point: Point, names: list[str], runs: range) -> tuple[Schema, list[str]]:
-    """A decider that raises is left to the sweep, which finishes all else."""
+def _tried_at(recipe: Recipe, point: Point, names: list[str], runs: range) -> tuple[Schema, list[str]]:
     problem, schema = with_any_thresholds(recipe).problem.plain, recipe.findings.schema
     waiting, sound = [None, *names], []
     while waiting:
         requests = [Request(point, name, runs) for name in waiting]
-        for index, result in problem.decide(requests, runs, scores=False):
+        batches = [problem.batch_of(point, name, runs[-1]) for name in waiting]
+        for index, result in problem.decide(requests, range(max(batch.stop for batch in batches)), scores=False):
             waiting.remove(name := requests[index].decider)
-            if isinstance(result, Fault) and (result.kind == "refusal" or (result.who == 0 and not schema.truth)):
-                raise _refusal(recipe, point, name, result)
-            if not isinstance(result, Exception):
+            result = _measured(problem, requests[index], result) if isinstance(result, Cells) and name else result
+            if isinstance(result, Fault) and _is_refused(result, has_truth=schema.truth is not None):
+                raise _refusal(point, result, name)
+            if isinstance(result, Cells):
                 schema = schema.joined(result.schema or Schema())
                 sound += [name] if name else []
     return schema, [name for name in names if name in sound]
 
 
-def _refusal(recipe: Recipe, point: Point, name: str | None, fault: Fault) -> InputError:
+def _measured(problem: Problem[Any], request: Request, decided: Cells) -> Cells | Exception:
+    if (rest := problem.left_to_measure(request, decided)) is None:
+        return decided
+    try:
+        return decided.including(only(problem.measure([rest._replace(wanted=problem.spec.measures)], request.runs)))
+    except Exception as error:
+        return error
+
+
+def _is_refused(fault: Fault, *, has_truth: bool) -> bool:
+    """A world that has made no run at all, or a measure that raises, would spoil every decider's cells."""
+    return fault.kind == "refusal" or fault.path.startswith("measures.") or (fault.path == "world" and not has_truth)
+
+
+def _refusal(point: Point, fault: Fault, decider: str | None = None) -> InputError:
     where = f"at {describe_point(point)}, " if point else ""
-    culprit = f"deciders.{name}: " if name and fault.who > 1 else ""
-    remedy = "" if fault.kind == "refusal" else f" (run {fault.run or 0}). Correct the function."
-    return InputError(f"{recipe.name}: {culprit}{where}{fault}{remedy}")
+    culprit = f"{fault.path}: " if fault.path.startswith("deciders.") else ""
+    if decider and fault.path.startswith("measures."):
+        culprit, where = f"{fault.path}: ", f"for {decider}{' ' if point else ', '}{where}"
+    remedy = ""
+    if fault.kind != "refusal":
+        returning = " to return a number or an array for each run, or NaN for no value"
+        remedy = f" (run {fault.run or 0}). Correct the function{returning * fault.path.startswith('measures.')}."
+    return InputError(f"{culprit}{where}{fault}{remedy}")
+
+
+def _check_measures(problem: Problem[Any], measures: Collection[str]) -> None:
+    spec = problem.spec
+    for name in measures:
+        if not problem.measured[name]:
+            outputs = sorted({output for decider in spec.deciders for output in problem.outputs_of(decider)})
+            raise InputError(f"measures.{name}: {lacking(spec.measures[name], outputs, list(spec.grid))}")
+
+
+def _check_dims(recipe: Recipe) -> None:
+    dims, schema = recipe.spec.dims, recipe.findings.schema
+    kinds = [kind.array for kind in (schema.truth, *schema.decisions.values()) if kind]
+    if dims and all(kind is None or len(kind.dims) != len(dims) for kind in kinds):
+        truth = schema.truth and schema.truth.array
+        what = f"has the shape {truth.shape} for one run" if truth else "is not kept as an array"
+        raise InputError(
+            f"dims: it lists {list(dims)}, and the truth that the world returned for run 0 {what}. Give one name for "
+            "each dimension of the truth or of the decision, leaving out the runs."
+        )

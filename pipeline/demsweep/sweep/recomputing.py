@@ -8,10 +8,12 @@ import numpy as np
 from demsweep.errors import InputError, SweepError
 from demsweep.losses.metrics import MetricLoss
 from demsweep.parts import part
-from demsweep.problems.base import Problem, Request
+from demsweep.problems.base import Problem, only
+from demsweep.problems.cells import Request
 from demsweep.recipe import Recipe, load_recipe
 from demsweep.spec.values import describe_point
-from demsweep.sweep.chunks import coded
+from demsweep.sweep.coding import coded_for_comparison
+from demsweep.sweep.spot_checks import UNREPEATED
 from demsweep_storage.cube import Cube
 from demsweep_storage.errors import DamageError
 from demsweep_storage.manifest import Manifest, Slot
@@ -53,9 +55,10 @@ def recompute_sample(cube: Cube, count: int) -> Recomputed:
         column = int(cell - ends[index] - starts[row])
         try:
             stored = {
-                own.variable: cube.read(block, own)[row, column]
-                for own in manifest.slots()
-                if own.decider == slot.decider and own.variable != "score" and cube.done(block, own)[row] > column
+                other.variable: cube.read(block, other)[row, column]
+                for other in manifest.slots()
+                if other.decider == slot.decider and other.variable not in ("score", *UNREPEATED)
+                if cube.done(block, other)[row] > column
             }
         except DamageError:
             continue  # reported with the other damage
@@ -81,18 +84,10 @@ def recompute_sample(cube: Cube, count: int) -> Recomputed:
 
 def _solved_by_pot(recipe: Recipe) -> Problem[Any] | None:
     """The same problem with the other solver, if its loss is a Wasserstein distance between sets."""
-    ours, distance = recipe.problem.loss, recipe.spec.distance
+    ours = recipe.problem.loss
     if not isinstance(ours, MetricLoss) or ours.metric not in ("wasserstein", "sliced-wasserstein"):
         return None
-    if recipe.spec.world:  # a number or a flat vector is one point, and between two points there is nothing to solve
-        schema = recipe.findings.schema
-        kinds = [kind for kind in (schema.truth, *schema.decisions.values()) if kind]
-        has_sets = any(kind.shape is None or len(kind.shape) > 1 for kind in kinds)
-    else:  # a table's classes are sets too
-        has_sets = bool(
-            recipe.spec.data or distance.estimate is not None or distance.truth == distance.decided == "data"
-        )
-    if not has_sets:
+    if not recipe.problem.plain.solves_transport:
         return None
     problem = replace(recipe).problem
     assert isinstance(problem.loss, MetricLoss)
@@ -105,10 +100,7 @@ def _loss(problem: Problem[Any], request: Request) -> float:
     if problem.measures_as_it_decides:
         return float(problem.cell(request.point, str(request.decider), request.runs).values["distance"][0])
     decided = request._replace(stored={"decision": np.array([request.stored["decision"]])})
-    ((_, cells),) = problem.measure([decided], request.runs)
-    if isinstance(cells, Exception):
-        raise cells
-    return float(cells.values["distance"][0])
+    return float(only(problem.measure([decided], request.runs)).values["distance"][0])
 
 
 def _difference(problem: Problem[Any], manifest: Manifest, request: Request) -> str | None:
@@ -118,11 +110,11 @@ def _difference(problem: Problem[Any], manifest: Manifest, request: Request) -> 
     except (InputError, SweepError) as error:
         return f"stored a loss of {float(stored['distance'])!r}, now {error}"
     for variable, value in stored.items():
-        if variable in cells.values:
-            again = coded(manifest, variable, request.decider, cells)[0]
-            if not np.allclose(again, value, rtol=1e-9, atol=0, equal_nan=True):
-                if variable == "decision":
-                    then, now = (manifest.labels["hypothesis"][code] if code >= 0 else None for code in (value, again))
-                    return f"stored the decision {then}, now {now}"
-                return f"stored the {variable} {value}, now {again}"
+        if (coded := coded_for_comparison(manifest, variable, request, cells)) is None:
+            return f"stored the {variable} {value}, now it has another shape or other labels"
+        if not np.allclose(again := coded[0], value, rtol=1e-9, atol=0, equal_nan=True):
+            if variable == "decision":
+                then, now = (manifest.labels["hypothesis"][code] if code >= 0 else None for code in (value, again))
+                return f"stored the decision {then}, now {now}"
+            return f"stored the {variable} {value}, now {again}"
     return None

@@ -6,9 +6,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 from demsweep.errors import DemsweepWarning, InputError, SweepError
-from demsweep.recipe import Recipe, load_recipe
+from demsweep.problems.base import Findings
+from demsweep.recipe import REVISION, Recipe, load_recipe
 from demsweep.sweep.changes import forgetting, join
+from demsweep.sweep.gathering import blamed_on
 from demsweep.sweep.manifests import grown
+from demsweep.sweep.probing import probed, with_first_schema
 from demsweep.sweep.subtasks import subtasks_of
 from demsweep_storage.chunks import write_chunk
 from demsweep_storage.cube import Cube, open_cube
@@ -18,25 +21,41 @@ from demsweep_storage.stores import open_store
 from demsweep_storage.writer import Writer
 
 
-def remeasuring_start(source: Cube, recipe: Recipe, redo: Collection[str]) -> tuple[Manifest, Recipe]:
-    """The new cube takes the source's layout, so that decisions carry over chunk by chunk."""
+def remeasuring_start(source: Cube, recipe: Recipe, redo: Collection[str]) -> tuple[Manifest | None, Recipe]:
+    """The new cube takes the source's layout, so that records carry over chunk by chunk.
+
+    There is no manifest if the new distance takes the records for something else, such as sets, so that none can.
+    """
     stored = load_recipe(source.store, source.manifest, spare=recipe)
-    if stored.problem.measures_as_it_decides or recipe.problem.measures_as_it_decides:
+    if "repeats" in (stored.problem.errors, recipe.problem.errors):
         raise InputError(
-            "--decisions-from: a world's runs, and those of rare sampling, are measured as they are decided, and not "
-            "all decisions are stored. Run the spec into a new cube without it."
+            "--decisions-from: rare sampling measures its runs as it searches, and stores no decisions. Run the spec "
+            "into a new cube without it."
         )
-    stored = replace(stored, document=stored.document | {"distance": recipe.document.get("distance", {})})
-    own_loss = {path: bundle for path, bundle in recipe.bundles.items() if path == "distance"}
-    stored = replace(stored, bundles=stored.bundles | own_loss)
+    storing = stored.problem.storing
+    stored = replace(
+        stored,
+        document=stored.document | {"distance": recipe.document.get("distance", {})},
+        bundles=stored.bundles | {path: code for path, code in recipe.bundles.items() if path == "distance"},
+        signatures=stored.signatures | {path: known for path, known in recipe.signatures.items() if path == "distance"},
+    )
+    # The loss that the cube's truth called for may not go with the new distance, so the join must not ask for it.
+    findings, stored = stored.findings, replace(stored, findings=Findings())
+    union, changed = join(stored, recipe, replaceable=redo, location=source.store.location)
+    with blamed_on(recipe.name):
+        union = with_first_schema(union, {name: values[0] for name, values in union.spec.grid.items()})
+    if union.problem.storing != storing:
+        return None, replace(union, revision=REVISION, untimed=False)
+    schema = replace(findings.schema, metric=union.findings.schema.metric)
+    redone = changed | set(redo)
+    union = forgetting(replace(union, findings=replace(findings, schema=schema)), redone, union.spec.measures)
+    union = probed(union, union.spec.deciders, recipe.spec.measures)
     variables = dict(source.manifest.variables)
     if recipe.spec.distance.floor is False:
         variables.pop("floor", None)
     origin = {"decisions_from": {"location": source.store.location, "manifest": source.manifest.digest}}
     start = replace(source.manifest, variables=variables, recipe=source.manifest.recipe | origin)
-    union, changed = join(stored, recipe, replaceable=redo, location=source.store.location)
-    union = forgetting(union, changed | set(redo))
-    return grown(start, union, changed | set(redo)), union
+    return grown(start, union, redone), union
 
 
 def copy_decisions(writer: Writer) -> None:
@@ -54,6 +73,7 @@ def copy_decisions(writer: Writer) -> None:
         message = f"{origin['location']} is gone or has changed, so the missing decisions are made afresh."
         warnings.warn(message, DemsweepWarning, stacklevel=2)
         return
+    slots = [slot for slot in slots if source.manifest.forms.get(slot.variable) == manifest.forms[slot.variable]]
     for block, marker in source.markers.items():
         entries = {}
         for slot in slots:
@@ -62,6 +82,6 @@ def copy_decisions(writer: Writer) -> None:
                 writer.lease.check()
                 with suppress(DamageError):
                     copied = write_chunk(cube.store, manifest, block, slot, source.read(block, slot), entry.done)
-                    entries[slot] = replace(copied, remarks=entry.remarks)
+                    entries[slot] = replace(copied, remarks=entry.remarks, counts=entry.counts)
         if entries:
             writer.commit(block, entries)

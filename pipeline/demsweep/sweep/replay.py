@@ -10,9 +10,8 @@ import numpy as np
 
 from demsweep.errors import InputError, SweepError, suggest
 from demsweep.laws.base import Floats
-from demsweep.problems import judging
-from demsweep.problems.base import Problem, Values
-from demsweep.problems.world import InAWorld
+from demsweep.problems.base import Problem
+from demsweep.problems.cells import Cells
 from demsweep.recipe import load_recipe
 from demsweep.spec.values import Axes, Point, holds_names, spelling
 from demsweep.usercode import sandbox
@@ -32,7 +31,10 @@ class Replay:
     distance: float = math.nan
     error: str | None = None
     """The traceback, if the decider failed."""
-    outputs: dict[str, float] = field(default_factory=dict)
+    outputs: dict[str, Any] = field(default_factory=dict)
+    """Numbers, or arrays with the labels that they came with."""
+    measures: dict[str, Any] = field(default_factory=dict)
+    """Those of the spec's own that the decider has the outputs for."""
 
     @property
     def truth(self) -> Any:
@@ -61,7 +63,7 @@ def replay(
     Returns
     -------
     Replay
-        The run's `data`, `truth`, `decision`, `scores`, `outputs` and `distance`, or the `error` if it failed.
+        The run's `data`, `truth`, `decision`, `scores`, `outputs`, `measures` and `distance`, or its `error`.
 
     Examples
     --------
@@ -74,7 +76,7 @@ def replay(
     """
     opened = open_cube(open_store(cube))
     problem = load_recipe(opened.store, opened.manifest).problem
-    if problem.spec.is_rare:
+    if problem.errors == "repeats":
         raise InputError(
             'With sampling = "rare", a cube holds whole searches and no single runs. Replay a plain sweep.'
         )
@@ -98,32 +100,28 @@ def _replay(problem: Problem[Any], name: str, point: Point, run: int, *, debug: 
     except SweepError as error:
         if debug:
             raise
-        if isinstance(problem, InAWorld) and isinstance(error, sandbox.Fault) and error.who == 0:
+        if isinstance(error, sandbox.Fault) and error.path == "world":
             return Replay(None, None, error=error.trace or str(error))
         data, truth = problem.scenario.sample(point, run)
         return Replay(data, truth, error=getattr(error, "trace", "") or str(error))
-    values = {key: array[0] for key, array in cells.values.items()}
-    scores = values.get("score")
+    scores = cells.values["score"][0] if "score" in cells.values else None
     data, truth = problem.scenario.sample(point, run)
     return Replay(
         data,
         truth,
-        decision=_decision(problem, name, point, run, values),
+        decision=problem.decision_of(point, name, run, cells),
         scores=None if scores is None or np.isnan(scores).all() else scores,
-        distance=float(values["distance"]),
-        outputs={output: float(values[output]) for output in problem.outputs_of(name)},
+        distance=float(cells.values["distance"][0]),
+        outputs={output: _of_the_run(cells, output) for output in problem.outputs_of(name)},
+        measures={measure: _of_the_run(cells, measure) for measure in problem.spec.measures if cells.has(measure)},
     )
 
 
-def _decision(problem: Problem[Any], name: str, point: Point, run: int, values: Values) -> Any:
-    if not isinstance(problem, InAWorld):
-        return problem.scenario.names[values["decision"]]
-    if (setting := problem.settings[name]).spec.threshold:
-        return bool(setting.cuts(point)[0].is_passed(values["statistic"]))
-    # In this process, since the decision may be any object. It has just been made safely in another.
-    with sandbox.inline():
-        entrant = problem.entrant(point, name, range(run, run + 1))
-        return problem.call_in_sandbox([name], judging.one_decision, problem.scenario.at(point), entrant)
+def _of_the_run(cells: Cells, variable: str) -> Any:
+    if variable in cells.values:
+        return float(cells.values[variable][0])
+    ((_, stack),) = cells.columns[variable].pieces
+    return stack[0] if stack.kind.dims else stack.values[0].item()
 
 
 def _point(grid: Axes, where: Mapping[str, Any]) -> Point:

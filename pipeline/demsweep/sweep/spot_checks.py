@@ -2,21 +2,22 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from demsweep.cubes.results import NAMED_BY
 from demsweep.errors import InputError, SweepError
 from demsweep.parts import points
-from demsweep.problems.base import Cells, Problem, Request, Values, threshold_key
+from demsweep.problems.base import Problem, threshold_key
+from demsweep.problems.cells import Cells, Request, Values
 from demsweep.recipe import Recipe, load_recipe
+from demsweep.spec.names import CPU_TIME, WARNED
 from demsweep.spec.values import describe_point
-from demsweep.sweep.chunks import coded
+from demsweep.sweep.coding import NAMED_BY, coded_for_comparison, for_measuring, restorable
 from demsweep.sweep.subtasks import Subtask
 from demsweep.usercode.sandbox import Fault
 from demsweep.usercode.sketching import ROUNDING
@@ -35,6 +36,9 @@ _RUNS_THAT_EXCUSE = (200, 4000)
 _LOSSES = ("distance", "threshold_swing")
 _FOLLOW_THE_DECISION = ("decision", "near_threshold", *_LOSSES)
 
+UNREPEATED = (CPU_TIME, WARNED)
+"""The variables that may differ between two equal sweeps. A library may warn only once."""
+
 Mask = NDArray[np.bool_]
 
 
@@ -42,6 +46,8 @@ class Spot(NamedTuple):
     """The stored runs of one subtask in one row of a block."""
 
     subtask: Subtask
+    slots: list[Slot]
+    """Those to compare."""
     block: Block
     row: int
     runs: int
@@ -64,7 +70,7 @@ class Check:
 
 class Mismatch(NamedTuple):
     culprit: str
-    """decider, draws or loss."""
+    """decider, draws, loss or measure."""
     evidence: str
     is_failure: bool = False
 
@@ -97,8 +103,9 @@ def perform(check: Check) -> Mismatch | None:
         return _moved_threshold(problem, check.decider, (time.monotonic() - began) / tally.cells if tally.cells else 0)
     except _Failed as failed:
         error = failed.__cause__
-        in_a_world = {0: "draws", 1: "loss"} if problem.spec.world and isinstance(error, Fault) else {}
-        culprit = in_a_world.get(getattr(error, "who", -1)) or _culprit(check, problem, {"decision"})
+        section = error.path.partition(".")[0] if isinstance(error, Fault) else ""
+        by_section = {"world": "draws", "distance": "loss", "measures": "measure"}
+        culprit = by_section.get(section) or _culprit(check, problem, {"decision"})
         return Mismatch(culprit, f"it now fails {failed}: {error}", is_failure=True)
 
 
@@ -107,6 +114,8 @@ class _Failed(Exception):
 
 
 def _culprit(check: Check, problem: Problem[Any], variables: set[str]) -> str:
+    if variables <= {*problem.spec.measures, *(_LOSSES if problem.loss.measure else ())}:
+        return "measure"
     if check.decider is None:
         return "loss" if check.spots[0].subtask.stage == "measure" else "draws"
     index = check.stored.deciders.index(check.decider)
@@ -120,7 +129,7 @@ def _visits(cube: Cube, problem: Problem[Any], spots: Sequence[Spot]) -> Iterato
     waiting = deque((spot, range(spot.runs)) for spot in spots)
     read = lru_cache(maxsize=8)(cube.read)
 
-    def stored(spot: Spot, slots: list[Slot], columns: range) -> Values:
+    def stored(spot: Spot, columns: range, slots: Iterable[Slot]) -> Values:
         """Those that are done for all these runs."""
         done = [slot for slot in slots if cube.done(spot.block, slot)[spot.row] >= columns.stop]
         return {slot.variable: read(spot.block, slot)[spot.row, columns.start : columns.stop] for slot in done}
@@ -135,9 +144,9 @@ def _visits(cube: Cube, problem: Problem[Any], spots: Sequence[Spot]) -> Iterato
         name = None if subtask.decider is None else manifest.deciders[subtask.decider]
         table = problem.findings.thresholds.get(name or "")
         if table and threshold_key(table["axes"], point) not in table["found"]:
-            continue  # the oldest cubes kept no thresholds, and this one has yet to be found again
+            continue  # its threshold has yet to be found
         # Where mistakes are rare, only they can show a change. So half the visits go to a run with the greatest loss.
-        losses = stored(spot, [Slot("distance", subtask.decider)], left).get("distance") if rng.random() < 0.5 else None
+        losses = stored(spot, left, [Slot("distance", subtask.decider)]).get("distance") if rng.random() < 0.5 else None
         worst = np.arange(len(left)) if losses is None else np.flatnonzero(~(losses < losses.max()))
         run = first + left[rng.choice(worst)]
         size = min(length, problem.longest_step(point, measuring=subtask.stage == "measure"))
@@ -149,12 +158,13 @@ def _visits(cube: Cube, problem: Problem[Any], spots: Sequence[Spot]) -> Iterato
         waiting += [(spot, rest) for rest in (range(left.start, columns.start), range(columns.stop, left.stop)) if rest]
         request = Request(point, name, range(first + columns.start, first + columns.stop))
         if subtask.stage == "measure":
-            decided = [Slot(variable, subtask.decider) for variable in ("decision", "near_threshold")]
-            request = request._replace(stored=stored(spot, decided, columns))
-        yield request, stored(spot, subtask.slots(manifest), columns), _computed(problem, subtask, request, whole)
+            records = restorable(manifest, problem, name) if name else None
+            request = for_measuring(request, manifest, records, partial(stored, spot, columns))
+        values = stored(spot, columns, spot.slots)
+        yield request, values, _computed(problem, subtask, request._replace(wanted=[*values]), whole)
         took = time.monotonic() - began
         seconds += took if visits else 0  # the first also loads and compiles
-        visits, cells = visits + 1, cells + len(columns) * (_ENOUGH_RUNS if problem.spec.is_rare else 1)
+        visits, cells = visits + 1, cells + len(columns) * (_ENOUGH_RUNS if problem.errors == "repeats" else 1)
         length = min(4 * length, _LONGEST_VISIT) if took < 0.05 else max(length // 2, 1) if took > 0.2 else length
 
 
@@ -181,9 +191,8 @@ def _compare(
     manifest: Manifest, problem: Problem[Any], request: Request, stored: Values, cells: Cells, tally: _CheckedRuns
 ) -> None:
     skipped = _LOSSES if "distance" in problem.spec.unrepeatable else ()
-    again = {name: coded(manifest, name, request.decider, cells) for name in stored if name in cells.values}
-    if "score" in stored:
-        again.setdefault("score", np.full_like(stored["score"], np.nan))
+    coded = {name: coded_for_comparison(manifest, name, request, cells) for name in stored}
+    again = {name: np.empty((len(request.runs), 0)) if values is None else values for name, values in coded.items()}
     turned = [stored[name] != again[name] for name in ("decision", "near_threshold") if name in again]
     excused = _near_ties(problem, request, stored, cells) & np.any(turned, axis=0)
     for name in sorted(again.keys() - set(skipped), key=lambda name: (name != "decision", name)):
@@ -203,20 +212,26 @@ def _agree(stored: NDArray[Any], again: NDArray[Any]) -> Mask:
     """For each run, whether its values are the same but for rounding."""
     if stored.shape != again.shape:
         return np.zeros(len(stored), bool)
-    if stored.dtype.kind != "f":
-        return np.asarray(stored == again)
+    if stored.dtype.kind not in "fc":
+        return np.asarray((stored == again).reshape(len(stored), -1).all(axis=1))
     # A value near 0 may be the difference of two of the usual size.
     finite = np.abs(stored[np.isfinite(stored)])
     usual = float(np.quantile(finite, 0.75)) if len(finite) else 0.0
     with np.errstate(over="ignore"):
-        close = np.isclose(again.astype(stored.dtype), stored, rtol=ROUNDING, atol=ROUNDING * usual, equal_nan=True)
+        close = np.isclose(
+            again.astype(np.result_type(stored, 1j) if again.dtype.kind == "c" else stored.dtype),
+            stored,
+            rtol=ROUNDING,
+            atol=ROUNDING * usual,
+            equal_nan=True,
+        )
     return np.asarray(close.reshape(len(stored), -1).all(axis=1))
 
 
 def _near_ties(problem: Problem[Any], request: Request, stored: Values, cells: Cells) -> Mask:
     """The runs in which a statistic or the scores show that rounding alone could turn the decision."""
     now, none = cells.values, np.zeros(len(request.runs), bool)
-    if request.decider is None or request.stored or not now:
+    if request.decider is None or request.restore or not now:
         return none
     if request.decider in problem.tests and "statistic" in stored.keys() & now.keys():
         # Since the threshold is stored, equal values can only be decided differently if they lie on it.
@@ -255,4 +270,6 @@ def _moved_threshold(problem: Problem[Any], decider: str | None, seconds_per_run
 def _shown(manifest: Manifest, variable: str, value: Any) -> str:
     if variable in NAMED_BY:
         return repr(manifest.labels[NAMED_BY[variable]][value]) if value >= 0 else "something else"
+    if not np.size(value):
+        return "something of another shape, or with other labels"
     return np.array2string(np.asarray(value), precision=7, threshold=6, separator=", ")

@@ -21,7 +21,7 @@ from demsweep.sweep.precision import further
 from demsweep.sweep.probing import with_schema
 from demsweep.sweep.remeasuring import copy_decisions
 from demsweep.sweep.steps import Steps
-from demsweep.sweep.subtasks import Stage
+from demsweep.sweep.subtasks import Stage, is_unfinished, subtasks_of
 from demsweep.usercode.sandbox import stop_idle
 from demsweep_storage.cube import read_note
 from demsweep_storage.errors import DamageError
@@ -37,7 +37,7 @@ class Sweep:
     def __init__(self, writer: Writer, recipe: Recipe, pool: Pool) -> None:
         self.writer, self._recipe, self._pool = writer, recipe, pool
         self.listeners: list[Callable[[Progress], None]] = []
-        self._dispatcher = Dispatcher(writer, recipe.spec, pool, self._report)
+        self._dispatcher = Dispatcher(writer, recipe.problem, pool, self._report)
         self._mendings: Counter[str] = Counter()
         self._has_voided = False
 
@@ -65,11 +65,11 @@ class Sweep:
         parts = {f"{verb} {name}": name for name in self.writer.cube.manifest.deciders}
 
         def decide() -> dict[str, str]:
-            failures = self._attempt("decide")
-            own = {
+            failures = self._attempt("decide", "measure") if at_once else self._attempt("decide")
+            by_part = {
                 part: [fault for fault in failures if fault["decider"] in (name, None)] for part, name in parts.items()
             }
-            return {part: describe_failures(found, most=3) for part, found in own.items() if found}
+            return {part: describe_failures(faults, most=3) for part, faults in by_part.items() if faults}
 
         def measure() -> dict[str, str]:
             return {"measure": describe_failures(failures, most=3)} if (failures := self._attempt("measure")) else {}
@@ -99,11 +99,13 @@ class Sweep:
                 + ("" if self._recipe.spec.records_errors else hint)
             )
 
-    def _attempt(self, stage: Stage) -> list[dict[str, Any]]:
-        """Do what is missing of a stage, and return its failures."""
+    def _attempt(self, *stages: Stage) -> list[dict[str, Any]]:
+        """Do what is missing of these stages, and return their failures."""
         while True:
             try:
-                self._dispatcher.run(stage)
+                for stage in stages:
+                    if stage == stages[0] or (not self._dispatcher.outgrown and self._is_unfinished(stage)):
+                        self._dispatcher.run(stage)
             except DamageError:
                 self._dispatcher.written.update(self.writer.cube.markers)
                 if not self._mend():
@@ -111,9 +113,13 @@ class Sweep:
                 continue
             if not (outgrown := self._dispatcher.outgrown):
                 noted = self._dispatcher.failures.note(self.writer.cube.manifest)
-                return [failure for failure in noted if failure["stage"] == stage]
+                return [failure for failure in noted if failure["stage"] in stages]
             self._grow(with_schema(self._recipe, self._recipe.findings.schema.joined(outgrown)))
             self._dispatcher.outgrown = None
+
+    def _is_unfinished(self, stage: Stage) -> bool:
+        cube = self.writer.cube
+        return any(is_unfinished(cube, cube.manifest, subtask) for subtask in subtasks_of(stage, cube.manifest))
 
     def _grow(self, recipe: Recipe) -> None:
         self._recipe = recipe
@@ -129,7 +135,7 @@ class Sweep:
         damage = damaged_chunks(self.writer.cube, sorted(self._dispatcher.written))
         self._dispatcher.written.clear()
         if damage:
-            mend(self.writer, damage)
+            mend(self.writer, self._recipe, damage)
             self._has_voided = True
             self._mendings.update(damaged.key for damaged in damage)
             ((key, times),) = self._mendings.most_common(1)
@@ -163,7 +169,7 @@ def open_sweep(
 
         def pool_for(manifest: Manifest, recipe: Recipe) -> Pool:
             blocks = len(manifest.tiles()) * -(-recipe.spec.max_runs // manifest.block_runs)
-            pool.most_useful = blocks * len(subtask_groups("decide", manifest, recipe.spec))
+            pool.most_useful = blocks * len(subtask_groups("decide", manifest, recipe.problem) or [()])
             return pool
 
         try:

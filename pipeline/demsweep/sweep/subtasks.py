@@ -6,23 +6,18 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from demsweep.cubes.layout import is_measured_as_decided
+from demsweep.problems.cells import LOSS_VARIABLES
+from demsweep_storage.cube import Cube
 from demsweep_storage.manifest import Block, Manifest, Slot
 from demsweep_storage.markers import Marker
 
 Stage = Literal["decide", "measure"]
 Counts = NDArray[np.int64]
 
-_MEASURED = ("distance", "floor", "member", "threshold_swing")
-
 
 def stage_of(variable: str, manifest: Manifest) -> Stage:
-    return "measure" if variable in _MEASURED and not is_measured_as_decided(manifest) else "decide"
-
-
-def counted_in(stage: Stage, manifest: Manifest) -> str:
-    """The variable by which a stage's cells are counted."""
-    return "distance" if stage_of("distance", manifest) == stage else "decision"
+    """The record is decided. Losses and measures are derived from it."""
+    return "measure" if variable in LOSS_VARIABLES or variable in manifest.recipe["derived"] else "decide"
 
 
 class Subtask(NamedTuple):
@@ -30,25 +25,37 @@ class Subtask(NamedTuple):
     decider: int | None
     """None for what the deciders share: the truth's draws, or the floor."""
 
-    def slots(self, manifest: Manifest) -> list[Slot]:
-        slots = (Slot(name, self.decider) for name in manifest.variables if stage_of(name, manifest) == self.stage)
-        return list(filter(manifest.has, slots))
+    def slots(self, manifest: Manifest, *, with_derived: bool = False) -> list[Slot]:
+        """`with_derived` adds those of measuring, for a problem that measures as it decides."""
+        names = (name for name in manifest.variables if with_derived or stage_of(name, manifest) == self.stage)
+        return [slot for name in names if manifest.has(slot := Slot(name, self.decider))]
 
     def done(self, manifest: Manifest, marker: Marker) -> Counts:
+        """One that has nothing to store is done."""
         slots = self.slots(manifest)
         if len(counts := [marker[slot].done for slot in slots if slot in marker]) < len(slots):
             return np.zeros(manifest.tile_points, np.int64)
-        return np.array(reduce(np.minimum, counts))
+        return reduce(np.minimum, counts, np.full(manifest.tile_points, manifest.block_runs))
 
     def goal(self, manifest: Manifest, block: Block, marker: Marker) -> Counts:
         """How far it can go now. Only what has been decided can be measured."""
         if self.stage == "decide":
             return manifest.wanted(block)
-        return np.minimum(
-            Subtask("decide", None).done(manifest, marker), Subtask("decide", self.decider).done(manifest, marker)
-        )
+        decided = (Subtask("decide", decider).done(manifest, marker) for decider in (None, self.decider))
+        return reduce(np.minimum, decided, manifest.wanted(block))
 
 
 def subtasks_of(stage: Stage, manifest: Manifest) -> list[Subtask]:
     subtasks = [Subtask(stage, decider) for decider in (None, *range(len(manifest.deciders)))]
     return [subtask for subtask in subtasks if subtask.slots(manifest)]
+
+
+def is_unfinished(cube: Cube, manifest: Manifest, subtask: Subtask) -> bool:
+    """Whether the cube lacks any of its cells under this manifest, which may be one that it is about to grow to."""
+    stored = cube.manifest
+    for slot in subtask.slots(manifest):
+        if not stored.has(slot) or stored.revision(slot) != manifest.revision(slot):
+            return True
+        if cube.count(slot) * len(manifest.deciders) < manifest.cells:
+            return True
+    return False

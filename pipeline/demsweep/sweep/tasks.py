@@ -5,8 +5,8 @@ from functools import lru_cache
 from typing import Any
 
 from demsweep.errors import InputError, SweepError
-from demsweep.problems.schema import Schema
 from demsweep.recipe import load_recipe
+from demsweep.record.schema import Schema
 from demsweep.spec.values import Point
 from demsweep.sweep.subtasks import Counts, Subtask
 from demsweep.sweep.work import Context, Failure, Work

@@ -3,14 +3,18 @@
 import time
 import traceback
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from demsweep.errors import InputError, SweepError
-from demsweep.problems.base import Cells, Problem, Request
-from demsweep.problems.schema import Schema
+from demsweep.problems.base import Problem
+from demsweep.problems.cells import Cells, Request
+from demsweep.record.restoring import StoredRecords
+from demsweep.record.schema import Schema
 from demsweep.sweep.chunks import Chunks
+from demsweep.sweep.coding import for_measuring, restorable
 from demsweep.sweep.pace import Pace
 from demsweep.sweep.subtasks import Counts, Subtask
 from demsweep.usercode.sandbox import Fault
@@ -42,18 +46,25 @@ class Context:
     problem: Problem[Any]
     paces: dict[Subtask, Pace] = field(default_factory=dict)
 
+    @cached_property
+    def records(self) -> dict[str | None, StoredRecords | None]:
+        """By decider, what it can be measured from."""
+        return {name: restorable(self.manifest, self.problem, name) for name in self.manifest.deciders}
+
 
 class Work:
     """`_next` and `_goal` are (subtasks, rows), and count runs from the block's first."""
 
     def __init__(self, context: Context, block: Block, marker: Marker, goals: dict[Subtask, Counts]) -> None:
-        self._problem, self._manifest = context.problem, context.manifest
+        self._context, self._problem, self._manifest = context, context.problem, context.manifest
         self._subtasks = list(goals)
         self._pace = context.paces.setdefault(self._subtasks[-1], Pace(self._manifest.block_runs))
         self._measuring = self._subtasks[-1].stage == "measure"
         self._names = [
             None if subtask.decider is None else self._manifest.deciders[subtask.decider] for subtask in goals
         ]
+        with_derived = self._problem.measures_as_it_decides and not self._measuring
+        self._slots = [subtask.slots(self._manifest, with_derived=with_derived) for subtask in goals]
         self._next = np.array([subtask.done(self._manifest, marker) for subtask in goals])
         self._goal = np.array(list(goals.values()))
         self._first_run = self._manifest.run_range(block).start
@@ -113,10 +124,13 @@ class Work:
         return count / len(requests)
 
     def _request(self, subtask: int, row: int, stop: int) -> Request:
-        start, decider = int(self._next[subtask, row]), self._subtasks[subtask].decider
-        runs = range(self._first_run + start, self._first_run + stop)
-        stored = self.chunks.decided(decider, row, slice(start, stop)) if self._measuring else {}
-        return Request(self._points[row], self._names[subtask], runs, stored)
+        start, name = int(self._next[subtask, row]), self._names[subtask]
+        request = Request(self._points[row], name, range(self._first_run + start, self._first_run + stop))
+        if not self._measuring:
+            return request
+        request = request._replace(wanted=self.chunks.missing(self._slots[subtask], row, stop))
+        read = partial(self.chunks.stored, row=row, runs=slice(start, stop))
+        return for_measuring(request, self._manifest, self._context.records.get(name), read)
 
     def _keep(self, subtask: int, row: int, request: Request, cells: Cells) -> None:
         known = self.outgrown or self._problem.findings.schema
@@ -125,7 +139,7 @@ class Work:
                 self._deadline = time.monotonic() + _SECONDS_OF_SURVEY
             self.outgrown = joined
         if self.outgrown is None:
-            self.chunks.keep(self._subtasks[subtask], row, request, cells)
+            self.chunks.keep(self._slots[subtask], row, request, cells)
         self._next[subtask, row] = request.runs.stop - self._first_run
 
     def _fail(self, subtask: int, row: int, runs: range, error: Exception) -> None:

@@ -1,21 +1,27 @@
 """Asking a decider, and parting its decisions from its outputs and failures. This runs in the sandbox."""
 
 import traceback
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from demsweep.distances.labelled import Labels, with_rows
 from demsweep.errors import InputError
-from demsweep.usercode.batches import Runs, by_run, described
+from demsweep.record.batches import Runs, by_run, described, picked
+from demsweep.record.copies import private_copy
+from demsweep.record.kinds import ArrayKind
+from demsweep.record.stacks import Places, Stack
+from demsweep.spec.names import why_unfit
 from demsweep.usercode.calls import Function, Generators
+from demsweep.usercode.watching import Watch, watching
 
 Floats = NDArray[np.float64]
 
 MAX_OUTPUTS = 64
-_NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 
 
 @dataclass(frozen=True)
@@ -23,8 +29,8 @@ class OutputContract:
     """What a decider's answers must keep to."""
 
     records_errors: bool = False
-    outputs: tuple[str, ...] | None = None
-    """Their names, sorted, if it has answered before."""
+    outputs: Mapping[str, ArrayKind] | None = None
+    """If it has answered before."""
     taken: Collection[str] = ()
     """Names that no output may have."""
 
@@ -34,22 +40,42 @@ class Answers:
     """Of one batch, or of some runs that were asked one by one."""
 
     runs: Sequence[int] = ()
-    """Those that did not fail. The decisions and outputs are theirs."""
+    """Those that did not fail. The decisions, outputs and seconds are theirs."""
     decisions: Runs = ()
-    outputs: dict[str, Floats] = field(default_factory=dict)
+    outputs: dict[str, Runs] = field(default_factory=dict)
+    seconds: Floats = field(default_factory=lambda: np.empty(0))
     errors: dict[int, str] = field(default_factory=dict)
     """By run."""
+    warnings: dict[int, str] = field(default_factory=dict)
+    """By run. A batch's warning is given for each of its runs."""
+    is_batch: bool = False
+
+    def places_among(self, runs: Places) -> Places:
+        """The positions of its runs among these, which hold them all."""
+        if isinstance(self.runs, range):  # numpy would make an array of it number by number
+            return runs.searchsorted(self.runs.start) + np.arange(len(self.runs))
+        return runs.searchsorted(self.runs)
 
 
 class Asker:
-    def __init__(self, function: Function, generators: Generators, terms: OutputContract) -> None:
-        self.function, self._generators, self._terms = function, generators, terms
-        self.outputs = terms.outputs
+    def __init__(self, function: Function, generators: Generators, contract: OutputContract) -> None:
+        self.function, self._generators, self.contract = function, generators, contract
+        self._outputs = None if contract.outputs is None else tuple(sorted(contract.outputs))
+        self._watch = Watch()
+
+    def watched(self, ask: Callable[[], list[Answers]]) -> list[Answers]:
+        """The answers with their warnings, and with their seconds as the CPU's."""
+        with watching() as self._watch:
+            parts = ask()
+        for answers in parts:
+            answers.seconds *= self._watch.cpu_share
+        return parts
 
     def each(self, runs: Sequence[int], data_of: Callable[[int], Any]) -> Answers:
         """`data_of(position)` gives one run's data, for the decider to keep."""
-        function, generators, records = self.function, self._generators, self._terms.records_errors
-        answered, decisions, outputs, errors = [], [], [], {}
+        function, generators, records = self.function, self._generators, self.contract.records_errors
+        answered, decisions, outputs, seconds, errors, warnings = [], [], [], [], {}, {}
+        caught = self._watch.caught
         for position, run in enumerate(runs):
             data = data_of(position)
             try:
@@ -59,59 +85,91 @@ class Asker:
                     raise
                 errors[run] = _summary(error)
                 continue
-            if self.outputs != () or isinstance(answer, dict):
+            finally:
+                took = perf_counter() - function.began
+                if caught:
+                    warnings[run] = self._watch.warning()
+            if self._outputs != () or isinstance(answer, dict):
                 if records and _is_nan(answer.get("decision") if isinstance(answer, dict) else answer):
                     errors[run] = "it returned NaN"  # a bare NaN is a failure, not a change of outputs
                     continue
-                answer, own = self._parted(answer, f"run {run}")
-                for name, value in own.items():
-                    if not isinstance(value, _NUMBERS) and not _are_numbers(value, ()):
-                        raise self._no_number(name, value, f"run {run}", "one real number")
-                outputs.append([own[name] for name in self.outputs or ()])
+                answer, named = self._parted(answer, f"run {run}")
+                outputs.append([private_copy(named[name]) for name in self._outputs or ()])
             answered.append(run)
-            # The decider may write its next answer into the same array.
-            decisions.append(answer.copy() if isinstance(answer, np.ndarray | list) else answer)
-        columns = np.array(outputs, float).T if self.outputs and outputs else ()
-        return self._without_nan(
-            Answers(answered, decisions, dict(zip(self.outputs or (), columns, strict=False)), errors)
-        )
+            seconds.append(took)
+            decisions.append(private_copy(answer))  # the decider may write its next answer into the same array
+        columns: dict[str, Runs] = dict(zip(self._outputs or (), map(list, zip(*outputs, strict=True)), strict=False))
+        return self._without_nan(Answers(answered, decisions, columns, np.array(seconds), errors, warnings))
 
-    def batch(self, runs: Sequence[int], address: int, data_of: Callable[[slice], Any]) -> list[Answers]:
-        """`address` is the batch's first run. One that raises is halved until the runs that fail are found."""
+    def batch(
+        self, runs: Sequence[int], address: int, data_of: Callable[[slice], Any], rows: Labels | None = None
+    ) -> list[Answers]:
+        """`address` is the batch's first run, and `rows` the index of its truth, if that is a pandas object.
+
+        A batch that raises is halved until the runs that fail are found.
+        """
         try:
             answer = self.function(address, self._generators, data_of(slice(None)))
         except Exception as error:
-            if not self._terms.records_errors:
+            if not self.contract.records_errors:
                 raise
+            warnings = self._warnings(runs)
             if len(runs) == 1:
-                return [Answers(errors={runs[0]: _summary(error)})]
+                return [Answers(errors={runs[0]: _summary(error)}, warnings=warnings)]
             halves = slice(len(runs) // 2), slice(len(runs) // 2, len(runs))
-            return [part for half in halves for part in self.batch(runs[half], address, _within(data_of, half, runs))]
+            return [
+                part
+                for half in halves
+                for part in self.batch(runs[half], address, _within(data_of, half, runs), rows and rows[half])
+            ]
+        seconds, warnings = np.full(len(runs), (perf_counter() - self.function.began) / len(runs)), self._warnings(runs)
         place = f"runs {runs[0]} to {runs[-1]}"
-        answer, own = self._parted(answer, place)
-        if (decisions := by_run(answer, len(runs))) is None:
+        answer, named = self._parted(answer, place)
+        if (decisions := by_run(with_rows(private_copy(answer), rows), len(runs))) is None:
             raise InputError(
                 f"it returned {described(answer)} for {len(runs)} runs ({self.function.name}, {place}). Return one "
                 "decision for each run, along the first axis, or set per_run = true to be called on one run at a time."
             )
-        for name, value in own.items():
-            if not _are_numbers(value, (len(runs),)):
-                raise self._no_number(name, value, place, f"{len(runs)} real numbers, one for each run")
-        outputs = {name: np.array(value, float).reshape(-1) for name, value in own.items()}
-        kept = decisions.copy() if isinstance(decisions, np.ndarray) else decisions
-        return [self._without_nan(Answers(runs, kept, outputs))]
+        outputs: dict[str, Runs] = {}
+        for name, value in {name: private_copy(value) for name, value in named.items()}.items():
+            if isinstance(value, int | float | np.number) and self._is_constant(name, value, address, data_of, runs):
+                value = np.full(len(runs), value)
+            if (values := by_run(with_rows(value, rows), len(runs))) is None:
+                raise InputError(
+                    f"it returned {described(value)} as the output {name!r} ({self.function.name}, {place}). Return a "
+                    f"value for each of the {len(runs)} runs, along the first axis."
+                )
+            outputs[name] = values
+        return [self._without_nan(Answers(runs, decisions, outputs, seconds, {}, warnings, is_batch=len(runs) > 1))]
+
+    def _is_constant(
+        self, name: str, value: Any, address: int, data_of: Callable[[slice], Any], runs: Sequence[int]
+    ) -> bool:
+        """One number may stand for all runs, such as the degrees of freedom, if it does not come from their data."""
+        if len(runs) == 1:
+            return True
+        half = len(runs) // 2
+        for part in (slice(0, half), slice(half, len(runs))):
+            again = self.function(address, self._generators, data_of(part))
+            self._watch.caught.clear()
+            if not np.array_equal(self._parted(again, f"run {runs[0]}")[1][name], value, equal_nan=True):
+                return False
+        return True
+
+    def _warnings(self, runs: Sequence[int]) -> dict[int, str]:
+        return dict.fromkeys(runs, self._watch.warning()) if self._watch.caught else {}
 
     def _parted(self, answer: Any, place: str) -> tuple[Any, dict[str, Any]]:
         decision, outputs = answer, {}
         if isinstance(answer, dict) and "decision" in answer:
             outputs = dict(answer)
             decision = outputs.pop("decision")
-        if self.outputs is None:
-            self.outputs = self._checked_names(outputs, place)
-        elif len(outputs) != len(self.outputs) or not all(name in outputs for name in self.outputs):
+        if self._outputs is None:
+            self._outputs = self._checked_names(outputs, place)
+        elif len(outputs) != len(self._outputs) or not all(name in outputs for name in self._outputs):
             raise InputError(
                 f"it returned the outputs {list(outputs)} ({self.function.name}, {place}), and on other runs "
-                f"{list(self.outputs)}. Return the same outputs on every run, with NaN for one that has no value."
+                f"{list(self._outputs)}. Return the same outputs on every run, with NaN for one that has no value."
             )
         return decision, outputs
 
@@ -119,38 +177,28 @@ class Asker:
         if len(outputs) > MAX_OUTPUTS:
             raise InputError(f"it returned {len(outputs)} outputs ({self.function.name}, {place}). Return at most 64.")
         for name in outputs:
-            if not isinstance(name, str) or not name[:1].isalpha() or set(name) & set("/\\") or len(name) > 60:
-                problem = (
-                    "which cannot name an array. Begin with a letter, leave out / and \\, and keep to 60 characters"
-                )
-            elif name in self._terms.taken or not name.isprintable():
-                problem = f"a name that an axis, a measure or the cube itself has. Rename it, say to 'own_{name}'"
-            else:
-                continue
-            raise InputError(f"it returned the output {name!r} ({self.function.name}, {place}), {problem}.")
+            if reason := why_unfit(name, self.contract.taken):
+                raise InputError(f"it returned the output {name!r} ({self.function.name}, {place}), {reason}.")
         return tuple(sorted(outputs))
 
-    def _no_number(self, name: str, value: Any, place: str, wanted: str) -> InputError:
-        return InputError(
-            f"it returned {described(value)} as the output {name!r} ({self.function.name}, {place}). Return {wanted}."
-        )
-
     def _without_nan(self, answers: Answers) -> Answers:
-        if not self._terms.records_errors:
+        if not self.contract.records_errors:
             return answers
-        decisions = answers.decisions
+        decisions = answers.decisions.values if isinstance(answers.decisions, Stack) else answers.decisions
         if isinstance(decisions, np.ndarray) and decisions.dtype.kind != "O":
-            failed = np.asarray(decisions != decisions).reshape(len(decisions), -1).any(axis=1)
+            failed = np.ma.filled(decisions != decisions, True).reshape(len(decisions), -1).any(axis=1)
         else:
             failed = np.fromiter(map(_is_nan, decisions), bool, len(decisions))
         if not failed.any():
             return answers
         kept, runs = np.flatnonzero(~failed), np.array(answers.runs)
-        return Answers(
-            runs[kept].tolist(),
-            decisions[kept] if isinstance(decisions, np.ndarray) else [decisions[index] for index in kept.tolist()],
-            {name: values[kept] for name, values in answers.outputs.items()},
-            answers.errors | dict.fromkeys(runs[failed].tolist(), "it returned NaN"),
+        return replace(
+            answers,
+            runs=runs[kept].tolist(),
+            decisions=picked(answers.decisions, kept),
+            outputs={name: picked(values, kept) for name, values in answers.outputs.items()},
+            seconds=answers.seconds[kept],
+            errors=answers.errors | dict.fromkeys(runs[failed].tolist(), "it returned NaN"),
         )
 
 
@@ -163,20 +211,15 @@ def _within(data_of: Callable[[slice], Any], half: slice, runs: Sequence[int]) -
 
 
 def _is_nan(decision: Any) -> bool:
+    """A masked value counts as NaN."""
     if isinstance(decision, list | tuple):
         return any(map(_is_nan, decision))
     if isinstance(decision, float | complex | np.inexact):
         return bool(decision != decision)
+    if isinstance(decision, np.ma.MaskedArray) and np.ma.is_masked(decision):
+        return True
     values = np.asarray(decision) if hasattr(decision, "__array__") else None
     return values is not None and values.dtype.kind in "fc" and bool(np.isnan(values).any())
-
-
-def _are_numbers(value: Any, shape: tuple[int, ...]) -> bool:
-    try:
-        values = np.asarray(value)
-    except ValueError:
-        return False
-    return values.dtype.kind in "biuf" and values.shape in (shape, (*shape, 1) if shape else shape)
 
 
 def _summary(error: Exception) -> str:

@@ -1,38 +1,23 @@
 """Values that hold many runs along the first axis of each array, in tuples, lists and dicts at any depth."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-
-Runs = Sequence[Any] | NDArray[Any]
-"""One entry a run."""
 
 
-def by_run(value: Any, runs: int) -> Runs | None:
-    """None unless every array in the value has this many runs."""
-    if isinstance(value, dict | tuple):
-        parts = [by_run(part, runs) for part in (value.values() if isinstance(value, dict) else value)]
-        whole = [part for part in parts if part is not None]
-        if whole and len(whole) == len(parts):
-            rows = zip(*whole, strict=True)
-            return [dict(zip(value, row, strict=True)) for row in rows] if isinstance(value, dict) else list(rows)
-    if isinstance(value, Sequence) and not isinstance(value, str | bytes):
-        return list(value) if len(value) == runs else None
-    if not hasattr(value, "__array__"):
-        return None
-    array = np.asanyarray(value)
-    return array if array.shape[:1] == (runs,) else None
+def outline(batches: tuple[Any, Any], lengths: tuple[int, int]) -> Any:
+    """The data's nesting, with True for each part that holds the runs, and False for what they share.
 
-
-def outline(data: Any, runs: int) -> Any:
-    """The data's nesting, with True for each part that holds the runs, and False for what they share."""
-    if isinstance(data, dict):
-        return {key: outline(part, runs) for key, part in data.items()}
-    if isinstance(data, tuple) or (isinstance(data, list) and len(data) != runs):
-        return [outline(part, runs) for part in data]
-    return isinstance(data, list) or tuple(getattr(data, "shape", ()))[:1] == (runs,)
+    It takes two batches of different lengths, since a shared part may happen to be as long as one of them.
+    """
+    first, second = batches
+    if isinstance(first, dict) and isinstance(second, dict):
+        return {key: outline((part, second.get(key)), lengths) for key, part in first.items()}
+    if isinstance(first, tuple | list) and isinstance(second, tuple | list):
+        if len(first) == len(second):
+            return [outline(parts, lengths) for parts in zip(first, second, strict=True)]
+        return (len(first), len(second)) == lengths
+    return all(tuple(getattr(data, "shape", ()))[:1] == (runs,) for data, runs in zip(batches, lengths, strict=True))
 
 
 def holds_runs(nesting: Any) -> bool:
@@ -56,12 +41,3 @@ def bytes_in(data: Any) -> int:
     if isinstance(data, dict | tuple | list):
         return sum(map(bytes_in, data.values() if isinstance(data, dict) else data))
     return int(getattr(data, "nbytes", 8 * int(np.prod(getattr(data, "shape", ())))))
-
-
-def described(value: Any) -> str:
-    if isinstance(value, list | tuple):
-        return f"a {type(value).__name__} of {len(value):,}"
-    if shape := tuple(getattr(value, "shape", ())):
-        return f"the shape {shape}"
-    text = repr(value.item() if isinstance(value, np.generic) else value)
-    return text if len(text) <= 60 else f"{text[:57]}..."

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from demsweep.errors import InputError, suggest
-from demsweep.spec.signatures import Signature
+from demsweep.spec.signatures import Signature, signature_of
 from demsweep.spec.values import PYTHON_OBJECT, Record, walk
 from demsweep.usercode.loading import Code
 from demsweep.usercode.locality import is_local
@@ -39,7 +39,7 @@ class Call:
     target: str
     parameters: Record
     who: int = 0
-    """The position of its bundle in the trip."""
+    """The position of its bundle among those of one call in the sandbox."""
 
 
 class Function:
@@ -51,6 +51,8 @@ class Function:
         is_fixed = not any(isinstance(part, tuple | Record) for part in list(walk(call.parameters))[1:])
         self._keywords = code.plain(call.parameters) if is_fixed else None
         self._seeds_globals, self._calls = True, 0
+        self.began = 0.0
+        """When the function itself was last entered, by `time.perf_counter`."""
 
     @property
     def name(self) -> str:
@@ -71,6 +73,7 @@ class Function:
                 rng.integers(2**32)  # the number that would have seeded them
             if self._takes_rng:
                 more["rng"] = rng
+        self.began = time.perf_counter()
         return self._function(*given, **keywords, **more)
 
     def with_rng(self, rng: np.random.Generator, *given: Any, **more: Any) -> Any:
@@ -150,19 +153,7 @@ def _first_after_the_mark() -> tuple[float, float]:
 
 def describe(code: Code, target: str, positional: int) -> Signature:
     """What the function takes after its first `positional` arguments."""
-    signature = _signature(code[target]) if callable(code[target]) else None
-    parameters = list(signature.parameters.values()) if signature else []
-    named = [
-        parameter
-        for index, parameter in enumerate(parameters)
-        if parameter.kind is parameter.KEYWORD_ONLY
-        or (parameter.kind is parameter.POSITIONAL_OR_KEYWORD and index >= positional)
-    ]
-    return Signature(
-        required=[parameter.name for parameter in named if parameter.default is parameter.empty],
-        optional=[parameter.name for parameter in named if parameter.default is not parameter.empty],
-        open_ended=any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters),
-    )
+    return signature_of(code[target], positional)
 
 
 def check_function(code: Code, target: str, keys: Collection[str], positional: int, remedy: str = "") -> None:

@@ -25,12 +25,15 @@ from demsweep.classifiers import (
 )
 from demsweep.errors import InputError
 from demsweep.randomness import generator
+from demsweep.record.stacks import Places
 from demsweep.spec.values import Record
 from demsweep.usercode import assembly
+from demsweep.usercode.byproducts import IN_ITS_BATCH, Byproducts
 from demsweep.usercode.calls import seed_globals
 from demsweep.usercode.functions import Verdicts
 from demsweep.usercode.loading import Code
 from demsweep.usercode.units import Units
+from demsweep.usercode.watching import watching
 
 Form = Callable[[Floats], Any]
 """Turns rows of a sweep's points into what a model takes."""
@@ -106,7 +109,7 @@ def fit(code: Code, key: Hashable, target: str, parameters: Record, seed: int, t
     raise _explained(by_form[1] if asks_for_frame and by_form[1:] else by_form[0], training.x)
 
 
-def predict(code: Code, key: Hashable, z: Floats, rng: np.random.Generator) -> Verdicts | None:
+def predict(code: Code, key: Hashable, z: Floats, runs: Places, rng: np.random.Generator) -> Verdicts | None:
     """For runs (runs, points, columns). None if this process has yet to fit the estimator."""
     if (fitted := _FITTED.get(key)) is None:
         return None
@@ -115,15 +118,20 @@ def predict(code: Code, key: Hashable, z: Floats, rng: np.random.Generator) -> V
     seed_globals(rng)
     if fitted.is_seeded_by_us:  # A model that guesses would otherwise guess alike in every batch.
         classifier.model.random_state = int(rng.integers(2**31))
-    x = fitted.form(z.reshape(-1, z.shape[2]))
-    try:
-        decisions, scores = classifier.decide(x, size, own_rule=own_rule)
-    except Exception as error:
-        raise _explained(error, z) from error.__cause__
+    x, byproducts = fitted.form(z.reshape(-1, z.shape[2])), Byproducts.empty(len(z))
+    with watching() as watch:
+        try:
+            decisions, scores = classifier.decide(x, size, own_rule=own_rule)
+        except Exception as error:
+            raise _explained(error, z) from error.__cause__
+    byproducts.seconds[:] = watch.cpu_seconds / len(z)
+    if watch.caught:
+        byproducts.warned[:], byproducts.warnings = IN_ITS_BATCH, dict.fromkeys(runs.tolist(), watch.warning())
     if scores is not None:
-        return Verdicts(decisions, log_softmax(scores))
+        return Verdicts(decisions, log_softmax(scores), byproducts=byproducts)
     margins = classifier.margins(x)
-    return Verdicts(decisions, None if margins is None else margins.reshape(len(z), size, -1).mean(axis=1))
+    scores = None if margins is None else margins.reshape(len(z), size, -1).mean(axis=1)
+    return Verdicts(decisions, scores, byproducts=byproducts)
 
 
 def log_softmax(scores: Floats) -> Floats:

@@ -8,11 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from demsweep.distances.labelled import row_labels
 from demsweep.errors import InputError
 from demsweep.randomness import Pages, generator
+from demsweep.record.batches import described
+from demsweep.record.sorting import groups_of, sort_runs
+from demsweep.record.stacks import Stack
 from demsweep.spec.values import shown
 from demsweep.usercode.answers import Answers, Asker, Floats, OutputContract
-from demsweep.usercode.batches import described
+from demsweep.usercode.byproducts import Byproducts
 from demsweep.usercode.calls import Call, Function
 from demsweep.usercode.loading import Code
 
@@ -23,8 +27,9 @@ class Verdicts(NamedTuple):
     scores: Floats | None = None
     """(runs, hypotheses), if the decider gives any."""
     outputs: Mapping[str, Floats] = {}
-    errors: Mapping[int, str] = {}
-    """By run."""
+    """A test's `statistic` and `near_threshold`."""
+    byproducts: Byproducts | None = None
+    """If the decider is the user's code."""
     leads: Floats | None = None
     """(runs, hypotheses), of which the highest is the decision. Only where the scores are not such."""
 
@@ -55,7 +60,7 @@ class Questions(NamedTuple):
 
 
 def decide(
-    code: Code, call: Call, z: Floats, questions: Questions, terms: OutputContract, names: Sequence[str]
+    code: Code, call: Call, z: Floats, questions: Questions, contract: OutputContract, names: Sequence[str]
 ) -> Verdicts:
     decisions, scores = np.full(len(z), -1, np.intp), None
 
@@ -66,29 +71,28 @@ def decide(
             scores = np.full((len(z), len(names)), np.nan) if scores is None else scores
             scores[rows] = own
 
-    outputs, errors = _ask(Function(code, call), z, questions, terms, keep)
-    return Verdicts(decisions, scores, outputs, errors)
+    byproducts = _ask(Function(code, call), z, questions, contract, keep)
+    return Verdicts(decisions, scores, byproducts=byproducts)
 
 
 def evaluate(
-    code: Code, call: Call, z: Floats, questions: Questions, terms: OutputContract
-) -> tuple[dict[str, Floats], Any]:
-    """A statistic's outputs, among which its values are `statistic`, and its errors."""
+    code: Code, call: Call, z: Floats, questions: Questions, contract: OutputContract
+) -> tuple[Floats, Byproducts]:
+    """A statistic's values."""
     values = np.full(len(z), np.nan)
 
     def keep(rows: Any, answer: Any, count: int) -> None:
         values[rows] = as_statistic(answer, count)
 
-    outputs, errors = _ask(Function(code, call), z, questions, terms, keep)
-    return outputs | {"statistic": values}, errors
+    return values, _ask(Function(code, call), z, questions, contract, keep)
 
 
 def _ask(
-    function: Function, z: Floats, questions: Questions, terms: OutputContract, keep: Callable[[Any, Any, int], None]
-) -> tuple[dict[str, Floats], dict[int, str]]:
+    function: Function, z: Floats, questions: Questions, contract: OutputContract, keep: Callable[[Any, Any, int], None]
+) -> Byproducts:
     """Hands `keep` the rows of each answer, the answer and its count of runs."""
-    runs, outputs, errors = questions.runs, dict[str, Floats](), dict[int, str]()
-    asker = Asker(function, lambda run: generator(questions.seed, questions.stream, run, z.shape[1]), terms)
+    runs = questions.runs
+    asker = Asker(function, lambda run: generator(questions.seed, questions.stream, run, z.shape[1]), contract)
 
     def data_of(rows: slice | int) -> Floats:
         return z[rows].copy() if questions.placing is None else questions.placing.applied(z, rows)
@@ -96,41 +100,42 @@ def _ask(
     def part_of(rows: range, which: slice) -> Floats:
         return data_of(slice(rows[which].start, rows[which].stop))
 
-    def collect(answers: Answers, rows: Any) -> None:
-        errors.update(answers.errors)
-        for name, values in answers.outputs.items():
-            outputs.setdefault(name, np.full(len(z), np.nan))[rows] = values
+    def ask() -> list[Answers]:
+        if questions.batches is None:
+            return [asker.each(runs.tolist(), data_of)]
+        ends, parts = np.searchsorted(runs, [batch.stop for batch in questions.batches]).tolist(), []
+        for batch, low, high in zip(questions.batches, [0, *ends], ends, strict=False):
+            if low < high:
+                asked = batch if high - low == len(batch) else runs[low:high].tolist()
+                parts += asker.batch(asked, batch.start, partial(part_of, range(low, high)))
+        return parts
 
-    def one_by_one() -> None:
-        answers = asker.each(runs.tolist(), data_of)
-        collect(answers, rows := np.searchsorted(runs, answers.runs))
-        if len(set(map(type, answers.decisions))) == 1:
-            with suppress(InputError):  # the loop below finds the run
-                keep(rows, answers.decisions, len(rows))
-                return
-        for row, run, answer in zip(rows, answers.runs, answers.decisions, strict=True):
-            function.blame(run)
-            keep(slice(row, row + 1), [answer], 1)
+    byproducts = Byproducts.empty(len(z))
+    for answers in function.reproducibly(partial(asker.watched, ask)):
+        byproducts.note_trouble(answers, runs)
+        if not len(answers.runs):
+            continue
+        rows = answers.places_among(runs)
+        byproducts.seconds[rows] = answers.seconds
+        if answers.outputs:
+            for places, outputs in groups_of({name: sort_runs(values) for name, values in answers.outputs.items()}):
+                byproducts.put_outputs(asker, rows[places], answers.runs[places[0]], outputs)
+        function.blame(answers.runs[0])
+        if questions.batches is not None:
+            keep(rows, answers.decisions, len(rows))
+        else:
+            _keep_each(function, answers, rows, keep)
+    return byproducts.compacted()
 
-    def in_batches(batches: list[range]) -> None:
-        ends = np.searchsorted(runs, [batch.stop for batch in batches]).tolist()
-        for batch, low, high in zip(batches, [0, *ends], ends, strict=False):
-            if low == high:
-                continue
-            own = batch if high - low == len(batch) else runs[low:high].tolist()
-            for answers in asker.batch(own, batch.start, partial(part_of, range(low, high))):
-                rows = slice(low, high) if answers.runs is own else np.searchsorted(runs, answers.runs)
-                collect(answers, rows)
-                if len(answers.runs):
-                    keep(rows, answers.decisions, len(answers.runs))
 
-    def ask() -> None:
-        outputs.clear()
-        errors.clear()
-        one_by_one() if questions.batches is None else in_batches(questions.batches)
-
-    function.reproducibly(ask)
-    return outputs, errors
+def _keep_each(function: Function, answers: Answers, rows: NDArray[np.intp], keep: Callable[..., None]) -> None:
+    if len(set(map(type, answers.decisions))) == 1:
+        with suppress(InputError):  # the loop below finds the run
+            keep(rows, answers.decisions, len(rows))
+            return
+    for row, run, answer in zip(rows, answers.runs, answers.decisions, strict=True):
+        function.blame(run)
+        keep(slice(row, row + 1), [answer], 1)
 
 
 def simulate(code: Code, call: Call, pages: Pages) -> NDArray[Any]:
@@ -181,7 +186,7 @@ def interpret(answer: Any, runs: int, names: Sequence[str]) -> Verdicts:
         )
 
     try:
-        values = np.asarray(answer)
+        values = np.asarray(_by_hypothesis(answer, names))
     except ValueError:
         raise refused("rows of differing length") from None
     if np.ma.is_masked(answer):
@@ -204,6 +209,20 @@ def interpret(answer: Any, runs: int, names: Sequence[str]) -> Verdicts:
             choices = f"an index from 0 to {len(names) - 1}, or one of {shown(list(names))}"
             raise InputError(f"it returned {shown(value)}, which is no hypothesis. Return {choices}.")
     return Verdicts(np.array([known[value] for value in answers], np.intp))
+
+
+def _by_hypothesis(answer: Any, names: Sequence[str]) -> Any:
+    """Scores whose labels are the hypotheses' names, in the order of those."""
+
+    def in_order(scores: Any, labels: Sequence[Any]) -> Any:
+        labels = list(map(str, labels))
+        return scores[..., list(map(labels.index, names))] if sorted(labels) == sorted(names) else scores
+
+    if isinstance(answer, Stack):
+        return in_order(answer.plain(), answer.kind.labels[-1] or ())
+    if isinstance(answer, list) and hasattr(answer[0], "iloc"):
+        return [in_order(np.asarray(scores), row_labels(scores) or ()) for scores in answer]
+    return answer
 
 
 def _highest(scores: Floats) -> Verdicts:

@@ -44,7 +44,9 @@ class Fault(SweepError):
         super().__init__(message)
         self.kind, self.trace = kind, trace
         self.who = 0
-        """The position of the culprit's bundle in the trip."""
+        """The position of the culprit's bundle among those of the call."""
+        self.path = ""
+        """The culprit's place in the spec, where the call had several functions."""
         self.run: int | None = None
         """The first run of the call that failed. Calls on earlier runs did not fail, but their results are lost."""
 

@@ -8,22 +8,24 @@ from typing import Any
 import numpy as np
 from cachetools import LRUCache
 
+from demsweep.distances.labelled import row_labels
 from demsweep.errors import InputError
 from demsweep.randomness import power_of_two_below, quick_generator
+from demsweep.record.batches import Runs, by_run, described
+from demsweep.record.copies import IMMUTABLE, private_copy
 from demsweep.usercode.answers import Answers, Asker
-from demsweep.usercode.batches import Runs, by_run, bytes_in, described, holds_runs, outline, taken
+from demsweep.usercode.batches import bytes_in, holds_runs, outline, taken
 from demsweep.usercode.calls import Call, Function
 from demsweep.usercode.loading import Code
 from demsweep.usercode.objects import copy_by_pickle
 from demsweep.usercode.remembering import remembering_generator
 
-SHORTEST_PAGE, USUAL_PAGE, LONGEST_PAGE = 64, 1024, 4096
-TRIAL_RUNS = 5
-"""A length that no page has, and few samples: with it, a wrong axis cannot pass for the runs'."""
+SHORTEST_PAGE, USUAL_PAGE = 64, 1024
+TRIAL_LENGTHS = 5, 7
+"""Those of two batches that belong to no cube. No page has them, and no axis but that of the runs can have both."""
 
 _PAGE_BYTES = 4 * 2**20
 _ROUND_RUNS = 256
-_IMMUTABLE = (int, float, complex, str, bytes, type(None), np.number, np.bool_, range)
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class World:
     call: Call
     batched: bool
     seed: int
+    longest_page: int
     stream: str = "world"
 
 
@@ -49,22 +52,26 @@ class Round:
 
 
 @dataclass(frozen=True)
-class _Paging:
+class Paging:
+    """How a batched world's runs are made at one grid point."""
+
     longest: int
     nesting: Any
+    """As `outline` gives it."""
     truth: Any
+    """The number or name that stands for every run's truth, if one does."""
 
 
 class _Uncopyable(Exception):
     pass
 
 
-_PAGINGS: LRUCache[Any, _Paging] = LRUCache(4096)
+_PAGINGS: LRUCache[Any, Paging] = LRUCache(4096)
 
 
-def page_of(run: int, longest: int = LONGEST_PAGE) -> range:
+def page_of(run: int, longest: int) -> range:
     """The runs that a batched world makes together with this one. Pages lengthen as a sweep does."""
-    length = min(power_of_two_below(max(min(run / 4, USUAL_PAGE), run / 16), SHORTEST_PAGE, LONGEST_PAGE), longest)
+    length = min(power_of_two_below(max(min(run / 4, USUAL_PAGE), run / 16), SHORTEST_PAGE, 2**31), longest)
     return range(run - run % length, run - run % length + length)
 
 
@@ -75,7 +82,7 @@ def rounds(code: Code, world: World, runs: range) -> Iterator[Round]:
     generators = partial(remembering_generator if is_shared else quick_generator, world.seed, world.stream)
     while start < runs.stop:
         if world.batched:
-            paging = _paging(code, function, world)
+            paging = paging_of(code, function, world)
             made = _page(function, generators, page_of(start, paging.longest), paging)
         else:
             made = _one_by_one(function, generators, range(start, min(start + _ROUND_RUNS, runs.stop)))
@@ -87,7 +94,7 @@ def trial_round(code: Code, world: World) -> Round:
     """A batch that belongs to no cube, for checking shapes."""
     function = Function(code, world.call)
     generators = partial(quick_generator, world.seed, "trial")
-    return _page(function, generators, range(TRIAL_RUNS), _paging(code, function, world))
+    return _page(function, generators, range(TRIAL_LENGTHS[0]), paging_of(code, function, world))
 
 
 def _one_by_one(function: Function, generators: Callable[[int], Any], runs: range) -> Round:
@@ -96,8 +103,8 @@ def _one_by_one(function: Function, generators: Callable[[int], Any], runs: rang
         for run in runs:
             data, truth = checked_pair(function, function(run, generators), f"run {run}")
             # Copied at once, since the world may write the next run into the same arrays.
-            pairs.append((_sealed(data), _copy_if_possible(truth)))
-            held += data.nbytes if isinstance(data, np.ndarray) else bytes_in(data)
+            pairs.append((_sealed(data), private_copy(truth)))
+            held += (data.nbytes if isinstance(data, np.ndarray) else bytes_in(data)) + getattr(truth, "nbytes", 0)
             if held > _PAGE_BYTES:
                 break
         return pairs
@@ -117,14 +124,14 @@ def _one_by_one(function: Function, generators: Callable[[int], Any], runs: rang
     return Round(runs, [truth for _, truth in pairs], ask, data_of)
 
 
-def _page(function: Function, generators: Callable[[int], Any], runs: range, paging: _Paging) -> Round:
+def _page(function: Function, generators: Callable[[int], Any], runs: range, paging: Paging) -> Round:
     place = f"runs {runs.start} to {runs.stop - 1}"
 
     def make() -> tuple[Any, Any]:
         return checked_pair(function, function(runs.start, generators, runs=len(runs)), place)
 
     data, truth = function.reproducibly(make)
-    truths = _truths(function, _copy_if_possible(truth), len(runs), place, paging.truth)
+    truths = _truths(function, private_copy(truth), len(runs), place, paging.truth)
     is_copyable = _is_plain(data) or _sealed(data) is not None
 
     def data_of(which: int | slice) -> Any:
@@ -136,32 +143,39 @@ def _page(function: Function, generators: Callable[[int], Any], runs: range, pag
         seeding = _seeding(asker, is_copyable=is_copyable)
         if per_run:
             return seeding(lambda: [asker.each(wanted, lambda index: data_of(wanted.start - runs.start + index))])
-        return seeding(lambda: asker.batch(runs, runs.start, data_of))
+        return seeding(lambda: asker.batch(runs, runs.start, data_of, row_labels(truth)))
 
     return Round(runs, truths, ask, data_of)
 
 
 def _seeding(asker: Asker, *, is_copyable: bool) -> Callable[[Callable[[], list[Answers]]], list[Answers]]:
     """A stream may draw from the global generators as it is read, so those must stay as the world left them."""
-    return asker.function.reproducibly if is_copyable else asker.function.unseeded
+    seeded = asker.function.reproducibly if is_copyable else asker.function.unseeded
+    return lambda ask: seeded(partial(asker.watched, ask))
 
 
-def _paging(code: Code, function: Function, world: World) -> _Paging:
+def paging_of(code: Code, function: Function, world: World) -> Paging:
     """A few runs show how large the data are, and which of their parts hold the runs."""
-    key = code.bundle.digest, repr(world.call.parameters), world.seed
+    key = code.bundle.digest, repr(world.call.parameters), world.seed, world.longest_page
     if key not in _PAGINGS:
         function.activate()
-        answer = function(-1, lambda _: quick_generator(world.seed, "trial", 0), runs=TRIAL_RUNS)
-        data, truth = checked_pair(function, answer, f"runs 0 to {TRIAL_RUNS - 1}")
-        _truths(function, truth, TRIAL_RUNS, f"runs 0 to {TRIAL_RUNS - 1}", truth)
-        if not holds_runs(nesting := outline(data, TRIAL_RUNS)):
+        (data, truth), (other, _) = (_trial(function, world, runs) for runs in TRIAL_LENGTHS)
+        if not holds_runs(nesting := outline((data, other), TRIAL_LENGTHS)):
             raise InputError(
-                f"it returned {described(data)} as the data of {TRIAL_RUNS} runs ({function.name}). Put the runs along "
-                "the first axis of each array, or drop the parameter `runs` to make one run at a time."
+                f"it returned {described(other)} as the data of {TRIAL_LENGTHS[1]} runs ({function.name}). Put the "
+                "runs along the first axis of each array, or drop the parameter `runs` to make one run at a time."
             )
-        longest = power_of_two_below(_PAGE_BYTES * TRIAL_RUNS / max(bytes_in(data), 1), 2, LONGEST_PAGE)
-        _PAGINGS[key] = _Paging(longest, nesting, truth if np.isscalar(truth) else None)
+        longest = power_of_two_below(_PAGE_BYTES * TRIAL_LENGTHS[0] / max(bytes_in(data), 1), 2, world.longest_page)
+        _PAGINGS[key] = Paging(longest, nesting, truth if np.isscalar(truth) else None)
     return _PAGINGS[key]
+
+
+def _trial(function: Function, world: World, runs: int) -> tuple[Any, Any]:
+    place = f"runs 0 to {runs - 1}"
+    answer = function(-1, lambda _: quick_generator(world.seed, "trial", 0), runs=runs)
+    data, truth = checked_pair(function, answer, place)
+    _truths(function, truth, runs, place, truth)
+    return (_sealed(data) or (lambda: data))(), truth  # the world may put its next batch into the same dict
 
 
 def checked_pair(function: Function, answer: Any, place: str) -> tuple[Any, Any]:
@@ -191,13 +205,6 @@ def _sealed(data: Any) -> Callable[[], Any] | None:
     return partial(_copy, kept)
 
 
-def _copy_if_possible(value: Any) -> Any:
-    try:
-        return _copy(value)
-    except _Uncopyable:
-        return value
-
-
 def _is_plain(value: Any) -> bool:
     return type(value) is np.ndarray and not value.dtype.hasobject
 
@@ -205,7 +212,7 @@ def _is_plain(value: Any) -> bool:
 def _copy(value: Any) -> Any:
     if _is_plain(value):
         return value.copy("K")
-    if isinstance(value, _IMMUTABLE):
+    if isinstance(value, IMMUTABLE):
         return value
     if type(value) in (tuple, list):
         return type(value)(map(_copy, value))

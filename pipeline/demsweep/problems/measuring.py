@@ -1,0 +1,189 @@
+"""Taking the loss and the user's measures of one decider's records. This runs in the sandbox."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demsweep.deciders.calibration import Cut
+from demsweep.distances import BadRun
+from demsweep.errors import InputError
+from demsweep.laws.base import Floats
+from demsweep.losses.base import ValueLoss
+from demsweep.losses.own import WHO
+from demsweep.problems.cells import Cells, Values
+from demsweep.randomness import quick_generator
+from demsweep.record.arrays import as_stack
+from demsweep.record.batches import Runs
+from demsweep.record.columns import Column
+from demsweep.record.kinds import ArrayKind
+from demsweep.record.matching import Unfit, in_order_of_truth
+from demsweep.record.measuring import Measure, applies_to
+from demsweep.record.schema import Schema
+from demsweep.record.sorting import Alike, Record
+from demsweep.record.stacks import Places
+from demsweep.spec.model import MeasureSpec
+from demsweep.spec.values import shown
+from demsweep.usercode.calls import Call, Function
+from demsweep.usercode.loading import Code
+
+Blame = Callable[[str, int], str]
+"""Lays the fault for a run's "truth" or "decision" on the function that returned it, and gives that function's name."""
+
+
+@dataclass(frozen=True)
+class MeasureCall:
+    """One of the user's measures at one grid point."""
+
+    name: str
+    spec: MeasureSpec
+    call: Call
+    known: ArrayKind | None
+    """What it has given for this decider before."""
+
+
+@dataclass(frozen=True)
+class Measuring:
+    """How one decider's records are measured at one grid point."""
+
+    decider: str
+    measures: tuple[MeasureCall, ...]
+    seed: int
+    truth_dims: tuple[str, ...]
+    loss: ValueLoss | str | None = None
+    """A name is that of the measure that stands as the loss."""
+    cut: Cut | None = None
+    """A statistic's threshold."""
+    null: Any = None
+    """For a statistic, the value of the truth under which False is right."""
+
+
+def measure_records(
+    codes: list[Code], measuring: Measuring, runs: range, records: Sequence[tuple[Places, Record]]
+) -> Cells:
+    """Of records that were stored. Their places count from the first of the runs."""
+
+    def blame(side: str, run: int) -> str:
+        codes[0].announce(min(WHO, len(codes) - 1), run)
+        return "the world" if side == "truth" else measuring.decider
+
+    measurements = Measurements(codes, measuring, runs, blame)
+    for places, record in records:
+        measurements.enter(places, record)
+    return measurements.cells()
+
+
+class Measurements:
+    """The losses and measures of one decider over a range of runs, as they are taken."""
+
+    def __init__(self, codes: list[Code], measuring: Measuring, runs: range, blame: Blame) -> None:
+        self._codes, self._measuring, self._runs, self._blame = codes, measuring, runs, blame
+        self._values: Values = {} if measuring.loss is None else {"distance": np.full(len(runs), np.nan)}
+        self._columns: dict[str, Column] = {}
+        self._functions = {each.name: Function(codes[each.call.who], each.call) for each in measuring.measures}
+
+    def enter(self, places: Places, record: Record) -> None:
+        measuring, runs = self._measuring, self._runs.start + places
+        values = {} if measuring.loss is None or isinstance(measuring.loss, str) else self._losses(runs, record)
+        if measuring.measures:
+            whole = record | {name: as_alike(array) for name, array in values.items() if name != "distance"}
+            ordered = self._ordered(runs, whole, drops_extras=True)
+            for each in (each for each in measuring.measures if applies_to(each.spec, whole)):
+                column = self._columns.setdefault(each.name, Column(len(self._runs), each.known))
+                self._take(each, column, places, runs, ordered)
+        if measuring.cut is not None and measuring.loss is not None:
+            values["threshold_swing"] = self._swing(runs, record, measuring.cut)
+        for name, array in values.items():
+            if name not in self._values:
+                self._values[name] = np.full(len(self._runs), np.nan)
+            self._values[name][places] = array
+
+    def cells(self) -> Cells:
+        columns, values = {name: column.compacted() for name, column in self._columns.items()}, dict(self._values)
+        if isinstance(loss := self._measuring.loss, str) and loss in columns:
+            values["distance"] = self._as_loss(loss, columns[loss])
+        kinds = {name: column.kind for name, column in columns.items() if column.kind}
+        return Cells(values, columns, Schema(measures={self._measuring.decider: kinds}) if kinds else None)
+
+    def _take(self, each: MeasureCall, column: Column, places: Places, runs: Places, record: Record) -> None:
+        function = self._functions[each.name]
+        generators = partial(quick_generator, self._measuring.seed, f"measure {each.name}")
+
+        def call(run: int, truth: Any, decision: Any, **outputs: Any) -> Any:
+            return function(run, generators, truth, decision, **outputs)
+
+        measure = Measure(each.spec, call, function.name, self._measuring.truth_dims)
+        results = function.reproducibly(partial(measure.results, runs, record))
+        function.blame(int(runs[0]))
+        measure.put(column, places, runs, results, record)
+
+    def _losses(self, runs: Places, record: Record) -> dict[str, Floats]:
+        loss, null = self._measuring.loss, self._measuring.null
+        if isinstance(loss, str):
+            column = Column(len(runs))
+            (each,) = (each for each in self._measuring.measures if each.name == loss)
+            if applies_to(each.spec, record):
+                self._take(each, column, np.arange(len(runs)), runs, self._ordered(runs, record, drops_extras=True))
+            return {"distance": self._as_loss(loss, column)}
+        assert loss is not None
+        self._blame("decision", int(runs[0]))
+        if null is not None:
+            record = record | {"truth": as_alike(differ(record["truth"].given, null))}
+        try:
+            return loss(self._codes, runs, record["truth"], record["decision"])
+        except BadRun as error:
+            clause, run = str(error), int(runs[error.index])
+            if error.side != "truth" and isinstance(answer := record["decision"].given[error.index], dict):
+                clause = f"a dict of {shown(list(answer))}. Put the decision in it too, under the key 'decision'."
+            raise InputError(
+                f"as the {error.side} of run {run}, {self._blame(error.side, run)} returned {clause}"
+            ) from None
+
+    def _swing(self, runs: Places, record: Record, cut: Cut) -> Floats:
+        """How much each run's loss would move with the threshold."""
+        weights = cut.nearness(np.asarray(record["statistic"].given))
+        swing, near = np.zeros(len(runs)), np.flatnonzero(weights)
+        if len(near):
+            nearby = {name: value.part(near) for name, value in record.items()}
+            below, above = (
+                self._losses(runs[near], nearby | {"decision": as_alike(np.full(len(near), side))})["distance"]
+                for side in (False, True)
+            )
+            with np.errstate(invalid="ignore"):
+                swing[near] = np.nan_to_num(weights[near] * (above - below), posinf=0, neginf=0)
+        return swing
+
+    def _ordered(self, runs: Places, record: Record, *, drops_extras: bool) -> Record:
+        try:
+            return in_order_of_truth(record, drops_extras=drops_extras)
+        except Unfit as error:
+            raise InputError(f"for run {runs[0]}, {self._blame('decision', int(runs[0]))} returned {error}") from None
+
+    def _as_loss(self, name: str, column: Column) -> Floats:
+        if column.kind and column.kind.size != 1:
+            self._functions[name].blame(self._runs.start)
+            raise InputError(
+                f"for run {self._runs.start}, {self._functions[name].name} returned the shape {column.kind.shape}. The "
+                "truth and the decision have no default distance, so the first measure stands as the loss: list one "
+                "first that returns a single number for each run."
+            )
+        losses = column.placed([], "float64")
+        return np.where(np.isnan(losses), np.nan, losses)
+
+
+def as_alike(values: NDArray[Any]) -> Alike:
+    """One number or name for each run."""
+    return Alike(values, as_stack(values, "array"))
+
+
+def differ(truths: Runs, null: Any) -> NDArray[np.bool_]:
+    """For each run, whether the null is false."""
+    if not all(map(np.isscalar, truths[:1])) or isinstance(truths[0], str) != isinstance(null, str):
+        raise InputError(
+            f"its null is {shown(null)}, and the world's truth is {shown(truths[0])}. Give a value that the truth "
+            "takes, or axis values, as in null = { effect = 0 }."
+        )
+    return np.asarray(np.asarray(truths) != null)

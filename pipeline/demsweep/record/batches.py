@@ -1,0 +1,81 @@
+"""Values that hold one entry for each of some runs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demsweep.record.arrays import as_array, as_stack
+from demsweep.record.stacks import Places, Stack
+
+
+@dataclass(frozen=True)
+class Parts:
+    """A batch that came as a dict or a tuple of arrays. One run of it is a dict or a tuple of their entries."""
+
+    parts: tuple["Runs", ...]
+    keys: tuple[Any, ...] | None
+
+    def __len__(self) -> int:
+        return len(self.parts[0])
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.assembled, zip(*self.parts, strict=True))
+
+    def __getitem__(self, which: Any) -> Any:
+        if isinstance(which, slice):
+            return Parts(tuple(part[which] for part in self.parts), self.keys)
+        return self.assembled([part[which] for part in self.parts])
+
+    def assembled(self, entries: Sequence[Any]) -> Any:
+        return tuple(entries) if self.keys is None else dict(zip(self.keys, entries, strict=True))
+
+
+Runs = Sequence[Any] | NDArray[Any] | Stack | Parts
+"""One entry a run."""
+
+
+def by_run(batch: Any, runs: int) -> Runs | None:
+    """What a batched function returned, run by run. None unless every array in it has this many runs."""
+    if isinstance(batch, dict | tuple):
+        parts = [by_run(part, runs) for part in (batch.values() if isinstance(batch, dict) else batch)]
+        if parts and len(whole := tuple(part for part in parts if part is not None)) == len(parts):
+            return Parts(whole, tuple(batch) if isinstance(batch, dict) else None)
+    if isinstance(batch, Sequence) and not isinstance(batch, str | bytes):
+        return list(batch) if len(batch) == runs else None
+    if not hasattr(batch, "__array__"):
+        return None
+    if "run" in getattr(batch, "dims", ()):
+        batch = batch.transpose("run", ...)
+    values: NDArray[Any] = np.asanyarray(batch)
+    if values.shape[:1] != (runs,):
+        return None
+    if isinstance(batch, np.ndarray):
+        return values
+    if (array := as_array(batch)) is None:
+        return [row for _, row in batch.iterrows()] if hasattr(batch, "iterrows") else values
+    if array.dims is None or values.ndim == 1:
+        return array.values
+    return as_stack(array.values, array.container, array.dims[1:])
+
+
+def picked(values: Runs, places: Places) -> Runs:
+    if len(places) and places[-1] - places[0] == len(places) - 1:
+        return values[int(places[0]) : int(places[-1]) + 1]
+    if isinstance(values, Parts):
+        return Parts(tuple(picked(part, places) for part in values.parts), values.keys)
+    if isinstance(values, np.ndarray | Stack):
+        return values[places]
+    return [values[place] for place in places.tolist()]
+
+
+def described(value: Any) -> str:
+    """A value in a few words, for a message."""
+    if isinstance(value, list | tuple):
+        return f"a {type(value).__name__} of {len(value):,}"
+    if shape := tuple(getattr(value, "shape", ())):
+        return f"the shape {shape}"
+    text = repr(value.item() if isinstance(value, np.generic) else value)
+    return text if len(text) <= 60 else f"{text[:57]}..."

@@ -1,0 +1,205 @@
+"""One variable's values over a range of runs, from when they are gathered to when they take their place in a chunk."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demsweep.record.kinds import MAX_NAMES, MAX_NUMBERS, ArrayKind, Dimension, Label, ValueKind
+from demsweep.record.matching import Unfit
+from demsweep.record.sorting import SortedRuns
+from demsweep.record.stacks import Places, Stack
+from demsweep.spec.fields import MAX_NAME
+
+BOOLEANS = ("False", "True")
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One of a stored variable's dimensions."""
+
+    stored: Sequence[Label]
+    """Its labels as they lie in a chunk. A `range` if it has none, so that elements go by position."""
+    shown: Sequence[Label]
+    """The same labels in the order in which a bare array lists them."""
+
+    def positions(self, dimension: Dimension) -> NDArray[np.intp]:
+        if isinstance(self.stored, range):
+            return np.arange(dimension.length)
+        # As text, since a dimension that has both numbers and names as labels stores them all as names.
+        position = {str(label): at for at, label in enumerate(self.stored)}
+        labels = self.shown[: dimension.length] if dimension.labels is None else dimension.labels
+        return np.array([position[str(label)] for label in labels], np.intp)
+
+
+@dataclass
+class Column:
+    runs: int
+    kind: ArrayKind | None = None
+    """That of all its values, and of any that were known before."""
+    pieces: list[tuple[Places, Stack]] = field(default_factory=list)
+
+    def put(self, places: Places, stack: Stack) -> None:
+        """Raises `Unfit` for values that cannot lie in one array with the others."""
+        check_size(stack)
+        if any(dim.labels is not None and len(set(dim.labels)) < dim.length for dim in stack.kind.dims):
+            stack = Stack(stack.values, stack.kind.without_labels())
+        joined = stack.kind.joined(self.kind or stack.kind)
+        if joined is None or not joined.fits_an_array:
+            before = (self.kind or stack.kind).shape
+            if len(before) != len(stack.kind.shape):
+                raise Unfit(
+                    f"the shape {stack.kind.shape}, and on other runs {before}. Return as many dimensions on every "
+                    "run, or NaN where there is no value."
+                )
+            raise Unfit(
+                f"the shape {stack.kind.shape}, which with those of other runs comes to more than {MAX_NUMBERS:,} "
+                f"numbers, or {MAX_NAMES:,} labels that change. Return the same shape and labels on every run."
+            )
+        self.kind = joined
+        self.pieces.append((places, stack))
+
+    def __getitem__(self, part: slice) -> "Column":
+        if part.stop - part.start == self.runs:
+            return self
+        pieces = []
+        for places, stack in self.pieces:
+            low, high = np.searchsorted(places, [part.start, part.stop])
+            if low < high:
+                pieces.append((places[low:high] - part.start, stack[low:high]))
+        return Column(part.stop - part.start, self.kind, pieces)
+
+    def by_kind(self) -> SortedRuns:
+        """Its runs, of which those without a value have no stack."""
+        stack_of_run, row_of_run = np.full(self.runs, len(self.pieces)), np.zeros(self.runs, np.intp)
+        for index, (places, _) in enumerate(self.pieces):
+            stack_of_run[places], row_of_run[places] = index, range(len(places))
+        return SortedRuns(None, [*(stack for _, stack in self.pieces), None], stack_of_run, row_of_run)
+
+    def compacted(self) -> "Column":
+        """With one piece for each kind, which is quicker to send and to place."""
+        by_kind = defaultdict(list)
+        for places, stack in self.pieces:
+            by_kind[stack.kind].append((places, stack.values))
+        pieces = []
+        for kind, parts in by_kind.items():
+            places, values = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+            if len(parts) > 1 and (places[1:] < places[:-1]).any():
+                places, values = np.sort(places), values[np.argsort(places)]
+            pieces.append((places, Stack(values, kind)))
+        return Column(self.runs, self.kind, pieces)
+
+    def placed(self, axes: Sequence[Axis], dtype: str, words: Sequence[str] = ()) -> NDArray[Any]:
+        """(runs, *axes). Text becomes indices into `words`.
+
+        What is absent is -1 in text, and NaN in numbers. A NaN that the user's code gave has its sign bit set, so that
+        a value's own shape can be read back.
+        """
+        shape = (self.runs, *(len(axis.stored) for axis in axes))
+        pieces = [(places, stack) for places, stack in self.pieces if stack.kind.size]
+        wide = np.result_type(dtype, *(stack.values.dtype for _, stack in pieces if not stack.kind.is_text))
+        placed = np.full(shape, np.nan if wide.kind in "fc" else -1 if wide.kind == "i" else 0, wide)
+        for places, stack in pieces:
+            values = _as_stored(stack, words)
+            if len(stack.kind.dims) != len(axes):  # one number, which stands for every element
+                placed[places] = values.reshape(len(values), *[1] * len(axes))
+            elif values.shape[1:] == shape[1:] and all(isinstance(axis.stored, range) for axis in axes):
+                placed[places if len(places) < self.runs else slice(None)] = values
+            else:
+                positions = (axis.positions(dim) for axis, dim in zip(axes, stack.kind.dims, strict=True))
+                placed[np.ix_(places, *positions)] = values
+        return placed
+
+
+class ValueColumn:
+    """Truths or decisions, which are kept as names, as an array, both ways or not at all, as their kind allows."""
+
+    def __init__(self, runs: int, *, digits: bool) -> None:
+        self.kind: ValueKind | None = None
+        self._digits, self._arrays = digits, Column(runs)
+        self._codes = np.full(runs, -1, np.int16)
+        self._names: dict[str, int] = {}
+
+    def put(self, places: Places, stack: Stack | None) -> None:
+        if stack is None:
+            self.kind = ValueKind(None, None)
+            return
+        check_size(stack)
+        names = self._put_names(places, stack)
+        array = None
+        if self.kind is None or self.kind.array is not None:
+            try:
+                self._arrays.put(places, stack)
+                array = self._arrays.kind
+            except Unfit:
+                self._arrays.pieces.clear()
+        self.kind = ValueKind(names, array).joined(self.kind and ValueKind(self.kind.names, array))
+
+    def as_names(self, variable: str) -> dict[str, NDArray[Any]]:
+        """Indices into the kind's names, if it has any."""
+        if self.kind is None or self.kind.names is None:
+            return {}
+        return {variable: np.append(np.searchsorted(self.kind.names, list(self._names)), -1)[self._codes]}
+
+    def as_array(self, side: str) -> dict[str, Column]:
+        """Under the name of its variable. `side` is "truth" or "decision".
+
+        Values that are names are given too, since those of other runs may be no names.
+        """
+        if self.kind is None or self.kind.array is None:
+            return {}
+        return {variable_of(side, self.kind.array): self._arrays.compacted()}
+
+    def _put_names(self, places: Places, stack: Stack) -> tuple[str, ...] | None:
+        if stack.kind.size != 1 or stack.values.dtype.kind == "c" or (self.kind and self.kind.names is None):
+            return None
+        values = stack.values.ravel()
+        if stack.kind.is_text:
+            distinct, codes = np.unique(values, return_inverse=True)
+            names = [stack.kind.words[code] for code in distinct[: MAX_NAMES + 1]]
+        elif self._digits:
+            distinct, codes = np.unique(values, return_inverse=True)
+            names = [name_of(value, digits=True) for value in distinct[: MAX_NAMES + 1].tolist()]
+        elif values[0] in (0, 1) and ((values == 0) | (values == 1)).all():
+            names, codes = list(BOOLEANS), values.astype(np.intp)
+        else:
+            return None
+        if len(names) > MAX_NAMES or max(map(len, names)) > MAX_NAME:
+            return None
+        self._codes[places] = np.array([self._names.setdefault(name, len(self._names)) for name in names])[codes]
+        return tuple(sorted(set(names)))
+
+
+def variable_of(side: str, kind: ArrayKind) -> str:
+    """The variable that holds the elements of the truth or of a decision."""
+    return f"{side}_label" if kind.is_text else f"{side}_value"
+
+
+def name_of(value: str | float, *, digits: bool) -> str:
+    if isinstance(value, str):
+        return value
+    if not digits and value in (0, 1):
+        return BOOLEANS[int(value)]
+    return str(int(value)) if float(value).is_integer() else repr(value)
+
+
+def check_size(stack: Stack) -> None:
+    if stack.kind.size > MAX_NUMBERS:
+        raise Unfit(
+            f"the shape {stack.kind.shape}, which is {stack.kind.size:,} numbers for one run, past the limit of "
+            f"{MAX_NUMBERS:,}. Return a part of them, or a summary."
+        )
+
+
+def _as_stored(stack: Stack, words: Sequence[str]) -> NDArray[Any]:
+    values = stack.values
+    if stack.kind.is_text:
+        code = {word: index for index, word in enumerate(words)}
+        return np.asarray(np.array([code[word] for word in stack.kind.words], np.int16)[values])
+    if values.dtype.kind in "fc" and (is_nan := np.isnan(values.real)).any():
+        values = values.copy()
+        values.real[is_nan] = -np.nan
+    return values

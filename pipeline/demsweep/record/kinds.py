@@ -1,0 +1,170 @@
+"""The type, shape and labels of a value, and what they come to over many runs."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from demsweep.spec.fields import MAX_NAME
+
+MAX_NUMBERS = 2**20
+"""In one value of one run."""
+MAX_NAMES = 1000
+
+Label = str | int | float
+Container = Literal["array", "python", "tuple", "columns", "masked", "pandas", "xarray", "other"]
+"""What held the numbers. "python" is a plain number or nested lists, and "columns" a batch's tuple of arrays."""
+
+
+@dataclass(frozen=True)
+class Dimension:
+    length: int
+    name: str | None = None
+    labels: tuple[Label, ...] | None = None
+    is_ragged: bool = False
+    """Whether some runs lack some of its elements."""
+    is_ordered: bool = True
+    """Whether every run lists its labels in this order, from the first on. If not, they are sorted here."""
+
+    def joined(self, other: "Dimension") -> "Dimension":
+        name, is_ragged = self.name if self.name == other.name else None, self.is_ragged or other.is_ragged
+        shorter, longer = sorted((self, other), key=lambda dimension: dimension.length)
+        if shorter.labels is None or longer.labels is None:
+            return Dimension(longer.length, name, None, is_ragged or shorter.length < longer.length)
+        labels = longer.labels
+        is_ordered = self.is_ordered and other.is_ordered and labels[: shorter.length] == shorter.labels
+        if not is_ordered:
+            labels = tuple(sorted({*shorter.labels, *labels}, key=lambda label: (isinstance(label, str), label)))
+        return Dimension(len(labels), name, labels, is_ragged or shorter.length < len(labels), is_ordered)
+
+
+@dataclass(frozen=True)
+class ArrayKind:
+    dtype: str
+    """numpy's name for it, or "str"."""
+    dims: tuple[Dimension, ...] = ()
+    container: Container = "array"
+    like: tuple[str, ...] = ()
+    """Of "decision" and "truth", those whose elements it shares."""
+    words: tuple[str, ...] = ()
+    """The distinct elements of text, sorted."""
+    is_blank: bool = False
+    """A lone NaN, which may stand for an output or a measure of any shape."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(dimension.length for dimension in self.dims)
+
+    @property
+    def labels(self) -> tuple[tuple[Label, ...] | None, ...]:
+        return tuple(dimension.labels for dimension in self.dims)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_text(self) -> bool:
+        return self.dtype == "str"
+
+    @property
+    def is_ragged(self) -> bool:
+        return any(dimension.is_ragged for dimension in self.dims)
+
+    @property
+    def is_labelled(self) -> bool:
+        return any(dimension.labels is not None for dimension in self.dims)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the stored numbers are enough to rebuild what a measure would get from the user's code."""
+        return self.container != "other" and ("truth" in self.like or all(dim.is_ordered for dim in self.dims))
+
+    def without_labels(self) -> "ArrayKind":
+        if not self.is_labelled:
+            return self
+        dims = tuple(Dimension(dimension.length, is_ragged=dimension.is_ragged) for dimension in self.dims)
+        return replace(self, dims=dims, container="other")
+
+    def joined(self, other: "ArrayKind") -> "ArrayKind | None":
+        """The kind that holds the values of both, or None if no array can. The order of joining does not matter."""
+        if other == self:
+            return self
+        if (self.size == 0) != (other.size == 0):  # an empty list is of no type
+            empty, full = sorted((self, other), key=lambda kind: kind.size)
+            if empty.dtype != full.dtype:
+                return replace(empty, dtype=full.dtype).joined(full)
+        if self.is_text != other.is_text:
+            return None
+        dtype = "str" if self.is_text else np.result_type(self.dtype, other.dtype).name
+        like = tuple(name for name in self.like if name in other.like)
+        if len(self.dims) == len(other.dims):
+            dims = tuple(mine.joined(theirs) for mine, theirs in zip(self.dims, other.dims, strict=True))
+            container = self._container_with(other)
+        elif self.is_blank or other.is_blank:
+            return replace(other if self.is_blank else self, dtype=dtype, container="other")
+        elif self.size == other.size == 1:
+            dims, container = (), "other"
+        else:
+            return None
+        words = tuple(sorted({*self.words, *other.words}))
+        kind = ArrayKind(dtype, dims, container, like, words, self.is_blank and other.is_blank)
+        return kind if kind.fits_an_array else None
+
+    @property
+    def fits_an_array(self) -> bool:
+        # Labels that change from run to run, such as the numbers of sampled rows, could go on without end.
+        has_endless_labels = any(d.is_ragged and not d.is_ordered and d.length > MAX_NAMES for d in self.dims)
+        has_endless_words = len(self.words) > MAX_NAMES or any(len(word) > MAX_NAME for word in self.words)
+        return self.size <= MAX_NUMBERS and not has_endless_labels and not has_endless_words
+
+    def _container_with(self, other: "ArrayKind") -> Container:
+        if (self.dtype == "bool") != (other.dtype == "bool") or self.is_labelled != other.is_labelled:
+            return "other"
+        if self.container == other.container:
+            return self.container
+        return "array" if not self.dims and {self.container, other.container} == {"array", "python"} else "other"
+
+    @classmethod
+    def decode(cls, stored: dict[str, Any]) -> "ArrayKind":
+        dims = tuple(
+            Dimension(**fields | {"labels": None if fields["labels"] is None else tuple(fields["labels"])})
+            for fields in stored["dims"]
+        )
+        return replace(cls(**stored), dims=dims, like=tuple(stored["like"]), words=tuple(stored["words"]))
+
+
+@dataclass(frozen=True)
+class ValueKind:
+    """How truths, or one decider's decisions, can be stored: as names, as an array, both ways or not at all."""
+
+    names: tuple[str, ...] | None
+    """Those seen, sorted, if every value is one name. Booleans are names too."""
+    array: ArrayKind | None
+
+    @property
+    def booleans(self) -> bool:
+        """Whether every value is True or False."""
+        return self.names is not None and self.array is not None and self.array.dtype == "bool"
+
+    @property
+    def elements(self) -> ArrayKind | None:
+        """The array that is stored, unless the value is only kept as a name."""
+        if self.array is None or self.booleans or (self.array.is_text and self.names is not None):
+            return None
+        return self.array
+
+    def joined(self, other: "ValueKind | None") -> "ValueKind":
+        if other is None or other == self:
+            return self
+        names = None if self.names is None or other.names is None else tuple(sorted({*self.names, *other.names}))
+        return ValueKind(
+            names if names is not None and len(names) <= MAX_NAMES else None,
+            self.array and other.array and self.array.joined(other.array),
+        )
+
+    @classmethod
+    def decode(cls, stored: dict[str, Any]) -> "ValueKind":
+        names, array = stored["names"], stored["array"]
+        return cls(None if names is None else tuple(names), array and ArrayKind.decode(array))

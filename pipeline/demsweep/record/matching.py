@@ -1,0 +1,182 @@
+"""Matching the elements of a run's truth, decision and outputs: by label where they have labels, else by position."""
+
+import reprlib
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from demsweep.errors import InputError
+from demsweep.record.kinds import ArrayKind, Dimension
+from demsweep.record.sorting import Alike, Record
+from demsweep.record.stacks import Stack
+
+
+class Unfit(InputError):
+    """A value that cannot be matched or stored. The message is a clause that can follow "it returned"."""
+
+
+def related(record: Record) -> Record:
+    """With each value's kind saying whose elements it shares. A bare array takes the labels of what it is like."""
+    truth = record["truth"]
+    decision = _relate(record["decision"], {"truth": truth.stack})
+    references = {"decision": decision.stack, "truth": truth.stack}
+    outputs = {
+        name: _relate(value, references) if value.stack is not None and value.stack.kind.dims else value
+        for name, value in record.items()
+        if name not in references
+    }
+    return {"truth": truth, "decision": decision, **outputs}
+
+
+def relate(stack: Stack, references: Mapping[str, Stack | None]) -> Stack:
+    """The stack, with its kind saying which references it is like. It takes labels from the first that it can."""
+    like = []
+    for name, reference in references.items():
+        if reference is None:
+            continue
+        if stack.kind.size == reference.kind.size == 1 and len(stack.kind.dims) != len(reference.kind.dims):
+            like.append(name)
+            continue
+        names, wanted = _names(stack.kind), _names(reference.kind)
+        if names != wanted and None not in names and len(set(names)) == len(names) and set(names) == set(wanted):
+            stack = stack.transposed([names.index(name) for name in wanted])
+        if _shares_elements(stack.kind, reference.kind):
+            like.append(name)
+            if reference.kind.is_labelled:
+                dims = tuple(
+                    mine if mine.labels is not None else replace(mine, labels=theirs.labels)
+                    for mine, theirs in zip(stack.kind.dims, reference.kind.dims, strict=True)
+                )
+                stack = Stack(stack.values, replace(stack.kind, dims=dims))
+    return stack if tuple(like) == stack.kind.like else Stack(stack.values, replace(stack.kind, like=tuple(like)))
+
+
+def by_element(decision: Stack, truth: Stack, axes: Sequence[int] | None = None) -> Stack:
+    """The decision's counterpart of each element of the truth, in the truth's order. With `axes`, only along those."""
+    mine, theirs = decision.kind, truth.kind
+    if mine.size == theirs.size == 1 and not (mine.is_labelled and theirs.is_labelled):
+        return decision
+    if len(mine.dims) == len(theirs.dims):
+        if mine.container == theirs.container == "xarray" and _names(mine) != _names(theirs):
+            raise Unfit(f"the dimensions {_names(mine)}, and the truth has {_names(theirs)}. Return the truth's.")
+        for axis in axes or range(len(theirs.dims)):
+            wanted = theirs.dims[axis]
+            if missing := _missing(mine.dims[axis], wanted):
+                raise Unfit(
+                    f"the labels {_listed(mine.dims[axis].labels)}, without the truth's {_listed(missing)}. Return a "
+                    "value for each of the truth's labels."
+                )
+            if (positions := _selection(mine.dims[axis], wanted, drops_extras=True)) is not None:
+                decision = decision.selected(axis, positions)
+    if axes is None and decision.kind.shape != theirs.shape:
+        raise Unfit(
+            f"the shape {mine.shape}, and the truth has {theirs.shape}. Return the truth's shape, since they are "
+            'compared element by element. For sets of points, name a [distance] metric, such as "wasserstein" or '
+            '"gospa".'
+        )
+    return decision
+
+
+def in_order_of_truth(record: Record, *, drops_extras: bool) -> Record:
+    """For the user's measure or loss: each value that has all the truth's labels, with those in the truth's order."""
+    truth = record["truth"].stack
+    if truth is None or not truth.kind.is_labelled or "decision" not in record:
+        return record
+    decision = record["decision"].stack
+    ordered = {}
+    for name, value in record.items():
+        if name == "truth" or value.stack is None:
+            ordered[name] = value
+            continue
+        dims, is_like_truth = value.stack.kind.dims, "truth" in value.stack.kind.like
+        for axis, dimension in enumerate(dims):
+            if is_like_truth and len(dims) == len(truth.kind.dims):
+                wanted = truth.kind.dims[axis]
+            elif len(truth.kind.dims) == 1:  # such as a covariance, with the terms along both its dimensions
+                wanted = truth.kind.dims[0]
+            else:
+                continue
+            if (positions := _selection(dimension, wanted, drops_extras=drops_extras)) is not None:
+                value = _selected(value, axis, positions)
+        ordered[name] = value
+    if decision is not None and ordered["decision"] is not record["decision"]:
+        _refuse_unmatched(ordered, decision.kind)
+    return ordered
+
+
+def _refuse_unmatched(record: Record, decision: ArrayKind) -> None:
+    """A bare matrix along the decision's terms would stay in the order that the decision has left."""
+    lengths = {dimension.length for dimension in decision.dims if dimension.labels is not None}
+    for name, value in record.items():
+        dims = value.stack.kind.dims if value.stack is not None and name not in ("truth", "decision") else ()
+        if len(dims) > len(decision.dims) and any(dim.labels is None and dim.length in lengths for dim in dims):
+            raise Unfit(
+                f"the output {name!r} without labels, beside a decision whose labels are not the truth's, or not in "
+                "its order. Return that output with labels too, as a data frame or a DataArray."
+            )
+
+
+def _relate(value: Alike, references: Mapping[str, Stack | None]) -> Alike:
+    if value.stack is None:
+        return value
+    stack = relate(value.stack, references)
+    is_transposed = _names(stack.kind) != _names(value.stack.kind)
+    return Alike(stack if is_transposed else value.given, stack)
+
+
+def _shares_elements(kind: ArrayKind, reference: ArrayKind) -> bool:
+    if len(kind.dims) != len(reference.dims):
+        return False
+    if kind.container == reference.container == "xarray" and _names(kind) != _names(reference):
+        return False
+    return all(
+        mine.length == theirs.length
+        if mine.labels is None or theirs.labels is None
+        else mine.labels == theirs.labels or not set(mine.labels).isdisjoint(theirs.labels)
+        for mine, theirs in zip(kind.dims, reference.dims, strict=True)
+    )
+
+
+def _missing(dimension: Dimension, wanted: Dimension) -> list[Any]:
+    if dimension.labels is None or wanted.labels is None or dimension.labels == wanted.labels:
+        return []
+    present = set(dimension.labels)
+    return [label for label in wanted.labels if label not in present]
+
+
+def _selection(dimension: Dimension, wanted: Dimension, *, drops_extras: bool) -> list[int] | None:
+    """The positions of the wanted labels. None if they are in place already, or cannot be had."""
+    labels = dimension.labels
+    if labels is None or wanted.labels is None or labels == wanted.labels or _missing(dimension, wanted):
+        return None
+    position = {label: at for at, label in enumerate(labels)}
+    if len(position) < len(labels) or len(set(wanted.labels)) < wanted.length:
+        raise Unfit(
+            f"the labels {_listed(labels)}, and the truth has {_listed(wanted.labels)}. Some are repeated, so they "
+            "cannot be matched. Give each element a label of its own."
+        )
+    extras = position.keys() - set(wanted.labels)
+    # Whole numbers on an index without a name count rows, such as detections. More of them are no spare terms.
+    are_rows = wanted.name is None and any(isinstance(label, int) for label in extras)
+    if extras and (are_rows or not drops_extras):
+        return None
+    return [position[label] for label in wanted.labels]
+
+
+def _selected(value: Alike, axis: int, positions: list[int]) -> Alike:
+    assert value.stack is not None
+    stack, first = value.stack.selected(axis, positions), value.given[0]
+    if stack.kind.container != "other" or not (hasattr(first, "iloc") or hasattr(first, "isel")):
+        return Alike(stack, stack)
+    # Its labels, such as dates, could not be rebuilt from the stack.
+    if hasattr(first, "iloc"):
+        return Alike([entry.take(positions, axis=axis) for entry in value.given], stack)
+    return Alike([entry.isel({entry.dims[axis]: positions}) for entry in value.given], stack)
+
+
+def _names(kind: ArrayKind) -> list[str | None]:
+    return [dimension.name for dimension in kind.dims]
+
+
+def _listed(labels: Sequence[Any] | None) -> str:
+    return reprlib.repr(list(labels or ()))

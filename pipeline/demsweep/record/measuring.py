@@ -1,0 +1,150 @@
+"""Taking one of the user's measures of some runs' records."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from demsweep.errors import InputError
+from demsweep.record.batches import Parts, Runs, by_run, described
+from demsweep.record.columns import Column
+from demsweep.record.copies import private_copy
+from demsweep.record.kinds import Dimension
+from demsweep.record.layout import dimension_names
+from demsweep.record.matching import Unfit, relate
+from demsweep.record.sorting import Alike, Record, groups_of, sort_runs
+from demsweep.record.stacks import Places, Stack
+from demsweep.spec.model import MeasureSpec
+
+_RUNS_TRIED_APART = 3
+_ROUNDING = 1e-4
+
+
+@dataclass(frozen=True)
+class Measure:
+    spec: MeasureSpec
+    call: Callable[..., Any]
+    """Takes the run, its truth and its decision, and then outputs by name."""
+    function_name: str
+    truth_dims: tuple[str, ...]
+    """The spec's `dims`."""
+
+    def results(self, runs: Places, record: Record) -> Runs:
+        """What the function returns for each run. The record is in the order of its truth."""
+        arguments = {name: record[name] for name in ("truth", "decision", *outputs_for(self.spec, record))}
+        return self._of_batch(runs, arguments) if self.spec.batched else self._of_each(runs, arguments)
+
+    def put(self, column: Column, places: Places, runs: Places, results: Runs, record: Record) -> None:
+        """Check its results, and put them at these places of the column."""
+        for group, values in groups_of({"result": sort_runs(results)}):
+            try:
+                column.put(places[group], self._checked(values["result"], record))
+            except Unfit as error:
+                raise InputError(f"for run {runs[group[0]]}, {self.function_name} returned {error}") from None
+
+    def _of_each(self, runs: Places, arguments: Record) -> Runs:
+        outputs = list(arguments)[2:]
+        return [
+            private_copy(self.call(run, truth, decision, **dict(zip(outputs, values, strict=True))))
+            for run, truth, decision, *values in zip(runs.tolist(), *map(_each, arguments.values()), strict=True)
+        ]
+
+    def _of_batch(self, runs: Places, arguments: Record) -> Runs:
+        """A function that is written for one run, or reduces along the wrong axis, shows it on a shorter batch."""
+        results = self._called_on(runs, arguments)
+        if len(runs) > 1:
+            last = np.arange(len(runs) - min(_RUNS_TRIED_APART, len(runs) // 2), len(runs))
+            apart = self._called_on(runs[last], {name: value.part(last) for name, value in arguments.items()})
+            if not _agree(results[int(last[0]) :], apart):
+                raise InputError(
+                    f"the value of {self.function_name} for run {runs[-1]} changes with the other runs in its batch. "
+                    "Reduce along each run's own axes, not the first, or set per_run = true to be called on one run "
+                    "at a time."
+                )
+        return results
+
+    def _called_on(self, runs: Places, arguments: Record) -> Runs:
+        truth, decision, *values = map(_batch, arguments.values())
+        outputs = dict(zip(list(arguments)[2:], values, strict=True))
+        result = private_copy(self.call(int(runs[0]), truth, decision, **outputs))
+        if (results := by_run(result, len(runs))) is None:
+            raise InputError(
+                f"for the {len(runs):,} runs from {runs[0]} on, {self.function_name} returned {described(result)}. It "
+                "is called on batches: return a value for each run, along the first axis, or set per_run = true to "
+                "be called on one run at a time."
+            )
+        return results
+
+    def _checked(self, result: Alike, record: Record) -> Stack:
+        stack, dims = result.stack, self.spec.dims
+        if stack is None or stack.kind.is_text or stack.values.dtype.kind == "c":
+            raise Unfit(f"{described(result.given[0])}. Return a real number or an array of them, or NaN for no value.")
+        stack = Stack(stack.values.astype(float), replace(stack.kind, dtype="float64", container="other"))
+        references = {side: record[side].stack for side in ("truth", "decision")}
+        if not dims or stack.kind.is_blank:
+            return relate(stack, references) if stack.kind.dims else stack
+        if len(dims) != len(stack.kind.dims):
+            raise Unfit(
+                f"the shape {stack.kind.shape} for one run, and its `dims` are {list(dims)}. Give one name for each "
+                "dimension, leaving out the runs."
+            )
+        if sorted(brought := [str(dimension.name) for dimension in stack.kind.dims]) == sorted(dims):
+            stack = stack.transposed(list(map(brought.index, dims)))
+        return self._along_known_dims(stack, references)
+
+    def _along_known_dims(self, stack: Stack, references: dict[str, Stack | None]) -> Stack:
+        """A dimension that the truth or the decision has too must be as long, and takes its labels."""
+        known: dict[str, tuple[str, Dimension]] = {}
+        for side, stem in (("decision", "entry"), ("truth", "coordinate")):
+            if (reference := references[side]) is not None:
+                names = dimension_names(reference.kind, stem, self.truth_dims)
+                known |= {name: (side, dim) for name, dim in zip(names, reference.kind.dims, strict=False)}
+        dims = []
+        for name, dimension in zip(self.spec.dims, stack.kind.dims, strict=True):
+            side, theirs = known.get(name, ("", dimension))
+            if dimension.labels is None and dimension.length != theirs.length:
+                raise Unfit(
+                    f"{dimension.length:,} elements along {name!r}, where the {side} has {theirs.length:,}. Return as "
+                    "many, or give the dimension another name in `dims`."
+                )
+            dims.append(replace(dimension, name=name, labels=dimension.labels or theirs.labels))
+        return Stack(stack.values, replace(stack.kind, dims=tuple(dims)))
+
+
+def outputs_for(measure: MeasureSpec, outputs: Collection[str]) -> list[str]:
+    """Those of a decider's outputs that the measure takes."""
+    return [name for name in (*measure.needs, *measure.may_take) if name in outputs]
+
+
+def applies_to(measure: MeasureSpec, outputs: Collection[str]) -> bool:
+    """Whether a decider with these outputs has all that the measure needs."""
+    return all(name in outputs for name in measure.needs)
+
+
+def _each(value: Alike) -> Iterator[Any]:
+    """From the stack where that serves, so that a measure gets the same now as from the stored record later."""
+    if value.stack is not None and value.stack.kind.container != "other":
+        return iter(value.stack)
+    return map(private_copy, value.given)
+
+
+def _batch(value: Alike) -> Any:
+    if isinstance(value.given, Parts):
+        return value.given.assembled([_batch(_whole(part)) for part in value.given.parts])
+    return list(map(private_copy, value.given)) if value.stack is None else value.stack.as_batch()
+
+
+def _whole(values: Runs) -> Alike:
+    runs = sort_runs(values)
+    return runs.alike() if len(runs.stacks) == 1 else Alike(values, None)
+
+
+def _agree(first: Runs, second: Runs) -> bool:
+    """Whether they are equal but for rounding. What is no number is refused elsewhere."""
+    stacks = [_whole(values).stack for values in (first, second)]
+    if stacks[0] is None or stacks[1] is None or stacks[0].kind.is_text or stacks[1].kind.is_text:
+        return True
+    one, other = stacks[0].values, stacks[1].values
+    scale = np.abs(one[np.isfinite(one)]).max(initial=0)
+    return one.shape == other.shape and np.allclose(one, other, _ROUNDING, _ROUNDING * scale + 1e-12, equal_nan=True)

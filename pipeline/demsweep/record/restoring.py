@@ -1,0 +1,140 @@
+"""Reading records back from a cube's arrays, with the types, shapes and labels that the user's code gave them."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demsweep.record.arrays import as_stack
+from demsweep.record.columns import Axis, variable_of
+from demsweep.record.kinds import ArrayKind, Dimension, ValueKind
+from demsweep.record.layout import SHARED
+from demsweep.record.matching import related
+from demsweep.record.schema import Schema
+from demsweep.record.sorting import Record, SortedRuns, groups_of
+from demsweep.record.stacks import Places, Stack
+from demsweep_storage.manifest import Variable
+
+_NAMES = {"truth": ("component", "truth"), "decision": ("decision", "hypothesis")}
+"""The variable that holds each side as a name, and the dimension that lists the names."""
+_A_NAME = ValueKind((), ArrayKind("str", container="python"))
+_A_NUMBER = ArrayKind("float64")
+
+
+def axes_of(recipe: Mapping[str, Any], labels: Mapping[str, Sequence[Any]], dims: Sequence[str]) -> list[Axis]:
+    return [Axis(labels[dim], recipe["names"].get(dim, labels[dim])) for dim in dims]
+
+
+class StoredRecords:
+    """The records of one decider in a cube."""
+
+    def __init__(
+        self,
+        recipe: Mapping[str, Any],
+        variables: Mapping[str, Variable],
+        labels: Mapping[str, Sequence[Any]],
+        decider: str,
+    ) -> None:
+        self._recipe, self._variables, self._labels = recipe, variables, labels
+        schema = Schema.decode(recipe["schema"]) if "schema" in recipe else Schema()
+        self.outputs = [output for output, givers in recipe["outputs"].items() if decider in givers]
+        self._sources = {name: (name, schema.outputs.get(decider, {}).get(name, _A_NUMBER)) for name in self.outputs}
+        # Hypotheses and classes are names, of which no schema has to tell.
+        sides = {"truth": schema.truth, "decision": schema.decisions.get(decider)}
+        for side, kind in sides.items() if schema.truth else dict.fromkeys(sides, _A_NAME).items():
+            if kind is not None and (source := self._source(side, kind, SHARED if side == "truth" else decider)):
+                self._sources[side] = source
+
+    @property
+    def unstored(self) -> list[str]:
+        """Of "truth" and "decision", those that the cube could not keep."""
+        return [side for side in _NAMES if side not in self._sources]
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether a measure or a loss would get from these records just what it would from the user's code."""
+        kinds = (self._kind_as_stored(*source) for source in self._sources.values())
+        return not self.unstored and all(kind.is_exact for kind in kinds)
+
+    def variables(self, outputs: Collection[str]) -> list[str]:
+        """Those that hold the records with these outputs."""
+        return [self._sources[name][0] for name in (*_NAMES, *outputs)] + ["failed"] * ("failed" in self._variables)
+
+    def records(self, values: Mapping[str, NDArray[Any]], outputs: Collection[str]) -> Iterator[tuple[Places, Record]]:
+        """`values` has some runs of each of `variables(outputs)`. Runs that failed have no record."""
+        is_there = np.ones(len(values[self._sources["decision"][0]]), bool)
+        if "failed" in values:
+            is_there &= values["failed"] == 0
+        for side, (variable, _) in _NAMES.items():
+            if self._sources[side][0] == variable:
+                is_there &= values[variable] >= 0
+        if len(kept := np.flatnonzero(is_there)):
+            sources = {name: self._sources[name] for name in (*_NAMES, *outputs)}
+            restored = {name: self._restored(*source, values[source[0]][kept]) for name, source in sources.items()}
+            yield from ((kept[places], related(record)) for places, record in groups_of(restored))
+
+    def _source(self, side: str, kind: ValueKind, owner: str) -> tuple[str, ArrayKind] | None:
+        if kind.array is None:
+            return None
+        if kind.elements is None:
+            return (_NAMES[side][0], kind.array) if _NAMES[side][0] in self._variables else None
+        variable = variable_of(side, kind.array)
+        is_kept = variable in self._recipe["arrays"] and owner in self._recipe["arrays"][variable]["dtypes"]
+        return (variable, kind.array) if is_kept else None
+
+    def _kind_as_stored(self, variable: str, kind: ArrayKind) -> ArrayKind:
+        dims = self._variables[variable].dims
+        if len(dims) == len(kind.dims) and any(
+            dimension.labels is not None and isinstance(self._labels[name], range)
+            for name, dimension in zip(dims, kind.dims, strict=True)
+        ):
+            return kind.without_labels()
+        return kind
+
+    def _restored(self, variable: str, kind: ArrayKind, values: NDArray[Any]) -> SortedRuns:
+        kind, dims = self._kind_as_stored(variable, kind), self._variables[variable].dims
+        for name, dimension in _NAMES.values():
+            if variable == name:
+                names = np.array(self._labels[dimension], str)[values].reshape(len(values), *kind.shape)
+                stack = as_stack(names if kind.is_text else np.isin(names, ["True", "1"]), kind.container, kind.dims)
+                return SortedRuns.of_one_kind(stack, stack)
+        if len(dims) == len(kind.dims):
+            for axis, stored in enumerate(axes_of(self._recipe, self._labels, dims)):
+                values = values.take(stored.positions(kind.dims[axis]), axis + 1)
+        else:  # one number
+            values = values.reshape(len(values), -1)[:, 0].reshape(len(values), *kind.shape)
+        if kind.is_ragged:
+            return self._without_padding(values, kind)
+        stack = self._stack(values, kind, kind.dims)
+        return SortedRuns.of_one_kind(stack, stack)
+
+    def _without_padding(self, values: NDArray[Any], kind: ArrayKind) -> SortedRuns:
+        is_present = values >= 0 if kind.is_text else ~np.isnan(values.real) | np.signbit(values.real)
+        others = [
+            tuple(other + 1 for other in range(len(kind.dims)) if other != axis) for axis in range(len(kind.dims))
+        ]
+        has = [
+            np.asarray(is_present.any(axis=rest) | (not dim.is_ragged))
+            for dim, rest in zip(kind.dims, others, strict=True)
+        ]
+        _, firsts, stack_of_run = np.unique(np.hstack(has), axis=0, return_index=True, return_inverse=True)
+        stack_of_run, row_of_run = stack_of_run.ravel(), np.empty(len(values), np.intp)
+        stacks: list[Stack] = []
+        for index, first in enumerate(firsts):
+            places, positions = np.flatnonzero(stack_of_run == index), [np.flatnonzero(row[first]) for row in has]
+            dims = tuple(
+                Dimension(len(kept), dim.name, dim.labels and tuple(dim.labels[at] for at in kept))
+                for dim, kept in zip(kind.dims, positions, strict=True)
+            )
+            stacks.append(self._stack(values[np.ix_(places, *positions)], kind, dims))
+            row_of_run[places] = range(len(places))
+        return SortedRuns(None, list(stacks), stack_of_run, row_of_run)
+
+    def _stack(self, values: NDArray[Any], kind: ArrayKind, dims: tuple[Dimension, ...]) -> Stack:
+        if kind.is_text:
+            values = np.array(self._labels["element_name"], str)[values]
+        else:
+            values = (values if np.dtype(kind.dtype).kind == "c" else values.real).astype(kind.dtype)
+        return as_stack(values, kind.container, tuple(replace(dim, is_ragged=False, is_ordered=True) for dim in dims))

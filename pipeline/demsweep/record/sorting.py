@@ -1,0 +1,121 @@
+"""Sorting runs into groups whose values are alike, so that each group can be handled as arrays."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from demsweep.record.arrays import PYTHON_SCALARS, Array, as_array, as_stack
+from demsweep.record.batches import Parts, Runs, picked
+from demsweep.record.stacks import Places, Stack
+
+_REALS = frozenset({int, float, np.int64, np.float64})
+
+
+class Alike(NamedTuple):
+    """One value, such as the truth, in some runs in which it has one type, shape and set of labels."""
+
+    given: Runs
+    """As the user's code gave it."""
+    stack: Stack | None
+    """None if it is no array."""
+
+    def part(self, places: Places) -> "Alike":
+        return Alike(picked(self.given, places), None if self.stack is None else self.stack[places])
+
+
+Record = dict[str, Alike]
+"""The "truth", the "decision" and each output of some runs."""
+
+
+@dataclass(frozen=True)
+class SortedRuns:
+    """One value in some runs, which may differ in kind."""
+
+    given: Runs | None
+    """None if the stacks are all that is left of it."""
+    stacks: list[Stack | None]
+    stack_of_run: Places
+    row_of_run: Places
+    """In its stack."""
+
+    @classmethod
+    def of_one_kind(cls, given: Runs, stack: Stack | None) -> "SortedRuns":
+        return cls(given, [stack], np.zeros(len(given), np.intp), np.arange(len(given)))
+
+    def __len__(self) -> int:
+        return len(self.row_of_run)
+
+    def __getitem__(self, places: Places) -> "SortedRuns":
+        if len(places) == len(self):
+            return self
+        given = None if self.given is None else picked(self.given, places)
+        return SortedRuns(given, self.stacks, self.stack_of_run[places], self.row_of_run[places])
+
+    def alike(self) -> Alike:
+        """All its runs, which must be of one kind."""
+        stack = self.stacks[self.stack_of_run[0]]
+        if stack is not None and len(stack) > len(self):
+            stack = stack[self.row_of_run]
+        given = stack if self.given is None else self.given
+        assert given is not None
+        return Alike(given, stack)
+
+
+def sort_runs(values: Runs) -> SortedRuns:
+    if (stack := _as_one_stack(values)) is not None:
+        return SortedRuns.of_one_kind(values, stack)
+    arrays, groups = list(map(as_array, values)), defaultdict(list)
+    for place, array in enumerate(arrays):
+        groups[array and _likeness(array)].append(place)
+    stacks: list[Stack | None] = []
+    stack_of_run, row_of_run = np.empty((2, len(arrays)), np.intp)
+    for places in groups.values():
+        stack_of_run[places], row_of_run[places] = len(stacks), range(len(places))
+        members = [array for place in places if (array := arrays[place])]
+        if members:
+            container = "columns" if isinstance(values, Parts) else members[0].container
+            stacks.append(as_stack(np.array([member.values for member in members]), container, members[0].dims))
+        else:
+            stacks.append(None)
+    return SortedRuns(values, stacks, stack_of_run, row_of_run)
+
+
+def groups_of(values: Mapping[str, SortedRuns]) -> Iterator[tuple[Places, Record]]:
+    """The same runs of several values, in groups within which each value is alike. Earlier runs come first."""
+    varied = [runs.stack_of_run for runs in values.values() if len(runs.stacks) > 1]
+    groups = [np.arange(len(next(iter(values.values()))))]
+    if varied:
+        group_of_run = np.unique(varied, axis=1, return_inverse=True)[1].ravel()
+        in_order = np.argsort(group_of_run, kind="stable")
+        groups = sorted(np.split(in_order, np.flatnonzero(np.diff(group_of_run[in_order])) + 1), key=min)
+    for places in groups:
+        if len(places):
+            yield places, {name: runs[places].alike() for name, runs in values.items()}
+
+
+def _as_one_stack(values: Runs) -> Stack | None:
+    """The usual cases, which need no look at each run."""
+    if isinstance(values, Stack):
+        return values
+    if isinstance(values, np.ndarray):
+        array = as_array(values) if values.dtype.kind != "O" and len(values) else None
+        return None if array is None else as_stack(array.values, array.container)
+    if isinstance(values, Parts) or not values:
+        return None
+    types = set(map(type, values))
+    is_one_scalar = len(types) == 1 and (types <= PYTHON_SCALARS or isinstance(values[0], np.generic))
+    if types == {np.ndarray}:
+        if len({(value.shape, value.dtype) for value in values}) > 1:
+            return None
+    elif not (is_one_scalar or types <= _REALS):
+        return None
+    array = as_array(np.array(values))
+    return None if array is None else as_stack(array.values, "python" if types <= PYTHON_SCALARS else array.container)
+
+
+def _likeness(array: Array) -> tuple[Any, ...]:
+    dtype = array.values.dtype
+    return "text" if dtype.kind == "U" else dtype, array.values.shape, array.container, array.dims

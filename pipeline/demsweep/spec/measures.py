@@ -1,0 +1,44 @@
+"""The entries of [measures], and the names of dimensions."""
+
+from demsweep.errors import InputError
+from demsweep.spec.fields import Fields
+from demsweep.spec.model import MeasureSpec
+from demsweep.spec.names import RESERVED, why_unfit
+from demsweep.spec.values import shown
+
+KEYS = ("call", "dims", "label", "per_run", "root", "better")
+"""Any others are the function's parameters."""
+MAX_MEASURES = 64
+MAX_DIMS = 8
+
+
+def parse_measures(measures: Fields) -> dict[str, MeasureSpec]:
+    if len(measures.table) > MAX_MEASURES:
+        raise InputError(f"measures: there are {len(measures.table):,}. Give at most {MAX_MEASURES}.")
+    tables = {name: {"call": given} if isinstance(given, str) else given for name, given in measures.table.items()}
+    children = Fields(tables, measures.path, measures.axes).children()
+    return {name: parse_measure(fields) for name, fields in children.items()}
+
+
+def parse_measure(fields: Fields) -> MeasureSpec:
+    return MeasureSpec(
+        path=fields.path,
+        target=fields.text("call"),
+        parameters=fields.arguments(*KEYS),
+        dims=parse_dims(fields),
+        per_run=bool(fields.flag("per_run")),
+        label=fields.text("label") if "label" in fields else None,
+        root=bool(fields.flag("root")),
+        better=fields.choice("better", ("lower", "higher")) if "better" in fields else None,
+    )
+
+
+def parse_dims(fields: Fields) -> tuple[str, ...]:
+    names, path = fields.texts("dims"), fields.where("dims")
+    if len(names) > MAX_DIMS or len(set(names)) < len(names):
+        raise InputError(f"{path}: {shown(list(names))} is not allowed. Give up to {MAX_DIMS} names, each once.")
+    for name in names:
+        if reason := why_unfit(name, RESERVED | set(fields.axes)):
+            hint = " The runs need no name." if name == "run" else ""
+            raise InputError(f"{path}: it lists {name!r}, {reason}.{hint}")
+    return names

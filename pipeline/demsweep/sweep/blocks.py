@@ -1,0 +1,58 @@
+"""How a new cube is cut into blocks. That bears on speed and memory, and on no result."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from demsweep.cubes.layout import choose_block_runs, choose_tile, long_block_runs
+from demsweep.problems.base import Batching, Planned
+from demsweep.randomness import power_of_two_below
+from demsweep.recipe import Recipe
+from demsweep.spec.parse import MIN_BLOCK_RUNS
+
+_QUICK_RULES = ("ml", "map", "bayes-risk", "neyman-pearson", "constant", "random", "oracle", "always-wrong")
+_TASKS_FOR_EACH_WORKER = 12
+_TASKS_ON_A_CLUSTER = 1024
+_MOST_LONE_POINTS = 2048
+_MOST_VALUES_IN_A_BLOCK = 2**22
+
+
+def choose_blocks(
+    recipe: Recipe, variables: Mapping[str, Planned], labels: Mapping[str, Sequence[Any]], workers: int | None
+) -> tuple[list[int], int]:
+    """The shape of a tile, and the runs in a block. `workers` is None for a cluster of unknown size."""
+    spec, runs = recipe.spec, recipe.spec.max_runs
+    sizes = {name: math.prod(len(labels[dim]) for dim in variable.dims) for name, variable in variables.items()}
+    elements = max(size for name, size in sizes.items() if name != "score")
+    width = sum(sizes[name] * len(variable.deciders or [None]) for name, variable in variables.items())
+    batching, shape = recipe.problem.batching(elements), [len(values) for values in spec.grid.values()]
+    if batching.longest or spec.target_relative_error is not None:
+        return _for_uneven_points(recipe, batching, shape, elements, width)
+    tasks = _TASKS_FOR_EACH_WORKER * workers if workers else _TASKS_ON_A_CLUSTER
+    shortest = batching.shortest or power_of_two_below(runs / 32, 64, 256)
+    # Points of different worlds share nothing, so they are only kept together to spare tasks and files.
+    apart = [name in batching.apart for name in spec.grid]
+    tile = choose_tile(shape, runs, apart=apart, least_tiles=min(tasks * shortest // runs, 64), elements=elements)
+    points, tiles = math.prod(tile), math.prod(-(-size // step) for size, step in zip(shape, tile, strict=True))
+    if recipe.bundles and not spec.distance.uses_sets:
+        return tile, long_block_runs(runs, tiles, tasks, values=points * width, shortest=shortest)
+    is_quick = all(decider.kind == "rule" and decider.target in _QUICK_RULES for decider in spec.deciders.values())
+    cheap = is_quick and not spec.distance.uses_sets
+    return tile, choose_block_runs(runs, points, tiles, values_per_run=width, cheap=cheap)
+
+
+def _for_uneven_points(
+    recipe: Recipe, batching: Batching, shape: list[int], elements: int, width: int
+) -> tuple[list[int], int]:
+    """A few points may need nearly all the runs, so each has chunks of its own where the grid is not too large."""
+    spec = recipe.spec
+    is_small = math.prod(shape) <= _MOST_LONE_POINTS
+    tile = [1] * len(shape) if is_small else choose_tile(shape, spec.max_runs, elements=elements)
+    if batching.longest:
+        return tile, batching.longest
+    one_by_one = any(decider.per_run for decider in spec.deciders.values()) or not spec.on_batches
+    longest = 2**13 if one_by_one or spec.distance.uses_sets else 2**16 if recipe.bundles else 2**18
+    wanted = max(min(spec.max_runs / 16, longest / math.prod(tile)), recipe.batches.world)
+    if elements > 1:
+        wanted = min(wanted, _MOST_VALUES_IN_A_BLOCK / (width * math.prod(tile)))
+    return tile, power_of_two_below(wanted, MIN_BLOCK_RUNS, longest)

@@ -1,0 +1,99 @@
+"""The door through which a cube of an earlier release must pass before it gains cells.
+
+Where a fix has changed what its spec computes, new cells would mean something else than the stored ones, so they are
+refused. Past this door a recipe has the present revision, and nothing asks which release began the cube.
+"""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from demsweep.cubes.status import cells_decided
+from demsweep.deciders.thresholds import SEARCHED_BELOW
+from demsweep.errors import InputError, SweepError
+from demsweep.parts import points
+from demsweep.problems.base import Findings
+from demsweep.recipe import REVISION, Recipe
+from demsweep.scenarios.base import Scenario
+from demsweep.scenarios.mixture import TruthMixture
+from demsweep.spec.model import LawSpec
+from demsweep.spec.values import names_in, resolve
+from demsweep.sweep.behaviour import kept_deciders
+from demsweep.sweep.calibrating import missing_thresholds
+from demsweep.sweep.checks import CHECK_LIMIT, loading
+from demsweep.sweep.sketches import recorded_sketches
+from demsweep.usercode import estimators, sandbox
+from demsweep_storage.cube import Cube
+from demsweep_storage.manifest import Manifest
+
+_NEW_DEFAULTS = {
+    "frobenius": "took its truth, a matrix, for a set of rows, and it is now one point",
+    "hamming": "took the root of the count of wrong booleans as its loss, and that is now the count",
+}
+
+
+def admitted(cube: Cube, manifest: Manifest, recipe: Recipe) -> Recipe:
+    """`manifest` and `recipe` are what the cube is about to become."""
+    if recipe.revision == REVISION:
+        return recipe
+    location = cube.store.location
+    kept = [manifest.deciders[index] for index in kept_deciders(cube, manifest) if cells_decided(cube, index)]
+    if change := _changed_default_loss(recipe):
+        raise InputError(
+            f"{location} cannot gain cells, since an earlier demsweep {change}. It can still be read. Run the spec "
+            'into a new cube, with metric = "wasserstein" under [distance] if the former loss is the one you want.'
+        )
+    reasons = {name: reason for name in kept if (reason := _why_outdated(recipe, name))}
+    if kept and (truth := _complex_truth(cube, recipe)):
+        reasons = dict.fromkeys(kept, f"{truth} draws complex numbers, and the stored runs had only their real parts")
+    if reasons:
+        raise InputError(
+            f"{location} cannot be resumed or grown for {', '.join(reasons)}: "
+            f"{'; '.join(dict.fromkeys(reasons.values()))}. Run its spec with "
+            f"{' '.join(f'--redo {name}' for name in reasons)}, or run into a new cube."
+        )
+    return replace(recipe, revision=REVISION)
+
+
+def _changed_default_loss(recipe: Recipe) -> str | None:
+    spec, stored = recipe.spec, recipe.findings.schema.metric
+    if stored is None or spec.distance.metric or spec.distance.own:
+        return None
+    afresh = replace(recipe, document=recipe.document | {"measures": {}}, findings=Findings())
+    default = afresh.problem.plain.first_schema(next(points(spec.grid, ()))).metric
+    return _NEW_DEFAULTS.get(str(default))
+
+
+def _why_outdated(recipe: Recipe, decider: str) -> str | None:
+    """The first revision fitted estimators on positions, and took thresholds for a tiny alpha from too few runs."""
+    spec, scenario = recipe.spec.deciders[decider], recipe.problem.scenario
+    if spec.kind == "estimator" and recipe.revision == 1:
+        assert isinstance(scenario, TruthMixture)
+        each = [resolve(spec.parameters, point) for point in points(recipe.spec.grid, names_in(spec.parameters))]
+        arguments = (spec.target, each, scenario.names, recipe.table is not None)
+        with loading(spec):
+            if sandbox.call(recipe.bundles[spec.path], CHECK_LIMIT, estimators.is_revised, *arguments):
+                return (
+                    "an earlier demsweep made its cells, and did not heed an estimator's own labels, units and predict"
+                )
+    if spec.kind == "rule" and decider not in recipe.findings.thresholds:
+        alphas = (
+            resolve(spec.parameters["alpha"], point) for name, point in missing_thresholds(recipe) if name == decider
+        )
+        if any(0 < alpha < SEARCHED_BELOW for alpha in alphas):
+            return "its stored decisions rest on a threshold that was not right for so small an alpha"
+    return None
+
+
+def _complex_truth(cube: Cube, recipe: Recipe) -> str | None:
+    """The first revision, which kept no sketches, dropped the imaginary parts of what a simulator drew."""
+    has_simulator = any(isinstance(owner, LawSpec) for owner in recipe.spec.code_owners)
+    if recipe.revision > 1 or not has_simulator or recorded_sketches(cube) is not None:
+        return None
+    scenario: Scenario = recipe.problem.scenario
+    with suppress(InputError, SweepError):
+        for end in (0, -1):
+            point = {name: values[end] for name, values in recipe.spec.grid.items()}
+            for name, sketch in scenario.sketches(point, scenario.runs_to_sketch(point)[0]).items():
+                if sketch.is_complex:
+                    return scenario.maker(name)
+    return None

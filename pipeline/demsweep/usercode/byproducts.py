@@ -1,0 +1,85 @@
+"""All that a decider's calls leave beside its decisions: outputs, failures, warnings and the time that they took."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demsweep.errors import InputError
+from demsweep.record.batches import described
+from demsweep.record.columns import Column
+from demsweep.record.kinds import ArrayKind
+from demsweep.record.matching import Unfit
+from demsweep.record.sorting import Alike
+from demsweep.record.stacks import Places
+from demsweep.spec.names import CPU_TIME, WARNED
+from demsweep.usercode.answers import Answers, Asker
+
+IN_THIS_RUN, IN_ITS_BATCH = 1, 2
+"""The values of `WARNED` for a run in which the decider warned, and for one that it warned about among others."""
+
+
+@dataclass
+class Byproducts:
+    """Over some runs, which are numbered by their position."""
+
+    seconds: NDArray[np.float32]
+    warned: NDArray[np.int8]
+    outputs: dict[str, Column] = field(default_factory=dict)
+    errors: dict[int, str] = field(default_factory=dict)
+    """By run."""
+    warnings: dict[int, str] = field(default_factory=dict)
+    """By run."""
+
+    @classmethod
+    def empty(cls, runs: int) -> "Byproducts":
+        return cls(np.full(runs, np.nan, np.float32), np.zeros(runs, np.int8))
+
+    @property
+    def values(self) -> dict[str, NDArray[Any]]:
+        """By variable."""
+        return {CPU_TIME: self.seconds, WARNED: self.warned}
+
+    @property
+    def kinds(self) -> dict[str, ArrayKind]:
+        return {name: column.kind for name, column in self.outputs.items() if column.kind}
+
+    def note_trouble(self, answers: Answers, runs: Places) -> None:
+        """Keep the answers' errors and warnings, as far as they are of these runs, which are all of its own."""
+        if not answers.errors and not answers.warnings:
+            return
+        first, last = runs[0], runs[-1]
+        self.errors |= {run: error for run, error in answers.errors.items() if first <= run <= last}
+        if warnings := {run: warning for run, warning in answers.warnings.items() if first <= run <= last}:
+            self.warnings |= warnings
+            self.warned[np.searchsorted(runs, list(warnings))] = IN_ITS_BATCH if answers.is_batch else IN_THIS_RUN
+
+    def put_outputs(self, asker: Asker, places: Places, run: int, outputs: Mapping[str, Alike]) -> None:
+        """`run` is the first of those at these places."""
+        for name, (given, stack) in outputs.items():
+            if name not in self.outputs:
+                self.outputs[name] = Column(len(self.seconds), (asker.contract.outputs or {}).get(name))
+            try:
+                if stack is None or stack.kind.is_text:
+                    raise Unfit(f"{described(given[0])}. Return a number or an array of numbers, or NaN for no value.")
+                self.outputs[name].put(places, stack)
+            except Unfit as error:
+                asker.function.blame(run)
+                raise InputError(
+                    f"as the output {name!r} of run {run}, {asker.function.name} returned {error}"
+                ) from None
+
+    def include(self, part: "Byproducts", places: Places) -> None:
+        """Take in those of some of its runs."""
+        self.seconds[places], self.warned[places] = part.seconds, part.warned
+        self.errors |= part.errors
+        self.warnings |= part.warnings
+        for name, column in part.outputs.items():
+            for rows, stack in column.pieces:
+                self.outputs.setdefault(name, Column(len(self.seconds), column.kind)).put(places[rows], stack)
+
+    def compacted(self) -> "Byproducts":
+        self.outputs = {name: column.compacted() for name, column in self.outputs.items()}
+        return self

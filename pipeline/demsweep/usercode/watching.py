@@ -1,0 +1,47 @@
+"""Timing a decider's calls, and catching its warnings. This runs in the sandbox."""
+
+import os
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+_LONGEST_MESSAGE = 200
+_SHOWN: set[tuple[type, str, int]] = set()
+
+
+@dataclass
+class Watch:
+    caught: list[warnings.WarningMessage] = field(default_factory=list)
+    cpu_seconds: float = 0.0
+    """Of all that was watched, once the watch has ended."""
+    cpu_share: float = 1.0
+    """That over the time on the clock. The CPU's own clock is too coarse for one call."""
+
+    def warning(self) -> str:
+        """The first warning that has been caught since this was last asked. There must be one."""
+        caught = self.caught[:]
+        self.caught.clear()
+        for warning in caught:
+            if (origin := (warning.category, warning.filename, warning.lineno)) not in _SHOWN:
+                _SHOWN.add(origin)
+                os.write(2, warnings.formatwarning(warning.message, *origin).encode(errors="replace"))
+        return f"{caught[0].category.__name__}: {caught[0].message}"[:_LONGEST_MESSAGE]
+
+
+@contextmanager
+def watching() -> Iterator[Watch]:
+    """Warnings that the filters ignore, or turn into errors, stay so. All others are caught every time."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", append=True)
+        watch, cpu, clock = Watch(caught), _cpu_seconds(), time.perf_counter()
+        yield watch
+        watch.cpu_seconds = _cpu_seconds() - cpu
+        watch.cpu_share = watch.cpu_seconds / max(time.perf_counter() - clock, 1e-9)
+
+
+def _cpu_seconds() -> float:
+    """Of this process, and of the programs that it has run."""
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system
