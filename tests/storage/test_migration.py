@@ -37,7 +37,7 @@ ARCHIVES = {
 ARCHIVE_OF = {name: archive for archive, names in ARCHIVES.items() for name in names}
 COMPLETE = ["ranking", *ARCHIVES["complete-formats-1-and-2"]]
 KEYS = {"scenario", "sampling", "loss", "names", "outputs", "statistics", "titles", "thresholds", "measures", "arrays"}
-KEYS_OF_SWEEPS = {"signatures", "source", "revision", "schema", "code_hashes", "batches", "untimed", "outdated"}
+KEYS_OF_SWEEPS = {"signatures", "source", "revision", "schema", "code_hashes", "batches", "untimed", "derived"}
 
 
 @pytest.fixture

@@ -125,8 +125,8 @@ class Problem(ABC, Generic[S]):
 
     def check(self) -> None:
         """Refuse what is wrong at any grid point, without calling a world or a decider."""
-        self._check_names()
         self.scenario.check()
+        self._check_names()
         for parameters in self.measure_parameters.values():
             check_everywhere(self.spec.grid, parameters, parameters)
         for setting in self.settings.values():

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from itertools import product
 
 import numpy as np
 import pytest
@@ -200,12 +201,17 @@ def test_measuring_anew_runs_no_decider(run_spec, mine):
         run_spec(other | {"seed": 3}, decisions_from=first)
 
 
-def test_a_target_doubles_the_runs_and_no_further(run_spec, run_into):
+def test_a_target_doubles_each_points_runs_and_no_further(run_spec, run_into):
     cube = run_spec(binary(runs=50, target_stderr=0.05, max_runs=10_000))
-    runs = demsweep.status(cube).runs
-    assert runs in (200, 400, 800)
-    assert demsweep.open(cube).stderr.max() <= 0.05 < demsweep.open(run_spec(binary(runs=runs // 2))).stderr.max()
-    assert_same_bits(cube, run_spec(binary(runs=runs)))
+    ds = demsweep.open(cube).compute(scheduler="sync")
+    fixed = demsweep.open(run_spec(binary(runs=ds.sizes["run"]))).compute(scheduler="sync")
+    assert ds.stderr.max() <= 0.05
+    assert len(np.unique(ds.runs)) > 1
+    for p, r in product(ds.p.values, ds.r.values):
+        runs, losses = int(ds.runs.sel(p=p, r=r).max()), fixed.distance.sel(p=p, r=r).values
+        assert runs in (64, 128, 256, 512, 1024)
+        assert ds.distance.sel(p=p, r=r).values[:, :runs].tobytes() == losses[:, :runs].tobytes()
+        assert (losses[:, : runs // 2].std(axis=1, ddof=1) / np.sqrt(runs // 2)).max() > 0.05
     with pytest.warns(demsweep.DemsweepWarning, match="max_runs = 1,000"):
         run_into(binary(runs=50, target_stderr=0.001, max_runs=1000), cube)
     assert demsweep.status(cube).complete

@@ -41,7 +41,10 @@ def repeats(x):
             {"deciders": {"d": wavering}, "grid": {"k": ["a", "b"]}},
             r"outputs \['.'\] \(wavering, run \d+\), and on other runs",
         ),
-        ({"deciders": {"d": lambda x: {"decision": 0, "se": "wide"}}}, "'wide' as the output 'se'"),
+        (
+            {"deciders": {"d": lambda x: {"decision": 0, "se": "wide"}}},
+            "output 'se' of run 0, <lambda> returned 'wide'",
+        ),
         ({"deciders": {"d": lambda x: {"decision": 0, "bias": 1}}}, "the output 'bias'.*Rename it"),
         ({"deciders": {"d": lambda x: {"estimate": 0}}}, "under the key 'decision'"),
         ({"deciders": {"d": lambda x: None}}, "decision of run 0, <lambda> returned None"),

@@ -164,7 +164,7 @@ def test_batches_and_single_runs_of_a_batched_world_agree(run_spec):
     cube = run_spec(spec)
     ds = demsweep.open(cube).squeeze().compute(scheduler="sync")
     np.testing.assert_allclose(*ds.decision_value.values, atol=1e-14)
-    assert ds.truth_value[0].values.tolist() == [0, 1, 0, 1]
+    assert ds.truth_value[0].values.tolist() == [1j, 1j]
     assert abs(ds.dem[0] - np.sqrt(np.pi / 2) / 8) < 4 * ds.stderr[0]
     assert_same_bits(cube, run_spec(spec | {"block_runs": 16}))
 
@@ -185,15 +185,15 @@ def test_names_that_turn_up_late_give_the_same_cube_in_any_order(run_spec):
     assert demsweep.open(cube).hypothesis.values.tolist() == ["ant", "cat", "dog", "emu", "yak"]
 
 
-def test_a_decision_whose_shape_varies_is_not_stored_but_replayed(run_spec):
+def test_a_decision_whose_shape_varies_is_stored_with_gaps_and_replayed(run_spec):
     def chosen(x):
         return np.zeros(3 if x > 0.99 else 2)
 
     spec = {"runs": 400, "world": lambda rng: (rng.random(), None), "deciders": {"chosen": chosen}}
     cube = run_spec(spec | {"distance": lambda truth, decision: -len(decision)})
     ds = demsweep.open(cube)
-    assert "decision_value" not in ds
-    assert "decision_value" not in xr.open_zarr(cube)
+    for opened in (ds, xr.open_zarr(cube)):
+        assert (np.isfinite(opened.decision_value.values).sum(axis=-1) == -ds.distance.values).all()
     run = int(ds.distance.argmin("run").compute().item())
     assert demsweep.replay(cube, "chosen", run=run).decision.shape == (3,)
 

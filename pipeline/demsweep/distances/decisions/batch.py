@@ -1,6 +1,7 @@
 """The truths or decisions of runs that are alike in shape and type, and the checks that metrics share."""
 
 import reprlib
+from collections.abc import Collection
 from dataclasses import dataclass
 from numbers import Number
 from typing import Any
@@ -87,6 +88,12 @@ class Batch:
         elif values.dtype.kind in "fcmM":
             self.refuse(~np.isfinite(values), _NOT_FINITE)
         return values
+
+    def is_collection(self) -> NDArray[np.bool_]:
+        """For each cell, whether it holds other things, as a set does."""
+        if self.values.dtype.kind != "O":
+            return np.zeros(self.values.shape, bool)
+        return _each(lambda cell: isinstance(cell, Collection) and not isinstance(cell, str | bytes), self.values)
 
     def is_text(self) -> NDArray[np.bool_]:
         """For each cell."""

@@ -17,8 +17,11 @@ MOST_DENSE_GROUPS = 512
 
 def partition(truth: Batch, decision: Batch, metric: Metric) -> dict[str, Floats]:
     """The fewest items that must change group for the groupings to agree (Gusfield 2002)."""
+    why = "is no flat list. Return the label of each item's group, not a list of the groups."
     if len(truth.shape) > 1:
-        raise truth.fault("is no flat list. Return the label of each item's group, not a list of the groups.")
+        raise truth.fault(why)
+    for side in (truth, decision):
+        side.refuse(side.is_collection(), why)  # a frozen set or a tuple would pass for a label
     true, decided = map(_numbered, label_vectors(truth, decision))
     runs, items = true.shape
     groups = np.maximum(true, decided).max(axis=1, initial=0) + 1
