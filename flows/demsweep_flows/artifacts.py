@@ -12,7 +12,7 @@ import numpy as np
 from prefect.artifacts import create_progress_artifact, create_table_artifact, update_progress_artifact
 
 from demsweep.cubes.results import Results
-from demsweep.cubes.summary import surface_rows
+from demsweep.cubes.summary import describe_loss, surface_rows
 from demsweep.sweep.dispatch import Progress
 
 MOST_ROWS = 2000
@@ -83,7 +83,7 @@ def surface_table(results: Results) -> tuple[list[dict[str, Any]], str]:
         for point in itertools.product(*kept)
         for index, name in enumerate(deciders)
     ]
-    description = f"The DEM surface. Loss: {results.recipe['measured']}. Lower is better."
+    description = f"The DEM surface. {describe_loss(results)}"
     if len(rows) < dem.size:
         description += f" These are {len(rows):,} of {dem.size:,} rows, evenly spread; `demsweep query` gives all."
     if (results.runs_done < results.runs_wanted).any():

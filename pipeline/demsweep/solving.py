@@ -10,14 +10,12 @@ import numpy as np
 from demsweep.analysis.answers import Answer
 from demsweep.analysis.arguments import number
 from demsweep.analysis.crossings import Crossing
-from demsweep.analysis.measures import MeasureOptions
-from demsweep.analysis.measures.base import is_rare
+from demsweep.analysis.measures import MeasureOptions, build_measure
 from demsweep.analysis.selection import Selection, Where, select
 from demsweep.analysis.solutions import Solution, solve_along
+from demsweep.analysis.sources import Measures, Source, opened_for_one
 from demsweep.cubes.moments import Floats
-from demsweep.cubes.results import Results
 from demsweep.errors import InputError
-from demsweep_storage.stores import Location
 
 if TYPE_CHECKING:
     import os
@@ -31,12 +29,12 @@ _MOST_NEW_VALUES = 16
 
 
 def solve(
-    cube: Location | Results,
+    cube: Source,
     axis: str,
     a: str | None = None,
     b: str | None = None,
     *,
-    measure: str = "dem",
+    measure: Measures = "dem",
     equals: float | None = None,
     level: float = 0.95,
     where: Where | None = None,
@@ -51,6 +49,8 @@ def solve(
     false_alarms: float | Sequence[float] | None = None,
     alpha: float | None = None,
     null: Where | None = None,
+    by: str | Sequence[str] | None = None,
+    baseline: str | None = None,
     workers: int | None = None,
     scheduler: Any = None,
     cluster: "str | os.PathLike[str] | None" = None,
@@ -61,9 +61,9 @@ def solve(
     Parameters
     ----------
     cube
-        The cube's folder or URL.
+        The cube's folder or URL, or the Dataset that `run` or `open` returned.
     axis
-        An axis of numbers, such as the SNR or the sample size.
+        An axis of numbers, such as the SNR or the sample size, or a dimension of arrays, such as their step.
     a, b
         Two deciders, to find where the winner changes.
     measure
@@ -79,7 +79,7 @@ def solve(
         Add grid values and runs to the cube until every interval is at most this wide. This runs the cube's code.
     max_runs
         The most runs that `refine` may give a point. By default, 100 times the cube's.
-    where, over, better, cap, cost, positive, false_alarms, alpha, null
+    where, over, better, cap, cost, positive, false_alarms, alpha, null, by, baseline
         As in `query` and `compare`.
     workers, scheduler, cluster, progress
         For `refine`, as in `run`.
@@ -101,20 +101,20 @@ def solve(
     >>> demsweep.solve("solve.zarr", "n", measure="rmse", equals=0.47).n.item()
     5.0
     """
-    options = MeasureOptions(cap=cap, cost=cost, positive=positive, false_alarms=false_alarms, alpha=alpha, null=null)
+    options = MeasureOptions(cap, cost, positive, false_alarms, alpha, null, by, baseline)
 
-    def solver(selection: Selection) -> Solution:
-        return solve_along(
-            selection, axis, (a, b), measure, options, equals=equals, level=level, whole=whole, better=better
-        )
+    def solver(selection: Selection, name: str) -> Solution:
+        built = build_measure(selection, name, options)
+        return solve_along(selection, axis, (a, b), built, equals=equals, level=level, whole=whole, better=better)
 
     running = {"workers": workers, "scheduler": scheduler, "cluster": cluster, "progress": progress}
-    return refined(solver, cube, axis, where, over, width=refine, max_runs=max_runs, running=running).dataset()
+    return refined(solver, cube, measure, axis, where, over, width=refine, max_runs=max_runs, running=running).dataset()
 
 
 def refined(
-    solver: Callable[[Selection], Solution],
-    cube: Location | Results,
+    solver: Callable[[Selection, str], Solution],
+    cube: Source,
+    measure: Measures,
     axis: str,
     where: Where | None,
     over: Any,
@@ -126,15 +126,16 @@ def refined(
     """The solver's answer, once the cube has grown enough for intervals of this width, if one is given."""
     if width is not None and not 0 < (width := number(width, "refine")) < math.inf:
         raise InputError(f"refine: give the widest interval that will do, in the units of {axis}, such as 0.1.")
-    solution = solver(selection := select(cube, where, over))
+    results, where, name = opened_for_one(cube, where, measure)
+    solution = solver(selection := select(results, where, over), name)
     if width is None:
         return solution.answer
-    if selection.results.recipe["kind"] != "sweep":
-        raise InputError("refine: only the cube of a sweep can grow. Leave it out.")
+    if not results.spec or axis not in selection.axes:
+        raise InputError("refine: only the cube of a sweep can grow, and only along an axis of its grid. Leave it out.")
     from demsweep.sweep.running import extend
 
-    location, values = selection.results.cube.store.location, selection.axes[axis]
-    where = {**(where or {}), axis: slice(values[0], values[-1])}
+    location, values = results.location, selection.axes[axis]
+    where = {**where, axis: slice(values[0], values[-1])}
     most = _MOST_GROWTH * int(_runs_along(selection, axis).max())
     if max_runs is not None:
         most = int(min(number(max_runs, "max_runs"), 2**62))
@@ -150,7 +151,8 @@ def refined(
             added = []
         grid = {axis: [*selection.results.axes[axis].tolist(), *added]} if added else {}
         extend(location, grid=grid, runs=None if added else min(needed, most), **running)
-        solution = solver(selection := select(location, where, over))
+        results = opened_for_one(location, where, measure)[0]
+        solution = solver(selection := select(results, where, over), name)
     if not (wide := _too_wide(solution, width)):
         return solution.answer
     present, needed = _runs_needed(wide, selection, axis, width)
@@ -197,7 +199,7 @@ def _runs_needed(wide: list[Crossing], selection: Selection, axis: str, width: f
 def _runs_along(selection: Selection, axis: str) -> Floats:
     """For each value of the axis, as a spec's `runs` counts them. Points may have stopped at different runs."""
     results = selection.results
-    runs = selection.take(results.surface.runs if is_rare(results) else results.runs_done).max(axis=0)
+    runs = selection.take(results.runs_done if results.keeps_runs else results.surface.runs).max(axis=0)
     grid = runs.reshape(*map(len, selection.axes.values()), -1)
     return np.asarray(
         np.moveaxis(grid, list(selection.axes).index(axis), 0).reshape(len(selection.axes[axis]), -1).max(axis=1)

@@ -1,10 +1,9 @@
 """A stored cube's loss and holdout, which questions ask what the runs alone cannot say. None of its code is run."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,26 +38,26 @@ class StoredLoss:
         """Whether a run's loss is the plain Euclidean distance from its truth to its decision."""
         return bool(self._stated["euclidean"])
 
+    @property
+    def better(self) -> Literal["lower", "higher"] | None:
+        """It is "lower", unless a measure of the user's own stands as the loss."""
+        return self._stated["better"]  # type: ignore[no-any-return]
+
+    @property
+    def period(self) -> float | None:
+        """Errors are wrapped to within half of it."""
+        return self._stated["period"]  # type: ignore[no-any-return]
+
     def trials(self, runs: int) -> Callable[[int], Trial] | None:
-        """By position in the grid. None for a world, without a spec, and where the user's code would have to run."""
-        if self.results.recipe["kind"] != "sweep" or self.results.is_world:
+        """By position in the grid. None without a spec or listed hypotheses, and where the user's code would have to run."""
+        if not (self.results.spec and self.results.candidates):
             return None
         trials = _recipe(self.results).problem.loss.trials(runs)
         return trials and (lambda position: trials(self.results.point(position)))
 
-    @cached_property
+    @property
     def _stated(self) -> dict[str, Any]:
-        recipe = self.results.recipe
-        if "loss" in recipe:
-            return dict(recipe["loss"])
-        if recipe["kind"] != "sweep":
-            return {"bounds": (0.0, math.inf), "by_names": False, "euclidean": False}
-        from demsweep.distances import METRICS, Metric
-
-        distance = recipe["spec"].get("distance", {})  # the first release stored no more than the spec
-        by_laws = "data" not in (distance.get("truth"), distance.get("decided")) and "estimate" not in distance
-        bound = METRICS[distance.get("metric", "wasserstein")].bound(Metric())
-        return {"bounds": (0.0, bound), "by_names": by_laws, "euclidean": False}
+        return dict(self.results.recipe["loss"])
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,7 @@ class Holdout:
 
 def rules_of(results: Results) -> dict[str, str]:
     """The built-in rule of each decider that is one."""
-    deciders = results.recipe.get("spec", {}).get("deciders", {})
+    deciders = results.spec.get("deciders", {})
     return {name: decider["rule"] for name, decider in deciders.items() if "rule" in decider}
 
 
@@ -95,7 +94,7 @@ def size_axes(results: Results) -> set[str]:
     """The axes that `sample_size` is, or is made of."""
     from demsweep.spec.expressions import parse_expression
 
-    given = results.recipe.get("spec", {}).get("sample_size", [])
+    given = results.spec.get("sample_size", [])
     texts = [size for size in (given if isinstance(given, list) else [given]) if isinstance(size, str)]
     return {name for text in texts for name in parse_expression(text, list(results.axes), "sample_size").names}
 

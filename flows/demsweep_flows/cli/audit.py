@@ -4,6 +4,7 @@ import typer
 
 from demsweep.analysis.auditing import answer_audit, summary
 from demsweep.analysis.selection import select
+from demsweep.cubes.results import open_results
 from demsweep_flows.cli import options, output
 
 _LEGEND = (
@@ -23,7 +24,7 @@ def audit(
 ) -> None:
     """Judge DEM and the classical measures on this cube: are they bounded, do they vary, is their ranking stable?"""
     chosen = output.chosen_format(format, path)
-    answer = answer_audit(select(cube, output.parse_where(where)), cap=cap, cost=cost)
+    answer = answer_audit(select(open_results(cube), output.parse_where(where)), cap=cap, cost=cost)
     if points:
         table, notes = answer.columns([name for name in answer.variables if name != "meaning"]), answer.notes
     else:

@@ -3,7 +3,9 @@ from typing import Annotated
 import typer
 
 from demsweep.analysis.comparing import AT_POINTS, OF_DECIDERS, answer_comparison
+from demsweep.analysis.measures import build_measure
 from demsweep.analysis.selection import select
+from demsweep.analysis.sources import opened_for_one
 from demsweep.errors import InputError
 from demsweep_flows.cli import options, output
 
@@ -31,14 +33,19 @@ def compare(
     false_alarms: output.FalseAlarms = None,
     alpha: output.Alpha = None,
     null: output.Null = None,
+    by: output.By = None,
+    baseline: output.Baseline = None,
 ) -> None:
     """Say whether A or B is better at each grid point. Without names, find the winners and each decider's regret."""
     chosen = output.chosen_format(format, path)
     if regret and a is not None:
         raise InputError("--regret is measured from the best of all deciders. Leave out the names.")
-    selection = select(cube, output.parse_where(where), over)
-    details = output.measure_options(cap, cost, positive, false_alarms, alpha, null)
-    answer = answer_comparison(selection, a, b, measure, details, level=level, better=better, tune=tune)
+    results, conditions, name = opened_for_one(cube, output.parse_where(where), measure)
+    selection = select(results, conditions, over)
+    details = output.measure_options(cap, cost, positive, false_alarms, alpha, null, by, baseline)
+    answer = answer_comparison(
+        selection, a, b, build_measure(selection, name, details), level=level, better=better, tune=tune
+    )
     if a is not None:
         output.emit(answer.columns(), chosen, path, notes=answer.notes, warnings=answer.warnings)
         return

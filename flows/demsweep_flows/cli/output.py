@@ -42,7 +42,9 @@ Where = Annotated[
     list[str] | None,
     typer.Option(metavar="NAME=VALUE", help="p=0.3, p=0.1,0.5, the range p=0.2:0.8, or decider=A,B. May be repeated."),
 ]
-Over = Annotated[list[str] | None, typer.Option(metavar="AXIS", help="Average over this axis. May be repeated.")]
+Over = Annotated[
+    list[str] | None, typer.Option(metavar="AXIS", help="Average over this axis or dimension. May be repeated.")
+]
 Cap = Annotated[float | None, typer.Option(metavar="LOSS", help="No run's distance counts for more than this.")]
 Cost = Annotated[
     str | None,
@@ -58,12 +60,17 @@ FalseAlarms = Annotated[
     list[str] | None, typer.Option(metavar="LIST", help="Where to read the ROC curve, such as 0.01,0.05.")
 ]
 Alpha = Annotated[
-    float | None, typer.Option(metavar="CHANCE", help="For rejection: reject where p_value is at most this.")
+    float | None,
+    typer.Option(metavar="CHANCE", help="Reject where p_value is at most this. Also Wald's level, from se."),
 ]
 Null = Annotated[
     list[str] | None,
     typer.Option(metavar="AXIS=VALUE", help="For roc and auc: the grid values of the null, such as effect=0."),
 ]
+By = Annotated[
+    list[str] | None, typer.Option(metavar="DIM", help="For rmse and error rates: keep this dimension of the arrays.")
+]
+Baseline = Annotated[str | None, typer.Option(metavar="NAME", help="For precision_gain: the decider to gain on.")]
 
 
 def measure_options(
@@ -73,9 +80,10 @@ def measure_options(
     false_alarms: list[str] | None,
     alpha: float | None,
     null: list[str] | None,
+    by: list[str] | None,
+    baseline: str | None,
 ) -> MeasureOptions:
-    at = parse_where(null, "--null") or None
-    return {"cap": cap, "cost": cost, "positive": positive, "false_alarms": false_alarms, "alpha": alpha, "null": at}
+    return MeasureOptions(cap, cost, positive, false_alarms, alpha, parse_where(null, "--null") or None, by, baseline)
 
 
 def parse_where(conditions: Sequence[str] | None, option: str = "--where") -> dict[str, list[str]]:

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from demsweep_flows.cli import options
-from demsweep_flows.cli.output import Alpha, Better, Cap, Cost, Null, Over, Positive, Where, parse_where
+from demsweep_flows.cli.output import Alpha, Baseline, Better, By, Cap, Cost, Null, Over, Positive, Where, parse_where
 
 
 def plot(
@@ -30,6 +30,8 @@ def plot(
     cap: Cap = None,
     cost: Cost = None,
     null: Null = None,
+    by: By = None,
+    baseline: Baseline = None,
 ) -> None:
     """Draw any measure as curves or maps, or draw the winner, convergence, ROC, a nested loop or a zip plot."""
     from demsweep.figures import plotting
@@ -54,5 +56,7 @@ def plot(
         cap=cap,
         cost=cost,
         null=parse_where(null, "--null") or None,
+        by=by,
+        baseline=baseline,
     )
     print(f"wrote {path}")

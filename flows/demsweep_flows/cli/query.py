@@ -2,10 +2,11 @@ from typing import Annotated
 
 import typer
 
-from demsweep.analysis.measures import MEASURES
-from demsweep.analysis.querying import answer_each, joined
+from demsweep.analysis.measures import MEASURES, build_measures
+from demsweep.analysis.querying import answer_query, joined
 from demsweep.analysis.raw import check_raw, raw_columns
 from demsweep.analysis.selection import select
+from demsweep.analysis.sources import opened
 from demsweep.analysis.wide import check_layout, wide_table
 from demsweep_flows.cli import options, output
 
@@ -17,7 +18,9 @@ def query(
     measure: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="NAME", help=f"One or more of an output's name, {', '.join(MEASURES)}.", show_default="dem"
+            metavar="NAME",
+            help=f"One or more of your own outputs and measures, {', '.join(MEASURES)}.",
+            show_default="dem",
         ),
     ] = None,
     by_truth: Annotated[bool, typer.Option("--by-truth", help="Split by the truth component.")] = False,
@@ -36,6 +39,8 @@ def query(
     path: output.Output = None,
     alpha: output.Alpha = None,
     null: output.Null = None,
+    by: output.By = None,
+    baseline: output.Baseline = None,
     wide: Annotated[
         bool | None,
         typer.Option(
@@ -55,22 +60,24 @@ def query(
 ) -> None:
     """Give DEM, or other measures, for each decider and grid point. Works while a sweep runs."""
     chosen = output.chosen_format(format, path)
-    selection = select(cube, output.parse_where(where), over)
-    details, measures = output.measure_options(cap, cost, positive, false_alarms, alpha, null), measure or ["dem"]
+    results, conditions, names = opened(cube, output.parse_where(where), measure or "dem")
+    selection = select(results, conditions, over)
+    details = output.measure_options(cap, cost, positive, false_alarms, alpha, null, by, baseline)
     if raw:
         layout = {"wide": wide, "down": down, "better": better}
-        check_raw(measures, over=over, by_truth=by_truth, level=level, quantiles=quantiles, **details, **layout)
+        check_raw(names, over=over, by_truth=by_truth, level=level, quantiles=quantiles, **details.given, **layout)
         output.emit(raw_columns(selection), chosen, path)
         return
-    answers = answer_each(selection, measures, details, by_truth=by_truth, level=level, quantiles=quantiles)
+    measures = build_measures(selection, names, details)
+    answers = [answer_query(selection, each, by_truth=by_truth, level=level, quantiles=quantiles) for each in measures]
     if wide is None:
         wide = bool(down or better) or (len(answers) > 1 and chosen in ("table", "markdown", "latex"))
     check_layout(wide=wide, down=down, better=better)
     if wide:
-        table = wide_table(selection, answers, details, down=down, level=level, better=_sides(better))
+        table = wide_table(selection, measures, answers, down=down, level=level, better=_sides(better))
         output.emit(table, chosen, path, notes=table.notes)
     else:
-        answer = joined(answers)
+        answer = joined(measures, answers)
         output.emit(answer.columns(), chosen, path, notes=answer.notes, warnings=answer.warnings)
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from demsweep_flows.cli import options
-from demsweep_flows.cli.output import Alpha, Better, Cap, Cost, Null, Over, Positive, Where, parse_where
+from demsweep_flows.cli.output import Alpha, Baseline, Better, By, Cap, Cost, Null, Over, Positive, Where, parse_where
 
 
 def report(
@@ -20,6 +20,8 @@ def report(
     cap: Cap = None,
     cost: Cost = None,
     null: Null = None,
+    by: By = None,
+    baseline: Baseline = None,
 ) -> None:
     """Write the advice, charts, comparisons and audit as one HTML file that works offline."""
     from demsweep.reporting import page
@@ -37,5 +39,7 @@ def report(
         cap=cap,
         cost=cost,
         null=parse_where(null, "--null") or None,
+        by=by,
+        baseline=baseline,
     )
     print(f"wrote {path}")

@@ -2,6 +2,7 @@ from typing import Annotated
 
 import typer
 
+from demsweep.analysis.measures import build_measure
 from demsweep.analysis.selection import Selection
 from demsweep.analysis.solutions import Solution, solve_along
 from demsweep.solving import refined
@@ -35,6 +36,8 @@ def solve(
     false_alarms: output.FalseAlarms = None,
     alpha: output.Alpha = None,
     null: output.Null = None,
+    by: output.By = None,
+    baseline: output.Baseline = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
     cluster: options.Cluster = None,
@@ -43,15 +46,14 @@ def solve(
 ) -> None:
     """Find where along AXIS a measure reaches a value, or where the better of A and B changes."""
     chosen = output.chosen_format(format, path)
-    details = output.measure_options(cap, cost, positive, false_alarms, alpha, null)
+    details = output.measure_options(cap, cost, positive, false_alarms, alpha, null, by, baseline)
 
-    def solver(selection: Selection) -> Solution:
-        return solve_along(
-            selection, axis, (a, b), measure, details, equals=equals, level=level, whole=whole, better=better
-        )
+    def solver(selection: Selection, name: str) -> Solution:
+        built = build_measure(selection, name, details)
+        return solve_along(selection, axis, (a, b), built, equals=equals, level=level, whole=whole, better=better)
 
     running = {"workers": workers, "scheduler": scheduler, "cluster": cluster}
     answer = refined(
-        solver, cube, axis, output.parse_where(where), over, width=refine, max_runs=max_runs, running=running
+        solver, cube, measure, axis, output.parse_where(where), over, width=refine, max_runs=max_runs, running=running
     )
     output.emit(answer.columns(), chosen, path, notes=answer.notes, warnings=answer.warnings)

@@ -2,19 +2,22 @@
 
 import math
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from demsweep.analysis.export import Columns
-from demsweep.analysis.named import Named
+from demsweep.analysis.named import Named, element_dim, is_element_dim, plain_name, where
+from demsweep.cubes.results import positions_in
 from demsweep.errors import DemsweepWarning
 
 if TYPE_CHECKING:
     import xarray as xr
+
+_BLANKS = {"f": np.nan, "i": 0, "b": False, "O": ""}
 
 
 @dataclass(frozen=True)
@@ -69,10 +72,37 @@ class Answer:
             warnings.warn(warning, DemsweepWarning, stacklevel=stacklevel)
 
     def free(self, name: str) -> str:
-        """Axes are named by users, and keep their names. A column of ours gives way."""
+        """The name to show. Axes and the dimensions of arrays are named by users, and a column of ours gives way."""
         if name in self.aliases:
             return self.aliases[name]
-        return self.free(f"{name}_") if name in self.axes or name in self.aliases.values() else name
+        if is_element_dim(name):
+            return plain_name(name)
+        is_taken = name in self.axes or element_dim(name) in self.labels or name in self.aliases.values()
+        return self.free(f"{name}_") if is_taken else name
+
+    def with_labels(self, labels: Mapping[str, NDArray[Any]]) -> "Answer":
+        """Laid out on more labels of its dimensions. At the new ones, numbers are NaN and counts are 0."""
+        variables, shared = self.variables, {dim: labels[dim] for dim in self.labels if dim in labels}
+        for dim, wanted in shared.items():
+            positions = Named(positions_in(self.labels[dim], wanted), dim)
+            variables = {
+                name: where(positions >= 0, array.at(**{dim: positions}), _BLANKS[array.values.dtype.kind])
+                for name, array in variables.items()
+            }
+        return replace(self, labels=self.labels | shared, variables=variables)
+
+    def with_axis(self, name: str) -> "Answer":
+        """With a dimension of the user's arrays as the last of the axes. A variable that lacks it is repeated."""
+        dim, sizes = element_dim(name), self.sizes
+
+        def merged(array: Named) -> Named:
+            others = [own for own in array.dims if own not in ("group", dim)]
+            values = array.spread({"group": sizes["group"], dim: sizes[dim]}).to(*others, "group", dim)
+            return Named(values.reshape(*values.shape[:-2], -1), *others, "group")
+
+        labels = {own: values for own, values in self.labels.items() if own != dim}
+        variables = {key: merged(array) for key, array in self.variables.items()}
+        return replace(self, axes=self.axes | {name: self.labels[dim]}, labels=labels, variables=variables)
 
 
 def texts(names: Sequence[str]) -> NDArray[np.object_]:

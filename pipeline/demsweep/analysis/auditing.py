@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -13,8 +14,8 @@ from demsweep.analysis.constants import TRIAL_RUNS, LossScale, PossibleLosses, h
 from demsweep.analysis.diagnoses import diagnose
 from demsweep.analysis.estimates import means
 from demsweep.analysis.export import Columns
-from demsweep.analysis.measures import Measure, build_measure, measures_of
-from demsweep.analysis.measures.base import Conditional, refuse_if_rare
+from demsweep.analysis.measures import Measure, MeasureOptions, build_measure, builtin_measure
+from demsweep.analysis.measures.base import Conditional, require_runs
 from demsweep.analysis.measures.choices import error_table
 from demsweep.analysis.measures.costs import cost_table
 from demsweep.analysis.named import Named, stack, where
@@ -22,10 +23,9 @@ from demsweep.analysis.notes import on_left_out
 from demsweep.analysis.reading import MeasureReader
 from demsweep.analysis.runs import Runs
 from demsweep.analysis.selection import Selection, Where, select
+from demsweep.analysis.sources import Source, opened
 from demsweep.analysis.stability import stability
-from demsweep.cubes.results import Results
 from demsweep.errors import InputError
-from demsweep_storage.stores import Location
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -48,15 +48,13 @@ class Judged:
     scale: Callable[[PossibleLosses], LossScale]
 
 
-def audit(
-    cube: Location | Results, *, where: Where | None = None, cap: float | None = None, cost: Any = None
-) -> "xr.Dataset":
+def audit(cube: Source, *, where: Where | None = None, cap: float | None = None, cost: Any = None) -> "xr.Dataset":
     """Judge DEM and the classical measures as ways to rank these deciders.
 
     Parameters
     ----------
     cube
-        The cube's folder or URL.
+        The cube's folder or URL, or the Dataset that `run` or `open` returned.
     where
         As in `query`.
     cap
@@ -80,24 +78,30 @@ def audit(
     >>> demsweep.audit("audit.zarr").holds_resampled.sel(measure="dem").item()
     1.0
     """
-    return answer_audit(select(cube, where), cap=cap, cost=cost).dataset()
+    results, where, _ = opened(cube, where)
+    return answer_audit(select(results, where), cap=cap, cost=cost).dataset()
 
 
 def answer_audit(selection: Selection, *, cap: Any, cost: Any) -> Answer:
     results, notes = selection.results, []
-    refuse_if_rare(results, "audit")
+    require_runs(results, "audit")
+    dem = build_measure(selection, "dem")
+    if dem.better != "lower":
+        raise InputError(
+            "audit judges losses, and for the measure that stands as this cube's, lower is not better. Use `compare`."
+        )
     others = list(_classical(selection, cost))
-    capped = None if cap is None else build_measure(results, "dem", cap=cap)
+    capped = None if cap is None else builtin_measure(selection, "dem", MeasureOptions(cap=cap))
     possible = possible_losses(selection)
     if capped is None and any(point.of_distance(math.inf).bound == math.inf for point in possible):
         if has_names(selection):
-            capped = build_measure(results, "dem", cap=(cap := _usual_cap(selection, possible)))
+            capped = builtin_measure(selection, "dem", MeasureOptions(cap=(cap := _usual_cap(selection, possible))))
             notes.append(
                 f"DEM has no bound here. capped_dem counts a run for at most {cap:g}; `cap` sets another limit."
             )
         else:
             notes.append("DEM has no bound here. Give `cap` to judge a capped one beside it.")
-    judged = [Judged("dem", build_measure(results, "dem"), lambda point: point.of_distance(math.inf))]
+    judged = [Judged("dem", dem, lambda point: point.of_distance(math.inf))]
     if capped is not None:
         judged.append(Judged("capped_dem", capped, lambda point: point.of_distance(capped.cap)))
     found = {each.name: _judge(selection, each, possible) for each in (*judged, *others)}
@@ -143,11 +147,14 @@ def _classical(selection: Selection, cost: Any) -> Iterator[Judged]:
         if cost is not None:
             raise InputError("cost: it needs a truth and decisions that are names, and these are not. Leave it out.")
         return
-    measures = measures_of(results)
+    measures = {}
+    for name in ("error_rate", "squared_loss", "log_loss", "auc"):
+        with suppress(InputError):
+            measures[name] = builtin_measure(selection, name)
     yield Judged("error_rate", measures["error_rate"], partial(PossibleLosses.of_table, table=error_table(results)))
     if cost is not None:
         scale = partial(PossibleLosses.of_table, table=cost_table(results, cost))
-        yield Judged("cost", build_measure(results, "cost", cost=cost), scale)
+        yield Judged("cost", builtin_measure(selection, "cost", MeasureOptions(cost=cost)), scale)
     for name in ("squared_loss", "log_loss"):
         if name in measures:
             yield Judged(
@@ -234,10 +241,10 @@ def _caveats(selection: Selection, best_constant: Named, possible: list[Possible
         notes.append(f"The best constant decider's DEM is estimated from {TRIAL_RUNS} runs of each truth.")
     if "score" in results.variables:
         notes.append("squared_loss and log_loss rank only the deciders that give probabilities, auc those with scores.")
-    elif results.is_world:
+    elif not results.candidates:
         notes.append("squared_loss and log_loss have no meaning in a world. auc needs a statistic or a p_value.")
-    elif results.recipe["kind"] == "sweep":
+    elif results.spec:
         notes.append("To audit squared_loss, log_loss and auc too, put `scores = true` in the spec and run it again.")
-    if results.recipe.get("table"):
+    if results.recipe["table"]:
         notes.append("Runs are resampled from this one split of the table. `compare` allows for its finite holdout.")
     return notes

@@ -1,7 +1,7 @@
 """Which decider is better, and where that is sure."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -13,15 +13,13 @@ from demsweep.analysis.arguments import Better, index_of, side_of
 from demsweep.analysis.contests import Contest
 from demsweep.analysis.diagnoses import diagnose, on_unequal_sizes
 from demsweep.analysis.intervals import checked_level
-from demsweep.analysis.margins import has_margins
 from demsweep.analysis.measures import Measure, MeasureOptions, build_measure
-from demsweep.analysis.named import Named, stack
+from demsweep.analysis.named import Named, is_element_dim, stack
 from demsweep.analysis.notes import notes_on
 from demsweep.analysis.reading import MeasureReader
 from demsweep.analysis.selection import Selection, Where, select
-from demsweep.cubes.results import Results
+from demsweep.analysis.sources import Measures, Source, opened_for_one
 from demsweep.errors import InputError, suggest
-from demsweep_storage.stores import Location
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -31,14 +29,14 @@ OF_DECIDERS = ("mean_regret", "worst_regret", "wins", "ties")
 
 
 def compare(
-    cube: Location | Results,
+    cube: Source,
     a: str | None = None,
     b: str | None = None,
     *,
     where: Where | None = None,
     over: str | Sequence[str] = (),
     level: float = 0.95,
-    measure: str = "dem",
+    measure: Measures = "dem",
     cap: float | None = None,
     cost: Any = None,
     better: str | float | None = None,
@@ -47,13 +45,15 @@ def compare(
     false_alarms: float | Sequence[float] | None = None,
     alpha: float | None = None,
     null: Where | None = None,
+    by: str | Sequence[str] | None = None,
+    baseline: str | None = None,
 ) -> "xr.Dataset":
     """Say which decider is better at each grid point, and whether that is sure.
 
     Parameters
     ----------
     cube
-        The cube's folder or URL.
+        The cube's folder or URL, or the Dataset that `run` or `open` returned.
     a, b
         Two deciders. Without them, all are ranked.
     level
@@ -61,11 +61,11 @@ def compare(
     measure
         Any that `query` takes, but floor and threshold. "roc" compares tests at the same `false_alarms`.
     better
-        "lower", "higher", or a number to be near, such as 0.95 for coverage. Outputs, coverage, model_se, rejection
-        and confusion have a winner only with it. For bias it is 0 by default.
+        "lower", "higher", or a number to be near, such as 0.95 for coverage. A measure with no better side of its own,
+        such as an output or coverage, has a winner only with it. For bias it is 0 by default.
     tune
         An axis whose values compete in place of the deciders, to find each decider's best setting.
-    where, over, cap, cost, positive, false_alarms, alpha, null
+    where, over, cap, cost, positive, false_alarms, alpha, null, by, baseline
         As in `query`.
 
     Returns
@@ -86,25 +86,27 @@ def compare(
     >>> demsweep.compare("compare.zarr", measure="rmse").verdict.item()
     'all'
     """
-    options = MeasureOptions(cap=cap, cost=cost, positive=positive, false_alarms=false_alarms, alpha=alpha, null=null)
-    selection = select(cube, where, over)
-    return answer_comparison(selection, a, b, measure, options, level=level, better=better, tune=tune).dataset()
+    results, where, name = opened_for_one(cube, where, measure)
+    selection = select(results, where, over)
+    options = MeasureOptions(cap, cost, positive, false_alarms, alpha, null, by, baseline)
+    built = build_measure(selection, name, options)
+    return answer_comparison(selection, a, b, built, level=level, better=better, tune=tune).dataset()
 
 
 def answer_comparison(
     selection: Selection,
     a: str | None,
     b: str | None,
-    name: str,
-    options: Mapping[str, Any],
+    measure: Measure,
     *,
     level: Any,
     better: Any = None,
     tune: str | None = None,
     jointly: bool = True,
 ) -> Answer:
-    """`options` are those that `build_measure` takes. Unless `jointly`, the level holds for each point alone."""
-    measure, level = _comparable(selection.results, name, options), checked_level(level)
+    """Unless `jointly`, the level holds for each point alone."""
+    _check_comparable(measure)
+    level = checked_level(level)
     side = measure.better if better is None else side_of(better)
     if (a is None) != (b is None):
         raise InputError("Name two deciders to compare, or none to find the winner among all.")
@@ -121,9 +123,9 @@ def answer_comparison(
         variables = _ranking(contest, labels["decider"], selection.names)
     else:
         labels, variables = {}, contest.pair(selection.names) | _counts(contest)
-    doubts, remarks = diagnose(selection) if measure.name in ("dem", "excess") else ([], [])
-    notes = [*_notes(contest, is_ranking=a is None), *remarks, *on_unequal_sizes(selection, measure.name)]
-    notes.append(_meaning(side, level, len(selection.groups)))
+    doubts, remarks = diagnose(selection) if measure.builtin in ("dem", "excess") else ([], [])
+    notes = [*_notes(contest, is_ranking=a is None), *remarks, *on_unequal_sizes(selection, measure.builtin)]
+    notes.append(_meaning(side, level, len(selection.groups) * _element_count(measure)))
     attributes = _attributes(selection, measure, side, level) | ({"value": _value_name(measure)} if a is None else {})
     doubts += contest.estimates.warnings
     return Answer(selection.axes, labels | _labels(contest.reading), variables, notes, attributes, doubts)
@@ -140,14 +142,17 @@ def _best_settings(selection: Selection, measure: Measure, side: Better, level: 
     names = [f"{value:.12g}" if isinstance(value, float) else str(value) for value in values.tolist()]
     rankings, notes, doubts = [], [], []
     for decider in selection.deciders:
-        own = Selection(selection.results, [decider] * len(values), axes, groups, settings)
+        own = replace(selection, deciders=[decider] * len(values), axes=axes, groups=groups, settings=settings)
         contest = _contest(own, measure, side, (1 - level) / len(selection.deciders))
         ranking = _ranking(contest, values, names)
         rankings.append({key: array.rename(decider="setting") for key, array in ranking.items()})
         notes += _notes(contest, is_ranking=True)
         doubts += contest.estimates.warnings
     variables = {key: stack((ranking[key] for ranking in rankings), "decider") for key in rankings[0]}
-    notes = [*dict.fromkeys(notes), _meaning(side, level, len(groups) * len(selection.deciders))]
+    notes = [
+        *dict.fromkeys(notes),
+        _meaning(side, level, len(groups) * len(selection.deciders) * _element_count(measure)),
+    ]
     if len(values) > 1:
         notes.append(
             f"The best {axis} is picked on these same runs, so its own {measure.name} looks a little too good."
@@ -157,26 +162,21 @@ def _best_settings(selection: Selection, measure: Measure, side: Better, level: 
     return Answer(axes, labels, variables, notes, attributes, doubts, aliases={"setting": axis})
 
 
-def _comparable(results: Results, name: str, options: Mapping[str, Any]) -> Measure:
-    if not isinstance(name, str):
-        raise InputError(f"measure: deciders are compared by one measure at a time, not by {name!r}. Give one name.")
-    measure = build_measure(results, name, **options)
-    if measure.name in ("floor", "threshold"):
-        problem = "is the same for all" if measure.name == "floor" else "is on each one's own scale"
+def _check_comparable(measure: Measure) -> None:
+    if measure.builtin in ("floor", "threshold"):
+        problem = "is the same for all" if measure.builtin == "floor" else "is on each one's own scale"
         raise InputError(f"measure: deciders cannot be compared by {measure.name}, which {problem}. `query` gives it.")
-    if measure.name == "roc" and options.get("false_alarms") is None:
+    if measure.builtin == "roc" and measure.options.false_alarms is None:
         raise InputError("false_alarms: tests are compared at rates that you choose. Give one or more, such as 0.05.")
-    return measure
 
 
 def _contest(selection: Selection, measure: Measure, side: Better, risk: float, *, jointly: bool = True) -> Contest:
-    reading = MeasureReader(selection, measure, by_truth=measure.name == "confusion", paired=True)
-    if has_margins(reading):
-        return Contest(reading, side, risk / 2)
-    count = int(reading.gives.sum().values)
-    places = len(selection.groups) * math.prod(reading.sizes.values()) // len(selection.deciders) if jointly else 1
-    # The winner is picked from the same runs, so every pair of deciders counts as tested, in both directions.
-    return Contest(reading, side, risk / places / max(count * (count - 1), 2))
+    reading = MeasureReader(selection, measure, by_truth=measure.builtin == "confusion", paired=True)
+    return Contest(reading, side, risk, jointly)
+
+
+def _element_count(measure: Measure) -> int:
+    return math.prod(len(labels) for dim, labels in measure.labels.items() if is_element_dim(dim))
 
 
 def _ranking(contest: Contest, contestants: NDArray[Any], names: Sequence[str]) -> dict[str, Named]:
@@ -191,7 +191,8 @@ def _ranking(contest: Contest, contestants: NDArray[Any], names: Sequence[str]) 
 def _counts(contest: Contest) -> dict[str, Named]:
     found = contest.estimates
     counts = {"runs": found.runs.max("decider")}
-    return counts | ({"left_out": found.left_out.max("decider")} if contest.reading.leaves_out else {})
+    leaves_out = contest.reading.leaves_out or found.left_out.any()
+    return counts | ({"left_out": found.left_out.max("decider")} if leaves_out else {})
 
 
 def _value_name(measure: Measure) -> str:

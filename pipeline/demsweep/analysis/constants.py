@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from demsweep.analysis.measures import build_measure
+from demsweep.analysis.measures import builtin_measure
 from demsweep.analysis.reading import MeasureReader
 from demsweep.analysis.selection import Selection
 from demsweep.cubes.moments import Floats
@@ -71,9 +71,9 @@ def possible_losses(selection: Selection) -> list[PossibleLosses]:
     results, loss = selection.results, StoredLoss(selection.results)
     if not has_names(selection):
         return [PossibleLosses(np.zeros(len(results.components)), None, loss.bounds)] * len(selection.points)
-    is_fixed = loss.is_by_names or results.recipe.get("form") in ("labelled", "inferred", "agreement")
+    is_fixed = loss.is_by_names or "form" in results.recipe
     if (trials := loss.trials(TRIAL_RUNS)) is None:
-        return _from_decisions(selection, (0, math.nan) if is_fixed and not results.is_world else loss.bounds)
+        return _from_decisions(selection, (0, math.nan) if is_fixed and results.candidates else loss.bounds)
     return [
         PossibleLosses(
             np.bincount(trial.components, trial.shares, len(results.components)).astype(float),
@@ -95,7 +95,7 @@ def _from_decisions(selection: Selection, bounds: tuple[float, float]) -> list[P
     mass, (chosen_mass, total) = np.zeros(shape[:2]), np.zeros((2, *shape))
     least, greatest = np.full(shape, np.inf), np.full(shape, -np.inf)
     for piece in MeasureReader(
-        selection, build_measure(results, "dem"), paired=True, also=("component", "decision")
+        selection, builtin_measure(selection, "dem"), paired=True, also=("component", "decision")
     ).pieces():
         weights = piece.weights.at(decider=0).to("point", "run")
         point, run = np.nonzero(weights)

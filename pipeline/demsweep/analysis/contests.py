@@ -1,5 +1,6 @@
 """Differences between deciders, and which of them are sure."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,25 +9,33 @@ import numpy as np
 
 from demsweep.analysis.answers import texts
 from demsweep.analysis.arguments import Better
+from demsweep.analysis.error_models import ErrorModel, error_model
 from demsweep.analysis.estimates import Contrast
 from demsweep.analysis.intervals import Interval
-from demsweep.analysis.measures.base import is_rare
 from demsweep.analysis.named import Named, minimum, stack, where
-from demsweep.analysis.rare import Repeats
 from demsweep.analysis.reading import MeasureReader
-from demsweep.analysis.sampled import Sampled
 
 
 @dataclass(frozen=True)
 class Contest:
     reading: MeasureReader
     better: Better
-    tail: float
-    """The chance that one end of one interval is wrong."""
+    risk: float
+    """The chance that any verdict is wrong."""
+    jointly: bool = True
+    """Whether that risk is shared by all points and elements, or is each one's."""
 
     @cached_property
-    def estimates(self) -> Sampled | Repeats:
-        return Repeats(self.reading) if is_rare(self.reading.selection.results) else Sampled(self.reading)
+    def estimates(self) -> ErrorModel:
+        return error_model(self.reading)
+
+    @property
+    def tail(self) -> float:
+        """The chance that one end of one interval is wrong."""
+        selection, count = self.reading.selection, int(self.reading.gives.sum().values)
+        places = len(selection.groups) * math.prod(self.reading.sizes.values()) // len(selection.deciders)
+        # The winner is picked from the same runs, so every pair of deciders counts as tested, in both directions.
+        return self.estimates.tail(self.risk, (places if self.jointly else 1) * max(count * (count - 1), 2))
 
     @property
     def values(self) -> Named:

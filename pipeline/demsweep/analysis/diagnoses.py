@@ -5,9 +5,8 @@ from itertools import combinations, takewhile
 import numpy as np
 from numpy.typing import NDArray
 
-from demsweep.analysis.measures.base import is_rare
 from demsweep.analysis.measures.choices import rejecting_decision
-from demsweep.analysis.runs import Runs, by_block
+from demsweep.analysis.runs import Runs, Wanted, by_block
 from demsweep.analysis.selection import Selection
 from demsweep.cubes.moments import Floats
 from demsweep.stored import rules_of
@@ -25,10 +24,10 @@ def diagnose(selection: Selection) -> tuple[list[str], list[str]]:
     """Warnings and notes on a comparison by DEM."""
     results = selection.results
     has_names = "component" in results.variables and selection.has("decision").all()
-    if results.recipe["kind"] != "sweep" or not has_names or len(selection.deciders) < 2:
+    if not results.spec or not has_names or len(selection.deciders) < 2:
         return [], []
     samples = _first_runs(selection)
-    notes = [] if results.is_world else _on_stand_ins(selection, list(samples.values()))
+    notes = _on_stand_ins(selection, list(samples.values())) if results.candidates else []
     cheap = {position: found for position, sample in samples.items() if (found := _cheap_mistake(selection, sample))}
     if not cheap:
         return [], notes
@@ -49,20 +48,16 @@ def diagnose(selection: Selection) -> tuple[list[str], list[str]]:
 def on_unequal_sizes(selection: Selection, measure: str) -> list[str]:
     """Built-in rules state their own trade of the two errors. Users' tests may only claim a size."""
     results = selection.results
-    if results.recipe["kind"] != "sweep" or is_rare(results) or len(selection.deciders) < 2:
+    if not (results.spec and results.keeps_runs) or len(selection.deciders) < 2:
         return []
-    is_test = rejecting_decision(results) is not None and not results.recipe.get("table")
+    is_test = rejecting_decision(results) is not None and not results.recipe["table"]
     has_own_test = is_test and not set(selection.names) <= set(rules_of(results))
     if measure not in ("detection", "rejection") and not (has_own_test and measure in ("dem", "error_rate")):
         return []
-    size, null = (
-        ("rejection under the null", ", and `null` if that is another grid point")
-        if results.is_world
-        else ("false_alarm", "")
-    )
     return [
-        f"A test may win only by raising more false alarms, so look at its {size} too. To compare tests at one "
-        f"false-alarm rate, use the measure roc with `false_alarms`{null}."
+        "A test may win only by raising more false alarms, so look at its false_alarm too, or at its rejection under the "
+        "null. To compare tests at one false-alarm rate, use the measure roc with `false_alarms`, and `null` if that is "
+        "another grid point."
     ]
 
 
@@ -71,7 +66,7 @@ def _first_runs(selection: Selection) -> dict[int, Sample]:
     places = np.unique(np.linspace(0, len(selection.points) - 1, _MOST_POINTS).round().astype(np.intp))
     few = Selection(selection.results, selection.deciders[:_MOST_DECIDERS], {}, selection.points[places, None])
     parts: dict[int, list[Sample]] = {}
-    blocks = by_block(few, ["component", "decision", "distance"], few.points)
+    blocks = by_block(few, Wanted(["component", "decision", "distance"]), few.points)
     for block in takewhile(lambda runs: runs.span.start < _MOST_RUNS, blocks):
         for index, position in enumerate(block.positions.tolist()):
             parts.setdefault(position, []).append(_sample(block.part(slice(index, index + 1), slice(_MOST_RUNS))))

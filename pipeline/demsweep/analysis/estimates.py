@@ -1,8 +1,8 @@
 """Means and their variances, in two passes over the runs.
 
 Grid points and deciders share their random numbers, so only runs are independent of each other. A run's influence is
-its share of an estimate's error, summed over all the points, terms and deciders that it enters. The variance is the sum
-of the squared influences. For one unweighted mean, that is sd²/n.
+its share of an estimate's error, summed over all the points, elements, terms and deciders that it enters. The variance
+is the sum of the squared influences. For one unweighted mean, that is sd²/n.
 """
 
 from collections.abc import Callable, Iterator
@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from demsweep.analysis import thresholds
+from demsweep.analysis.measures.base import CENTRE, CENTRE_RUNS
 from demsweep.analysis.named import Named, where
 from demsweep.analysis.reading import MeasureReader, Piece
 
@@ -33,7 +34,7 @@ class Contrast:
 
 @dataclass(frozen=True)
 class Means:
-    """The fields are by term and point. `value`, `runs` and `left_out` are by group."""
+    """The mean of the runs' values. The fields are by term, element and point; `value` and the counts are by group."""
 
     reading: MeasureReader
     mean: Named
@@ -47,30 +48,77 @@ class Means:
 
     @cached_property
     def value(self) -> Named:
-        with np.errstate(all="ignore"):
-            return self.reading.selection.by_group(self.summarised(self.mean.sum("term")))
+        return self.averaged(self._at_points)
 
     @property
     def runs(self) -> Named:
-        return self.reading.selection.by_group(self.count.sum("term"), np.min)
+        return self._least(self._of_all_terms(self.count))
+
+    @property
+    def fewest(self) -> Named:
+        """The runs of the term that has fewest."""
+        return self._least(self.count.min("term"))
 
     @property
     def left_out(self) -> Named:
-        return self.reading.selection.by_group(self.unused.sum("term"), np.max)
+        unused = self._of_all_terms(self.unused).fold(np.max, self.reading.measure.pooled)
+        return self.reading.selection.by_group(unused, np.max)
+
+    def averaged(self, array: Named) -> Named:
+        """From points and elements to the answer's groups."""
+        at_points = array.spread({"point": len(self.reading.selection.points)})
+        with np.errstate(all="ignore"):
+            return self.reading.selection.by_group(self.pooled(at_points * self._share))
+
+    def pooled(self, array: Named, places: Any = slice(None)) -> Named:
+        """The sum over those pooled elements that a point has."""
+        if not (dims := self.reading.measure.pooled):
+            return array
+        return where(self._share.at(point=places) == 0, 0.0, array).sum(*dims)
 
     def summarised(self, mean: Named) -> Named:
-        """The measure at each point, were this the mean of the runs' values."""
-        if self.reading.measure.summary == "mean":
-            return mean
-        return (mean * self.count / (self.count - 1) if self.reading.measure.summary == "sd" else mean) ** 0.5
+        """The measure at each point, were this the mean of the runs' values. Not for a ratio."""
+        return mean if self.reading.measure.summary == "mean" else mean**0.5
 
     @cached_property
     def slope(self) -> Named:
-        """Of a group's value against the mean at one of its points."""
-        share = 1 / self.reading.selection.group_size
+        """Of a group's value against one of the means that it is made of."""
+        share = self._share / self.reading.selection.group_size
         if self.reading.measure.summary == "mean":
-            return Named(share)
-        return where(self.mean > 0, share * self.summarised(self.mean) / (2 * self.mean), 0.0)
+            return share
+        if self.reading.measure.is_ratio:
+            steepness = Named([self._power, -self._power], "term") * (self._at_points + 1)
+        else:
+            steepness = self._at_points / 2
+        return where(self.mean > 0, share * steepness / self.mean, 0.0)
+
+    @cached_property
+    def _at_points(self) -> Named:
+        with np.errstate(all="ignore"):
+            if self.reading.measure.is_ratio:
+                return (self.mean.at(term=0) / self.mean.at(term=1)) ** self._power - 1
+            return self.summarised(self.mean.sum("term"))
+
+    @property
+    def _power(self) -> float:
+        return 0.5 if self.reading.measure.summary == "root_ratio" else 1.0
+
+    @cached_property
+    def _share(self) -> Named:
+        """Each pooled element's share at its point. One that no run has there, as past a shorter array, gets none."""
+        if not (dims := self.reading.measure.pooled):
+            return Named(1.0)
+        is_present = self.count.min("term") > 0
+        with np.errstate(invalid="ignore"):
+            return is_present / is_present.sum(*dims)
+
+    def _of_all_terms(self, counts: Named) -> Named:
+        """The terms of a ratio are of the same runs, and those of a sum of different ones."""
+        return counts.max("term") if self.reading.measure.is_ratio else counts.sum("term")
+
+    def _least(self, counts: Named) -> Named:
+        counts = where(self._share == 0, counts.max(), counts).fold(np.min, self.reading.measure.pooled)
+        return self.reading.selection.by_group(counts, np.min)
 
     @cached_property
     def leverage(self) -> Named:
@@ -91,14 +139,12 @@ class Errors:
 
 def means(reading: MeasureReader, watch: Callable[[Piece], None] | None = None, *, also: tuple[str, ...] = ()) -> Means:
     """`watch` is shown every piece, with the variables in `also`."""
-    if reading.measure.summary == "sd" and reading.centre is None:
-        plain = replace(reading, measure=replace(reading.measure, summary="mean"))
-        reading = replace(reading, centre=means(plain).mean)
-    terms = {"term": reading.measure.terms} if reading.measure.terms > 1 else {}
-    sizes = {**terms, **reading.sizes, "point": len(reading.selection.points)}
+    if reading.measure.centre and not reading.centres:
+        reading = replace(reading, centres=_centres(reading))
+    sizes = {**reading.cell_sizes, "point": len(reading.selection.points)}
     total, mass, heaviest = (Named.full(sizes, 0.0) for _ in range(3))
     is_calibrated = thresholds.depends_on_threshold(reading)
-    is_weighted = "run_weight" in reading.selection.results.variables
+    is_weighted = reading.is_weighted
     count, unused, moved = Named.full(sizes, 0), Named.full(sizes, 0), Named.full(sizes, 0.0)
     with np.errstate(all="ignore"):
         for piece in replace(reading, also=(*also, *thresholds.VARIABLES * is_calibrated)).pieces():
@@ -118,9 +164,22 @@ def means(reading: MeasureReader, watch: Callable[[Piece], None] | None = None, 
         return Means(reading, total / mass, mass, count, heaviest / mass, unused, moved / mass)
 
 
+def _centres(reading: MeasureReader) -> dict[str, Named]:
+    """The first pass over the runs, for a measure of their departures from a mean. That mean may be complex."""
+    assert reading.measure.centre
+    sizes = {**reading.cell_sizes, "point": len(reading.selection.points)}
+    total, mass, count = Named.full(sizes, 0j), Named.full(sizes, 0.0), Named.full(sizes, 0)
+    with np.errstate(all="ignore"):
+        for piece in replace(reading, measure=replace(reading.measure, evaluate=reading.measure.centre)).pieces():
+            total.merge(np.add, (piece.values * piece.weights).sum("run"), point=piece.places)
+            mass.merge(np.add, piece.weights.sum("run"), point=piece.places)
+            count.merge(np.add, (piece.weights > 0).sum("run"), point=piece.places)
+        total = total if total.values.imag.any() else Named(total.values.real, *total.dims)
+        return {CENTRE: total / mass, CENTRE_RUNS: count}
+
+
 def errors(found: Means, contrast: Contrast | None = None, *, extremes: bool = False) -> Errors:
     """Of `found.value`, or of its contrasts."""
-    selection = found.reading.selection
     squares, lowest, highest = (Named.full(found.value.sizes, 0.0) for _ in range(3))
     with np.errstate(all="ignore"):
         for groups, summed in _influences_by_group(found, contrast):
@@ -128,10 +187,10 @@ def errors(found: Means, contrast: Contrast | None = None, *, extremes: bool = F
             if extremes:
                 lowest.merge(np.maximum, -summed.min("run"), group=groups)
                 highest.merge(np.maximum, summed.max("run"), group=groups)
-        fewest = selection.by_group(found.count.min("term"), np.min)
+        fewest = found.fewest
         is_constant = squares * fewest < (1e-14 * found.value) ** 2  # but for rounding
         squares = where(is_constant, 0.0, squares)
-        if found.reading.measure.summary == "sd" and contrast is None and not selection.averages:
+        if found.reading.measure.summary == "sd" and contrast is None and not found.reading.averages:
             squares = _variance_of_sd(found.value, squares, fewest)
         variance = squares + _threshold_variance(found, contrast)
     return Errors(where(np.isfinite(found.value) & (fewest > 1), variance, np.nan), lowest, highest)
@@ -143,7 +202,7 @@ def influences(found: Means, piece: Piece, centre: Named, contrast: Contrast | N
     if not piece.is_plain:
         own *= piece.weights
     own *= found.leverage.at(point=piece.places)
-    own = own.sum("term")
+    own = found.pooled(own.sum("term"), piece.places)
     if contrast is None:
         return own
     baseline = contrast.baseline.at(group=piece.places // found.reading.selection.group_size).rename(group="point")
@@ -183,7 +242,8 @@ def _variance_of_sd(sd: Named, observed: Named, runs: Named) -> Named:
 
 def _threshold_variance(found: Means, contrast: Contrast | None) -> Named:
     """One decider's thresholds err together over the grid, and those of two deciders independently."""
-    variance = found.reading.selection.by_group(found.threshold_move.sum("term") * found.slope, np.sum) ** 2
+    moves = found.pooled((found.threshold_move * found.slope).sum("term"))
+    variance = found.reading.selection.by_group(moves, np.sum) ** 2
     if contrast is None:
         return variance
     is_baseline = Named(np.arange(found.reading.sizes["decider"]), "decider") == contrast.baseline

@@ -22,6 +22,10 @@ class Interval:
     low: Named
     high: Named
 
+    @property
+    def columns(self) -> dict[str, Named]:
+        return {"stderr": self.stderr, "ci_low": self.low, "ci_high": self.high}
+
 
 def checked_level(level: Any) -> float:
     if not 0.5 <= (value := number(level, "level")) < 1:
@@ -34,7 +38,7 @@ def interval(ranged: RangedMeans, tail: float, contrast: Contrast | None = None)
     found, measure = ranged.means, ranged.means.reading.measure
     spread = errors(found, contrast, extremes=measure.sorts or not ranged.is_shared)
     variance, share, row_effect = spread.variance, found.heaviest, Named(0.0)
-    if found.reading.selection.results.recipe.get("table"):
+    if found.reading.selection.results.recipe["table"]:
         from demsweep.analysis.holdout import holdout_effects
 
         more, row_effect, row_share = holdout_effects(found, contrast)
@@ -49,8 +53,12 @@ def interval(ranged: RangedMeans, tail: float, contrast: Contrast | None = None)
             # Deciders that seldom differ may so far have done so in one direction only.
             met_down = met_up = maximum(met_down, met_up)
             if not ranged.is_shared:  # two ways to compute one number must tie
-                size = found.summarised(maximum(abs(ranged.least), abs(ranged.greatest)))
-                slack = _ROUNDING * found.reading.selection.by_group(where(np.isfinite(size), size, 0.0))
+                size = (
+                    Named(1.0)
+                    if measure.is_ratio
+                    else found.summarised(maximum(abs(ranged.least), abs(ranged.greatest)))
+                )
+                slack = _ROUNDING * found.averaged(where(np.isfinite(size), size, 0.0))
         if not ranged.is_shared:
             down, up = (where(variance > 0, 0.0, jump) for jump in (down, up))
         low = value - slack - apply(reach, variance, maximum(maximum(down, met_down), row_effect), tail)
@@ -75,7 +83,9 @@ def reach(variance: Floats, jump: Floats | float, tail: float) -> Floats:
 
 def _possible_jumps(ranged: RangedMeans, share: Named) -> tuple[Named, Named]:
     """How far one run, with this share of the weight, could move each value down and up."""
-    found, by_group = ranged.means, ranged.means.reading.selection.by_group
+    found, by_group = ranged.means, ranged.means.averaged
+    if found.reading.measure.is_ratio:  # of two variances, which have no bounds
+        return Named(0.0), Named(0.0)
     if found.reading.measure.terms > 1:  # any one run counts for a single term, whose own bounds are unknown
         either = by_group(((ranged.greatest - ranged.least) * share).max("term"))
         return either, either

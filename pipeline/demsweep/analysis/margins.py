@@ -4,7 +4,8 @@ Stored losses cannot show that runs came in groups, or that a loss is an expecta
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from demsweep.analysis.estimates import Contrast
 from demsweep.analysis.intervals import Interval, reach
 from demsweep.analysis.named import Named
-from demsweep.analysis.reading import MeasureReader
+from demsweep.analysis.sampled import Sampled
 from demsweep.cubes.moments import Floats
 
 
@@ -80,46 +81,56 @@ class Margins:
         return np.maximum(value - down, np.minimum(least, value)), np.minimum(value + up, np.maximum(greatest, value))
 
 
-def has_margins(reading: MeasureReader) -> bool:
-    """Whether this reads the very DEMs that `score` ranked. Its verdicts are made pair by pair, with no correction."""
-    plain = reading.measure.name == "dem" and reading.measure.cap == np.inf and not reading.by_truth
-    return plain and "margins" in reading.selection.results.recipe
+class Scored(Sampled):
+    """An `ErrorModel` for runs that come with `Margins`. Those are of DEM; other measures take the runs as they are."""
 
+    def tail(self, risk: float, claims: int) -> float:
+        """`score` judges pair by pair, with no correction."""
+        return risk / (2 if self._is_plain_dem else claims)
 
-def as_scored(found: Interval, reading: MeasureReader, tail: float, contrast: Contrast | None) -> Interval:
-    """The error and interval that `score` gave in place of these, if the cube keeps them."""
-    if not has_margins(reading) or (contrast is not None and contrast.sign > 0):
-        return found
-    margins, deciders = Margins.from_recipe(reading.selection.results.recipe), list(reading.selection.deciders)
-    baseline = None if contrast is None else deciders[contrast.baseline.values.item()]
-    ends = margins.interval(tail) if baseline is None else margins.difference(baseline, tail)
-    arrays = np.sqrt(margins.variance(baseline)), *ends
-    stderr, low, high = (Named(array[deciders], "decider").spread(found.value.sizes) for array in arrays)
-    return replace(found, stderr=stderr, low=low, high=high)
+    def columns(self, tail: float | None) -> dict[str, Named]:
+        columns = super().columns(tail)
+        return (
+            columns | {"stderr": self._selected(np.sqrt(self._margins.variance()))} if self._is_plain_dem else columns
+        )
 
+    def interval(self, tail: float, contrast: Contrast | None = None) -> Interval:
+        if not self._is_plain_dem or (contrast is not None and contrast.sign > 0):
+            return super().interval(tail, contrast)
+        margins, value = self._margins, self.value if contrast is None else contrast.of(self.value)
+        baseline = None if contrast is None else self._reading.selection.deciders[contrast.baseline.values.item()]
+        ends = margins.interval(tail) if baseline is None else margins.difference(baseline, tail)
+        return Interval(value, *map(self._selected, (np.sqrt(margins.variance(baseline)), *ends)))
 
-def scored_stderr(reading: MeasureReader) -> Named:
-    """For a reading that `has_margins`, where no interval is asked for."""
-    variance = Margins.from_recipe(reading.selection.results.recipe).variance()
-    return Named(np.sqrt(variance[list(reading.selection.deciders)]), "decider")
+    @property
+    def notes(self) -> list[str]:
+        """How the answer stands to that of `score`."""
+        results, notes = self._reading.selection.results, []
+        if self._is_plain_dem:
+            notes.append(
+                "Errors and verdicts are those of `demsweep score`: each pair is judged alone, with no correction."
+            )
+        elif self._reading.measure.builtin == "dem":
+            notes.append(
+                "Errors here treat the runs as independent and their losses as exact. The verdicts of `demsweep score` "
+                "also allow for groups of runs and for unknown labels, so prefer those."
+            )
+        else:
+            if results.recipe["form"] != "labelled":
+                notes.append(
+                    "Only labelled runs count here. If `to-label` chose them, they are not typical of the rest."
+                )
+            if results.errors == "clusters":
+                notes.append(
+                    "These runs come in groups, which only DEM's errors allow for. This error may be too small."
+                )
+        if self._margins.is_agreement:
+            notes.append("No run is labelled, so DEM is only agreement among the deciders.")
+        return notes
 
+    @cached_property
+    def _margins(self) -> Margins:
+        return Margins.from_recipe(self._reading.selection.results.recipe)
 
-def notes_on_score(reading: MeasureReader) -> list[str]:
-    """How an answer on a cube from `score` stands to that command's own."""
-    recipe = reading.selection.results.recipe
-    if recipe["kind"] != "score":
-        return []
-    if has_margins(reading):
-        notes = ["Errors and verdicts are those of `demsweep score`: each pair is judged alone, with no correction."]
-    elif reading.measure.name in ("dem", "excess", "floor"):
-        notes = [
-            "Errors here treat the runs as independent and their losses as exact. The verdicts of `demsweep score` "
-            "also allow for groups of runs and for unknown labels, so prefer those."
-        ]
-    elif recipe.get("form") != "labelled":
-        notes = ["Only labelled runs count here. If `to-label` chose them, they are not typical of the rest."]
-    else:
-        notes = []
-    if recipe.get("form") == "agreement":
-        notes.append("No run is labelled, so DEM is only agreement among the deciders.")
-    return notes
+    def _selected(self, array: Floats) -> Named:
+        return Named(array[self._reading.selection.deciders, None], "decider", "group")

@@ -3,7 +3,7 @@
 This is the little of xarray that questions need. Loading xarray takes longer than most commands do in all.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cache
 from typing import Any
 
@@ -14,6 +14,20 @@ from numpy.typing import ArrayLike, NDArray
 # All arrays keep their dimensions in one order, so that lining them up copies nothing and runs lie side by side.
 _RANKS = {"term": 0, "decider": 1, "truth": 2, "point": 4, "group": 4, "run": 5}
 _RANK_OF_OTHERS = 3
+_USERS = "@"
+
+
+def element_dim(name: str) -> str:
+    """The name here of a dimension of the user's arrays. Theirs may be called "term" or "point", as ours are."""
+    return _USERS + name
+
+
+def is_element_dim(dim: str) -> bool:
+    return dim.startswith(_USERS)
+
+
+def plain_name(dim: str) -> str:
+    return dim.removeprefix(_USERS)
 
 
 class Named(NDArrayOperatorsMixin):
@@ -113,6 +127,10 @@ class Named(NDArrayOperatorsMixin):
             return self
         reduced = function(self.values, axis=tuple(map(self.dims.index, gone)))
         return Named(reduced, *(dim for dim in self.dims if dim not in gone))
+
+    def fold(self, function: Callable[..., Any], dims: Collection[str]) -> "Named":
+        """Reduced over these dimensions, of which there may be none."""
+        return self.reduce(function, *dims) if dims else self
 
     def squares(self, dim: str) -> "Named":
         """The sum of squares along a dimension, without an array of them."""

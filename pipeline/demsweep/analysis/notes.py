@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from demsweep.analysis.margins import notes_on_score
 from demsweep.analysis.measures.choices import has_right_answer
 from demsweep.analysis.named import Named, where
 from demsweep.analysis.reading import MeasureReader
@@ -14,16 +13,11 @@ _OF_DISTANCES = ("dem", "excess", "floor")
 
 def notes_on(reading: MeasureReader, values: Named, left_out: Named, *, cause: str = "") -> list[str]:
     """`cause` is one more reason that a value may be missing."""
-    results, name = reading.selection.results, reading.measure.name
+    results, name = reading.selection.results, reading.measure.builtin
     notes = [*_on_lacking(reading), *_on_undefined(reading, values, cause), *on_left_out(reading, left_out)]
     if name in _OF_DISTANCES and "an estimate" in results.recipe["measured"]:
         notes.append(f"The loss is the {results.recipe['measured']}.")
-    notes += notes_on_score(reading)
-    if results.recipe.get("table"):
-        notes.append(
-            "stderr holds for this one split of the table. Intervals and verdicts allow for its finite holdout."
-        )
-    return notes
+    return [*notes, *reading.measure.notes]
 
 
 def on_unvarying(name: str, stderr: Named, runs: Named) -> list[str]:
@@ -57,9 +51,14 @@ def _on_undefined(reading: MeasureReader, values: Named, cause: str) -> list[str
     causes = [cause, own, "no run had that truth" if reading.by_truth and not own else ""]
     if measure.needs_right_answer and not has_right_answer(results).all():
         causes.append("some run's truth is no candidate")
-    if results.recipe["kind"] == "score" and measure.name not in _OF_DISTANCES:
+    if results.recipe.get("form", "labelled") != "labelled" and measure.builtin not in _OF_DISTANCES:
         causes.append("no run has a true label")
-    causes += ["every run is left out" if reading.leaves_out else "", "no run is done" if selection.unfinished else ""]
+    if measure.elements:
+        causes.append("no run has that element")
+    causes += [
+        "every run is left out" if reading.leaves_out or measure.skips else "",
+        "no run is done" if selection.unfinished else "",
+    ]
     spreads = ", and so is an average over such a point" if selection.averages else ""
     return [
         f"{measure.name} is undefined where {', or where '.join(filter(None, causes)) or 'no run counts'}{spreads}."
@@ -71,7 +70,10 @@ def on_left_out(reading: MeasureReader, left_out: Named) -> list[str]:
         return []
     causes = ["failed"] if "failed" in reading.selection.results.variables else []
     if reading.measure.skips:
-        causes.append(f"gave NaN for {' or '.join(reading.measure.skips)}")
+        names = (
+            name.removesuffix("_value").rpartition("/")[2] for name in reading.measure.skips if name != "truth_value"
+        )
+        causes.append(f"gave NaN for {' or '.join(names)}")
     count = f"{'Up to ' if (left_out != most).any() else ''}{most:,} run{'s' if most > 1 else ''}"
     who = "a compared decider" if reading.paired else "the decider"
     return [

@@ -24,11 +24,12 @@ def quantiles_of(reading: MeasureReader, levels: Floats, tail: float | None) -> 
     A quantile is the least value that so large a share of the weight does not exceed. The points of a group are pooled,
     each with the same weight.
     """
-    selection, truths = reading.selection, reading.sizes.get("truth", 1)
+    selection, kinds = reading.selection, _kinds(reading)
+    cases = math.prod(kinds.values())
     (groups, size), deciders = selection.groups.shape, len(selection.deciders)
-    stored.check_sortable(held := size * selection.most_runs * truths)
-    found = np.full((deciders, truths, groups, len(_COLUMNS), len(levels)), np.nan)
-    runs, left_out = np.zeros((2, deciders, truths, groups), int)
+    stored.check_sortable(held := size * selection.most_runs * cases)
+    found = np.full((deciders, cases, groups, len(_COLUMNS), len(levels)), np.nan)
+    runs, left_out = np.zeros((2, deciders, cases, groups), int)
     step = max(1, stored.MOST_HELD // held)
     for decider, index in enumerate(selection.deciders):
         own = replace(reading, selection=replace(selection, deciders=[index]))
@@ -36,18 +37,20 @@ def quantiles_of(reading: MeasureReader, levels: Floats, tail: float | None) -> 
             batch = slice(start, min(start + step, groups))
             values, weights, unused, moved = _gather(own, batch)
             left_out[decider, :, batch] = unused.max(axis=-1)
-            for truth, group in np.ndindex(values.shape[:2]):
-                runs[decider, truth, start + group] = fewest = (weights[truth, group] > 0).sum(axis=1).min()
-                if fewest and not np.isnan(values[truth, group]).any():
-                    pooled = values[truth, group], weights[truth, group], moved[truth, group]
-                    found[decider, truth, start + group] = _quantiles(*pooled, levels, tail, reading.measure.bounds)
-    every = Named(found, "decider", "truth", "group", "column", "quantile")
+            for case, group in np.ndindex(values.shape[:2]):
+                runs[decider, case, start + group] = fewest = (weights[case, group] > 0).sum(axis=1).min()
+                if fewest and not np.isnan(values[case, group]).any():
+                    pooled = values[case, group], weights[case, group], moved[case, group]
+                    found[decider, case, start + group] = _quantiles(*pooled, levels, tail, reading.measure.bounds)
+    shape, dims = (deciders, *kinds.values(), groups), ("decider", *kinds, "group")
+    every = Named(found.reshape(*shape, *found.shape[3:]), *dims, "column", "quantile")
     arrays = {name: every.at(column=index) for index, name in enumerate(_COLUMNS[: 4 if tail else 2])}
-    arrays |= {
-        "runs": Named(runs, "decider", "truth", "group"),
-        "left_out": Named(left_out, "decider", "truth", "group"),
-    }
-    return arrays if reading.by_truth else {name: array.at(truth=0) for name, array in arrays.items()}
+    return arrays | {"runs": Named(runs.reshape(shape), *dims), "left_out": Named(left_out.reshape(shape), *dims)}
+
+
+def _kinds(reading: MeasureReader) -> dict[str, int]:
+    """The dimensions along which runs have quantiles of their own: the truth, and the elements of arrays."""
+    return {dim: size for dim, size in reading.sizes.items() if dim != "decider"}
 
 
 def runs_needed(level: float) -> int:
@@ -55,25 +58,32 @@ def runs_needed(level: float) -> int:
 
 
 def _gather(reading: MeasureReader, groups: slice) -> tuple[Floats, Floats, Floats, Floats]:
-    """Of one decider: values and weights as (truths, groups, points, runs).
+    """Of one decider: values and weights as (cases, groups, points, runs).
 
     Then, without the runs: how many were left out, and the weight that crosses a calibrated threshold when that is off
     by its standard error.
     """
     selection, is_calibrated = reading.selection, depends_on_threshold(reading)
-    shape = reading.sizes.get("truth", 1), groups.stop - groups.start, selection.group_size
+    kinds = _kinds(reading)
+
+    def flat(array: Named, *dims: str) -> Floats:
+        laid = array.at(decider=0).spread(kinds).to(*kinds, *dims)
+        return laid.reshape(-1, *laid.shape[len(kinds) :])
+
+    shape = math.prod(kinds.values()), groups.stop - groups.start, selection.group_size
     values, weights = np.zeros((2, shape[0], shape[1] * shape[2], selection.most_runs))
     unused, moved = np.zeros((2, *values.shape[:2]))
     for piece in replace(reading, also=("near_threshold",) * is_calibrated).pieces(groups):
         points, span = piece.places - groups.start * selection.group_size, piece.runs.span
         for whole, part in ((values, piece.values), (weights, piece.weights)):
-            part = part.at(decider=0, run=slice(selection.most_runs - span.start))
-            whole[:, points, span.start : span.stop] = part.to("truth", "point", "run")
+            whole[:, points, span.start : span.stop] = flat(
+                part.at(run=slice(selection.most_runs - span.start)), "point", "run"
+            )
         if piece.left_out is not None:
-            unused[:, points] += piece.left_out.at(decider=0).sum("run").to("truth", "point")
+            unused[:, points] += flat(piece.left_out.sum("run"), "point")
         if is_calibrated:
             crossing = apply(np.nan_to_num, piece.runs["near_threshold"]) * piece.weights
-            moved[:, points] += crossing.at(decider=0).sum("run").to("truth", "point")
+            moved[:, points] += flat(crossing.sum("run"), "point")
     return values.reshape(*shape, -1), weights.reshape(*shape, -1), unused.reshape(shape), moved.reshape(shape)
 
 

@@ -1,7 +1,6 @@
 """DEM and the other measures, over any part of a cube."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, Literal, overload
@@ -10,27 +9,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demsweep.analysis.answers import Answer, texts
-from demsweep.analysis.arguments import names_in, shares
-from demsweep.analysis.estimates import errors, means
-from demsweep.analysis.intervals import Interval, checked_level
-from demsweep.analysis.margins import has_margins, scored_stderr
-from demsweep.analysis.measures import MeasureOptions, build_measure, measure_name, options_of
-from demsweep.analysis.measures.base import is_rare, refuse_if_rare
+from demsweep.analysis.arguments import shares
+from demsweep.analysis.error_models import error_model
+from demsweep.analysis.intervals import checked_level
+from demsweep.analysis.measures import Measure, MeasureOptions, build_measures
+from demsweep.analysis.measures.base import require_runs
 from demsweep.analysis.measures.choices import error_table
-from demsweep.analysis.named import Named, where
+from demsweep.analysis.named import Named, is_element_dim, where
 from demsweep.analysis.notes import notes_on, on_unvarying
 from demsweep.analysis.quantiles import quantiles_of, runs_needed
-from demsweep.analysis.rare import Repeats
 from demsweep.analysis.raw import check_raw, raw_dataset
 from demsweep.analysis.reading import MeasureReader
 from demsweep.analysis.roc import roc_curves
-from demsweep.analysis.sampled import Sampled
-from demsweep.analysis.selection import Selection, Where, select
+from demsweep.analysis.selection import Selection, Where, select, union
+from demsweep.analysis.sources import Measures, Source, opened
 from demsweep.analysis.typesetting import WideTable
 from demsweep.analysis.wide import check_layout, wide_table
-from demsweep.cubes.results import Results
 from demsweep.errors import InputError
-from demsweep_storage.stores import Location
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -41,13 +36,13 @@ _BESIDE_VALUE = ("stderr", "runs", "ci_low", "ci_high", "left_out")
 
 
 @overload
-def query(cube: Location | Results, *, wide: Literal[True], **options: Any) -> WideTable: ...
+def query(cube: Source, *, wide: Literal[True], **options: Any) -> WideTable: ...
 @overload
-def query(cube: Location | Results, *, wide: Literal[False] = False, **options: Any) -> "xr.Dataset": ...
+def query(cube: Source, *, wide: Literal[False] = False, **options: Any) -> "xr.Dataset": ...
 def query(  # type: ignore[misc]
-    cube: Location | Results,
+    cube: Source,
     *,
-    measure: str | Sequence[str] = "dem",
+    measure: Measures | Sequence[Measures] = "dem",
     where: Where | None = None,
     over: str | Sequence[str] = (),
     by_truth: bool = False,
@@ -60,6 +55,8 @@ def query(  # type: ignore[misc]
     false_alarms: float | Sequence[float] | None = None,
     alpha: float | None = None,
     null: Where | None = None,
+    by: str | Sequence[str] | None = None,
+    baseline: str | None = None,
     wide: bool = False,
     down: str | Sequence[str] | None = None,
     better: Any = None,
@@ -69,13 +66,16 @@ def query(  # type: ignore[misc]
     Parameters
     ----------
     cube
-        The cube's folder or URL.
+        The cube's folder or URL, or the Dataset that `run` or `open` returned.
     measure
-        The name of an output, or one of: dem, excess, floor, error_rate, cost, confusion, detection, false_alarm,
-        youden, rejection, roc, auc, squared_loss, log_loss, bias, empirical_se, rmse, model_se, coverage, failure_rate
-        and threshold. A list gives several.
+        The name of an output or of a measure in the spec, or one of: dem, excess, floor, error_rate,
+        element_error_rate, cost, confusion, detection, false_alarm, youden, rejection, roc, auc, squared_loss,
+        log_loss, estimate, bias, relative_bias, empirical_se, mse, rmse, precision_gain, model_se, model_se_error,
+        coverage, bias_eliminated_coverage, width, failure_rate, warning_rate, cpu_time and threshold. `{"name": f}`
+        computes one from the stored runs, as the spec's `measures` do. A list gives several.
     where
         By axis a value, a list or a `slice(low, high)` that includes both ends; by "decider" one or more names.
+        The dimensions of arrays, such as `term` or `step`, count as axes.
     over
         Axes to average over.
     by_truth
@@ -95,9 +95,14 @@ def query(  # type: ignore[misc]
     false_alarms
         For roc: where to read the curve. By default at 0, 0.01, ..., 1.
     alpha
-        For rejection: reject where the output `p_value` is at most this.
+        For rejection: reject where the output `p_value` is at most this. Also the level of Wald's tests and intervals,
+        which a decider gets that gives only `se`. For those it is 0.05 by default.
     null
         For roc and auc: the axis values, such as `{"effect": 0}`, whose runs are the negative ones.
+    by
+        For rmse, error_rate and element_error_rate: the dimensions of the arrays to keep, such as "step".
+    baseline
+        For precision_gain: the decider to gain on.
     wide
         Give a table for a paper: axes down, deciders across, each value rounded to its error, the surely best marked.
     down
@@ -122,98 +127,75 @@ def query(  # type: ignore[misc]
     >>> demsweep.query("query.zarr", measure="bias").bias.item()
     1.0
     """
-    selection = select(cube, where, over)
-    options = MeasureOptions(cap=cap, cost=cost, positive=positive, false_alarms=false_alarms, alpha=alpha, null=null)
+    results, where, names = opened(cube, where, measure)
+    selection = select(results, where, over)
+    options = MeasureOptions(cap, cost, positive, false_alarms, alpha, null, by, baseline)
     check_layout(wide=wide, down=down, better=better)
     if raw:
-        check_raw(measure, over=over, by_truth=by_truth, level=level, quantiles=quantiles, wide=wide, **options)
+        check_raw(names, over=over, by_truth=by_truth, level=level, quantiles=quantiles, wide=wide, **options.given)
         return raw_dataset(selection)
-    answers = answer_each(selection, measure, options, by_truth=by_truth, level=level, quantiles=quantiles)
+    measures = build_measures(selection, names, options)
+    answers = [answer_query(selection, each, by_truth=by_truth, level=level, quantiles=quantiles) for each in measures]
     if wide:
-        joined(answers).warn()
-        return wide_table(selection, answers, options, down=down, level=level, better=better)
-    return joined(answers).dataset()
+        joined(measures, answers).warn()
+        return wide_table(selection, measures, answers, down=down, level=level, better=better)
+    return joined(measures, answers).dataset()
 
 
-def answer_each(selection: Selection, measures: Any, options: Mapping[str, Any], **more: Any) -> dict[str, Answer]:
-    """By measure. Each gets the options that go with it."""
-    results = selection.results
-    names = list(dict.fromkeys(measure_name(results, name) for name in names_in(measures, results.outputs)))
-    if not names:
-        raise InputError("measure: the list is empty. Name at least one, such as dem.")
-    taken = {option for name in names for option in options_of(name)}
-    return {
-        name: answer_query(
-            selection,
-            name,
-            {key: options[key] for key in options if key in options_of(name) or key not in taken},
-            **more,
-        )
-        for name in names
-    }
-
-
-def joined(answers: dict[str, Answer]) -> Answer:
-    first = next(iter(answers.values()))
+def joined(measures: Sequence[Measure], answers: Sequence[Answer]) -> Answer:
+    """One answer with a variable for each measure, on all the elements that any of them has."""
     if len(answers) == 1:
-        return first
+        return answers[0]
     labels: dict[str, NDArray[Any]] = {}
+    for answer in answers:
+        labels |= {dim: union(labels.get(dim, own), own) for dim, own in answer.labels.items()}
     variables: Arrays = {}
-    for name, answer in answers.items():
-        labels |= answer.labels
-        value = answer.attributes["value"]
-        variables |= {name if key == value else f"{name}_{key}": array for key, array in answer.variables.items()}
-    notes = list(dict.fromkeys(note for answer in answers.values() for note in answer.notes))
-    complete = min(answer.attributes["complete"] for answer in answers.values())
-    doubts = [warning for answer in answers.values() for warning in answer.warnings]
-    attributes = first.attributes | {"value": next(iter(answers)), "complete": complete}
-    return Answer(first.axes, labels, variables, notes, attributes, doubts)
+    for measure, answer in zip(measures, answers, strict=True):
+        name, value = measure.name, answer.attributes["value"]
+        arrays = answer.with_labels({dim: labels[dim] for dim in filter(is_element_dim, labels)}).variables
+        variables |= {name if key == value else f"{name}_{key}": array for key, array in arrays.items()}
+    notes = list(dict.fromkeys(note for answer in answers for note in answer.notes))
+    complete = min(answer.attributes["complete"] for answer in answers)
+    doubts = [warning for answer in answers for warning in answer.warnings]
+    attributes = answers[0].attributes | {"value": measures[0].name, "complete": complete}
+    return Answer(answers[0].axes, labels, variables, notes, attributes, doubts)
 
 
 def answer_query(
-    selection: Selection,
-    name: str,
-    options: Mapping[str, Any],
-    *,
-    by_truth: bool = False,
-    level: Any = None,
-    quantiles: Any = None,
+    selection: Selection, measure: Measure, *, by_truth: bool = False, level: Any = None, quantiles: Any = None
 ) -> Answer:
-    """For one measure. `options` are those that `build_measure` takes."""
-    results, measure = selection.results, build_measure(selection.results, name, **options)
-    name, tail = measure.name, None if level is None else (1 - checked_level(level)) / 2
-    if name == "floor":  # it is the same for every decider
+    results, builtin = selection.results, measure.builtin
+    tail = None if level is None else (1 - checked_level(level)) / 2
+    if builtin == "floor":  # it is the same for every decider
         selection = replace(selection, deciders=selection.deciders[:1])
-    reading = MeasureReader(selection, measure, by_truth or name == "confusion")
+    reading = MeasureReader(selection, measure, by_truth or builtin == "confusion")
     _check(reading, by_truth=by_truth, quantiles=quantiles)
-    labels: dict[str, NDArray[Any]] = {"decider": texts(selection.names)} if name != "floor" else {}
+    labels: dict[str, NDArray[Any]] = {"decider": texts(selection.names)} if builtin != "floor" else {}
     labels |= {"truth": texts(results.components)} if reading.by_truth else {}
-    doubts: list[str] = []
-    if quantiles is not None:
-        refuse_if_rare(results, "quantiles")
-        labels["quantile"] = shares(quantiles, "quantiles")
-        arrays, value = quantiles_of(reading, labels["quantile"], tail), "distance" if name == "dem" else name
-        notes = _notes_on_quantiles(reading, arrays, labels["quantile"])
-    elif is_rare(results) and name != "threshold":
-        repeats, value = Repeats(reading), name
-        arrays = {"value": repeats.value, "stderr": repeats.stderr, "runs": repeats.runs, "left_out": repeats.left_out}
-        arrays |= {} if tail is None else _ends(repeats.interval(tail))
-        notes, doubts = notes_on(reading, repeats.value, repeats.left_out) + repeats.notes, repeats.warnings
-    else:
-        estimate = {"roc": roc_curves, "threshold": _thresholds}.get(name, _means)
-        arrays, value = estimate(reading, tail), "detection" if name == "roc" else name
+    value = "detection" if builtin == "roc" else measure.name
+    if builtin == "threshold":  # it comes from runs of its own
+        arrays, doubts = _thresholds(reading, tail), []
         notes = notes_on(reading, arrays["value"], arrays["left_out"])
-        if tail is None:
-            notes += _notes_on_certainty(reading, arrays)
-    if not reading.leaves_out:
+    else:
+        model = error_model(reading)
+        if quantiles is not None:
+            labels["quantile"] = shares(quantiles, "quantiles")
+            arrays, value = quantiles_of(reading, labels["quantile"], tail), "distance" if builtin == "dem" else value
+            notes = _notes_on_quantiles(reading, arrays, labels["quantile"]) + model.notes
+        else:
+            arrays = roc_curves(reading, tail) if builtin == "roc" else model.columns(tail)
+            notes = notes_on(reading, arrays["value"], arrays["left_out"]) + model.notes
+            notes += _notes_on_certainty(reading, arrays) if tail is None else []
+        doubts = model.warnings
+    if not (reading.leaves_out or arrays["left_out"].any()):
         del arrays["left_out"]
     if value in _BESIDE_VALUE:
         value += "_"
     shown = {value: arrays["value"]} | {key: arrays[key] for key in _BESIDE_VALUE if key in arrays}
     variables = {key: array.spread(arrays["value"].sizes) for key, array in shown.items()}
-    if name == "floor":
+    if builtin == "floor":
         variables = {key: array.at(decider=0) for key, array in variables.items()}
-    if name == "confusion":
+    if builtin == "confusion":
         outcomes = texts(["right", "wrong", "undefined"])[np.nan_to_num(error_table(results), nan=2).astype(int)]
         variables["outcome"] = Named(outcomes, "truth", "decision")
     attributes = selection.describe(measure.variables) | {"value": value}
@@ -222,39 +204,19 @@ def answer_query(
 
 
 def _check(reading: MeasureReader, *, by_truth: bool, quantiles: Any) -> None:
-    measure, name = reading.measure, reading.measure.name
+    measure, name, is_threshold = reading.measure, reading.measure.name, reading.measure.builtin == "threshold"
     if by_truth and "hypothesis" in measure.labels:
         raise InputError(f"by_truth: {name} is split by the truth already. Leave by_truth out, or ask for confusion.")
-    if by_truth and (name == "threshold" or not reading.selection.results.components):
-        problem = "a threshold is the same for every truth" if name == "threshold" else "this world's truth is no name"
+    if by_truth and (is_threshold or not reading.selection.results.components):
+        problem = "a threshold is the same for every truth" if is_threshold else "this world's truth is no name"
         raise InputError(f"by_truth: {problem}. Leave by_truth out.")
-    if quantiles is not None and (measure.labels or measure.summary != "mean" or name == "threshold"):
+    if quantiles is None:
+        return
+    if not all(map(is_element_dim, measure.labels)) or measure.summary != "mean" or measure.centre or is_threshold:
         raise InputError(f"quantiles: {name} is no loss of a single run. Choose another measure, such as dem.")
-
-
-def _means(reading: MeasureReader, tail: float | None) -> Arrays:
-    selection, measure = reading.selection, reading.measure
-    if tail is not None:
-        sampled = Sampled(reading)
-        found, arrays = sampled.means, _ends(sampled.interval(tail))
-    elif measure.name == "dem" and measure.cap == math.inf and not reading.by_truth and not selection.averages:
-        return _from_surface(selection) | ({"stderr": scored_stderr(reading)} if has_margins(reading) else {})
-    else:
-        found = means(reading)
-        arrays = {"stderr": np.sqrt(errors(found).variance)}
-    fewest = selection.by_group(found.count.min("term"), np.min)
-    return arrays | {"value": found.value, "runs": found.runs, "left_out": found.left_out, "fewest": fewest}
-
-
-def _ends(found: Interval) -> Arrays:
-    return {"stderr": found.stderr, "ci_low": found.low, "ci_high": found.high}
-
-
-def _from_surface(selection: Selection) -> Arrays:
-    results = selection.results
-    surfaces = [*results.surface, results.runs_done - results.surface.runs]
-    arrays = (selection.of_surface(surface).rename(point="group") for surface in surfaces)
-    return dict(zip(("value", "stderr", "runs", "left_out"), arrays, strict=True))
+    if measure.pooled:
+        raise InputError("quantiles: they are given for each element of an array. Leave its dimensions out of `over`.")
+    require_runs(reading.selection.results, "quantiles")
 
 
 def _thresholds(reading: MeasureReader, tail: float | None) -> Arrays:
@@ -269,16 +231,17 @@ def _thresholds(reading: MeasureReader, tail: float | None) -> Arrays:
 
 
 def _notes_on_certainty(reading: MeasureReader, arrays: Arrays) -> list[str]:
-    if "runs" not in arrays:
+    if "fewest" not in arrays or reading.measure.is_ratio:
         return []
     stderr, rates = arrays["stderr"], reading.measure.labels.get("false_alarm")
     if rates is not None:  # always to raise the alarm surely detects
         stderr = where(Named(rates, "false_alarm") < 1, stderr, np.nan)
-    return on_unvarying(reading.measure.name, stderr, arrays.get("fewest", arrays["runs"]))
+    return on_unvarying(reading.measure.name, stderr, arrays["fewest"])
 
 
 def _notes_on_quantiles(reading: MeasureReader, arrays: Arrays, levels: NDArray[np.float64]) -> list[str]:
-    missing = (np.isnan(arrays["value"]) & (arrays["runs"] > 0)).any("decider", "truth", "group").values
+    lacking = np.isnan(arrays["value"]) & (arrays["runs"] > 0)
+    missing = lacking.any(*(dim for dim in lacking.dims if dim != "quantile")).values
     extreme = sorted(set(levels[missing].tolist()) - {0, 1}, key=runs_needed, reverse=True)[:3]
     needs = "; ".join(f"{level:.12g} needs {runs_needed(level):,}" for level in extreme)
     cause = f"the runs are too few for the quantile ({needs})" if extreme else ""

@@ -29,8 +29,13 @@ class RangedMeans:
 def ranged_means(reading: MeasureReader) -> RangedMeans:
     results, measure = reading.selection.results, reading.measure
     of_choices = not {"distance", "floor", "score"}.isdisjoint(measure.variables) and "decision" in results.variables
-    from_spec = of_choices and measure.name in ("dem", "excess") and not results.is_world
-    if all(map(math.isfinite, measure.bounds)) and not from_spec:
+    from_spec = of_choices and measure.builtin in ("dem", "excess") and bool(results.candidates)
+    # A share of many elements seldom comes near 1, so the runs tell its range better than its bounds do.
+    if (
+        all(map(math.isfinite, measure.bounds))
+        and not from_spec
+        and not (measure.gather == "mean" and measure.gathered)
+    ):
         return RangedMeans(means(reading), Named(measure.bounds[0]), Named(measure.bounds[1]), True)
     tally = _Tally(reading, with_choices=from_spec)
     found = means(reading, tally.add, also=("component", "decision") * from_spec)
@@ -45,6 +50,7 @@ class _Tally:
         self._selection, self._measure = reading.selection, reading.measure
         results, points = self._selection.results, len(self._selection.points)
         sizes = {**{dim: len(labels) for dim, labels in self._measure.labels.items()}, "point": points}
+        sizes |= self._measure.pooled
         self._least, self._greatest = Named.full(sizes, np.inf), Named.full(sizes, -np.inf)
         self._infinite = Named.full(sizes, False)
         # The last component is that of no label.
@@ -52,7 +58,7 @@ class _Tally:
         self._pairs = np.zeros(shape if with_choices else (points, 1, 0), bool)
 
     def add(self, piece: Piece) -> None:
-        places, pooled = piece.places, ("decider", "truth", "run")
+        places, pooled = piece.places, ("term", "decider", "truth", "run")
         least, greatest = piece.values.min(*pooled), piece.values.max(*pooled)
         self._infinite.merge(np.logical_or, np.isinf(greatest), point=places)
         if not (np.isfinite(greatest - least).all() and (piece.is_plain or piece.weights.all())):
@@ -73,9 +79,9 @@ class _Tally:
         flat = ~(least < greatest)
         least, greatest = where(flat, least.min("point"), least), where(flat, greatest.max("point"), greatest)
         flat = ~(least < greatest)
-        if self._measure.name in self._selection.results.outputs:  # one that never varies may count rare events
+        if self._measure.builtin in ("", "element_error_rate"):  # one that never varies may count rare events
             return where(flat, minimum(least, 0), least), where(flat, maximum(greatest, 1.0 * (least == 0)), greatest)
-        if self._measure.name in ("dem", "excess"):
+        if self._measure.builtin in ("dem", "excess"):
             return where(flat & (lowest > -np.inf), lowest, least), where(flat & ~(greatest != 0), highest, greatest)
         return least, greatest
 
@@ -94,11 +100,13 @@ class _Tally:
                     greatest[place] = losses.max(initial=greatest[place], where=np.isfinite(losses))
                     infinite[place] |= np.isinf(losses).any()
         greatest[infinite & (greatest <= least)] = np.inf  # every mistake is infinitely bad
-        return where(np.isfinite(self._least) & (self._measure.name != "excess"), self._least, lowest), self._greatest
+        return where(
+            np.isfinite(self._least) & (self._measure.builtin != "excess"), self._least, lowest
+        ), self._greatest
 
     def _lacks_mistakes(self) -> NDArray[np.bool_]:
         results, pairs = self._selection.results, self._pairs[:, :-1]
-        if StoredLoss(results).is_by_names and not results.recipe.get("table"):
+        if StoredLoss(results).is_by_names and not results.recipe["table"]:
             return np.asarray(pairs.any(axis=(1, 2)) & ~pairs.all(axis=(1, 2)))
         # These distances cost more to try, so one right and one wrong decision are taken to show the range.
         both = (pairs & results.right).any(axis=(1, 2)) & (pairs & ~results.right).any(axis=(1, 2))

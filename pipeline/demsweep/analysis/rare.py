@@ -13,7 +13,7 @@ from demsweep.analysis.estimates import Contrast
 from demsweep.analysis.intervals import Interval
 from demsweep.analysis.named import Named, apply, maximum, where
 from demsweep.analysis.reading import MeasureReader
-from demsweep.analysis.runs import MOST_SORTED, Runs, by_point
+from demsweep.analysis.runs import MOST_SORTED, Runs, Wanted, by_point
 from demsweep.errors import InputError
 
 _VARIABLES = ("chances", "unseen", "shown", "pair_loss", "chances_swing", "threshold_swing")
@@ -25,7 +25,7 @@ _MOST_NAMED = 5
 
 
 class Repeats:
-    """As `sampled.Sampled`. Deciders and points have repeats of their own, so nothing is paired."""
+    """An `ErrorModel`. Deciders and points have repeats of their own, so nothing is paired."""
 
     def __init__(self, reading: MeasureReader) -> None:
         self._reading, selection = reading, reading.selection
@@ -36,6 +36,13 @@ class Repeats:
         variance = self._summed(self._parts["stderr"] ** 2) + self._summed(self._parts["move"], power=1) ** 2
         self.stderr = variance**0.5
         self.warnings, self.notes = self._on_disagreement(), self._on_unseen()
+
+    def tail(self, risk: float, claims: int) -> float:
+        return risk / claims
+
+    def columns(self, tail: float | None) -> dict[str, Named]:
+        columns = {"value": self.value, "stderr": self.stderr, "runs": self.runs, "left_out": self.left_out}
+        return columns if tail is None else columns | self.interval(tail).columns
 
     def interval(self, tail: float, contrast: Contrast | None = None) -> Interval:
         """Independent reaches add in quadrature, each side apart, so that their skew is kept."""
@@ -121,8 +128,7 @@ class Repeats:
 def _at_points(reading: MeasureReader) -> dict[str, Named]:
     """What `_estimate` gives, for all the selection's points."""
     selection, results = reading.selection, reading.selection.results
-    terms = {"term": reading.measure.terms} if reading.measure.terms > 1 else {}
-    sizes, pairs = {**terms, **reading.sizes}, len(results.labels["pair"])
+    sizes, pairs = reading.cell_sizes, len(results.labels["pair"])
     if (held := math.prod(sizes.values()) * pairs * selection.most_runs) > MOST_SORTED:
         raise InputError(
             f"This question needs {held:,} values at once, past the limit of {MOST_SORTED:,}. Ask about fewer "
@@ -131,7 +137,7 @@ def _at_points(reading: MeasureReader) -> dict[str, Named]:
     values, counts = _of_pairs(reading)
     variables = [name for name in _VARIABLES if name in results.variables]
     found: dict[str, Named] = {}
-    for repeats in by_point(selection, variables, selection.points, depth=len(selection.deciders) * pairs):
+    for repeats in by_point(selection, Wanted(variables), selection.points, depth=len(selection.deciders) * pairs):
         with np.errstate(all="ignore"):
             parts = _estimate(repeats, values, counts, by_truth=reading.by_truth)
         for name, part in parts.items():
@@ -147,7 +153,7 @@ def _of_pairs(reading: MeasureReader) -> tuple[Named | None, Named]:
     truths, decisions = np.divmod(np.arange(len(results.labels["pair"])), len(results.hypotheses))
     variables = {"component": Named(truths, "pair"), "decision": Named(decisions, "pair"), "distance": Named(0.0)}
     values, counts = reading.evaluate(Runs([], range(0), np.zeros(0, np.intp), variables, Named(True)))
-    return None if reading.measure.name == "dem" else values, Named(True) if counts is None else counts
+    return None if reading.measure.builtin == "dem" else values, Named(True) if counts is None else counts
 
 
 def _estimate(repeats: Runs, values: Named | None, counts: Named, *, by_truth: bool) -> dict[str, Named]:

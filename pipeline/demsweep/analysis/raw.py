@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from demsweep.analysis.answers import texts
 from demsweep.analysis.export import Columns
-from demsweep.analysis.measures.base import refuse_if_rare
-from demsweep.analysis.runs import Runs, by_block
-from demsweep.analysis.selection import Selection
-from demsweep.cubes.results import Results
+from demsweep.analysis.measures.base import require_runs
+from demsweep.analysis.named import element_dim
+from demsweep.analysis.runs import Runs, Wanted, by_block
+from demsweep.analysis.selection import Selection, element_labels
+from demsweep.cubes.results import TRUTHS_AND_DECISIONS, Elements, Results, positions_in
 from demsweep.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,31 +31,33 @@ def check_raw(measure: Any, **options: Any) -> None:
 
 
 def raw_dataset(selection: Selection) -> "xr.Dataset":
-    from demsweep.cubes.dataset import open
+    from demsweep.cubes.dataset import dataset_of
 
     results = selection.results
-    refuse_if_rare(results, "raw")
+    require_runs(results, "raw")
     chosen = {axis: np.flatnonzero(np.isin(results.axes[axis], values)) for axis, values in selection.axes.items()}
-    cube = open(results.cube.store.location).isel({"decider": selection.deciders, **chosen})
+    cube = dataset_of(results).isel({"decider": selection.deciders, **chosen})
+    cube = cube.isel({dim: positions_in(cube[dim].values, labels) for dim, labels in selection.elements.items()})
     return cube.isel(run=slice(selection.most_runs)).assign_attrs(selection.describe())
 
 
 def raw_columns(selection: Selection) -> Iterator[Columns]:
-    """A row for each run that is done, in the order in which they are stored."""
+    """A row for each run that is done, in the order in which they are stored. An array has a column for each element."""
     results = selection.results
-    refuse_if_rare(results, "raw")
+    require_runs(results, "raw")
     selection.describe()
-    shown = ["component", "decision", "distance", "floor", "run_size", "run_weight", "truth_value", "decision_value"]
-    variables = [name for name in (*shown, *results.outputs, "failed") if name in results.variables]
+    shown = ["component", "decision", "distance", "floor", "run_size", "run_weight", *TRUTHS_AND_DECISIONS]
+    variables = [name for name in (*shown, *results.own_measures, "failed") if name in results.variables]
+    wanted = Wanted(variables, element_labels(results) | selection.elements)
     for index in selection.deciders:
-        for block in by_block(replace(selection, deciders=[index]), variables, selection.points):
+        for block in by_block(replace(selection, deciders=[index]), wanted, selection.points):
             cells = np.argwhere(block.done.at(decider=0).to("point", "run"))
             width = sum(array.values.size for array in block.variables.values()) // block.done.values.size
             for part in np.array_split(cells, len(cells) * width // _CELLS + 1):
-                yield _rows(results, block, *part.T)
+                yield _rows(results, block, wanted.elements, *part.T)
 
 
-def _rows(results: Results, block: Runs, points: Any, runs: Any) -> Columns:
+def _rows(results: Results, block: Runs, elements: Elements, points: Any, runs: Any) -> Columns:
     shape = [len(values) for values in results.axes.values()]
     places = np.unravel_index(block.positions[points], shape) if shape else ()
     columns = {
@@ -62,14 +66,21 @@ def _rows(results: Results, block: Runs, points: Any, runs: Any) -> Columns:
         "run": block.span.start + runs,
     }
     names = {"component": texts([*results.components, ""]), "decision": texts([*results.hypotheses, ""])}
+    if "element_name" in results.labels:
+        names |= dict.fromkeys(("truth_label", "decision_label"), texts([*results.labels["element_name"], ""]))
     for variable, array in block.variables.items():
-        last = [dim for dim in array.dims if dim not in block.done.dims]
-        values = array.at(decider=0).to("point", "run", *last)[points, runs]
-        if last:
-            own = {f"{variable}_{index}": column for index, column in enumerate(values.T)}
-        elif variable in names:
-            own = {"truth" if variable == "component" else variable: names[variable][values]}
-        else:
-            own = {variable: values == 1 if variable == "failed" else values}
-        columns |= {name + ("_" if name in columns else ""): column for name, column in own.items()}
+        dims = results.variables[variable].dims
+        values = array.at(decider=0).to("point", "run", *map(element_dim, dims))[points, runs].reshape(len(runs), -1)
+        values = names[variable][values] if variable in names else values == 1 if variable == "failed" else values
+        if results.variables[variable].only is not None and values.dtype.kind in "biu":
+            values = values + (0.0 if results.has(variable, block.deciders[0]) else np.nan)
+        stem = "truth" if variable == "component" else variable
+        for labels, column in zip(product(*(elements[dim].tolist() for dim in dims)), values.T, strict=True):
+            name = "_".join(map(str, [stem, *labels]))
+            parts = (
+                {f"{name}_real": column.real, f"{name}_imag": column.imag}
+                if np.iscomplexobj(column)
+                else {name: column}
+            )
+            columns |= {key + ("_" if key in columns else ""): part for key, part in parts.items()}
     return columns

@@ -1,8 +1,8 @@
 """A measure's value and weight for each run, in pieces of bounded size."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from demsweep.analysis import runs as stored
 from demsweep.analysis.measures.base import Conditional, Measure
-from demsweep.analysis.named import Named, where
-from demsweep.analysis.runs import Runs
+from demsweep.analysis.named import Named, is_element_dim, where
+from demsweep.analysis.runs import BASELINE, Runs, Wanted
 from demsweep.analysis.selection import Selection
+from demsweep.cubes.results import TRUTHS_AND_DECISIONS
+from demsweep.errors import InputError
 
 _PIECE = 2**17
 
@@ -23,7 +25,7 @@ class Piece:
     """Of its points, in the selection's."""
     runs: Runs
     values: Named
-    """0 where the weight is."""
+    """Each run's value, or 0 where its weight is 0."""
     weights: Named
     left_out: Named | None
     """The runs that would count, had they not failed or been NaN."""
@@ -40,8 +42,8 @@ class MeasureReader:
     """A run counts only if it does for every decider that gives the measure."""
     also: tuple[str, ...] = ()
     """More variables to read, where the cube has them."""
-    centre: Named | None = None
-    """If given, a run's value is its squared distance from this."""
+    centres: Mapping[str, Named] = field(default_factory=dict)
+    """CENTRE and CENTRE_RUNS by point, once they are known for a measure that has a `centre`."""
 
     @cached_property
     def sizes(self) -> dict[str, int]:
@@ -51,6 +53,21 @@ class MeasureReader:
         return {"decider": len(self.selection.deciders), **truths, **labels}
 
     @cached_property
+    def cell_sizes(self) -> dict[str, int]:
+        """The dimensions of the means at one point, before terms and pooled elements are put together."""
+        terms = {"term": self.measure.terms} if self.measure.terms > 1 else {}
+        return {**terms, **self.sizes, **self.measure.pooled}
+
+    @property
+    def averages(self) -> bool:
+        return self.selection.averages or math.prod(self.measure.pooled.values()) > 1
+
+    @property
+    def is_weighted(self) -> bool:
+        """A share of elements weighs each run by how many it has."""
+        return "run_weight" in self.selection.results.variables or self.measure.gather == "mean"
+
+    @cached_property
     def gives(self) -> Named:
         """Which of the deciders give the measure."""
         able = self.measure.deciders
@@ -58,14 +75,15 @@ class MeasureReader:
 
     @property
     def leaves_out(self) -> bool:
-        return bool(self.measure.skips) or self._heeds_failures
+        """Whether runs are expected to be left out, so that answers count them even if there are none."""
+        return self._heeds_failures or not set(self.measure.skips) <= {*TRUTHS_AND_DECISIONS, BASELINE, "distance"}
 
     @property
     def span(self) -> int:
         """Runs come in ranges of this length, each for all points before the next."""
         selection = self.selection
         if not self.measure.sorts:
-            return selection.results.cube.manifest.block_runs
+            return selection.results.block_runs
         return selection.most_runs if self.measure.nulls is None else selection.results.runs
 
     def batches(self, length: int) -> Iterator[slice]:
@@ -77,19 +95,30 @@ class MeasureReader:
         for runs, left_out in self.usable_runs(groups):
             places = self.selection.places(runs.positions)
             values, counts = self.evaluate(runs)
-            if self.centre is not None:
-                with np.errstate(all="ignore"):
-                    values = (values - self.centre.at(point=places)) ** 2
             live, weights = runs.done if counts is None else runs.done & counts, runs.weights
-            is_weighted, is_whole = "run_weight" in runs.variables, bool(live.all())
+            if self.measure.gathered:
+                values, live, weights = self._gathered(values, live, weights)
+            is_weighted, is_whole = self.is_weighted, bool(live.all())
             if not is_whole:
                 values, weights = where(live, values, 0.0), where(live, weights, 0.0) if is_weighted else live
             if left_out is not None and counts is not None:
                 left_out = left_out & counts
             yield Piece(places, runs, values, weights, left_out, is_whole and not is_weighted)
 
+    def _gathered(self, values: Named, live: Named, weights: Named) -> tuple[Named, Named, Named]:
+        """One value for each run from those of its elements, whether the run counts, and its weight."""
+        dims = self.measure.gathered
+        total = (values if live.all() else where(live, values, 0.0)).sum(*dims)
+        if self.measure.gather != "mean":
+            return total if self.measure.gather == "sum" else np.sign(total), live.any(*dims), weights
+        count = live.spread({dim: values.sizes[dim] for dim in dims}).sum(*dims)
+        return total / np.maximum(count, 1), count > 0, weights * count
+
     def evaluate(self, runs: Runs) -> tuple[Named, Named | None]:
         """Each run's value, and the runs that count if not all do."""
+        if self.centres:
+            places = self.selection.places(runs.positions)
+            runs = runs.but(**{name: array.at(point=places) for name, array in self.centres.items()})
         with np.errstate(all="ignore"):
             found = self.measure.evaluate(runs)
         values, counts = found if isinstance(found, Conditional) else (found, None)
@@ -101,13 +130,48 @@ class MeasureReader:
     def usable_runs(self, groups: slice = slice(None)) -> Iterator[tuple[Runs, Named | None]]:
         """In these, `done` marks only the runs that the measure can use. Beside them are those that it leaves out."""
         for runs in self._parts(self.selection.groups[groups].ravel()):
-            done, unusable = self._for_all(runs.done), None
-            if self.leaves_out:
-                unusable = runs["failed"] == 1 if self._heeds_failures else Named(False)
-                for variable in self.measure.skips:
-                    unusable = unusable | (np.isnan(runs[variable]) & self.selection.has(variable))
-                unusable = done & ~self._for_all(~unusable)
-            yield replace(runs, done=done if unusable is None else done & ~unusable), unusable
+            done = self._for_all(runs.done)
+            if not (self.measure.skips or self._heeds_failures):
+                yield replace(runs, done=done), None
+                continue
+            failed = runs["failed"] == 1 if self._heeds_failures else Named(False)
+            spoilt, absent = self._gaps(runs, done & ~failed)
+            left_out = done & ~self._for_all(~(failed | (spoilt & ~absent).fold(np.any, self.measure.gathered)))
+            yield replace(runs, done=done & ~left_out & self._for_all(~absent)), left_out
+
+    def _gaps(self, runs: Runs, answered: Named) -> tuple[Named, Named]:
+        """Where the user's code gave NaN, and where a run has no such element, as when its arrays are shorter."""
+        spoilt, absent, lacks = Named(False), Named(False), {}
+        for variable, deciders in self.measure.skips.items():
+            array, heeded = runs[variable], self.selection.among(deciders)
+            missing = array < 0 if variable.endswith("_label") and variable in TRUTHS_AND_DECISIONS else np.isnan(array)
+            lacks[variable] = Named(False)
+            if missing.any():
+                # The sign bit tells the user's NaN from padding, which only arrays have.
+                is_given = Named(np.signbit(array.values.real) & (array.values.dtype.kind != "i"), *array.dims)
+                given = missing & is_given if any(map(is_element_dim, array.dims)) else missing
+                lacks[variable] = missing & ~given
+                spoilt, absent = spoilt | (given & heeded), absent | (lacks[variable] & heeded)
+        if self.measure.compares:
+            truth, decision = self.measure.compares
+            self._check_shapes(runs, lacks[truth], lacks[decision], answered & self.selection.has(decision))
+        return spoilt, absent
+
+    def _check_shapes(self, runs: Runs, no_truth: Named, no_decision: Named, answered: Named) -> None:
+        """Only an element with a label, such as an intercept, may be decided and have no truth."""
+        assert self.measure.compares
+        stored = self.selection.results.stored_labels(self.measure.compares[0])
+        has_labels = not all(isinstance(labels, range) for labels in stored.values())
+        differs = answered & (no_decision & ~no_truth if has_labels else no_decision != no_truth)
+        if differs.any():
+            cells = differs.any("term", *filter(is_element_dim, differs.dims)).to("decider", "point", "run")
+            decider, point, run = np.argwhere(cells)[0]
+            place = self.selection.describe_point(int(runs.positions[point]))
+            raise InputError(
+                f"{self.measure.name} compares element by element, but in run {runs.span[run]}{f' at {place}' * bool(place)} "
+                f"the answer of {self.selection.names[decider]} has another shape than the truth. Leave that decider "
+                "out with `where`, or choose another measure, such as dem."
+            )
 
     @property
     def _heeds_failures(self) -> bool:
@@ -124,14 +188,15 @@ class MeasureReader:
         variables = list(
             dict.fromkeys([*self.measure.variables, *(name for name in optional if name in results.variables)])
         )
-        last_dims = [dim for name in variables for dim in results.cube.manifest.variables[name].dims]
-        depth = len(selection.deciders) * max((len(results.labels[dim]) for dim in last_dims), default=1)
-        each = self.measure.terms * math.prod(self.sizes.values())
+        wanted = Wanted(variables, self.measure.elements, self.measure.baseline)
+        ours = [dim for name in variables if name not in results.elements for dim in results.variables[name].dims]
+        widths = [math.prod(map(len, wanted.elements.values())), *(len(results.labels[dim]) for dim in ours)]
+        depth = len(selection.deciders) * max(widths)
         if self.measure.sorts:
-            yield from stored.by_point(selection, variables, positions, depth=depth, nulls=self.measure.nulls)
+            yield from stored.by_point(selection, wanted, positions, depth=depth, nulls=self.measure.nulls)
             return
-        cells = max(_PIECE // max(each, depth), 64)
-        for block in stored.by_block(selection, variables, positions):
+        cells = max(_PIECE // max(math.prod(self.cell_sizes.values()), depth), 16)
+        for block in stored.by_block(selection, wanted, positions):
             step = max(1, cells // len(block.span))
             for point in range(0, len(block.positions), step):
                 for run in range(0, len(block.span), cells):

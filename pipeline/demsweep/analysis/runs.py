@@ -1,25 +1,41 @@
 """The stored runs of a selection, on named dimensions and in parts that fit in memory."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from demsweep.analysis.named import Named
+from demsweep.analysis.named import Named, element_dim, is_element_dim, plain_name
 from demsweep.analysis.selection import Selection
-from demsweep.cubes.results import Results
+from demsweep.cubes.results import Elements, Results
 from demsweep.errors import InputError
+from demsweep_storage.manifest import fill_value
 
 MOST_HELD = 2**24
 """Values that are gathered in memory, unless a single grid point has more."""
 MOST_SORTED = 2**27
+BASELINE = "demsweep/baseline"
+"""Stands for one decider's `decision_value`, which all deciders are then read beside."""
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What to read of each run."""
+
+    variables: Sequence[str]
+    elements: Elements = field(default_factory=dict)
+    """The labels to pick along the dimensions of the user's arrays."""
+    baseline: int | None = None
+    """The decider to read as BASELINE."""
 
 
 @dataclass(frozen=True)
 class Runs:
-    """Variables over (decider, point, run), with any last dimension of their own. Shared ones lack `decider`."""
+    """Variables over (decider, point, run), with any dimensions of their own. Shared ones lack `decider`."""
 
     deciders: list[int]
     span: range
@@ -46,20 +62,21 @@ class Runs:
         return replace(self, variables=self.variables | variables)
 
 
-def by_block(selection: Selection, variables: Sequence[str], positions: NDArray[np.intp]) -> Iterator[Runs]:
+def by_block(selection: Selection, wanted: Wanted, positions: NDArray[np.intp]) -> Iterator[Runs]:
     """Each range of runs comes for all the points before the next."""
     results = selection.results
     if selection.settings is None:
-        yield from _stored(results, variables, selection.deciders, positions)
+        yield from _stored(results, wanted, selection.deciders, positions)
         return
-    step = max(1, MOST_HELD // (len(selection.deciders) * results.cube.manifest.block_runs))
+    width = math.prod(map(len, wanted.elements.values()))
+    step = max(1, MOST_HELD // (len(selection.deciders) * results.block_runs * width))
     batches = [positions[start : start + step] for start in range(0, len(positions), step)]
 
     def of_batch(batch: NDArray[np.intp]) -> Iterator[Runs]:
-        wanted = _sources(selection, batch)
-        blocks = _stored(results, variables, selection.deciders[:1], np.unique(wanted.values))
+        sources = _sources(selection, batch)
+        blocks = _stored(results, wanted, selection.deciders[:1], np.unique(sources.values))
         for span, same_span in groupby(blocks, lambda runs: runs.span):
-            yield _gathered(selection, same_span, span, batch, wanted)
+            yield _gathered(selection, same_span, span, batch, sources)
 
     streams = [of_batch(batch) for batch in batches]
     while streams:
@@ -72,7 +89,7 @@ def by_block(selection: Selection, variables: Sequence[str], positions: NDArray[
 
 def by_point(
     selection: Selection,
-    variables: Sequence[str],
+    wanted: Wanted,
     positions: NDArray[np.intp],
     *,
     depth: int,
@@ -89,18 +106,18 @@ def by_point(
         own = _sources(selection, batch)
         return own if nulls is None else Named([own.values, nulls[own.values]], "term", *own.dims)
 
-    def most_runs(wanted: Named) -> int:
-        return int(results.runs_wanted.ravel()[wanted.values].max())
+    def most_runs(points: Named) -> int:
+        return int(results.runs_wanted.ravel()[points.values].max())
 
     each = depth * most_runs(sources(positions)) * (1 if nulls is None else 2)
     check_sortable(each)
     step = max(1, MOST_HELD // each)
     for start in range(0, len(positions), step):
-        wanted = sources(batch := positions[start : start + step])
-        blocks = _stored(results, variables, deciders, np.unique(wanted.values))
-        whole = _gathered(selection, blocks, range(most_runs(wanted)), batch, wanted)
+        points = sources(batch := positions[start : start + step])
+        blocks = _stored(results, wanted, deciders, np.unique(points.values))
+        whole = _gathered(selection, blocks, range(most_runs(points)), batch, points)
         for index in range(len(batch)):
-            yield whole.part(slice(index, index + 1), slice(most_runs(wanted.at(point=index))))
+            yield whole.part(slice(index, index + 1), slice(most_runs(points.at(point=index))))
 
 
 def check_sortable(values: int) -> None:
@@ -111,17 +128,34 @@ def check_sortable(values: int) -> None:
         )
 
 
-def _stored(
-    results: Results, variables: Sequence[str], deciders: list[int], positions: NDArray[np.intp]
-) -> Iterator[Runs]:
-    dims = {}
-    for name in variables:
-        variable = results.cube.manifest.variables[name]
-        leading = ["decider", "point", "run"] if variable.by_decider else ["point", "run"]
-        dims[name] = [*leading, *variable.dims]
-    for block in results.block_data(variables, deciders=deciders, points=positions.tolist()):
-        arrays = {name: Named(values, *dims[name]) for name, values in block.values.items()}
-        yield Runs(deciders, block.runs, block.points, arrays, Named(block.done, "decider", "point", "run"))
+def _stored(results: Results, wanted: Wanted, deciders: list[int], positions: NDArray[np.intp]) -> Iterator[Runs]:
+    def named(values: NDArray[Any], dims: list[str]) -> Named:
+        """An array of one element, beside plain numbers, is taken for a plain number."""
+        lone = [dim for dim in dims if is_element_dim(dim) and plain_name(dim) not in wanted.elements]
+        return Named(values, *dims).at(**dict.fromkeys(lone, 0))
+
+    def blocks(variables: Sequence[str], deciders: list[int]) -> Iterator[Runs]:
+        dims = {name: _dims_of(results, name) for name in variables}
+        for block in results.block_data(
+            variables, deciders=deciders, points=positions.tolist(), elements=wanted.elements
+        ):
+            arrays = {name: named(values, dims[name]) for name, values in block.values.items()}
+            yield Runs(deciders, block.runs, block.points, arrays, Named(block.done, "decider", "point", "run"))
+
+    if wanted.baseline is None:
+        yield from blocks(wanted.variables, deciders)
+        return
+    for runs, other in zip(
+        blocks(wanted.variables, deciders), blocks(["decision_value"], [wanted.baseline]), strict=True
+    ):
+        both = runs.but(**{BASELINE: other["decision_value"].at(decider=0)})
+        yield replace(both, done=runs.done & other.done.at(decider=0))
+
+
+def _dims_of(results: Results, name: str) -> list[str]:
+    variable = results.variables[name]
+    own = map(element_dim, variable.dims) if name in results.elements else variable.dims
+    return [*["decider"] * variable.by_decider, "point", "run", *own]
 
 
 def _sources(selection: Selection, positions: NDArray[np.intp]) -> Named:
@@ -143,8 +177,8 @@ def _gathered(
         first, last = block.span.start - span.start, min(block.span.stop, span.stop) - span.start
         for name, array in [(None, block.done), *block.variables.items()] if first < last else ():
             if name not in whole:
-                fill = False if name is None else selection.results.cube.manifest.variables[name].fill
-                whole[name] = Named.full(array.sizes | sizes, np.array(fill, array.values.dtype))
+                dtype = array.values.dtype
+                whole[name] = Named.full(array.sizes | sizes, np.array(fill_value(dtype.name), dtype))
             whole[name].at(run=slice(first, last)).put(array.at(run=slice(last - first)), point=places)
     if not is_plain:
         index = Named(np.searchsorted(held, sources.values), *sources.dims)

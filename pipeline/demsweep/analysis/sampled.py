@@ -1,43 +1,89 @@
-"""A measure's values and intervals from plainly sampled runs. `rare.Repeats` is its like for rare sampling."""
+"""The model of errors for independent runs."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from demsweep.analysis.estimates import Contrast
+from demsweep.analysis.estimates import Contrast, errors, means
 from demsweep.analysis.intervals import Interval, interval
-from demsweep.analysis.margins import as_scored
 from demsweep.analysis.measures.base import Conditional
 from demsweep.analysis.named import Named, where
-from demsweep.analysis.ranges import ranged_means
+from demsweep.analysis.ranges import RangedMeans, ranged_means
 from demsweep.analysis.reading import MeasureReader
 from demsweep.analysis.runs import Runs
 
 
 class Sampled:
+    """An `ErrorModel`. Deciders and points share their runs, so differences and averages are paired."""
+
     def __init__(self, reading: MeasureReader) -> None:
-        self._reading, self._ranged = reading, ranged_means(reading)
-        self.means = self._ranged.means
-        self.value, self.runs, self.left_out = self.means.value, self.means.runs, self.means.left_out
-        self.notes: list[str] = []
+        self._reading = reading
         self.warnings: list[str] = []
 
+    @property
+    def value(self) -> Named:
+        return self._ranged.means.value
+
+    @property
+    def runs(self) -> Named:
+        return self._ranged.means.runs
+
+    @property
+    def left_out(self) -> Named:
+        return self._ranged.means.left_out
+
+    @property
+    def notes(self) -> list[str]:
+        note = "stderr holds for this one split of the table. Intervals and verdicts allow for its finite holdout."
+        return [note] if self._reading.selection.results.recipe["table"] else []
+
+    def tail(self, risk: float, claims: int) -> float:
+        return risk / claims
+
+    def columns(self, tail: float | None) -> dict[str, Named]:
+        """Also `fewest`, the runs that a stderr of 0 rests on."""
+        reading, selection = self._reading, self._reading.selection
+        if tail is not None:
+            found, columns = self._ranged.means, self.interval(tail).columns
+        elif self._is_plain_dem and not selection.averages:  # the cube keeps it summed up
+            results = selection.results
+            surfaces = [*results.surface, results.runs_done - results.surface.runs, results.surface.runs]
+            arrays = (selection.of_surface(surface).rename(point="group") for surface in surfaces)
+            return dict(zip(("value", "stderr", "runs", "left_out", "fewest"), arrays, strict=True))
+        else:
+            found = means(reading)
+            columns = {"stderr": np.sqrt(errors(found).variance)}
+        return columns | {"value": found.value, "runs": found.runs, "left_out": found.left_out, "fewest": found.fewest}
+
+    @property
+    def _is_plain_dem(self) -> bool:
+        measure = self._reading.measure
+        return measure.builtin == "dem" and measure.cap == np.inf and not self._reading.by_truth
+
+    @cached_property
+    def _ranged(self) -> RangedMeans:
+        return ranged_means(self._reading)
+
     def interval(self, tail: float, contrast: Contrast | None = None) -> Interval:
-        found = as_scored(interval(self._ranged, tail, contrast), self._reading, tail, contrast)
+        found = interval(self._ranged, tail, contrast)
         if contrast is None or contrast.sign > 0 or not np.isinf(self.value).any():
             return found
         return self._with_infinities(found, tail, contrast)
 
     def _with_infinities(self, found: Interval, tail: float, contrast: Contrast) -> Interval:
         """The other decider may have yet to meet a rare infinite loss, so one must be surely more frequent."""
+        reading = self._ranged.means.reading
 
         def infinities(runs: Runs) -> Conditional:
-            values, counts = self._reading.evaluate(runs)
+            values, counts = reading.evaluate(runs)
             return Conditional(where(np.isinf(values), np.sign(values), 0.0), Named(True) if counts is None else counts)
 
         bounds = -float(bool((self.value == -np.inf).any())), 1.0
-        counting = replace(self._reading.measure, name="", evaluate=infinities, bounds=bounds, summary="mean")
-        chances = interval(ranged_means(replace(self._reading, measure=counting)), tail, contrast)
+        counting = replace(
+            reading.measure, builtin="", evaluate=infinities, bounds=bounds, summary="mean", gather="any"
+        )
+        chances = interval(ranged_means(replace(reading, measure=counting)), tail, contrast)
         undefined = np.isnan(self.value) | np.isnan(self.value.at(decider=contrast.baseline))
         kept = np.isfinite(found.value) | undefined
         low = where((found.value == np.inf) & (chances.low > 0), np.inf, -np.inf)

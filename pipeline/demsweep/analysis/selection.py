@@ -4,7 +4,7 @@ import math
 import re
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 
 from demsweep.analysis.arguments import index_of, items_in, listed, names_in, number
 from demsweep.analysis.named import Named
-from demsweep.cubes.results import Results, open_results
+from demsweep.cubes.results import Elements, Results, positions_in
 from demsweep.errors import DemsweepWarning, InputError, suggest
-from demsweep_storage.stores import Location
 
 __all__ = ["Selection", "Where", "indices_on", "listed", "select"]
 
@@ -37,6 +36,10 @@ class Selection:
     """For each point of `axes`, the flat positions in the grid that are averaged into it."""
     settings: Named | None = None
     """(decider, point). If one decider's settings compete in place of deciders: the position of each in the grid."""
+    elements: Elements = field(default_factory=dict)
+    """The labels that `where` chose along dimensions of the user's arrays."""
+    pooled: tuple[str, ...] = ()
+    """The dimensions of the user's arrays that are averaged over."""
 
     @property
     def names(self) -> list[str]:
@@ -82,6 +85,10 @@ class Selection:
         """Which of the deciders have it."""
         return Named([self.results.has(variable, decider) for decider in self.deciders], "decider")
 
+    def among(self, deciders: Collection[int]) -> Named:
+        """Which of the deciders are among these."""
+        return Named([decider in deciders for decider in self.deciders], "decider")
+
     @cached_property
     def unfinished(self) -> int:
         results = self.results
@@ -89,18 +96,15 @@ class Selection:
 
     def describe(self, variables: Collection[str] = ()) -> dict[str, Any]:
         """The attributes of an answer from these variables. Warns if it rests on part of the runs."""
-        results, cube = self.results, self.results.cube
-        # Scores and floors can be added to a cube whose distances are all done.
-        late = [slot for slot in cube.manifest.slots() if slot.variable in {"score", "floor"}.intersection(variables)]
-        each = cube.manifest.cells // len(results.deciders)
-        lacking = [slot.variable for slot in late if slot.decider in (None, *self.deciders) and cube.count(slot) < each]
+        results = self.results
+        lacking = [name for name in variables if name in results.variables and results.lacks_runs(name, self.deciders)]
         if self.unfinished or lacking:
             cells = len(self.deciders) * len(self.points)
-            wanted = f"{results.runs:,} runs" if cube.manifest.point_runs is None else "runs"
+            wanted = f"{results.runs:,} runs" if (results.runs_wanted == results.runs).all() else "runs"
             gap = f"{self.unfinished:,} of the {cells:,} means asked about lack some of their {wanted}"
             gap = gap if self.unfinished else f"some runs lack their {lacking[0]}"
             warnings.warn(
-                f"{cube.store.location} is unfinished: {gap}. `runs` says how many each value rests on; "
+                f"{results.location} is unfinished: {gap}. `runs` says how many each value rests on; "
                 "`demsweep resume` finishes the sweep.",
                 DemsweepWarning,
                 stacklevel=4,
@@ -125,12 +129,10 @@ class Selection:
         return self.points[self._order]
 
 
-def select(cube: Location | Results, where: Where | None, over: str | Sequence[str] | None = None) -> Selection:
-    results = cube if isinstance(cube, Results) else open_results(cube)
-    if not isinstance(where := {} if where is None else where, Mapping):
-        raise InputError(f'where: {where!r} is not a mapping. Give one such as {{"p": 0.3}}.')
-    axes, over = results.axes, names_in(() if over is None else over, results.axes)
-    for option, names, known in (("where", where, ["decider", *axes]), ("over", over, list(axes))):
+def select(results: Results, where: Where | None = None, over: str | Sequence[str] | None = None) -> Selection:
+    where, axes, elements = checked_where(where), results.axes, element_labels(results)
+    over = names_in(() if over is None else over, [*axes, *elements])
+    for option, names, known in (("where", where, ["decider", *axes, *elements]), ("over", over, [*axes, *elements])):
         for name in names:
             if name not in known:
                 raise InputError(f"{option}: the cube has no axis {name!r}. {suggest(str(name), known)}")
@@ -142,13 +144,39 @@ def select(cube: Location | Results, where: Where | None, over: str | Sequence[s
     kept = {name: values[chosen[name]] for name, values in axes.items() if name not in over}
     order = sorted(range(len(axes)), key=lambda index: list(axes)[index] in over)
     groups = np.transpose(grid[np.ix_(*chosen.values())], order).reshape(math.prod(map(len, kept.values())), -1)
-    return Selection(results, _deciders(results, where.get("decider", results.deciders)), kept, groups)
+    picked = {dim: labels[indices_on(dim, labels, where[dim])] for dim, labels in elements.items() if dim in where}
+    deciders = deciders_in(results, where.get("decider", results.deciders))
+    return Selection(results, deciders, kept, groups, None, picked, tuple(dim for dim in elements if dim in over))
+
+
+def checked_where(where: Any) -> Where:
+    if not isinstance(where := {} if where is None else where, Mapping):
+        raise InputError(f'where: {where!r} is not a mapping. Give one such as {{"p": 0.3}}.')
+    return where
+
+
+def element_labels(results: Results) -> Elements:
+    """By dimension, the labels that any of the user's arrays has."""
+    every: Elements = {}
+    for elements in results.elements.values():
+        for dim, labels in elements.items():
+            every[dim] = union(every.get(dim, labels), labels)
+    return every
+
+
+def union(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
+    """The labels of both. Numbers are sorted, and names keep the order of a side that has them all."""
+    if first.dtype.kind in "iuf" and second.dtype.kind in "iuf":
+        return np.union1d(first, second)
+    new = second[positions_in(first, second) < 0]
+    return second if len(first) + len(new) == len(second) else np.concatenate([first, new])
 
 
 def indices_on(axis: str, values: NDArray[Any], given: Any, option: str = "where") -> NDArray[np.intp]:
     """Of the values that are asked for, in the axis's own order."""
-    if values.dtype.kind == "f":
-        found = [index for item in items_in(given) for index in _numbers_matching(axis, values, item, option)]
+    if values.dtype.kind in "iuf":
+        numbers = values.astype(float)
+        found = [index for item in items_in(given) for index in _numbers_matching(axis, numbers, item, option)]
     else:
         found = _names_matching(axis, values, given, option)
     if not found:
@@ -156,7 +184,7 @@ def indices_on(axis: str, values: NDArray[Any], given: Any, option: str = "where
     return np.unique(found)
 
 
-def _deciders(results: Results, given: Any) -> list[int]:
+def deciders_in(results: Results, given: Any) -> list[int]:
     if not (names := names_in(given, results.deciders)):
         raise InputError("where: the list of deciders is empty. Name at least one.")
     return list(dict.fromkeys(index_of(name, results.deciders, "decider") for name in names))

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,10 +12,10 @@ from demsweep.analysis.arguments import number
 from demsweep.analysis.comparing import answer_comparison
 from demsweep.analysis.crossings import Crossing, Scale, crossing
 from demsweep.analysis.intervals import checked_level
-from demsweep.analysis.measures import MEASURES, measure_name
-from demsweep.analysis.named import Named
+from demsweep.analysis.measures import Measure
+from demsweep.analysis.named import Named, element_dim
 from demsweep.analysis.querying import answer_query
-from demsweep.analysis.selection import Selection
+from demsweep.analysis.selection import Selection, element_labels
 from demsweep.cubes.moments import Floats
 from demsweep.errors import InputError, suggest
 from demsweep.stored import StoredLoss, size_axes
@@ -36,35 +35,36 @@ def solve_along(
     selection: Selection,
     axis: str,
     pair: tuple[str | None, str | None],
-    name: str,
-    options: Mapping[str, Any],
+    measure: Measure,
     *,
     equals: Any,
     level: Any,
     whole: bool | None,
     better: Any = None,
 ) -> Solution:
-    x, name, level = _values_of(selection, axis), measure_name(selection.results, name), checked_level(level)
+    x, name, level = _values_of(selection, measure, axis), measure.name, checked_level(level)
     if pair == (None, None) and equals is None and len(selection.deciders) == 2:
         pair = selection.names[0], selection.names[1]
     if is_pair := pair != (None, None):
         target = 0.0 if equals is None else number(equals, "equals")
-        curves = answer_comparison(selection, *pair, name, options, level=level, better=better, jointly=False)
-        value, notes, what = curves["difference"], curves.notes[:-1], f"The difference in {name}"
+        curves = answer_comparison(selection, *pair, measure, level=level, better=better, jointly=False)
+        key, notes, what = "difference", curves.notes[:-1], f"The difference in {name}"
     elif equals is None or better is not None:
         problem = (
             "equals: give the value for the measure to reach, such as 0.9" if equals is None else "better: leave it out"
         )
         raise InputError(f"{problem}, or name two deciders to find where the winner changes.")
     else:
-        target, curves = number(equals, "equals"), answer_query(selection, name, options, level=level)
-        value, notes, what = curves[curves.attributes["value"]], curves.notes, name
-    scale = None if is_pair else _scale(selection, name, target, value)
+        target, curves = number(equals, "equals"), answer_query(selection, measure, level=level)
+        key, notes, what = curves.attributes["value"], curves.notes, name
+    curves = curves if axis in curves.axes else curves.with_axis(axis)
+    value = curves[key]
+    scale = None if is_pair else _scale(selection, measure, target, value)
     sizes = {dim: size for dim, size in curves.sizes.items() if dim in value.dims}
 
     def along(array: Named) -> Floats:
-        shaped = array.spread(sizes).to(*sizes).reshape(-1, *map(len, selection.axes.values()))
-        return np.moveaxis(shaped, 1 + list(selection.axes).index(axis), -1).reshape(-1, len(x))
+        shaped = array.spread(sizes).to(*sizes).reshape(-1, *map(len, curves.axes.values()))
+        return np.moveaxis(shaped, 1 + list(curves.axes).index(axis), -1).reshape(-1, len(x))
 
     rows = list(zip(*map(along, (value, curves["ci_low"], curves["ci_high"])), strict=True))
     found = [crossing(x, y, low, high, target, scale) for y, low, high in rows]
@@ -88,29 +88,38 @@ def solve_along(
     if is_whole:
         notes.append(f"{axis} is taken for a count, so it is rounded up. Set `whole` to false to keep the fraction.")
     attributes = {**curves.attributes, "value": "solution", "equals": target}
-    axes = {other: values for other, values in selection.axes.items() if other != axis}
+    axes = {other: values for other, values in curves.axes.items() if other != axis}
     return Solution(
         Answer(axes, curves.labels, variables, notes, attributes, curves.warnings, {"solution": axis}), found, is_whole
     )
 
 
-def _values_of(selection: Selection, axis: str) -> Floats:
-    if axis not in selection.axes:
-        hint = "Leave it out of `over`." if axis in selection.results.axes else suggest(str(axis), selection.axes)
+def _values_of(selection: Selection, measure: Measure, axis: str) -> Floats:
+    if (values := selection.axes.get(axis, measure.labels.get(element_dim(axis)))) is None:
+        elements = element_labels(selection.results)
+        if axis in selection.results.axes or axis in selection.pooled:
+            hint = "Leave it out of `over`."
+        elif axis in measure.elements:
+            hint = f"Give by={axis!r} to keep that dimension."
+        else:
+            hint = (
+                f"{measure.name} has no value for each."
+                if axis in elements
+                else suggest(str(axis), [*selection.axes, *elements])
+            )
         raise InputError(f"There is no axis {axis!r} to solve along. {hint}")
-    values = selection.axes[axis]
-    if values.dtype.kind != "f":
+    if values.dtype.kind not in "iuf":
         raise InputError(f"{axis} holds names, and nothing lies between those. Solve along an axis of numbers.")
     if len(values) < 2:
         raise InputError(f"{axis} has one value here. Solving needs values on both sides of the answer: add some.")
-    return values
+    return values.astype(float)
 
 
-def _scale(selection: Selection, name: str, target: float, values: Named) -> Scale | None:
+def _scale(selection: Selection, measure: Measure, target: float, values: Named) -> Scale | None:
     """Rates are straighter as normal quantiles, and sizes that fall by factors as logarithms."""
     from scipy.special import ndtri
 
-    is_rate = name in MEASURES and (MEASURES[name].is_rate or name == "auc")
+    name, is_rate = measure.builtin, measure.is_rate or measure.builtin == "auc"
     if is_rate and not 0 < target < 1:
         raise InputError(
             f"equals: {name} is a chance, and runs cannot show it to be {target:g}. Give one between 0 and 1."
@@ -119,7 +128,7 @@ def _scale(selection: Selection, name: str, target: float, values: Named) -> Sca
         raise InputError(f"equals: {target:g} is not allowed. Give a finite number.")
     if is_rate or (name == "dem" and StoredLoss(selection.results).bounds == (0, 1) and 0 < target < 1):
         return lambda chances: np.asarray(ndtri(chances))
-    if target > 0 and not (values < 0).any() and name not in ("bias", "youden"):
+    if target > 0 and not (values < 0).any() and name not in ("bias", "relative_bias", "estimate", "youden"):
         return lambda sizes: np.log(np.maximum(sizes, 0))
     return None
 

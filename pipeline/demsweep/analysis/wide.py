@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
-from demsweep.analysis.answers import Answer
+from numpy.typing import NDArray
+
+from demsweep.analysis.answers import Answer, texts
 from demsweep.analysis.arguments import names_in
 from demsweep.analysis.comparing import answer_comparison
 from demsweep.analysis.export import shown
-from demsweep.analysis.measures import MEASURES, measure_name, options_of
-from demsweep.analysis.named import Named, where
-from demsweep.analysis.selection import Selection
+from demsweep.analysis.measures import Measure, measure_name
+from demsweep.analysis.named import Named, element_dim, is_element_dim, plain_name, where
+from demsweep.analysis.selection import Selection, union
 from demsweep.analysis.typesetting import Cell, WideTable
 from demsweep.errors import InputError, suggest
 
@@ -25,36 +28,42 @@ def check_layout(*, wide: bool, **options: Any) -> None:
 
 def wide_table(
     selection: Selection,
-    answers: Mapping[str, Answer],
-    options: Mapping[str, Any],
+    measures: Sequence[Measure],
+    answers: Sequence[Answer],
     *,
     down: Any,
     level: float | None,
     better: Any,
 ) -> WideTable:
-    """`answers` are by measure, and `options` those that they were given."""
-    results, axes = selection.results, selection.axes
+    """The measures' answers as one table. The dimensions of arrays count as axes, and come before the grid's."""
+    results, elements = selection.results, _elements(answers)
+    axes = elements | selection.axes
     rows = list(axes) if down is None else list(dict.fromkeys(names_in(down, axes)))
     for axis in rows:
         if axis not in axes:
             raise InputError(f"down: there is no axis {axis!r} in this answer. {suggest(axis, axes)}")
-    if (count := sum(math.prod(answer.sizes.values()) for answer in answers.values())) > MOST_CELLS:
+    if (count := sum(math.prod(answer.sizes.values()) for answer in answers)) > MOST_CELLS:
         raise InputError(f"wide: {count:,} cells are past the limit of {MOST_CELLS:,}. Select fewer with `where`.")
-    across, sides = [axis for axis in axes if axis not in rows], _sides(selection, better, list(answers))
+    across = [axis for axis in axes if axis not in rows]
+    sides = _sides(selection, better, [measure.name for measure in measures])
     level = 0.95 if level is None else level
     labels: list[tuple[str, ...]] = []
     cells: list[list[Cell]] = []
-    for name, answer in answers.items():
-        own = {key: value for key, value in options.items() if key in options_of(name)}
-        best = _surely_best(selection, name, own, answer, level, sides.get(name))
-        arrays = (answer[answer.attributes["value"]], answer["stderr"], best)
-        grids = (_laid_out(selection, answer, array, rows, across) for array in arrays)
+    for measure, answer in zip(measures, answers, strict=True):
+        best = _surely_best(selection, measure, answer, level, sides.get(measure.name))
+        arrays = {"value": answer[answer.attributes["value"]], "stderr": answer["stderr"], "best": best}
+        part = replace(answer, variables={key: array.spread(answer.sizes) for key, array in arrays.items()})
+        part = part.with_labels({element_dim(dim): elements[dim] for dim in elements if dim in across})
+        for dim, every in elements.items():
+            # A measure of whole runs has one row for all the elements, or the same value in all their columns.
+            lacking = {element_dim(dim): every if dim in across else texts([""])}
+            part = replace(part, labels=lacking | part.labels).with_axis(dim)
+        grids = (_laid_out(part, array, len(selection.deciders), rows, across) for array in part.variables.values())
         cells += [list(map(Cell, *row)) for row in zip(*grids, strict=True)]
-        titles = _titles(name if name in results.outputs else MEASURES[name].title, answer)
-        labels += product(titles, *(map(shown, axes[axis].tolist()) for axis in rows))
+        labels += product(_titles(measure.title, part), *(map(shown, part.axes[axis].tolist()) for axis in rows))
     headings = ([f"{results.title(axis)} = {shown(value)}" for value in axes[axis].tolist()] for axis in across)
     columns = product(*headings, (results.title(name, of="deciders") for name in selection.names))
-    notes = [*dict.fromkeys(note for answer in answers.values() for note in (*answer.warnings, *answer.notes))]
+    notes = [*dict.fromkeys(note for answer in answers for note in (*answer.warnings, *answer.notes))]
     notes.append(
         "Monte Carlo standard errors are in brackets. A star or bold type marks a decider that surely beats all the "
         f"others there, with {100 * level:g}% confidence for all of a measure's marks together."
@@ -62,9 +71,19 @@ def wide_table(
     return WideTable(["Measure", *map(results.title, rows)], labels, list(columns), cells, notes)
 
 
-def _laid_out(selection: Selection, answer: Answer, array: Named, down: list[str], across: list[str]) -> Any:
+def _elements(answers: Sequence[Answer]) -> dict[str, NDArray[Any]]:
+    """By dimension of the user's arrays, the labels that any of the answers has."""
+    elements: dict[str, NDArray[Any]] = {}
+    for answer in answers:
+        for dim in map(plain_name, filter(is_element_dim, answer.labels)):
+            labels = answer.labels[element_dim(dim)]
+            elements[dim] = union(elements.get(dim, labels), labels)
+    return elements
+
+
+def _laid_out(answer: Answer, array: Named, deciders: int, down: list[str], across: list[str]) -> Any:
     """As a list of rows."""
-    lengths, deciders = {axis: len(values) for axis, values in selection.axes.items()}, len(selection.deciders)
+    lengths = {axis: len(values) for axis, values in answer.axes.items()}
     sizes = {dim: size for dim, size in answer.sizes.items() if dim != "decider"} | {"decider": deciders}
     grid = array.spread(sizes).to(*sizes).reshape(-1, *lengths.values(), deciders)
     ordered = grid.transpose(0, *(1 + list(lengths).index(axis) for axis in (*down, *across)), -1)
@@ -92,13 +111,11 @@ def _sides(selection: Selection, better: Any, measures: Sequence[str]) -> dict[s
     return sides
 
 
-def _surely_best(
-    selection: Selection, name: str, options: Mapping[str, Any], answer: Answer, level: float, better: Any
-) -> Named:
-    has_side = better is not None or (name in MEASURES and MEASURES[name].better is not None)
-    is_split = "quantile" in answer.labels or ("truth" in answer.labels and name != "confusion")
-    is_curve = name == "roc" and options.get("false_alarms") is None
+def _surely_best(selection: Selection, measure: Measure, answer: Answer, level: float, better: Any) -> Named:
+    has_side = better is not None or measure.better is not None
+    is_split = "quantile" in answer.labels or ("truth" in answer.labels and measure.builtin != "confusion")
+    is_curve = measure.builtin == "roc" and measure.options.false_alarms is None
     if not has_side or is_split or is_curve or len(selection.deciders) < 2:
         return Named(False)
-    contender = answer_comparison(selection, None, None, name, options, level=level, better=better)["contender"]
+    contender = answer_comparison(selection, None, None, measure, level=level, better=better)["contender"]
     return where(contender.sum("decider") == 1, contender, False)

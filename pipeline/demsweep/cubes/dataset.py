@@ -1,6 +1,7 @@
 """A cube as a lazy xarray Dataset."""
 
-import uuid
+import hashlib
+import os
 from functools import partial
 from typing import Any
 
@@ -26,8 +27,10 @@ def open(cube: Location) -> xr.Dataset:
     Returns
     -------
     xarray.Dataset
-        Axes of numbers are sorted. A run that is not done, or that failed, is NaN, or -1 in the integer variables.
+        Axes of numbers are sorted. A run that is not done, or that failed, is NaN, or -1 in `decision` and `component`.
+        While a cube is unfinished, your own arrays of booleans and whole numbers come as floats, for those NaN.
         `dem` and `stderr` are NaN until all of a cell's runs are done, and `runs` counts those that they rest on.
+        Every question takes this Dataset in place of the path, also after `sel` along its labelled dimensions.
 
     Examples
     --------
@@ -37,13 +40,17 @@ def open(cube: Location) -> xr.Dataset:
     >>> demsweep.open("open.zarr").dem.item()
     2.0
     """
-    results = open_results(cube)
+    return dataset_of(open_results(cube))
+
+
+def dataset_of(results: Results) -> xr.Dataset:
     manifest, (dem, stderr, runs) = results.cube.manifest, results.surface
     on_surface = ("decider", *manifest.axes)
     variables: dict[str, Any] = {}
+    state = _state(results)
     for name, variable in manifest.public_variables.items():
         dimensions = (*on_surface[not variable.by_decider :], "run", *variable.dims)
-        variables[name] = dimensions, results.in_sorted_order(_lazy(results, name), int(variable.by_decider))
+        variables[name] = dimensions, results.in_sorted_order(_lazy(results, name, state), int(variable.by_decider))
     finished = results.runs_done == results.runs_wanted
     variables["dem"] = on_surface, np.where(finished, dem, np.nan)
     variables["stderr"] = on_surface, np.where(finished, stderr, np.nan)
@@ -51,29 +58,62 @@ def open(cube: Location) -> xr.Dataset:
     variables |= {name: (on_surface, values) for name, values in results.thresholds.items()}
     names = {name: as_coordinate(labels) for name, labels in {"decider": manifest.deciders, **results.labels}.items()}
     attributes = {"demsweep_format": manifest.format, "measured": results.recipe["measured"]}
-    return xr.Dataset(variables, {**names, **results.axes}, attributes)
+    dataset = xr.Dataset(variables, {**names, **results.axes}, attributes)
+    for dim in {dim for elements in results.elements.values() for dim in elements}.intersection(manifest.labels):
+        if (np.diff(order := results.shown_order(dim, manifest.labels[dim])) < 0).any():
+            dataset = dataset.isel({dim: order})
+    dataset.encoding["source"] = _source(results)
+    return dataset
 
 
-def _lazy(results: Results, name: str) -> Any:
+def _source(results: Results) -> str:
+    """A location that still holds when the working folder has changed."""
+    return results.location if "://" in results.location else os.path.abspath(results.location)
+
+
+def _state(results: Results) -> str:
+    """A name for what the cube holds now. Lazy arrays of one name are known to be equal without being read."""
+    cube = results.cube
+    state = _source(results), cube.manifest.digest, [cube.count(slot) for slot in cube.manifest.slots()]
+    return hashlib.sha256(repr(state).encode()).hexdigest()[:32]
+
+
+def _lazy(results: Results, name: str, state: str) -> Any:
     manifest = results.cube.manifest
     variable = manifest.variables[name]
     last = manifest.chunk_shape(name)[2:]
     shape = (*([len(manifest.deciders)] if variable.by_decider else []), *manifest.grid_shape, manifest.runs, *last)
     chunk = (*([1] if variable.by_decider else []), *manifest.tile, manifest.block_runs, *last)
+    dtype = np.dtype(variable.dtype)
+    if name in results.elements and not name.endswith("_label") and dtype.kind in "biu" and _has_gaps(results):
+        dtype = np.dtype(float)
     return dask.array.map_blocks(
-        partial(_read, results, name, shape, chunk),
-        name=f"{name}-{uuid.uuid4().hex}",
+        partial(_read, results, name, shape, chunk, dtype),
+        name=f"{name}-{state}",
         chunks=dask.array.core.normalize_chunks(chunk, shape),
-        meta=np.empty((0,) * len(shape), variable.dtype),
-        dtype=variable.dtype,
+        meta=np.empty((0,) * len(shape), dtype),
+        dtype=dtype,
     )
 
 
+def _has_gaps(results: Results) -> bool:
+    return not results.cube.is_filled() or bool((results.runs_wanted < results.runs).any())
+
+
 def _read(
-    results: Results, name: str, shape: tuple[int, ...], chunk: tuple[int, ...], block_id: tuple[int, ...]
+    results: Results,
+    name: str,
+    shape: tuple[int, ...],
+    chunk: tuple[int, ...],
+    dtype: np.dtype[Any],
+    block_id: tuple[int, ...],
 ) -> NDArray[Any]:
     manifest = results.cube.manifest
     first = int(manifest.variables[name].by_decider)
     block = tuple(block_id[first : first + len(manifest.axes) + 1])
-    values = results.read(block, Slot(name, block_id[0] if first else None)).reshape(chunk)
+    values = results.read(block, slot := Slot(name, block_id[0] if first else None))
+    if values.dtype != dtype:
+        values = values.astype(dtype)
+        values[np.arange(manifest.block_runs) >= results.cube.done(block, slot)[:, None]] = np.nan
+    values = values.reshape(chunk)
     return values[tuple(slice(size - index * step) for size, step, index in zip(shape, chunk, block_id, strict=True))]

@@ -1,11 +1,11 @@
-"""Reading a cube: the one way in for every question that is asked of it. It runs none of the cube's code."""
+"""The runs of a study, as every question reads them. None of the study's code is run."""
 
 import math
 import warnings
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,10 +15,14 @@ from demsweep.cubes.thresholds import threshold_surfaces
 from demsweep.errors import DemsweepWarning
 from demsweep_storage.cube import Cube, open_cube
 from demsweep_storage.hierarchy import as_coordinate
-from demsweep_storage.manifest import Block, Slot
+from demsweep_storage.manifest import Block, Labels, Slot, Variable
 from demsweep_storage.stores import Location, open_store
 
 NAMED_BY = {"decision": "hypothesis", "component": "truth"}
+TRUTHS_AND_DECISIONS = ("truth_value", "decision_value", "truth_label", "decision_label")
+
+Elements = dict[str, NDArray[Any]]
+"""The labels along each dimension of one run's array."""
 
 
 @dataclass(frozen=True)
@@ -29,9 +33,34 @@ class BlockData:
     points: NDArray[np.intp]
     """Flat positions in the sorted grid."""
     values: dict[str, NDArray[Any]]
-    """(deciders, points, runs) or (points, runs), and then any last dimension. NaN or -1 where not done."""
+    """(deciders, points, runs) or (points, runs), and then the variable's dimensions. Its fill value where not done."""
     done: NDArray[np.bool_]
     """(deciders, points, runs): where every one of the variables is done."""
+
+
+@dataclass(frozen=True)
+class OwnMeasure:
+    """A measure that the user named: the mean of an output, or of what a function of theirs gives for each run."""
+
+    variable: str
+    title: str
+    root: bool = False
+    better: Literal["lower", "higher"] | None = None
+    is_output: bool = False
+
+
+class Derived(Protocol):
+    """A measure that is computed from stored variables as they are read."""
+
+    @property
+    def measure(self) -> OwnMeasure: ...
+    @property
+    def variable(self) -> Variable: ...
+    @property
+    def labels(self) -> Mapping[str, Labels]: ...
+    @property
+    def needs(self) -> Sequence[str]: ...
+    def read(self, block: Block, decider: int) -> NDArray[Any]: ...
 
 
 @dataclass(frozen=True)
@@ -39,6 +68,27 @@ class Results:
     """A cube as it was when opened, with its axes of numbers sorted."""
 
     cube: Cube
+    derived: Mapping[str, Derived] = field(default_factory=dict)
+    """By the measure's name."""
+
+    @property
+    def location(self) -> str:
+        return self.cube.store.location
+
+    @property
+    def errors(self) -> Literal["independent", "clusters", "repeats"]:
+        """How the runs depend on each other: not at all, within clusters, or as repeats of a search for rare errors."""
+        return self.recipe["errors"]  # type: ignore[no-any-return]
+
+    @property
+    def keeps_runs(self) -> bool:
+        """Whether there are single runs. A repeat of a search keeps only the chances of truths and decisions."""
+        return self.errors != "repeats"
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        """The spec as it was given. It is empty for results that were made elsewhere."""
+        return dict(self.recipe.get("spec", {}))
 
     @property
     def deciders(self) -> list[str]:
@@ -54,31 +104,89 @@ class Results:
         """The names that `component` indexes. There are none in a world whose truth is no name."""
         return self.labels.get("truth", [])
 
-    @cached_property
-    def labels(self) -> dict[str, list[Any]]:
-        """A world's names are stored in the order in which they turned up, and read in an order of their own."""
-        return {**self.cube.manifest.labels, **self.recipe.get("names", {})}
-
     @property
-    def is_world(self) -> bool:
-        return bool(self.recipe.get("scenario") == "world")
+    def candidates(self) -> list[str]:
+        """The hypotheses, if they were listed before any run. A world's are only the names that turned up."""
+        return [] if self.recipe["scenario"] == "world" else self.hypotheses
+
+    @cached_property
+    def labels(self) -> dict[str, Any]:
+        """By dimension. Names are stored in the order in which they turned up, and read in an order of their own."""
+        names = {dim: order for dim, order in self.recipe["names"].items() if dim in NAMED_BY.values()}
+        return {**self.cube.manifest.labels, **names}
+
+    @cached_property
+    def own_measures(self) -> dict[str, OwnMeasure]:
+        measures = {name: OwnMeasure(name, name, is_output=True) for name in self.outputs}
+        for name, entry in self.recipe["measures"].items():
+            measures[name] = OwnMeasure(name, entry["label"] or name, entry["root"], entry["better"])
+        return measures | {name: derived.measure for name, derived in self.derived.items()}
+
+    @cached_property
+    def elements(self) -> dict[str, Elements]:
+        """For each of the user's arrays, the labels that it really has, in the order in which they are shown."""
+        names = [*TRUTHS_AND_DECISIONS, *(measure.variable for measure in self.own_measures.values())]
+        return {name: self._elements_of(name) for name in names if name in self.variables}
+
+    def _elements_of(self, variable: str) -> Elements:
+        stated, elements = self.recipe["arrays"].get(variable, {}).get("labels", {}), {}
+        for dim, stored in self.stored_labels(variable).items():
+            order = self.shown_order(dim, stored)
+            if dim in stated and len(had := set(stated[dim])) < len(stored):
+                order = order[[stored[position] in had for position in order]]
+            elements[dim] = as_coordinate(stored)[order]
+        return elements
+
+    def shown_order(self, dim: str, labels: Labels) -> NDArray[np.intp]:
+        """The positions of some labels of an array's dimension, in the order in which they are shown."""
+        if (values := as_coordinate(labels)).dtype.kind in "iuf":
+            return np.argsort(values, kind="stable")
+        ranks = {label: rank for rank, label in enumerate(self.recipe["names"].get(dim, ()))}
+        return np.argsort([ranks.get(label, len(ranks)) for label in labels], kind="stable")
+
+    def stored_labels(self, variable: str) -> Mapping[str, Labels]:
+        """By dimension, as the variable's chunks are laid out."""
+        if variable in self._derived:
+            return self._derived[variable].labels
+        return {dim: self.cube.manifest.labels[dim] for dim in self.variables[variable].dims}
+
+    def given_dtype(self, variable: str, decider: int | None = None) -> np.dtype[Any]:
+        """The type that the user's code returned, which may be narrower than the stored one."""
+        dtypes = self.recipe["arrays"].get(variable, {}).get("dtypes", {})
+        given: str = dtypes.get("" if decider is None else self.deciders[decider], self.variables[variable].dtype)
+        return np.dtype(given)
 
     @property
     def outputs(self) -> dict[str, list[str]]:
         """By output, the deciders that give it. Each output is a variable of its name."""
-        return dict(self.recipe.get("outputs", {}))
+        return dict(self.recipe["outputs"])
 
     @property
     def statistics(self) -> dict[str, dict[str, str]]:
         """For each decider that is a statistic, its decisions `below` and `above` the threshold."""
-        return dict(self.recipe.get("statistics", {}))
+        return dict(self.recipe["statistics"])
 
     def title(self, name: str, *, of: str = "axes") -> str:
         """What to call one of the "axes" or "deciders" before people."""
-        return str(self.recipe.get("titles", {}).get(of, {}).get(name, name))
+        return str(self.recipe["titles"][of].get(name, name))
 
     def has(self, variable: str, decider: int) -> bool:
-        return self.cube.manifest.has(Slot(variable, decider))
+        described = self.variables.get(variable)
+        return bool(described and described.by_decider and (described.only is None or decider in described.only))
+
+    def lacks_runs(self, variable: str, deciders: Sequence[int]) -> bool:
+        """Whether some of its cells are not done. A variable can be added to a cube whose distances are all done."""
+        if variable in self._derived:
+            return any(self.lacks_runs(name, deciders) for name in self._derived[variable].needs)
+        manifest = self.cube.manifest
+        slots = filter(manifest.has, (Slot(variable, decider) for decider in (None, *deciders)))
+        return any(self.cube.count(slot) < self.cube.count(Slot("distance", slot.decider or 0)) for slot in slots)
+
+    def first_runs(self, runs: int) -> "Results":
+        """These results cut short, for questions that read the runs. The stored summaries are of whole blocks."""
+        each = self.cube.manifest.point_runs
+        manifest = replace(self.cube.manifest, runs=runs, point_runs=each and [min(count, runs) for count in each])
+        return Results(replace(self.cube, manifest=manifest), self.derived)
 
     @property
     def runs(self) -> int:
@@ -90,8 +198,17 @@ class Results:
         return self.cube.manifest.recipe
 
     @property
-    def variables(self) -> list[str]:
-        return list(self.cube.manifest.variables)
+    def block_runs(self) -> int:
+        return self.cube.manifest.block_runs
+
+    @cached_property
+    def variables(self) -> dict[str, Variable]:
+        return self.cube.manifest.variables | {name: derived.variable for name, derived in self._derived.items()}
+
+    @cached_property
+    def _derived(self) -> dict[str, Derived]:
+        """By variable."""
+        return {derived.measure.variable: derived for derived in self.derived.values()}
 
     @cached_property
     def axes(self) -> dict[str, NDArray[Any]]:
@@ -137,6 +254,8 @@ class Results:
 
     def read(self, block: Block, slot: Slot) -> NDArray[Any]:
         """One chunk, checked. A decider that lacks the variable has the fill value throughout."""
+        if slot.variable in self._derived:
+            return self._derived[slot.variable].read(block, slot.decider or 0)
         values = self.cube.read(block, slot)
         return values if slot.variable not in self._recoding else self._recoding[slot.variable][values]
 
@@ -152,10 +271,19 @@ class Results:
         return tables
 
     def block_data(
-        self, variables: Sequence[str], *, deciders: Sequence[int] | None = None, points: Sequence[int] | None = None
+        self,
+        variables: Sequence[str],
+        *,
+        deciders: Sequence[int] | None = None,
+        points: Sequence[int] | None = None,
+        elements: Elements | None = None,
     ) -> Iterator[BlockData]:
-        """All tiles of one range of runs come before the next range. Memory holds one block at a time."""
+        """The blocks, one at a time. All tiles of one range of runs come before the next range.
+
+        `elements` picks labels along the dimensions of the user's arrays.
+        """
         manifest = self.cube.manifest
+        picks = {name: self._picks(name, elements or {}) for name in variables}
         chosen = range(len(self.deciders)) if deciders is None else deciders
         stored = np.arange(math.prod(manifest.grid_shape)).reshape(manifest.grid_shape)
         sorted_position = np.append(np.argsort(self.in_sorted_order(stored, 0).ravel()), -1)
@@ -168,13 +296,44 @@ class Results:
             runs, values = manifest.run_range(block), {}
             done = np.full((len(chosen), len(rows)), len(runs))
             for name in variables:
-                by_decider = manifest.variables[name].by_decider
+                by_decider = self.variables[name].by_decider
                 slots = [Slot(name, index) for index in chosen] if by_decider else [Slot(name)]
-                chunks = [self.read(block, slot)[rows, : len(runs)] for slot in slots]
+                chunks = [_picked(self.read(block, slot)[rows, : len(runs)], picks[name]) for slot in slots]
                 values[name] = np.stack(chunks) if by_decider else chunks[0]
-                counted = [slot if manifest.has(slot) else Slot("distance", slot.decider) for slot in slots]
-                done = np.minimum(done, [self.cube.done(block, slot)[rows] for slot in counted])
+                done = np.minimum(done, [self.done(block, slot)[rows] for slot in slots])
             yield BlockData(runs, tiles[block[:-1]][rows], values, np.arange(len(runs)) < done[..., None])
+
+    def done(self, block: Block, slot: Slot) -> NDArray[np.int64]:
+        """The runs that are done in each row of a chunk. What a decider lacks is done when its distance is."""
+        needs = self._derived[slot.variable].needs if slot.variable in self._derived else [slot.variable]
+        slots = [Slot(name, slot.decider if self.variables[name].by_decider else None) for name in needs]
+        if slot.decider is not None and not (slots and all(map(self.cube.manifest.has, slots))):
+            slots = [Slot("distance", slot.decider)]
+        return np.asarray(np.min([self.cube.done(block, each) for each in slots], axis=0))
+
+    def _picks(self, variable: str, elements: Elements) -> dict[int, NDArray[np.intp]]:
+        """By axis of a chunk, the positions to take, where these are not all in their stored order."""
+        picks = {}
+        for axis, (dim, labels) in enumerate(self.stored_labels(variable).items(), 2):
+            if variable in self.elements and dim in elements:
+                positions = positions_in(as_coordinate(labels), elements[dim])
+                if not np.array_equal(positions, np.arange(len(labels))):
+                    picks[axis] = positions
+        return picks
+
+
+def _picked(chunk: NDArray[Any], picks: Mapping[int, NDArray[np.intp]]) -> NDArray[Any]:
+    for axis, positions in picks.items():
+        chunk = chunk.take(positions, axis)
+    return chunk
+
+
+def positions_in(known: NDArray[Any], wanted: NDArray[Any]) -> NDArray[np.intp]:
+    """Where each wanted label stands among the known ones, or -1."""
+    if np.array_equal(known, wanted):
+        return np.arange(len(known))
+    positions = {label: position for position, label in enumerate(known.tolist())}
+    return np.array([positions.get(label, -1) for label in wanted.tolist()], np.intp)
 
 
 def open_results(location: Location) -> Results:

@@ -7,20 +7,27 @@ from demsweep.spec.values import describe_point
 
 
 def surface_rows(results: Results) -> list[dict[str, str]]:
-    """One row for each decider, the lowest mean first."""
+    """One row for each decider, the best mean first. Where neither side is better, the lowest comes first."""
     dem, stderr = (array.reshape(len(results.deciders), -1) for array in results.surface[:2])
-    lowest = dem == np.fmin.reduce(dem, axis=0)
+    better = results.recipe["loss"]["better"]
+    losses, worst = -dem if better == "higher" else dem, "worst" if better else "highest"
+    leads = losses == np.fmin.reduce(losses, axis=0)
     return [
         {
             "decider": results.deciders[index],
             "mean DEM": f"{dem[index].mean():.4g}",
-            "worst DEM": f"{dem[index].max():.4g}",
-            "worst at": describe_point(results.point(int(dem[index].argmax()))),
-            "lowest at": f"{lowest[index].sum():,} of {dem.shape[1]:,}",
+            f"{worst} DEM": f"{dem[index, losses[index].argmax()]:.4g}",
+            f"{worst} at": describe_point(results.point(int(losses[index].argmax()))),
+            "highest at" if better == "higher" else "lowest at": f"{leads[index].sum():,} of {dem.shape[1]:,}",
             "largest stderr": f"{np.fmax.reduce(stderr[index]):.2g}",
         }
-        for index in np.argsort(dem.mean(axis=1), kind="stable")
+        for index in np.argsort(losses.mean(axis=1), kind="stable")
     ]
+
+
+def describe_loss(results: Results) -> str:
+    better = results.recipe["loss"]["better"]
+    return f"Loss: {results.recipe['measured']}. {better.capitalize() if better else 'Neither side'} is better."
 
 
 def summarise_surface(results: Results) -> str:
@@ -29,20 +36,20 @@ def summarise_surface(results: Results) -> str:
     widths = {column: max(len(row[column]) for row in rows) for column in rows[0]}
     table = ["  ".join(row[column].ljust(width) for column, width in widths.items()).rstrip() for row in rows]
     points = results.surface.dem[0].size
-    is_rare = results.recipe.get("sampling") == "rare"
-    runs = results.surface.runs if is_rare else results.runs_wanted
+    runs = results.runs_wanted if results.keeps_runs else results.surface.runs
     count = " to ".join(f"{end:,}" for end in dict.fromkeys([runs.min(), runs.max()]))
     lines = [
-        f"{results.cube.store.location}: {count} runs at {points:,} grid point{'s' * (points != 1)}",
-        f"Loss: {results.recipe['measured']}. Lower is better.",
+        f"{results.location}: {count} runs at {points:,} grid point{'s' * (points != 1)}",
+        describe_loss(results),
         "",
         *table,
         "",
     ]
     if "failed" in results.variables and (failed := int((results.runs_done - results.surface.runs).sum())):
-        lines.append(f"{failed:,} failed runs are left out. `demsweep status` has the first errors.")
-    if results.is_world and results.hypotheses == ["False", "True"]:
+        kind = "runs that failed or gave NaN" if results.recipe["measures"] else "failed runs"
+        lines.append(f"{failed:,} {kind} are left out. `demsweep status` has the first errors.")
+    if results.hypotheses == ["False", "True"]:
         lines.append("DEM counts both kinds of error. For size and power, use `demsweep query --measure rejection`.")
-    if results.recipe.get("table"):
+    if results.recipe["table"]:
         lines.append("stderr holds for this one split of the table; `demsweep compare` allows for that.")
     return "\n".join([*lines, "Next: `demsweep compare`, `query`, `plot` or `report`, each followed by the cube."])

@@ -30,7 +30,7 @@ def reduce_surface(cube: Cube) -> Surface:
     if "threshold_swing" in cube.manifest.variables:
         stderr = np.hypot(stderr, threshold_errors(cube))
     runs = summary[..., 0]
-    if cube.manifest.recipe.get("sampling") == "rare":
+    if cube.manifest.recipe["errors"] == "repeats":
         runs = np.round(runs * _summaries(cube, "shown")[..., 2])
     return Surface(dem, stderr, runs.astype(np.int64))
 

@@ -14,12 +14,20 @@ from demsweep.cubes.moments import Floats
 Picks = dict[str, NDArray[np.intp]]
 """For some axes, the indices of the values that are kept."""
 
+_MOST_COORDINATES = 12
+
 
 @dataclass(frozen=True, eq=False)
 class Axis:
     name: str
     title: str
     values: NDArray[Any]
+
+    @classmethod
+    def of_elements(cls, name: str, labels: NDArray[Any]) -> "Axis":
+        """A dimension of the user's arrays. A few whole numbers are coordinates, and many are steps along a line."""
+        is_line = labels.dtype.kind in "iu" and len(labels) > _MOST_COORDINATES
+        return cls(name, name, labels.astype(float) if is_line else labels)
 
     def __len__(self) -> int:
         return len(self.values)

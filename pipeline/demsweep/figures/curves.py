@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from demsweep.analysis.measures.base import refuse_if_rare
+from demsweep.analysis.measures.base import require_runs
 from demsweep.errors import InputError
 from demsweep.figures.axis import Axis
 from demsweep.figures.looks import DASHES, MARKERS, Look, look_of
@@ -74,7 +74,7 @@ def _lines_by_value(view: View, hue: Axis) -> tuple[list[Look], Legend]:
 
 def convergence(request: PlotRequest) -> Figure:
     view = request.view
-    refuse_if_rare(view.results, "A plot of convergence")
+    require_runs(view.results, "A plot of convergence")
     facets, total = facets_of(request, view.axes, 9), int(view.runs_wanted.max())
     sheet = new_sheet(request, len(facets.titles))
     counts = np.unique(np.geomspace(max(min(10, total // 4), total // 1000, 1), total, 16).round())

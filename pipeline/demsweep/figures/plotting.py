@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,8 +14,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from demsweep.analysis.measures import MeasureOptions
-from demsweep.analysis.selection import Where
+from demsweep.analysis.measures import MeasureOptions, options_of
+from demsweep.analysis.selection import Where, element_labels
+from demsweep.analysis.sources import Measures, Source
 from demsweep.errors import InputError, suggest
 from demsweep.figures.axis import Axis
 from demsweep.figures.curves import MOST_LINES, convergence, curves
@@ -25,7 +27,6 @@ from demsweep.figures.roc import roc
 from demsweep.figures.sheet import STYLE, PlotRequest
 from demsweep.figures.view import View, open_view
 from demsweep.figures.zips import zip_plot
-from demsweep_storage.stores import Location
 
 
 class PlotKind(NamedTuple):
@@ -48,7 +49,7 @@ _UNDATED: dict[str, dict[str, None]] = {".png": {}, ".svg": {"Date": None}, ".pd
 
 
 def plot(
-    cube: Location,
+    cube: Source,
     output: str | os.PathLike[str] | None = None,
     *,
     kind: str = "curves",
@@ -58,7 +59,7 @@ def plot(
     over: str | Sequence[str] = (),
     level: float = 0.95,
     log: bool = False,
-    measure: str = "dem",
+    measure: Measures = "dem",
     hue: str | None = None,
     linear: bool = False,
     ax: Axes | Iterable[Axes] | None = None,
@@ -68,19 +69,22 @@ def plot(
     cap: float | None = None,
     cost: Any = None,
     null: Where | None = None,
+    by: str | Sequence[str] | None = None,
+    baseline: str | None = None,
 ) -> Figure:
     """Draw a measure of a cube.
 
     Parameters
     ----------
     cube
-        The cube's folder or URL.
+        The cube's folder or URL, or the Dataset that `run` or `open` returned.
     output
         A .png, .svg or .pdf file to write. Without it, nothing is written.
     kind
         "curves", "heatmap", "winner", "convergence", "roc", "nested-loop" or "zip".
     x, y
         The axes that a panel draws, by default the longest. Each value of the other axes gets a panel.
+        The dimensions of arrays count as axes.
     where, over
         What to keep, and which axes to average over, as in `query`.
     level
@@ -95,7 +99,7 @@ def plot(
         Your own matplotlib Axes, one for each panel. They keep your style, and get no heading or caption.
     better
         Which values win, as in `compare`, for a measure that does not say so itself.
-    positive, alpha, cap, cost, null
+    positive, alpha, cap, cost, null, by, baseline
         The measure's options, as in `query`.
 
     Returns
@@ -115,8 +119,12 @@ def plot(
     chosen = _kind(kind, measure, {"x": x, "y": y, "hue": hue, "log": log, "linear": linear, "better": better})
     path = None if output is None else checked_output(output, list(_UNDATED))
     panels = None if ax is None else _panels(ax)
-    options = MeasureOptions(cap=cap, cost=cost, positive=positive, alpha=alpha, null=null)
+    options = MeasureOptions(cap, cost, positive, None, alpha, null, by, baseline)
     view = open_view(cube, where, over, level, measure=chosen.measure or measure, better=better, options=options)
+    # To draw rmse along a dimension is to keep it.
+    if gathered := [name for name in (x, y, hue) if name in element_labels(view.results) and name not in view.own_axes]:
+        if "by" in options_of(view.results, view.measure) and by is None:
+            view = replace(view, options=replace(options, by=gathered))
     if len(view.deciders) > MOST_LINES:
         raise InputError(
             f"A plot has room for {MOST_LINES} deciders, and there are {len(view.deciders):,}. "
@@ -135,7 +143,7 @@ def plot(
     return figure
 
 
-def _kind(name: str, measure: str, options: dict[str, Any]) -> PlotKind:
+def _kind(name: str, measure: Measures, options: dict[str, Any]) -> PlotKind:
     name = "roc" if (name, str(measure).casefold()) == ("curves", "roc") else name
     if name not in KINDS:
         raise InputError(f"kind: {name!r} is not known. {suggest(str(name), KINDS)}")
@@ -167,6 +175,8 @@ def _drawn_axes(view: View, names: dict[str, str | None], kind: PlotKind, *, has
             continue
         if name not in view.axes:
             problem = "has one value here, or is averaged over" if name in view.results.axes else "is no axis"
+            if name in element_labels(view.results):
+                problem = f"has one value here, is averaged over, or is no dimension of {view.measure}"
             raise InputError(f"{option}: {name!r} {problem}. {suggest(str(name), view.axes)}")
         if name in taken:
             raise InputError(f"{taken[name]} and {option} are both {name!r}. Name two axes.")

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from demsweep.analysis import query
-from demsweep.analysis.measures import build_measure
+from demsweep.analysis.measures import MeasureOptions, builtin_measure
 from demsweep.analysis.selection import select
 from demsweep.cubes.moments import Floats
 from demsweep.errors import InputError
@@ -51,19 +51,21 @@ def roc(request: PlotRequest) -> Figure:
 
 def _sides(view: View) -> tuple[View, View]:
     """The views of hits and of false alarms. Where the null is another grid point, both are rates of rejection."""
-    options = dict(view.options)
-    if (null := options.pop("null", None)) is None:
+    if (null := view.options.null) is None:
         return replace(view, measure="detection"), replace(view, measure="false_alarm")
-    build_measure(view.results, "roc", null=null)  # it explains a null that is none
-    if options.pop("positive", None) is not None:
+    builtin_measure(view.selection, "roc", MeasureOptions(null=null))  # it explains a null that is none
+    if view.options.positive is not None:
         raise InputError("positive: with `null`, the plot is of rejections of that null. Leave one of the two out.")
-    hitting, where = replace(view, measure="rejection", options=options), {**view.where, **null}
+    hitting, where = (
+        replace(view, measure="rejection", options=replace(view.options, null=None)),
+        {**view.where, **null},
+    )
     return hitting, replace(hitting, selection=select(view.results, where, view.over), where=where)
 
 
 def _curves(view: View, hitting: View, picks: Picks, rates: Floats) -> tuple[Reply | None, list[str]]:
     """A cube without scores still has operating points."""
-    options = {name: value for name, value in view.options.items() if name != "alpha"}
+    options = replace(view.options, alpha=None).given
     try:
         answer = view.ask(query, picks=picks, measure="roc", false_alarms=rates, level=view.level, **options)
     except InputError as refusal:

@@ -72,7 +72,13 @@ def mark_off_scale(panel: Axes, at: Floats, band: Floats, look: Look, scale: Sca
 
 def draw_reference(panel: Axes, view: View, scale: Scale) -> None:
     """The value that a faultless decider would have, where that is known and is no edge of the scale."""
-    nominal = view.side if isinstance(view.side, float) else view.options.get("alpha")
+    nominal = (
+        view.side
+        if isinstance(view.side, float)
+        else view.options.alpha
+        if view.definition.builtin == "rejection"
+        else None
+    )
     if nominal is not None and (float(nominal) > 0 or not scale.is_log):
         panel.axhline(float(nominal), color=MUTED, linewidth=0.8, linestyle=":", zorder=1)
 

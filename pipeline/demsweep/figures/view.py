@@ -12,19 +12,19 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from demsweep.analysis import compare, query
-from demsweep.analysis.arguments import Better, side_of
+from demsweep.analysis.arguments import Better, names_in, side_of
 from demsweep.analysis.intervals import checked_level
-from demsweep.analysis.measures import Measure, build_measure, measure_name
-from demsweep.analysis.measures.base import is_rare
-from demsweep.analysis.selection import Selection, Where, listed, select
-from demsweep.cubes.results import Results, open_results
+from demsweep.analysis.measures import Measure, MeasureOptions, build_measure, measure_name
+from demsweep.analysis.named import is_element_dim, plain_name
+from demsweep.analysis.selection import Selection, Where, element_labels, select
+from demsweep.analysis.sources import Measures, Source, opened_for_one
+from demsweep.cubes.results import Results
 from demsweep.errors import DemsweepWarning
 from demsweep.figures.axis import Axis, Picks
 from demsweep.figures.looks import Look, look_of
 from demsweep.figures.remembering import RememberingResults
-from demsweep.figures.words import counted, listing, meaning_of, title_of
+from demsweep.figures.words import counted, listing, title_of
 from demsweep.stored import StoredLoss
-from demsweep_storage.stores import Location
 
 
 def _free(name: str, grid: Sequence[str]) -> str:
@@ -38,6 +38,7 @@ class Reply:
 
     dataset: xr.Dataset
     grid: Sequence[str]
+    """The dimensions that the user named."""
     doubts: list[str]
     """The warnings that came with it."""
 
@@ -74,15 +75,14 @@ class View:
     over: list[str]
     level: float
     measure: str
-    options: dict[str, Any]
-    """The measure's own, such as `positive`."""
+    options: MeasureOptions
     better: Any
     doubts: list[str] = field(default_factory=list)
     """The warnings that came with `estimates` and `winners`, each once."""
 
     @cached_property
     def definition(self) -> Measure:
-        return build_measure(self.results, self.measure, **self.options)
+        return build_measure(self.selection, self.measure, self.options)
 
     @property
     def side(self) -> Better:
@@ -114,10 +114,12 @@ class View:
     def own_axes(self) -> dict[str, Axis]:
         """The dimensions that the measure adds to the grid, such as the coordinates of a bias."""
         labels = self.definition.labels
-        if self.measure == "confusion":
+        if self.definition.builtin == "confusion":
             labels = {"truth": np.array(self.results.components, object), **labels}
-        names = [_free(name, list(self.grid)) for name in labels]
-        return {name: Axis(name, title, labels[title]) for name, title in zip(names, labels, strict=True)}
+        axes = [Axis.of_elements(plain_name(dim), labels[dim]) for dim in labels if is_element_dim(dim)]
+        taken = [*self.grid, *(axis.name for axis in axes)]
+        axes += [Axis(_free(dim, taken), dim, labels[dim]) for dim in labels if not is_element_dim(dim)]
+        return {axis.name: axis for axis in axes}
 
     @cached_property
     def axes(self) -> dict[str, Axis]:
@@ -128,18 +130,18 @@ class View:
     def title(self) -> str:
         """Of the measure."""
         # Where the truth is a boolean, it goes without saying that True is what is detected.
-        subjects = [axis.labels[0] for axis in self.own_axes.values() if len(axis) == 1 and axis.labels[0] != "True"]
-        capped = f", capped at {float(self.options['cap']):g}" if "cap" in self.options else ""
+        subjects = [
+            f"{name} = {axis.labels[0]}" if name in self.definition.elements else axis.labels[0]
+            for name, axis in self.own_axes.items()
+            if len(axis) == 1 and axis.labels[0] != "True"
+        ]
+        capped = "" if self.options.cap is None else f", capped at {float(self.options.cap):g}"
         about = f" ({', '.join(subjects)})" if subjects else ""
-        return title_of(self.measure, is_output=self._is_output) + about + capped
+        return title_of(self.definition) + about + capped
 
     @property
     def meaning(self) -> str:
-        return meaning_of(self.measure, is_output=self._is_output)
-
-    @property
-    def _is_output(self) -> bool:
-        return self.measure in self.results.outputs and not self.options
+        return self.definition.meaning
 
     @property
     def lacking(self) -> str:
@@ -160,7 +162,7 @@ class View:
         if StoredLoss(self.results).is_euclidean:
             return "the plain distance from the truth to the decision"
         recipe = self.results.recipe
-        if recipe.get("form") in ("labelled", "inferred", "agreement"):
+        if "form" in recipe:
             between_classes = "the Wasserstein distance between the true class and the class decided on"
             return between_classes if "order" in recipe else "1 for a wrong answer, and 0 for a right one"
         return str(recipe["measured"])
@@ -195,21 +197,22 @@ class View:
         """For each decider, the greatest share of failed runs at a point."""
         if "failed" not in self.results.variables:
             return [0.0] * len(self.deciders)
-        rates = self.ask(query, measure="failure_rate").value.transpose("decider", ...).fillna(0)
+        rates = self.of_whole_runs().ask(query, measure="failure_rate").value.transpose("decider", ...).fillna(0)
         return list(rates.values.reshape(len(self.deciders), -1).max(axis=1))
 
     @property
     def scope(self) -> str:
         """The runs, and what is held fixed or averaged over."""
-        unit = "repeat" if is_rare(self.results) else "run"
+        unit, of_what = ("run", "") if self.results.keeps_runs else ("repeat", " of a search for rare errors")
         fewest, most = int(self.runs_wanted.min()), int(self.runs_wanted.max())
         runs = f"{fewest:,} to {counted(most, unit)}" if fewest < most else counted(most, unit)
         if self.unfinished:
             runs += " planned"
-        if is_rare(self.results):
-            runs += " of a search for rare errors"
-        parts = [runs + (" at each grid point" if self.results.axes else "")]
+        parts = [runs + of_what + (" at each grid point" if self.results.axes else "")]
         parts += [f"{axis.title} = {axis.labels[0]}" for axis in self.grid.values() if len(axis) == 1]
+        for dim, labels in self.selection.elements.items():
+            if dim not in (*self.own_axes, *self.averaged):
+                parts.append(f"only {dim} {listing(Axis.of_elements(dim, labels).labels)}")
         for axis in self.averaged.values():
             span = "" if axis.is_named else f" ({axis.labels[0]} to {axis.labels[-1]})"
             parts.append(f"averaged over {counted(len(axis), 'value')} of {axis.title}{span}")
@@ -217,12 +220,14 @@ class View:
 
     @property
     def averaged(self) -> dict[str, Axis]:
-        return {name: axis for name, axis in self.unaveraged().grid.items() if name not in self.grid}
+        """The axes and the dimensions of arrays that are averaged over."""
+        pooled = {dim: Axis.of_elements(dim, self.definition.elements[dim]) for dim in self.selection.pooled}
+        return {name: axis for name, axis in self.unaveraged().grid.items() if name not in self.grid} | pooled
 
     def estimates(self, picks: Picks | None = None, *, intervals: bool = True) -> Reply:
         """The view's measure for each decider, and along `axes` only. Intervals take a pass over the runs."""
         level = self.level if intervals else None
-        answer = self.ask(query, picks=picks, measure=self.measure, level=level, **self.options)
+        answer = self.ask(query, picks=picks, measure=self.measure, level=level, **self.options.given)
         if "decider" not in answer.dataset.dims:  # the floor is the same for all
             answer = replace(answer, dataset=answer.dataset.expand_dims(decider=self.deciders))
         return self._heeded(self.along_axes(answer, picks or {}))
@@ -230,7 +235,7 @@ class View:
     def verdicts(self, *pair: str, **changes: Any) -> Reply:
         """Of `compare`. They are always those for the whole view, since their confidence holds for all its points."""
         better = {} if self.better is None else {"better": self.better}
-        options = {"measure": self.measure, "level": self.level, **self.options, **better, **changes}
+        options = {"measure": self.measure, "level": self.level, **self.options.given, **better, **changes}
         return self.along_axes(self.ask(compare, *pair, **options), {})
 
     def winners(self) -> Reply | None:
@@ -254,7 +259,8 @@ class View:
         doubts = [str(warning.message) for warning in caught if " is unfinished: " not in str(warning.message)]
         grid = [name for name in self.grid if name not in options.get("over", ())]
         lone = [name for name in grid if len(self.grid[name]) == 1]
-        return Reply(dataset.squeeze(lone, drop=True), grid, doubts)
+        elements = [dim for dim in element_labels(self.results) if dim in dataset.dims]
+        return Reply(dataset.squeeze(lone, drop=True), [*grid, *elements], doubts)
 
     def _heeded(self, answer: Reply) -> Reply:
         for doubt in answer.doubts:
@@ -269,13 +275,14 @@ class View:
     def unaveraged(self) -> "View":
         return replace(self, selection=select(self.results, {**self.where, "decider": self.deciders}), over=[])
 
+    def of_whole_runs(self) -> "View":
+        """The same deciders and points, with no choice among the elements of arrays."""
+        where = {name: given for name, given in self.where.items() if name not in self.selection.elements}
+        over = [name for name in self.over if name not in self.selection.pooled]
+        return replace(self, selection=replace(self.selection, elements={}, pooled=()), where=where, over=over)
+
     def first_runs(self, runs: int) -> "View":
-        """Only for questions that read the runs: the stored summaries are of whole blocks."""
-        cube, each = self.results.cube, self.results.cube.manifest.point_runs
-        manifest = replace(cube.manifest, runs=runs, point_runs=each and [min(count, runs) for count in each])
-        return replace(
-            self, selection=replace(self.selection, results=Results(replace(cube, manifest=manifest))), doubts=[]
-        )
+        return replace(self, selection=replace(self.selection, results=self.results.first_runs(runs)), doubts=[])
 
     def along_axes(self, answer: Reply, picks: Picks) -> Reply:
         own = {name: picks.get(name, slice(None)) if len(axis) > 1 else 0 for name, axis in self.own_axes.items()}
@@ -283,24 +290,24 @@ class View:
 
 
 def open_view(
-    cube: Location,
+    cube: Source,
     where: Where | None,
     over: str | Sequence[str],
     level: float,
     *,
-    measure: str,
+    measure: Measures,
     better: Any,
-    options: Mapping[str, Any],
+    options: MeasureOptions,
 ) -> View:
-    opened = cube if isinstance(cube, Results) else open_results(cube)
-    selection = select(RememberingResults(opened.cube), where, over)
-    given = {name: value for name, value in options.items() if value is not None}
-    name = measure_name(selection.results, measure)
-    view = View(selection, where or {}, listed(over), checked_level(level), name, given, better)
+    results, where, name = opened_for_one(cube, where, measure)
+    selection = select(RememberingResults(results.cube, results.derived), where, over)
+    name = measure_name(results, name)
+    averaged = names_in(() if over is None else over, [*results.axes, *selection.pooled])
+    view = View(selection, where, averaged, checked_level(level), name, options, better)
     # The ROC plot has a mark even for a decider that has no curve.
     if name != "roc" and (able := view.definition.deciders) is not None:
         givers = [selection.results.deciders[index] for index in selection.deciders if index in able]
         view = view.of_deciders(givers) if givers else view
     if view.unfinished:
-        warnings.warn(f"{view.results.cube.store.location}: {view.unfinished}", DemsweepWarning, stacklevel=3)
+        warnings.warn(f"{results.location}: {view.unfinished}", DemsweepWarning, stacklevel=3)
     return view

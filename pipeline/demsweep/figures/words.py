@@ -4,46 +4,18 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from demsweep.analysis.measures import MEASURES
+from demsweep.analysis.measures import Measure
 
 _TITLES = {
     "detection": "Detection rate",
     "false_alarm": "False-alarm rate",
     "confusion": "Share of decisions",
     "roc": "ROC",
-    "capped_dem": "Capped DEM",
-}
-_MEANINGS = {
-    "dem": "how far the decisions are from the truth, on average",
-    "threshold": "the calibrated value above which the statistic raises an alarm",
-    "excess": "the part of DEM that the best possible decision would have avoided",
-    "floor": "the DEM of the best possible decision in each run",
-    "error_rate": "the share of decisions that are wrong",
-    "cost": "the mean cost of a decision, by the given table of costs",
-    "squared_loss": "how far the stated probabilities are from certainty of the truth",
-    "log_loss": "how much the truth surprises the decider, in nats",
-    "detection": "the chance of deciding for a hypothesis when it is true",
-    "false_alarm": "the chance of deciding for a hypothesis when it is false",
-    "youden": "the detection rate less the false-alarm rate",
-    "auc": "the chance that a positive run gets a higher score than a negative one",
-    "confusion": "how the runs of each truth were decided",
-    "bias": "the mean of the decision less the truth",
-    "empirical_se": "the standard deviation of the decisions",
-    "rmse": "the root of the mean squared error",
-    "model_se": "the typical standard error that the decider itself states",
-    "coverage": "the share of the decider’s intervals that hold the truth",
-    "rejection": "the share of runs in which the test rejects: its size or its power",
-    "failure_rate": "the share of runs in which the decider gave no answer",
 }
 
 
-def title_of(measure: str, *, is_output: bool = False) -> str:
-    return f"Mean {measure}" if is_output else _TITLES.get(measure) or MEASURES[measure].title
-
-
-def meaning_of(measure: str, *, is_output: bool = False) -> str:
-    """It completes the sentence "The measure is ...", and may be empty."""
-    return f"the mean of the output “{measure}” over the runs" if is_output else _MEANINGS.get(measure, "")
+def title_of(measure: Measure) -> str:
+    return f"Mean {measure.title}" if measure.is_output else _TITLES.get(measure.builtin, measure.title)
 
 
 def in_sentence(title: str) -> str:

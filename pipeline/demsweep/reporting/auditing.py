@@ -5,10 +5,10 @@ from dataclasses import replace
 import xarray as xr
 
 from demsweep.analysis import audit, query
+from demsweep.analysis.measures import MEASURES, MeasureOptions
 from demsweep.errors import InputError
 from demsweep.figures.axis import Picks, describe_picks, spread_picks
 from demsweep.figures.view import View
-from demsweep.figures.words import title_of
 from demsweep.reporting.packing import Json, Packer
 
 MOST_CELLS = 4_000_000
@@ -17,7 +17,7 @@ MOST_POINTS = 128
 
 def audit_for(view: View, packer: Packer) -> tuple[list[Json], list[str]]:
     """A row for each measure, and notes."""
-    runs = int(view.runs_wanted.max())
+    view, runs = view.of_whole_runs(), int(view.runs_wanted.max())
     most = min(MOST_POINTS, MOST_CELLS // (len(view.deciders) * runs))
     # The audit takes single points, so an average gets the worst or the mean of some of its points.
     within = spread_picks(view.averaged, most // 4)
@@ -39,7 +39,7 @@ def audit_for(view: View, packer: Packer) -> tuple[list[Json], list[str]]:
         columns = {name: own[name].astype(float).mean(averaged) for name in means}
         rows.append(
             {
-                "title": title_of(measure),
+                "title": MEASURES[measure].title if measure in MEASURES else "Capped DEM",
                 "meaning": own["meaning"].item(),
                 "atomic": bool(own["atomic"]),
                 "field": packer.part(picks, columns | {"bound": own["bound"].max(averaged)}),
@@ -51,7 +51,7 @@ def audit_for(view: View, packer: Packer) -> tuple[list[Json], list[str]]:
 
 def _losses(view: View, picks: Picks, measure: str, cap: float | None) -> xr.DataArray:
     """Lower is better. From these the page finds the leaders, exact ties included, among any choice of deciders."""
-    plain = replace(view, measure=measure, options={})
+    plain = replace(view, measure=measure, options=MeasureOptions())
     if measure == "capped_dem":
         return plain.ask(query, picks=picks, cap=cap).value
     values = plain.ask(query, picks=picks, measure=measure).value

@@ -10,7 +10,7 @@ from demsweep.figures.view import View
 from demsweep.figures.words import listing, percent, rounded
 
 _MOST_NAMED = 6
-_OF_ESTIMATES = ("dem", "excess", "bias", "empirical_se", "rmse")
+_OF_ESTIMATES = ("dem", "excess", "bias", "relative_bias", "empirical_se", "mse", "rmse", "precision_gain")
 
 
 def caveats(view: View, leader: str) -> list[str]:
@@ -48,13 +48,13 @@ def _missing_labels(view: View, leader: str) -> list[str]:
 
 
 def _coverage(view: View) -> list[str]:
-    if view.measure not in _OF_ESTIMATES or not (shares := _shares(view, "coverage")):
+    if view.definition.builtin not in _OF_ESTIMATES or not (shares := _shares(view, "coverage")):
         return []
     return [f"The advice judges the estimates, not their intervals. The share that hold the truth is {shares}."]
 
 
 def _false_alarms(view: View) -> list[str]:
-    if view.measure != "detection" or not (shares := _shares(view, "false_alarm", **view.options)):
+    if view.definition.builtin != "detection" or not (shares := _shares(view, "false_alarm", **view.options.given)):
         return []
     return [f"A decider can detect more just by raising more false alarms. Their share is {shares}."]
 

@@ -51,7 +51,7 @@ class Introduction:
 
 def introduce(view: View) -> Introduction:
     recipe, rules = view.results.recipe, rules_of(view.results)
-    spec, source = recipe.get("spec", {}), recipe.get("source") or ""
+    spec, source = view.results.spec, recipe.get("source") or ""
     opening = takewhile(lambda line: re.match(r"#\s*\S", line), source.lstrip().splitlines())
     deciders = [
         _decider(_named(title, name), rules.get(name), spec.get("deciders", {}).get(name, {}))

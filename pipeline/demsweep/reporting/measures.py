@@ -29,7 +29,7 @@ def measures_for(view: View, packer: Packer) -> tuple[Json, list[str]]:
     found, notes, crowded = [_column(view, packer, packer.picks, lead)], [], []
     drawn: Json = {"confusion": None, "roc": None}
     # An interval that allows for a table's holdout draws all its rows again, which costs many times the mean.
-    has_intervals = not view.results.recipe.get("table")
+    has_intervals = not view.results.recipe["table"]
     for name in measures_of(view.results):
         if name in (view.measure, "floor"):
             continue
@@ -69,9 +69,8 @@ def _affordable(view: View, packer: Packer, cells: int) -> Picks:
 
 def _sibling(view: View, measure: str) -> View:
     """It keeps those of the user's options that it takes too, such as the hypothesis to detect."""
-    options = {name: value for name, value in view.options.items() if name in options_of(measure)}
-    if measure == "roc":
-        options["false_alarms"] = _RATES
+    options = view.options.only(options_of(view.results, measure))
+    options = replace(options, false_alarms=_RATES) if measure == "roc" else options
     return replace(view, measure=measure, options=options, better=None)
 
 

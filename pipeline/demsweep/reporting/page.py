@@ -22,6 +22,7 @@ from matplotlib.transforms import Affine2D
 
 from demsweep.analysis.measures import MeasureOptions
 from demsweep.analysis.selection import Where
+from demsweep.analysis.sources import Measures, Source
 from demsweep.errors import InputError
 from demsweep.figures.axis import describe_picks
 from demsweep.figures.files import checked_output, write_whole
@@ -35,33 +36,34 @@ from demsweep.reporting.measures import measures_for
 from demsweep.reporting.packing import Json, Packer
 from demsweep.reporting.pairs import pairs_of
 from demsweep.reporting.reproducing import reproduction
-from demsweep_storage.stores import Location
 
 _ASSETS = resources.files("demsweep.reporting") / "assets"
 _SCRIPTS = ("numbers", "state", "elements", "saving", "scales", "charts", "verdicts", "exploring", "measures", "page")
 
 
 def report(
-    cube: Location,
+    cube: Source,
     output: str | os.PathLike[str],
     *,
     where: Where | None = None,
     over: str | Sequence[str] = (),
     level: float = 0.95,
-    measure: str = "dem",
+    measure: Measures = "dem",
     better: str | float | None = None,
     positive: str | None = None,
     alpha: float | None = None,
     cap: float | None = None,
     cost: Any = None,
     null: Where | None = None,
+    by: str | Sequence[str] | None = None,
+    baseline: str | None = None,
 ) -> Path:
     """Write a cube up as one HTML file, which opens with advice and needs no network.
 
     Parameters
     ----------
     cube
-        The cube's folder or URL.
+        The cube's folder or URL, or the Dataset that `run` or `open` returned.
     output
         The page, a name that ends in .html.
     where, over
@@ -72,7 +74,7 @@ def report(
         What the advice and the verdicts go by. The page shows the cube's other measures too.
     better
         Which values win, as in `compare`, for a measure that does not say so itself.
-    positive, alpha, cap, cost, null
+    positive, alpha, cap, cost, null, by, baseline
         The measure's options, as in `query`.
 
     Returns
@@ -90,9 +92,9 @@ def report(
     True
     """
     path = checked_output(output, [".html", ".htm"])
-    options = MeasureOptions(cap=cap, cost=cost, positive=positive, alpha=alpha, null=null)
+    options = MeasureOptions(cap, cost, positive, None, alpha, null, by, baseline)
     view = open_view(cube, where, over, level, measure=measure, better=better, options=options)
-    if view.measure in ("roc", "confusion", "floor", "threshold"):
+    if view.definition.builtin in ("roc", "confusion", "floor", "threshold"):
         raise InputError(
             f"measure: {view.measure} cannot say which decider is better. Leave it out, or choose another."
         )
@@ -172,7 +174,7 @@ def _asset(name: str) -> str:
 
 def _name(view: View) -> str:
     """A page gets passed on, so it leaves out where the cube lies."""
-    location = view.results.cube.store.location
+    location = view.results.location
     return Path(urlsplit(location).path if "://" in location else os.path.abspath(location)).name or "cube"
 
 

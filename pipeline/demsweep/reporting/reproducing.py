@@ -10,6 +10,7 @@ from typing import Any
 
 from demsweep.analysis.selection import listed
 from demsweep.errors import InputError
+from demsweep.figures.axis import Axis
 from demsweep.figures.view import View
 from demsweep.spec.fields import Fields
 from demsweep.spec.grid import parse_grid
@@ -27,7 +28,7 @@ class Reproduction:
 def reproduction(view: View, name: str) -> Reproduction:
     recipe, cube = view.results.recipe, name if not name.startswith("-") else f"./{name}"
     commands = [["report", cube, "-o", "report.html", *_options(view)]]
-    if recipe["kind"] != "sweep":
+    if not view.results.spec:
         settings = ("digest", "form", "scale", "seed", "checks", "order", "scales", "margins")
         facts = {key: _plain(recipe[key]) for key in settings if key in recipe}
         remark = "This cube holds results of `demsweep score`. Run that again on the same files, with these settings."
@@ -57,7 +58,8 @@ def _lines(commands: list[list[str]]) -> list[str]:
 
 
 def _options(view: View) -> list[str]:
-    axes, words = view.unaveraged().grid, []
+    elements = {dim: Axis(dim, dim, labels) for dim, labels in view.selection.elements.items()}
+    axes, words = view.unaveraged().grid | elements, []
     for name in view.where:
         if name == "decider" or axes[name].is_named:
             values = view.asked_for if name == "decider" else axes[name].labels
@@ -65,10 +67,12 @@ def _options(view: View) -> list[str]:
             values = [",".join(map(repr, axes[name].values.tolist()))]
         words += [word for value in values for word in ("--where", f"{name}={value}")]
     words += [word for name in view.over for word in ("--over", name)]
-    given = {"measure": None if view.measure == "dem" else view.measure, "better": view.better, **view.options}
+    given = {"measure": None if view.measure == "dem" else view.measure, "better": view.better, **view.options.given}
     for option, value in given.items():
         if option == "null":
             words += [word for axis, at in value.items() for word in ("--null", f"{axis}={listed(at)[0]}")]
+        elif option == "by":
+            words += [word for dim in listed(value) for word in ("--by", dim)]
         elif value is not None:
             words += [f"--{option}", _argument(value)]
     return words + (["--level", repr(view.level)] if view.level != 0.95 else [])

@@ -122,11 +122,12 @@ def _short(results: Results, spec: Spec) -> tuple[Cells, Cells, list[str]]:
 
 def _answer(results: Results, measure: str) -> tuple[Floats, Floats, list[str]]:
     """A measure and its standard error as (deciders, points, any labels), and the warnings on them."""
+    from demsweep.analysis.measures import build_measure
     from demsweep.analysis.querying import answer_query
     from demsweep.analysis.selection import select
 
     try:
-        answer = answer_query(select(results, None), measure, {})
+        answer = answer_query(selection := select(results), build_measure(selection, measure))
     except InputError as error:
         raise InputError(f"target_measure: {error}") from None
     value = answer[answer.attributes["value"]].spread(answer.sizes)

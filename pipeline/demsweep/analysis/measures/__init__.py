@@ -1,33 +1,36 @@
 """The table of measures. A new one is a function that builds a `Measure`, and an entry here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, TypedDict
+from typing import Any
 
 from demsweep.analysis.arguments import Better
-from demsweep.analysis.measures import choices, estimators, losses, outputs, probabilities, ranks
-from demsweep.analysis.measures.base import Measure, refuse_if_rare
+from demsweep.analysis.measures import choices, estimators, inference, losses, outputs, probabilities, ranks, symbols
+from demsweep.analysis.measures.base import NO_OPTIONS, Measure, MeasureOptions, require_runs
+from demsweep.analysis.measures.elements import on_elements, remarked_on_elements
+from demsweep.analysis.selection import Selection, select
 from demsweep.cubes.results import Results
 from demsweep.errors import InputError, suggest
+from demsweep.stored import StoredLoss
 
-__all__ = ["MEASURES", "Measure", "MeasureOptions", "build_measure", "measure_name", "measures_of", "options_of"]
-
-
-class MeasureOptions(TypedDict, total=False):
-    """What some measures take, as the user gave it. `query` describes each, and None counts as not given."""
-
-    cap: Any
-    cost: Any
-    positive: Any
-    false_alarms: Any
-    alpha: Any
-    null: Any
+__all__ = [
+    "MEASURES",
+    "Measure",
+    "MeasureOptions",
+    "build_measure",
+    "build_measures",
+    "builtin_measure",
+    "measure_name",
+    "measures_of",
+    "options_of",
+]
 
 
 @dataclass(frozen=True)
 class MeasureEntry:
     title: str
+    meaning: str
     build: Callable[..., Measure]
     """From the results, and those of its options that were given."""
     better: Better = None
@@ -38,70 +41,225 @@ class MeasureEntry:
 
 
 MEASURES = {
-    "dem": MeasureEntry("DEM", losses.dem, "lower", ("cap",), of_pairs=True),
-    "excess": MeasureEntry("Excess DEM", losses.excess, "lower"),
-    "floor": MeasureEntry("Floor", losses.floor),
-    "error_rate": MeasureEntry("Error rate", choices.error_rate, "lower", is_rate=True, of_pairs=True),
-    "cost": MeasureEntry("Cost", choices.cost, "lower", ("cost",), of_pairs=True),
-    "confusion": MeasureEntry("Confusion", choices.confusion, is_rate=True, of_pairs=True),
-    "detection": MeasureEntry("Detection", choices.detection, "higher", ("positive",), is_rate=True, of_pairs=True),
-    "false_alarm": MeasureEntry(
-        "False alarm", choices.false_alarm, "lower", ("positive",), is_rate=True, of_pairs=True
+    "dem": MeasureEntry(
+        "DEM", "how far the decisions are from the truth, on average", losses.dem, "lower", ("cap",), of_pairs=True
     ),
-    "youden": MeasureEntry("Youden’s index", choices.youden, "higher", ("positive",), of_pairs=True),
-    "rejection": MeasureEntry("Rejection rate", choices.rejection, None, ("alpha",), is_rate=True, of_pairs=True),
-    "roc": MeasureEntry("Detection", ranks.roc, "higher", ("positive", "false_alarms", "null"), is_rate=True),
-    "auc": MeasureEntry("AUC", ranks.auc, "higher", ("positive", "null")),
-    "squared_loss": MeasureEntry("Squared loss", probabilities.squared_loss, "lower"),
-    "log_loss": MeasureEntry("Log loss", probabilities.log_loss, "lower"),
-    "bias": MeasureEntry("Bias", estimators.bias, 0.0),
-    "empirical_se": MeasureEntry("Empirical SE", estimators.empirical_se, "lower"),
-    "rmse": MeasureEntry("RMSE", estimators.rmse, "lower"),
-    "model_se": MeasureEntry("Model SE", estimators.model_se),
-    "coverage": MeasureEntry("Coverage", estimators.coverage, is_rate=True),
-    "failure_rate": MeasureEntry("Failure rate", outputs.failure_rate, "lower", is_rate=True),
-    "threshold": MeasureEntry("Threshold", outputs.threshold, of_pairs=True),
+    "excess": MeasureEntry(
+        "Excess DEM", "the part of DEM that the best possible decision would have avoided", losses.excess, "lower"
+    ),
+    "floor": MeasureEntry("Floor", "the DEM of the best possible decision in each run", losses.floor),
+    "error_rate": MeasureEntry(
+        "Error rate",
+        "the share of decisions that are wrong",
+        symbols.error_rate,
+        "lower",
+        ("by",),
+        is_rate=True,
+        of_pairs=True,
+    ),
+    "element_error_rate": MeasureEntry(
+        "Element error rate",
+        "the share of the decisions’ elements that are wrong",
+        symbols.element_error_rate,
+        "lower",
+        ("by",),
+        is_rate=True,
+        of_pairs=True,
+    ),
+    "cost": MeasureEntry(
+        "Cost",
+        "the mean cost of a decision, by the given table of costs",
+        choices.cost,
+        "lower",
+        ("cost",),
+        of_pairs=True,
+    ),
+    "confusion": MeasureEntry(
+        "Confusion", "how the runs of each truth were decided", choices.confusion, is_rate=True, of_pairs=True
+    ),
+    "detection": MeasureEntry(
+        "Detection",
+        "the chance of deciding for a hypothesis when it is true",
+        choices.detection,
+        "higher",
+        ("positive",),
+        is_rate=True,
+        of_pairs=True,
+    ),
+    "false_alarm": MeasureEntry(
+        "False alarm",
+        "the chance of deciding for a hypothesis when it is false",
+        choices.false_alarm,
+        "lower",
+        ("positive",),
+        is_rate=True,
+        of_pairs=True,
+    ),
+    "youden": MeasureEntry(
+        "Youden’s index",
+        "the detection rate less the false-alarm rate",
+        choices.youden,
+        "higher",
+        ("positive",),
+        of_pairs=True,
+    ),
+    "rejection": MeasureEntry(
+        "Rejection rate",
+        "the share of runs in which the test rejects: its size or its power",
+        inference.rejection,
+        None,
+        ("alpha",),
+        is_rate=True,
+        of_pairs=True,
+    ),
+    "roc": MeasureEntry(
+        "Detection",
+        "the detection rate at each false-alarm rate",
+        ranks.roc,
+        "higher",
+        ("positive", "false_alarms", "null"),
+        is_rate=True,
+    ),
+    "auc": MeasureEntry(
+        "AUC",
+        "the chance that a positive run gets a higher score than a negative one",
+        ranks.auc,
+        "higher",
+        ("positive", "null"),
+    ),
+    "squared_loss": MeasureEntry(
+        "Squared loss",
+        "how far the stated probabilities are from certainty of the truth",
+        probabilities.squared_loss,
+        "lower",
+    ),
+    "log_loss": MeasureEntry(
+        "Log loss", "how much the truth surprises the decider, in nats", probabilities.log_loss, "lower"
+    ),
+    "estimate": MeasureEntry("Estimate", "the mean of the decisions", estimators.estimate),
+    "bias": MeasureEntry("Bias", "the mean of the decision less the truth", estimators.bias, 0.0),
+    "relative_bias": MeasureEntry(
+        "Relative bias", "the mean of the error over the truth", estimators.relative_bias, 0.0
+    ),
+    "empirical_se": MeasureEntry(
+        "Empirical SE", "the standard deviation of the errors", estimators.empirical_se, "lower"
+    ),
+    "mse": MeasureEntry("MSE", "the mean squared error", estimators.mse, "lower"),
+    "rmse": MeasureEntry("RMSE", "the root of the mean squared error", estimators.rmse, "lower", ("by",)),
+    "precision_gain": MeasureEntry(
+        "Precision gain",
+        "the baseline’s variance over the decider’s, less 1",
+        estimators.precision_gain,
+        "higher",
+        ("baseline",),
+    ),
+    "model_se": MeasureEntry(
+        "Model SE", "the typical standard error that the decider itself states", estimators.model_se
+    ),
+    "model_se_error": MeasureEntry(
+        "Model SE error", "the stated standard error over the real one, less 1", estimators.model_se_error, 0.0
+    ),
+    "coverage": MeasureEntry(
+        "Coverage",
+        "the share of the decider’s intervals that hold the truth",
+        inference.coverage,
+        None,
+        ("alpha",),
+        is_rate=True,
+    ),
+    "bias_eliminated_coverage": MeasureEntry(
+        "Bias-eliminated coverage",
+        "the share of the decider’s intervals that would hold the truth but for its bias",
+        inference.bias_eliminated_coverage,
+        None,
+        ("alpha",),
+        is_rate=True,
+    ),
+    "width": MeasureEntry("Width", "the mean width of the decider’s intervals", inference.width, None, ("alpha",)),
+    "failure_rate": MeasureEntry(
+        "Failure rate",
+        "the share of runs in which the decider gave no answer",
+        outputs.failure_rate,
+        "lower",
+        is_rate=True,
+    ),
+    "warning_rate": MeasureEntry(
+        "Warning rate", "the share of runs in which the decider warned", outputs.warning_rate, "lower", is_rate=True
+    ),
+    "cpu_time": MeasureEntry("CPU time", "the decider’s seconds for one run", outputs.cpu_time, "lower"),
+    "threshold": MeasureEntry(
+        "Threshold", "the calibrated value above which the statistic raises an alarm", outputs.threshold, of_pairs=True
+    ),
 }
 
 
-def build_measure(results: Results, name: str, **options: Any) -> Measure:
-    """A measure of the table, or the mean of an output. An option that is None counts as not given."""
-    name, given = measure_name(results, name), {key: value for key, value in options.items() if value is not None}
-    for option in set(given) - set(options_of(name)):
+def build_measures(selection: Selection, names: Sequence[Any], options: MeasureOptions = NO_OPTIONS) -> list[Measure]:
+    """Measures of the table or of the user's own. Each gets the options and the elements that go with it."""
+    results = selection.results
+    if not (names := list(dict.fromkeys(measure_name(results, name) for name in names))):
+        raise InputError("measure: the list is empty. Name at least one, such as dem.")
+    spare = set(options.given).difference(*(options_of(results, name) for name in names))
+    measures = []
+    for name in names:
+        # An option that only the built-in measure of this name takes is the way to ask for that one.
+        if name in results.own_measures and not (name in MEASURES and spare.intersection(MEASURES[name].options)):
+            measures.append(on_elements(replace(outputs.own_measure(results, name), name=name), selection))
+        else:
+            measures.append(builtin_measure(selection, name, options.only(MEASURES[name].options)))
+    for option in spare.difference(*(measure.options.given for measure in measures)):
         takers = " or ".join(key for key, entry in MEASURES.items() if option in entry.options)
-        raise InputError(f"{option}: it goes with the measure {takers}, not {name}. Change either.")
-    if name in results.outputs and not given:
-        return replace(outputs.mean_of(results, name), name=name, title=name)
-    entry = MEASURES[name]
-    if not entry.of_pairs:
-        refuse_if_rare(results, name)
-    for option in sorted({"cap", "alpha"}.intersection(given)):
-        refuse_if_rare(results, option)
-    return replace(
-        entry.build(results, **given), name=name, title=entry.title, better=entry.better, is_rate=entry.is_rate
+        raise InputError(f"{option}: it goes with the measure {takers}, not {names[0]}. Change either.")
+    return remarked_on_elements(measures, selection)
+
+
+def build_measure(selection: Selection, name: Any, options: MeasureOptions = NO_OPTIONS) -> Measure:
+    return build_measures(selection, [name], options)[0]
+
+
+def builtin_measure(selection: Selection, name: str, options: MeasureOptions = NO_OPTIONS) -> Measure:
+    results, entry, given = selection.results, MEASURES[name], options.given
+    for what in [*[name] * (not entry.of_pairs), *sorted({"cap", "alpha"}.intersection(given))]:
+        require_runs(results, what)
+    if "by" in entry.options and (selection.elements or selection.pooled):
+        given.setdefault("by", ())
+    measure = replace(
+        entry.build(results, **given),
+        name=name,
+        builtin=name,
+        title=entry.title,
+        meaning=entry.meaning,
+        better=StoredLoss(results).better if name == "dem" else entry.better,
+        is_rate=entry.is_rate,
+        options=options,
     )
+    return on_elements(measure, selection)
 
 
 def measures_of(results: Results) -> dict[str, Measure]:
     """Those that this cube can give without any option."""
-    found = {}
-    for name in dict.fromkeys([*MEASURES, *results.outputs]):
+    measures, selection = {}, select(results)
+    for name in dict.fromkeys([*MEASURES, *results.own_measures]):
         with suppress(InputError):
-            found[name] = build_measure(results, name)
+            measures[name] = build_measure(selection, name)
     if "failed" not in results.variables:
-        found.pop("failure_rate", None)
-    return found
+        measures.pop("failure_rate", None)
+    if "element_error_rate" in measures and not measures["element_error_rate"].elements:
+        del measures["element_error_rate"]  # it is the error rate again
+    return measures
 
 
 def measure_name(results: Results, given: Any) -> str:
-    """Outputs are spelled exactly. The table's names may have capitals, and hyphens for underscores."""
-    if (name := str(given)) in results.outputs or (name := name.casefold().replace("-", "_")) in MEASURES:
+    """The user's own are spelled exactly. The table's names may have capitals, and hyphens for underscores."""
+    if (name := str(given)) in results.own_measures or (name := name.casefold().replace("-", "_")) in MEASURES:
         return name
-    hint = suggest(str(given), [*results.outputs, *MEASURES])
-    if results.recipe["kind"] == "sweep" and not hint.startswith("Did you mean"):
-        hint += f' To measure a number of your own, let a decider return {{"decision": ..., "{given}": number}}.'
+    hint = suggest(str(given), [*results.own_measures, *MEASURES])
+    if results.spec and not hint.startswith("Did you mean"):
+        hint += (
+            f' To measure a number of your own, let a decider return {{"decision": ..., "{given}": number}}, or add a '
+            "function to the spec's `measures`."
+        )
     raise InputError(f"measure: {given!r} is not known. {hint}")
 
 
-def options_of(name: str) -> tuple[str, ...]:
-    return MEASURES[name].options if name in MEASURES else ()
+def options_of(results: Results, name: str) -> tuple[str, ...]:
+    return () if name in results.own_measures else MEASURES[name].options

@@ -1,7 +1,7 @@
 """What a measure is: a value for each run, and how the runs' mean becomes the answer."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -11,10 +11,34 @@ from numpy.typing import NDArray
 from demsweep.analysis.arguments import Better
 from demsweep.analysis.named import Named
 from demsweep.analysis.runs import Runs
-from demsweep.cubes.results import Results
+from demsweep.cubes.results import Elements, Results
 from demsweep.errors import InputError
 
 UNBOUNDED = (-math.inf, math.inf)
+
+
+@dataclass(frozen=True)
+class MeasureOptions:
+    """What some measures take, as the user gave it. `query` describes each, and None counts as not given."""
+
+    cap: Any = None
+    cost: Any = None
+    positive: Any = None
+    false_alarms: Any = None
+    alpha: Any = None
+    null: Any = None
+    by: Any = None
+    baseline: Any = None
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+    def only(self, names: Collection[str]) -> "MeasureOptions":
+        return MeasureOptions(**{name: value for name, value in vars(self).items() if name in names})
+
+
+NO_OPTIONS = MeasureOptions()
 
 
 class Conditional(NamedTuple):
@@ -26,24 +50,42 @@ class Conditional(NamedTuple):
 
 @dataclass(frozen=True)
 class Measure:
+    """How to get a value from each run, and what to make of those values."""
+
     variables: tuple[str, ...]
     """Those of the cube that `evaluate` reads."""
     evaluate: Callable[[Runs], Named | Conditional]
-    """Each run's value. With a dimension `term`, the measure is the sum of the terms' means."""
+    """Each run's value. With a dimension `term`, each term has a mean of its own."""
     bounds: tuple[float, float] = UNBOUNDED
     """Of the measure. If both are finite, they are also taken for those of a run's value."""
     labels: dict[str, NDArray[Any]] = field(default_factory=dict)
-    """The measure's own dimensions."""
+    """The dimensions that the measure has in an answer."""
     terms: int = 1
-    summary: Literal["mean", "root_mean", "sd"] = "mean"
-    skips: tuple[str, ...] = ()
-    """A run is left out where one of these variables is NaN."""
+    summary: Literal["mean", "root_mean", "sd", "ratio", "root_ratio"] = "mean"
+    """Of the terms' means: their sum, its root, or the first over the second, or the root of that, less 1.
+
+    "sd" is the root of a variance, whose error has a formula for normal values.
+    """
+    gather: Literal["sum", "any", "mean"] | None = None
+    """How the elements of one run become one value, along the dimensions that `by` does not keep."""
+    centre: Callable[[Runs], Named] | None = None
+    """A value whose mean is needed first. `evaluate` gets that as the variable CENTRE, and its runs as CENTRE_RUNS."""
+    skips: Mapping[str, Collection[int]] = field(default_factory=dict)
+    """By variable, the deciders whose run is left out where that variable is NaN.
+
+    The measure has the elements that these variables share.
+    """
+    compares: tuple[str, str] | None = None
+    """A truth and a decision that must have the same elements in every run."""
+    baseline: int | None = None
+    """The decider whose decisions `evaluate` gets as the variable BASELINE."""
     deciders: list[int] | None = None
     """Those that give the measure, if not all do."""
     lacking: str = ""
     """What the other deciders would have to return."""
     undefined: str | Callable[[Named], str] = ""
     """Where the measure has no value. A function is told which values are missing."""
+    notes: tuple[str, ...] = ()
     needs_right_answer: bool = False
     sorts: bool = False
     """A run's value depends on the other runs, so all must be at hand."""
@@ -51,20 +93,34 @@ class Measure:
     """For each position in the grid, the one whose runs make the second term."""
     cap: float = math.inf
 
-    # The table of measures fills these in.
+    # `build_measures` fills these in.
     name: str = ""
+    builtin: str = ""
+    """The name again, unless the measure is the user's own, which may have a built-in one's name."""
     title: str = ""
+    meaning: str = ""
+    """It completes the sentence "The measure is ..."."""
     better: Better = None
     is_rate: bool = False
+    is_output: bool = False
+    options: MeasureOptions = NO_OPTIONS
+    elements: Elements = field(default_factory=dict)
+    """What is read of the user's arrays."""
+    gathered: tuple[str, ...] = ()
+    """The dimensions that `gather` takes away."""
+    pooled: dict[str, int] = field(default_factory=dict)
+    """The sizes of the dimensions along which the measure is averaged, as `over` asks."""
+
+    @property
+    def is_ratio(self) -> bool:
+        return self.summary in ("ratio", "root_ratio")
 
 
-def is_rare(results: Results) -> bool:
-    """Whether the cube holds the chances of pairs of a truth and a decision, and no single runs."""
-    return results.recipe.get("sampling") == "rare"
+CENTRE, CENTRE_RUNS = "demsweep/centre", "demsweep/centre_runs"
 
 
-def refuse_if_rare(results: Results, what: str) -> None:
-    if is_rare(results):
+def require_runs(results: Results, what: str) -> None:
+    if not results.keeps_runs:
         raise InputError(
             f'{what} needs single runs, and a cube of sampling = "rare" keeps only the chances of truths and '
             "decisions. Ask for DEM or a rate, or sweep with plain sampling, which needs about 100 / p runs to know a "
@@ -72,27 +128,34 @@ def refuse_if_rare(results: Results, what: str) -> None:
         )
 
 
+def having(results: Results, *variables: str) -> list[int]:
+    """The deciders that have all these variables."""
+    return [index for index in range(len(results.deciders)) if all(results.has(name, index) for name in variables)]
+
+
+def naming(results: Results) -> list[int]:
+    """The deciders whose decisions are names. All that a search for rare errors serves are."""
+    return having(results, "decision") if results.keeps_runs else having(results)
+
+
 def require_names(results: Results, measure: str) -> dict[str, Any]:
     """For a measure of decisions that are names: the fields that say which deciders give it."""
-    if "component" not in results.variables and not is_rare(results):
+    if not results.components:
         raise InputError(
             f"{measure} needs a truth that is a name or a boolean, and this world's is none. Let the world return "
             "(data, name), or choose another measure, such as dem."
         )
-    return given_by(results, measure, ["decision"], "a name or a boolean as its decision")
+    return given_by(results, measure, naming(results), "a name or a boolean as its decision")
 
 
-def given_by(results: Results, measure: str, variables: list[str], returned: str) -> dict[str, Any]:
-    """The fields that say which deciders have all the variables. `returned` is what a decider returns to have them."""
-    if is_rare(results):
-        return {}
-    able = [index for index in range(len(results.deciders)) if all(results.has(name, index) for name in variables)]
+def given_by(results: Results, measure: str, able: Collection[int], returned: str) -> dict[str, Any]:
+    """The fields that say which deciders give a measure. `returned` is what a decider returns to give it."""
     if not able:
         raise InputError(
             f"{measure} needs a decider that returns {returned}, and this cube has none. Add one and run the sweep "
             "again, or choose another measure."
         )
-    return {"deciders": able if len(able) < len(results.deciders) else None, "lacking": returned}
+    return {"deciders": sorted(able) if len(able) < len(results.deciders) else None, "lacking": returned}
 
 
 def require_stored(results: Results, measure: str, variable: str, remedy: str) -> None:
@@ -100,10 +163,11 @@ def require_stored(results: Results, measure: str, variable: str, remedy: str) -
     if variable in results.variables:
         return
     remedy = f"{remedy} and run it again; the cube keeps what it has."
-    if results.recipe["kind"] != "sweep":
-        remedy = "`demsweep score` stores none. Choose another measure."
-    elif results.is_world:
-        remedy = (
-            "A world has no list of hypotheses, and so has none. Choose another measure, or return it as an output."
-        )
+    if not (results.spec and results.candidates):
+        remedy = "Only a sweep over a list of hypotheses has one; a world and `demsweep score` store none. Choose another measure."
     raise InputError(f"{measure} needs each run's {variable}, which this cube does not hold. {remedy}")
+
+
+def by_decider(runs: Runs, values: Mapping[int, Any], otherwise: Any) -> Named:
+    """For each of the runs' deciders, its entry."""
+    return Named([values.get(decider, otherwise) for decider in runs.deciders], "decider")

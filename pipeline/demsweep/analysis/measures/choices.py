@@ -6,14 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demsweep.analysis.answers import texts
-from demsweep.analysis.arguments import index_of, number
-from demsweep.analysis.measures.base import Conditional, Measure, given_by, require_names
+from demsweep.analysis.arguments import index_of
+from demsweep.analysis.measures.base import Conditional, Measure, require_names
 from demsweep.analysis.measures.costs import cost_table
 from demsweep.analysis.named import Named, apply, stack
 from demsweep.analysis.runs import Runs
 from demsweep.cubes.moments import Floats
 from demsweep.cubes.results import Results
-from demsweep.errors import InputError
 
 
 def error_rate(results: Results) -> Measure:
@@ -53,28 +52,10 @@ def youden(results: Results, positive: Any = None) -> Measure:
     return _alarm_rates(results, "youden", positive, {0: 1, 1: -1}, "the runs are all of one side")
 
 
-def rejection(results: Results, alpha: Any = None) -> Measure:
-    if alpha is not None:
-        if not 0 < (size := number(alpha, "alpha")) < 1:
-            raise InputError(f"alpha: {size:g} is not allowed. Give a chance between 0 and 1, such as 0.05.")
-        fields = given_by(results, "rejection with alpha", ["p_value"], '{"decision": ..., "p_value": number}')
-        return Measure(("p_value",), lambda runs: 1.0 * (runs["p_value"] <= size), (0, 1), skips=("p_value",), **fields)
-    if (rejecting := rejecting_decision(results)) is None:
-        remedy = "give `alpha` to reject by the output p_value"
-        if "p_value" not in results.outputs:
-            remedy = 'return {"decision": ..., "p_value": number} and give `alpha`'
-        raise InputError(
-            f"rejection needs decisions that are True or False, or two hypotheses. Let a decider return a boolean, "
-            f"or {remedy}."
-        )
-    fields = given_by(results, "rejection", ["decision"], "True or False as its decision")
-    return Measure(("decision",), lambda runs: 1.0 * (runs["decision"] == rejecting), (0, 1), **fields)
-
-
 def rejecting_decision(results: Results) -> int | None:
     """Its index among the hypotheses, or their count if no decider ever made it. None if decisions are no such pair."""
     names = results.hypotheses
-    if not results.is_world:
+    if results.candidates:
         return 1 if len(names) == 2 else None
     if "True" in names or "False" in names:
         return [*names, "True"].index("True")
@@ -87,8 +68,8 @@ def error_table(results: Results) -> Floats:
 
 
 def has_right_answer(results: Results) -> NDArray[np.bool_]:
-    """For each component. A truth that is no candidate can be neither hit nor missed, but in a world any is one."""
-    return np.asarray(results.right.any(axis=1) | results.is_world)
+    """For each component. A truth that is no candidate can be neither hit nor missed, but without a list any is one."""
+    return np.asarray(results.right.any(axis=1) | (not results.candidates))
 
 
 def positives(results: Results, positive: Any) -> NDArray[np.intp]:

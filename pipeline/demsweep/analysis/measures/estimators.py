@@ -1,85 +1,195 @@
-"""Measures of estimates, as Morris, White and Crowther (2019) define them."""
+"""Measures of estimates, as Morris, White and Crowther (2019) define them. All but rmse are for each element."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from demsweep.analysis.measures.base import Measure, given_by
-from demsweep.analysis.named import Named, where
-from demsweep.analysis.runs import Runs
+from demsweep.analysis.arguments import index_of
+from demsweep.analysis.measures.base import CENTRE, CENTRE_RUNS, Measure, given_by, having
+from demsweep.analysis.measures.numbers import doubles, is_complex, labels_of_parts, parts, squared, wrapped
+from demsweep.analysis.named import Named, stack, where
+from demsweep.analysis.runs import BASELINE, Runs
 from demsweep.cubes.results import Results
 from demsweep.errors import InputError
 from demsweep.stored import StoredLoss
 
-_VALUES = ("decision_value", "truth_value")
-_NUMBERS = "a number as its decision, or an array that always has the same shape"
+VALUES = ("truth_value", "decision_value")
+POSITIVE = (0, math.inf)
+_NUMBERS = "a number or an array of numbers as its decision"
+_SE = '{"decision": ..., "se": number}'
+
+
+def estimate(results: Results) -> Measure:
+    """The mean decision. An angle is taken within half a period of its truth, so 359 and 1 average to 0 if that is."""
+    period, fields = StoredLoss(results).period, _of_decisions(results, "estimate")
+
+    def decided(runs: Runs) -> Named:
+        if period is None:
+            return parts(doubles(runs["decision_value"]))
+        return _truth_or_zero(runs) + deviation(results)(runs)
+
+    variables = ("decision_value",) if period is None else with_any_truth(results)
+    return Measure(variables, decided, labels=labels_of_parts(results, "decision_value"), **fields)
 
 
 def bias(results: Results) -> Measure:
-    fields = _require_errors(results, "bias")
-    return Measure(_VALUES, _error, labels=_coordinates(results, "truth_value"), **fields)
+    fields, error = of_errors(results, "bias"), error_of(results)
+    return Measure(VALUES, lambda runs: parts(error(runs)), labels=labels_of_parts(results, *VALUES), **fields)
+
+
+def relative_bias(results: Results) -> Measure:
+    fields, error = of_errors(results, "relative_bias"), error_of(results)
+
+    def relative(runs: Runs) -> Named:
+        truth = doubles(runs["truth_value"])
+        return where(truth == 0, np.nan, parts(error(runs) / truth))
+
+    return Measure(VALUES, relative, labels=labels_of_parts(results, *VALUES), undefined="a truth is 0", **fields)
+
+
+def mse(results: Results) -> Measure:
+    fields, error = of_errors(results, "mse"), error_of(results)
+    return Measure(VALUES, lambda runs: squared(error(runs)), POSITIVE, **fields)
+
+
+def rmse(results: Results, by: Any = None) -> Measure:
+    if by is None and StoredLoss(results).is_euclidean:  # one number a run, however long the arrays are
+        return Measure(("distance",), lambda runs: runs["distance"] ** 2, POSITIVE, summary="root_mean")
+    fields, error = of_errors(results, "rmse"), error_of(results)
+    return Measure(VALUES, lambda runs: squared(error(runs)), POSITIVE, summary="root_mean", gather="sum", **fields)
 
 
 def empirical_se(results: Results) -> Measure:
-    fields = given_by(results, "empirical_se", ["decision_value"], _NUMBERS)
-    labels = _coordinates(results, "decision_value")
+    """The spread of the error, which is that of the decision where the truth is fixed or is not given."""
+    fields, error = _of_decisions(results, "empirical_se"), deviation(results)
+    variables = with_any_truth(results)
     return Measure(
-        ("decision_value",),
-        lambda runs: runs["decision_value"],
-        (0, math.inf),
-        labels,
-        summary="sd",
+        variables,
+        lambda runs: _variance(error(runs), runs),
+        POSITIVE,
+        summary="root_mean" if is_complex(results, *variables) else "sd",
+        centre=error,
         undefined="there is only one run",
         **fields,
     )
 
 
-def rmse(results: Results) -> Measure:
-    if StoredLoss(results).is_euclidean:
-        return Measure(("distance",), lambda runs: runs["distance"] ** 2, (0, math.inf), summary="root_mean")
-    fields = _require_errors(results, "rmse")
+def model_se(results: Results) -> Measure:
+    fields = given_by(results, "model_se", able := having(results, "se"), _SE)
     return Measure(
-        _VALUES, lambda runs: (_error(runs) ** 2).sum("coordinate"), (0, math.inf), summary="root_mean", **fields
+        ("se",), lambda runs: squared(doubles(runs["se"])), POSITIVE, summary="root_mean", skips={"se": able}, **fields
     )
 
 
-def model_se(results: Results) -> Measure:
-    fields = given_by(results, "model_se", ["se"], '{"decision": ..., "se": number}')
-    return Measure(("se",), lambda runs: runs["se"] ** 2, (0, math.inf), summary="root_mean", skips=("se",), **fields)
+def model_se_error(results: Results) -> Measure:
+    """model_se / empirical_se − 1."""
+    fields = given_by(results, "model_se_error", able := having(results, "se", "decision_value"), _SE)
+    require_shape_of(results, "model_se_error", "decision_value", "se")
+    error = deviation(results)
+    return Measure(
+        (*with_any_truth(results), "se"),
+        lambda runs: stack([squared(doubles(runs["se"])), _variance(error(runs), runs)], "term"),
+        (-1, math.inf),
+        terms=2,
+        summary="root_ratio",
+        centre=error,
+        skips=dict.fromkeys(("decision_value", "se"), able),
+        undefined="there is only one run",
+        **fields,
+    )
 
 
-def coverage(results: Results) -> Measure:
-    fields = given_by(results, "coverage", ["low", "high"], '{"decision": ..., "low": number, "high": number}')
-    if "truth_value" not in results.variables or math.prod(map(len, _coordinates(results, "truth_value").values())) > 1:
-        raise InputError("coverage needs a truth that is one number. Let the world return (data, number).")
+def precision_gain(results: Results, baseline: Any = None) -> Measure:
+    """(the baseline's empirical_se / this decider's)² − 1, on the runs that both answered."""
+    fields = _of_decisions(results, "precision_gain")
+    if baseline is None:
+        raise InputError(
+            f"precision_gain needs a decider to gain on. Give one, as in baseline={results.deciders[0]!r}."
+        )
+    if not results.has("decision_value", index := index_of(baseline, results.deciders, "decider")):
+        raise InputError(f"baseline: {baseline} does not return {_NUMBERS}. Name a decider that does.")
 
-    def covered(runs: Runs) -> Named:
-        truth = runs["truth_value"].at(coordinate=0)
-        return where((runs["low"] <= truth) & (truth <= runs["high"]), 1.0, 0.0)
+    def errors(runs: Runs) -> Named:
+        return stack([deviation(results, BASELINE)(runs), deviation(results)(runs)], "term")
 
-    return Measure(("low", "high", "truth_value"), covered, (0, 1), skips=("low", "high"), **fields)
+    return Measure(
+        with_any_truth(results),
+        lambda runs: _variance(errors(runs), runs),
+        (-1, math.inf),
+        terms=2,
+        summary="ratio",
+        centre=errors,
+        baseline=index,
+        undefined="there is only one run, or neither decider's error varies",
+        **fields | {"skips": fields["skips"] | {BASELINE: having(results)}},
+    )
 
 
-def _error(runs: Runs) -> Named:
-    return runs["decision_value"] - runs["truth_value"]
+def error_of(results: Results) -> Callable[[Runs], Named]:
+    """A function that gives the decision less the truth."""
+    period = StoredLoss(results).period
+    return lambda runs: wrapped(doubles(runs["decision_value"]) - doubles(runs["truth_value"]), period)
 
 
-def _require_errors(results: Results, measure: str) -> dict[str, Any]:
+def deviation(results: Results, variable: str = "decision_value") -> Callable[[Runs], Named]:
+    """A function that gives the error, or the decision itself for an element that has no truth."""
+    period = StoredLoss(results).period
+    return lambda runs: wrapped(doubles(runs[variable]) - _truth_or_zero(runs), period)
+
+
+def with_any_truth(results: Results) -> tuple[str, ...]:
+    """The decision, and the truth if the two can be compared."""
+    is_alike = "truth_value" in results.variables and _have_one_shape(results, *VALUES)
+    return VALUES if is_alike else ("decision_value",)
+
+
+def of_errors(results: Results, measure: str) -> dict[str, Any]:
+    """The fields of a measure that compares the decision with the truth, element by element."""
     if "truth_value" not in results.variables:
         raise InputError(
-            f"{measure} needs a truth that is a number, or an array that always has the same shape. Let a world "
-            "return (data, number), or choose another measure, such as dem."
+            f"{measure} needs a truth that is a number or an array of numbers. Let a world return (data, number), or "
+            "choose another measure, such as dem."
         )
-    fields = given_by(results, measure, ["decision_value"], _NUMBERS)
-    if list(_coordinates(results, "decision_value")) != list(_coordinates(results, "truth_value")):
-        raise InputError(
-            f"{measure} needs decisions in the shape of the truth, and these have another. Let the deciders return "
-            "one number for each of the truth's."
-        )
-    return fields
+    fields = _of_decisions(results, measure)
+    require_shape_of(results, measure, *VALUES)
+    return fields | {"skips": fields["skips"] | {"truth_value": having(results)}, "compares": VALUES}
 
 
-def _coordinates(results: Results, variable: str) -> dict[str, NDArray[Any]]:
-    return {dim: np.array(results.labels[dim]) for dim in results.cube.manifest.variables[variable].dims}
+def require_shape_of(results: Results, measure: str, model: str, *others: str) -> None:
+    for other in others:
+        if not _have_one_shape(results, model, other):
+            first, second = (name.partition("_")[0] if name in results.elements else name for name in (model, other))
+            raise InputError(
+                f"{measure} needs {'decisions' if second == 'decision' else other} in the shape of the {first}, and "
+                f"these have another. Let the deciders return one number for each of the {first}'s."
+            )
+
+
+def _have_one_shape(results: Results, first: str, second: str) -> bool:
+    """Labelled dimensions are matched by label, and others must be equally long. One of length 1 does not count."""
+
+    def shape(variable: str) -> dict[str, int | None]:
+        stored = results.stored_labels(variable)
+        lengths = {dim: len(labels) for dim, labels in results.elements[variable].items() if len(stored[dim]) > 1}
+        return {dim: length if isinstance(stored[dim], range) else None for dim, length in lengths.items()}
+
+    return shape(first) == shape(second)
+
+
+def _of_decisions(results: Results, measure: str) -> dict[str, Any]:
+    able = having(results, "decision_value")
+    return given_by(results, measure, able, _NUMBERS) | {"skips": {"decision_value": able}}
+
+
+def _truth_or_zero(runs: Runs) -> Named:
+    if "truth_value" not in runs.variables:
+        return Named(0.0)
+    truth = doubles(runs["truth_value"])
+    return where(np.isnan(truth), 0.0, truth)
+
+
+def _variance(values: Named, runs: Runs) -> Named:
+    """Values whose mean is the unbiased variance."""
+    return squared(values - runs[CENTRE]) * (runs[CENTRE_RUNS] / (runs[CENTRE_RUNS] - 1))

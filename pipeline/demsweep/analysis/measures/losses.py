@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from demsweep.analysis.arguments import number
-from demsweep.analysis.measures.base import Measure, require_stored
+from demsweep.analysis.measures.base import Measure, having, require_stored
 from demsweep.analysis.named import Named, minimum, where
 from demsweep.analysis.runs import Runs
 from demsweep.cubes.results import Results
@@ -16,14 +16,20 @@ _STORE_FLOOR = "Put `floor = true` in [distance]"
 
 def dem(results: Results, cap: Any = None) -> Measure:
     least, greatest = StoredLoss(results).bounds
+    # A measure of the user's own may stand as the loss, and its NaN leaves a run out.
+    skips = {"distance": having(results)} if results.recipe["measures"] else {}
     if cap is None:
-        return Measure(("distance",), lambda runs: runs["distance"], (least, greatest))
+        return Measure(("distance",), lambda runs: runs["distance"], (least, greatest), skips=skips)
     if not least < (limit := number(cap, "cap")) < math.inf:
         raise InputError(
             f"cap: {limit:g} is not allowed. Give a finite loss{f' above {least:g}' * (least > -math.inf)}."
         )
     return Measure(
-        ("distance",), lambda runs: minimum(runs["distance"], limit), (least, min(greatest, limit)), cap=limit
+        ("distance",),
+        lambda runs: minimum(runs["distance"], limit),
+        (least, min(greatest, limit)),
+        skips=skips,
+        cap=limit,
     )
 
 

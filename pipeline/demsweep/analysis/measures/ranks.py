@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from demsweep.analysis.answers import texts
 from demsweep.analysis.arguments import shares
 from demsweep.analysis.curves import Curve, negatives_needed
-from demsweep.analysis.measures.base import Conditional, Measure, require_names, require_stored
+from demsweep.analysis.measures.base import Conditional, Measure, having, require_names, require_stored
 from demsweep.analysis.measures.choices import has_right_answer, positives, rejecting_decision, sides
 from demsweep.analysis.measures.probabilities import STORE_SCORES, evidence_for
 from demsweep.analysis.named import Named, stack
@@ -98,7 +98,7 @@ def _ranking(results: Results, name: str, positive: Any, null: Any, false_alarms
         names = texts([*results.hypotheses, "True"])[chosen]
     sources = [_evidence(results, decider, int(chosen[0]))[0] for decider in range(len(results.deciders))]
     if not any(sources):
-        if results.is_world:
+        if not results.candidates:
             raise InputError(
                 f"{name} needs evidence to rank the runs by. Give a decider as {{ statistic = ... }}, "
                 f"or let one return {_OUTPUTS}."
@@ -106,9 +106,12 @@ def _ranking(results: Results, name: str, positive: Any, null: Any, false_alarms
         require_stored(results, name, "score", STORE_SCORES)
     variables = [variable for variable in dict.fromkeys(sources) if variable]
 
+    if arrays := [variable for variable in variables if results.elements.get(variable)]:
+        raise InputError(f"{name} ranks runs by one number each, and {arrays[0]} is an array. Choose another measure.")
+
     def undefined(missing: Named) -> str:
         causes = "the decider gives no scores, or the runs are all of one side"
-        if results.is_world and null is None:
+        if null is None and variables != ["score"]:
             causes += " (`null` takes the negative runs from another grid point)"
         if false_alarms is None:
             return causes
@@ -122,9 +125,9 @@ def _ranking(results: Results, name: str, positive: Any, null: Any, false_alarms
         (0, 1),
         {"hypothesis": names} | ({} if false_alarms is None else {"false_alarm": false_alarms}),
         terms=2,
-        skips=tuple(variable for variable in variables if variable != "score"),
+        skips={variable: having(results, variable) for variable in variables if variable != "score"},
         deciders=None if all(sources) else [decider for decider, source in enumerate(sources) if source],
-        lacking=_OUTPUTS if results.is_world else "scores",
+        lacking="scores" if variables == ["score"] else _OUTPUTS,
         undefined=undefined,
         needs_right_answer=null is None,
         sorts=True,
@@ -138,7 +141,7 @@ def _evidence(results: Results, decider: int, hypothesis: int) -> tuple[str | No
     if statistic := results.statistics.get(results.deciders[decider]):
         sign = {statistic["above"]: 1.0, statistic["below"]: -1.0}.get(name, np.nan)
         return "statistic", lambda values: sign * values
-    if (rejecting := rejecting_decision(results)) is not None or results.is_world:
+    if (rejecting := rejecting_decision(results)) is not None or not results.candidates:
         sign = 1.0 if hypothesis == rejecting or name == "True" else -1.0 if len(results.hypotheses) == 2 else np.nan
         if results.has("p_value", decider):
             return "p_value", lambda values: -sign * values

@@ -1,0 +1,43 @@
+"""How far a measure may be from its true value, by how the runs depend on each other."""
+
+from typing import Protocol
+
+from demsweep.analysis.estimates import Contrast
+from demsweep.analysis.intervals import Interval
+from demsweep.analysis.margins import Scored
+from demsweep.analysis.named import Named
+from demsweep.analysis.rare import Repeats
+from demsweep.analysis.reading import MeasureReader
+from demsweep.analysis.sampled import Sampled
+
+
+class ErrorModel(Protocol):
+    """A measure's values at a selection, with their errors."""
+
+    def columns(self, tail: float | None) -> dict[str, Named]:
+        """`value`, `stderr`, `runs` and `left_out`, and with a `tail`, `ci_low` and `ci_high`."""
+
+    def interval(self, tail: float, contrast: Contrast | None = None) -> Interval:
+        """Each end is wrong with a chance of at most `tail`."""
+
+    def tail(self, risk: float, claims: int) -> float:
+        """The chance to allow each of so many one-sided claims, for this risk."""
+
+    @property
+    def value(self) -> Named: ...
+    @property
+    def runs(self) -> Named: ...
+    @property
+    def left_out(self) -> Named: ...
+    @property
+    def notes(self) -> list[str]: ...
+    @property
+    def warnings(self) -> list[str]: ...
+
+
+def error_model(reading: MeasureReader) -> ErrorModel:
+    """Runs in clusters, and runs whose losses are inferred, come with the errors that their maker worked out."""
+    results = reading.selection.results
+    if results.errors == "repeats":
+        return Repeats(reading)
+    return Scored(reading) if "margins" in results.recipe else Sampled(reading)
