@@ -17,9 +17,7 @@ def compare(
     where: output.Where = None,
     over: output.Over = None,
     level: Annotated[float, typer.Option(metavar="CHANCE", help="The chance that no verdict is wrong.")] = 0.95,
-    measure: Annotated[
-        str, typer.Option(metavar="NAME", help="Any that `query` takes, but floor and threshold.")
-    ] = "dem",
+    measure: output.Measure = "dem",
     cap: output.Cap = None,
     cost: output.Cost = None,
     regret: Annotated[bool, typer.Option("--regret", help="Only each decider's regret over the grid.")] = False,
@@ -40,7 +38,7 @@ def compare(
     chosen = output.chosen_format(format, path)
     if regret and a is not None:
         raise InputError("--regret is measured from the best of all deciders. Leave out the names.")
-    results, conditions, name = opened_for_one(cube, output.parse_where(where), measure)
+    results, conditions, name = opened_for_one(cube, output.parse_where(where), output.parse_measure(measure))
     selection = select(results, conditions, over)
     details = output.measure_options(cap, cost, positive, false_alarms, alpha, null, by, baseline)
     answer = answer_comparison(

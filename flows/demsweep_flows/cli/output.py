@@ -1,18 +1,21 @@
 """What the commands that answer questions share: their options, and a table on its way out."""
 
+import importlib
 import os
+import runpy
 import sys
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, BinaryIO
+from typing import Annotated, Any, BinaryIO
 
 import typer
 
 from demsweep.analysis.export import Columns, write_table
 from demsweep.analysis.measures import MeasureOptions
+from demsweep.analysis.sources import Measures
 from demsweep.analysis.typesetting import WideTable, text_columns
-from demsweep.errors import InputError
+from demsweep.errors import InputError, suggest
 
 
 class Export(StrEnum):
@@ -67,6 +70,9 @@ Null = Annotated[
     list[str] | None,
     typer.Option(metavar="AXIS=VALUE", help="For roc and auc: the grid values of the null, such as effect=0."),
 ]
+Measure = Annotated[
+    str, typer.Option(metavar="NAME", help="Any measure that `query` takes, or NAME=FILE.py:FUNCTION for a new one.")
+]
 By = Annotated[
     list[str] | None, typer.Option(metavar="DIM", help="For rmse and error rates: keep this dimension of the arrays.")
 ]
@@ -84,6 +90,30 @@ def measure_options(
     baseline: str | None,
 ) -> MeasureOptions:
     return MeasureOptions(cap, cost, positive, false_alarms, alpha, parse_where(null, "--null") or None, by, baseline)
+
+
+def parse_measure(text: str) -> Measures:
+    """A name, or NAME=FILE.py:FUNCTION for a function to take of the stored runs."""
+    name, _, target = text.partition("=")
+    place, _, function = target.rpartition(":")
+    if not place:
+        return text
+    contents = _loaded(place)
+    if not callable(contents.get(function)):
+        public = [key for key, value in contents.items() if callable(value) and not key.startswith("_")]
+        raise InputError(f"--measure {name}: {place} has no function {function!r}. {suggest(function, public)}")
+    return {name: contents[function]}
+
+
+def _loaded(place: str) -> dict[str, Any]:
+    """The names that a file or a module defines. A file may import its neighbours."""
+    sys.path.append(str(Path(place).resolve().parent))
+    try:
+        return runpy.run_path(place) if place.endswith(".py") else vars(importlib.import_module(place))
+    except Exception as error:
+        raise InputError(
+            f"--measure: {place} cannot be loaded ({type(error).__name__}: {error}). Correct it."
+        ) from None
 
 
 def parse_where(conditions: Sequence[str] | None, option: str = "--where") -> dict[str, list[str]]:

@@ -4,7 +4,21 @@ from typing import Annotated
 import typer
 
 from demsweep_flows.cli import options
-from demsweep_flows.cli.output import Alpha, Baseline, Better, By, Cap, Cost, Null, Over, Positive, Where, parse_where
+from demsweep_flows.cli.output import (
+    Alpha,
+    Baseline,
+    Better,
+    By,
+    Cap,
+    Cost,
+    Measure,
+    Null,
+    Over,
+    Positive,
+    Where,
+    parse_measure,
+    parse_where,
+)
 
 
 def plot(
@@ -21,7 +35,7 @@ def plot(
     over: Over = None,
     level: Annotated[float, typer.Option(metavar="CHANCE", help="The confidence of bands and verdicts.")] = 0.95,
     log: Annotated[bool, typer.Option("--log", help="Put the measure on a logarithmic scale.")] = False,
-    measure: Annotated[str, typer.Option(metavar="NAME", help="Any measure that query gives.")] = "dem",
+    measure: Measure = "dem",
     hue: Annotated[str | None, typer.Option(metavar="AXIS", help="A line for each value, and not a panel.")] = None,
     linear: Annotated[bool, typer.Option("--linear", help="Keep a linear scale, however wide the values.")] = False,
     better: Better = None,
@@ -47,7 +61,7 @@ def plot(
         over=over or (),
         level=level,
         log=log,
-        measure=measure,
+        measure=parse_measure(measure),
         hue=hue,
         linear=linear,
         better=better,

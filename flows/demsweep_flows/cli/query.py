@@ -19,7 +19,8 @@ def query(
         list[str] | None,
         typer.Option(
             metavar="NAME",
-            help=f"One or more of your own outputs and measures, {', '.join(MEASURES)}.",
+            help=f"One or more of your own outputs and measures, {', '.join(MEASURES)}. "
+            "NAME=FILE.py:FUNCTION takes a new one of the stored runs.",
             show_default="dem",
         ),
     ] = None,
@@ -60,7 +61,8 @@ def query(
 ) -> None:
     """Give DEM, or other measures, for each decider and grid point. Works while a sweep runs."""
     chosen = output.chosen_format(format, path)
-    results, conditions, names = opened(cube, output.parse_where(where), measure or "dem")
+    given = [output.parse_measure(text) for text in measure or ["dem"]]
+    results, conditions, names = opened(cube, output.parse_where(where), given)
     selection = select(results, conditions, over)
     details = output.measure_options(cap, cost, positive, false_alarms, alpha, null, by, baseline)
     if raw:

@@ -4,7 +4,21 @@ from typing import Annotated
 import typer
 
 from demsweep_flows.cli import options
-from demsweep_flows.cli.output import Alpha, Baseline, Better, By, Cap, Cost, Null, Over, Positive, Where, parse_where
+from demsweep_flows.cli.output import (
+    Alpha,
+    Baseline,
+    Better,
+    By,
+    Cap,
+    Cost,
+    Measure,
+    Null,
+    Over,
+    Positive,
+    Where,
+    parse_measure,
+    parse_where,
+)
 
 
 def report(
@@ -13,7 +27,7 @@ def report(
     where: Where = None,
     over: Over = None,
     level: Annotated[float, typer.Option(metavar="CHANCE", help="The confidence of intervals and verdicts.")] = 0.95,
-    measure: Annotated[str, typer.Option(metavar="NAME", help="What the advice and the verdicts go by.")] = "dem",
+    measure: Measure = "dem",
     better: Better = None,
     positive: Positive = None,
     alpha: Alpha = None,
@@ -23,7 +37,7 @@ def report(
     by: By = None,
     baseline: Baseline = None,
 ) -> None:
-    """Write the advice, charts, comparisons and audit as one HTML file that works offline."""
+    """Write the advice, charts, comparisons and audit as one HTML file that works offline. The advice goes by --measure."""
     from demsweep.reporting import page
 
     path = page.report(
@@ -32,7 +46,7 @@ def report(
         where=parse_where(where),
         over=over or (),
         level=level,
-        measure=measure,
+        measure=parse_measure(measure),
         better=better,
         positive=positive,
         alpha=alpha,

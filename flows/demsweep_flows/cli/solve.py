@@ -14,7 +14,7 @@ def solve(
     axis: Annotated[str, typer.Argument(metavar="AXIS", help="An axis of numbers.", show_default=False)],
     a: Annotated[str | None, typer.Argument(metavar="[A]", help="A decider.", show_default=False)] = None,
     b: Annotated[str | None, typer.Argument(metavar="[B]", help="Its rival.", show_default=False)] = None,
-    measure: Annotated[str, typer.Option(metavar="NAME", help="Any that `query` takes.")] = "dem",
+    measure: output.Measure = "dem",
     equals: Annotated[float | None, typer.Option(metavar="VALUE", help="The value for the measure to reach.")] = None,
     level: Annotated[float, typer.Option(metavar="CHANCE", help="The chance that each interval covers.")] = 0.95,
     where: output.Where = None,
@@ -53,7 +53,6 @@ def solve(
         return solve_along(selection, axis, (a, b), built, equals=equals, level=level, whole=whole, better=better)
 
     running = {"workers": workers, "scheduler": scheduler, "cluster": cluster}
-    answer = refined(
-        solver, cube, measure, axis, output.parse_where(where), over, width=refine, max_runs=max_runs, running=running
-    )
+    given, conditions = output.parse_measure(measure), output.parse_where(where)
+    answer = refined(solver, cube, given, axis, conditions, over, width=refine, max_runs=max_runs, running=running)
     output.emit(answer.columns(), chosen, path, notes=answer.notes, warnings=answer.warnings)

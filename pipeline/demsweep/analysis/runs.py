@@ -136,9 +136,7 @@ def _stored(results: Results, wanted: Wanted, deciders: list[int], positions: ND
 
     def blocks(variables: Sequence[str], deciders: list[int]) -> Iterator[Runs]:
         dims = {name: _dims_of(results, name) for name in variables}
-        for block in results.block_data(
-            variables, deciders=deciders, points=positions.tolist(), elements=wanted.elements
-        ):
+        for block in results.block_data(variables, deciders, positions, wanted.elements):
             arrays = {name: named(values, dims[name]) for name, values in block.values.items()}
             yield Runs(deciders, block.runs, block.points, arrays, Named(block.done, "decider", "point", "run"))
 

@@ -2,10 +2,10 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,18 +49,17 @@ class OwnMeasure:
     is_output: bool = False
 
 
-class Derived(Protocol):
-    """A measure that is computed from stored variables as they are read."""
+@dataclass(frozen=True)
+class Derived:
+    """A measure whose values are not in the cube, but were computed from its variables."""
 
-    @property
-    def measure(self) -> OwnMeasure: ...
-    @property
-    def variable(self) -> Variable: ...
-    @property
-    def labels(self) -> Mapping[str, Labels]: ...
-    @property
-    def needs(self) -> Sequence[str]: ...
-    def read(self, block: Block, decider: int) -> NDArray[Any]: ...
+    measure: OwnMeasure
+    variable: Variable
+    labels: Mapping[str, Labels]
+    needs: Sequence[str]
+    """The variables that it was computed from."""
+    read: Callable[[Block, int], NDArray[Any]]
+    """Its chunk for a block and a decider."""
 
 
 @dataclass(frozen=True)
@@ -125,7 +124,7 @@ class Results:
     @cached_property
     def elements(self) -> dict[str, Elements]:
         """For each of the user's arrays, the labels that it really has, in the order in which they are shown."""
-        names = [*TRUTHS_AND_DECISIONS, *(measure.variable for measure in self.own_measures.values())]
+        names = [*TRUTHS_AND_DECISIONS, *self.outputs, *self.recipe["measures"], *self._derived]
         return {name: self._elements_of(name) for name in names if name in self.variables}
 
     def _elements_of(self, variable: str) -> Elements:
@@ -271,45 +270,43 @@ class Results:
         return tables
 
     def block_data(
-        self,
-        variables: Sequence[str],
-        *,
-        deciders: Sequence[int] | None = None,
-        points: Sequence[int] | None = None,
-        elements: Elements | None = None,
+        self, variables: Sequence[str], deciders: Sequence[int], points: NDArray[np.intp], elements: Elements
     ) -> Iterator[BlockData]:
         """The blocks, one at a time. All tiles of one range of runs come before the next range.
 
         `elements` picks labels along the dimensions of the user's arrays.
         """
         manifest = self.cube.manifest
-        picks = {name: self._picks(name, elements or {}) for name in variables}
-        chosen = range(len(self.deciders)) if deciders is None else deciders
-        stored = np.arange(math.prod(manifest.grid_shape)).reshape(manifest.grid_shape)
-        sorted_position = np.append(np.argsort(self.in_sorted_order(stored, 0).ravel()), -1)
-        wanted = np.append(np.isin(stored.ravel(), stored if points is None else points), False)
-        tiles = {tile: sorted_position[manifest.positions(tile)] for tile in manifest.tiles()}
-        for block in manifest.blocks():
-            rows = np.flatnonzero(wanted[tiles[block[:-1]]])
-            if not len(rows):
-                continue
+        picks = {name: self._picks(name, elements) for name in variables}
+        for block, rows, positions in self.blocks_at(points):
             runs, values = manifest.run_range(block), {}
-            done = np.full((len(chosen), len(rows)), len(runs))
             for name in variables:
                 by_decider = self.variables[name].by_decider
-                slots = [Slot(name, index) for index in chosen] if by_decider else [Slot(name)]
+                slots = [Slot(name, index) for index in deciders] if by_decider else [Slot(name)]
                 chunks = [_picked(self.read(block, slot)[rows, : len(runs)], picks[name]) for slot in slots]
                 values[name] = np.stack(chunks) if by_decider else chunks[0]
-                done = np.minimum(done, [self.done(block, slot)[rows] for slot in slots])
-            yield BlockData(runs, tiles[block[:-1]][rows], values, np.arange(len(runs)) < done[..., None])
+            done = np.array([self.done_in_all(block, variables, decider)[rows] for decider in deciders])
+            yield BlockData(runs, positions, values, np.arange(len(runs)) < done[..., None])
 
-    def done(self, block: Block, slot: Slot) -> NDArray[np.int64]:
-        """The runs that are done in each row of a chunk. What a decider lacks is done when its distance is."""
-        needs = self._derived[slot.variable].needs if slot.variable in self._derived else [slot.variable]
-        slots = [Slot(name, slot.decider if self.variables[name].by_decider else None) for name in needs]
-        if slot.decider is not None and not (slots and all(map(self.cube.manifest.has, slots))):
-            slots = [Slot("distance", slot.decider)]
-        return np.asarray(np.min([self.cube.done(block, each) for each in slots], axis=0))
+    def blocks_at(self, points: NDArray[np.intp]) -> Iterator[tuple[Block, NDArray[np.intp], NDArray[np.intp]]]:
+        """Each block that holds some of these positions in the sorted grid, with its rows that do, and their positions."""
+        manifest = self.cube.manifest
+        stored = np.arange(math.prod(manifest.grid_shape)).reshape(manifest.grid_shape)
+        sorted_position = np.append(np.argsort(self.in_sorted_order(stored, 0).ravel()), -1)
+        wanted = np.append(np.isin(stored.ravel(), points), False)
+        tiles = {tile: sorted_position[manifest.positions(tile)] for tile in manifest.tiles()}
+        for block in manifest.blocks():
+            if len(rows := np.flatnonzero(wanted[tiles[block[:-1]]])):
+                yield block, rows, tiles[block[:-1]][rows]
+
+    def done_in_all(self, block: Block, variables: Sequence[str], decider: int) -> NDArray[np.int64]:
+        """For each row of a block, the runs that have all these variables. One that a decider lacks waits for `distance`."""
+        names = [
+            need for name in variables for need in (self._derived[name].needs if name in self._derived else [name])
+        ]
+        slots = {Slot(name, decider if self.variables[name].by_decider else None) for name in names}
+        slots = {slot if self.cube.manifest.has(slot) else Slot("distance", decider) for slot in slots}
+        return np.asarray(np.min([self.cube.done(block, slot) for slot in slots], axis=0))
 
     def _picks(self, variable: str, elements: Elements) -> dict[int, NDArray[np.intp]]:
         """By axis of a chunk, the positions to take, where these are not all in their stored order."""

@@ -36,7 +36,7 @@ def landmarks_of(view: View) -> list[float]:
     measure = view.definition
     if isinstance(side := view.side, float):
         return [side]
-    if measure.is_rate and measure.better != "lower" and view.measure != "coverage":
+    if measure.is_rate and measure.better != "lower" and not measure.builtin.endswith("coverage"):
         return [0, 1]
     return [0] if measure.bounds[0] == 0 and measure.better == "lower" else []
 
@@ -58,7 +58,10 @@ def scale_of(view: View, bands: Floats, log: bool | None) -> Scale:
     marks = [*values, *landmarks_of(view)] or [0, 1]
     low, high = min(marks), max(marks)
     slack = max(high - low, abs(high), abs(low)) / 2 or np.inf
-    if view.measure == "bias":  # an interval that is wide beside the values is the very thing to see
+    if view.definition.builtin in (
+        "bias",
+        "relative_bias",
+    ):  # an interval that is wide beside the values is the very thing to see
         slack = np.inf
     return Scale("linear", {}, max(ends.min(initial=low), low - slack), min(ends.max(initial=high), high + slack))
 

@@ -1,16 +1,21 @@
 """The zip plot of simulation studies: each run's interval, with those furthest from the truth on top."""
 
+from dataclasses import replace
+
 import numpy as np
-import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from demsweep.analysis import query
+from demsweep.analysis.measures import builtin_measure
+from demsweep.analysis.measures.inference import ends_less_truth
+from demsweep.analysis.reading import MeasureReader
+from demsweep.analysis.selection import Where, select
 from demsweep.cubes.moments import Floats
 from demsweep.errors import InputError
 from demsweep.figures.looks import INK
 from demsweep.figures.sheet import PlotRequest, decider_labels, facets_of, new_sheet
+from demsweep.figures.view import View
 
 MOST_READ = 100_000
 MOST_DRAWN = 500
@@ -21,16 +26,20 @@ def zip_plot(request: PlotRequest) -> Figure:
     view = request.view
     if view.over:
         raise InputError("over: a zip plot draws single runs, which cannot be averaged. Leave it out.")
+    if view.definition.builtin != "coverage":
+        raise InputError(
+            "kind: a zip plot needs the built-in coverage, whose name a measure of yours has. Rename yours."
+        )
     names = decider_labels(view, 26)
     facets = facets_of(request, view.axes, max(12 // len(names), 1))
     columns = len(names) if len(facets.titles) > 1 and 1 < len(names) <= 4 else None
     sheet = new_sheet(request, len(names) * len(facets.titles), columns=columns)
-    coverage, raw = view.estimates(facets.picks), view.ask(query, picks=facets.picks, raw=True)
-    runs = raw.dataset[["low", "high", "truth_value"]].isel(run=slice(MOST_READ)).compute(scheduler="sync")
+    coverage = view.estimates(facets.picks)
     cells = [(decider, index) for index in facets.indices for decider in range(len(names))]
     titles, ends = [], []
     for panel, (decider, index) in zip(sheet.panels, cells, strict=True):
-        ends.append(_draw_intervals(panel, runs.isel(decider=decider).isel(index)))
+        place = {name: view.axes[name].values[facets.picks[name][[at]]] for name, at in index.items()}
+        ends.append(_draw_intervals(panel, _intervals(view, place | {"decider": view.deciders[decider]})))
         covered, *bounds = 100 * coverage.at(index).bands()[:, decider]
         panel.hlines(bounds, 0, 1, transform=panel.get_yaxis_transform(), color=INK, linewidth=0.6, linestyle="--")
         panel.axvline(0, color=INK, linewidth=0.8)
@@ -52,10 +61,19 @@ def zip_plot(request: PlotRequest) -> Figure:
     return sheet.finish("Which intervals hold the truth", legend, notes + facets.notes + coverage.notes)
 
 
-def _draw_intervals(panel: Axes, runs: xr.Dataset) -> Floats:
+def _intervals(view: View, cell: Where) -> Floats:
+    """(2, runs): the ends less the truth, for one decider, grid point and element."""
+    results = view.results.first_runs(MOST_READ) if view.results.runs > MOST_READ else view.results
+    selection = select(results, {**view.where, **cell})
+    coverage = builtin_measure(selection, "coverage", view.options)
+    reading = MeasureReader(selection, replace(coverage, evaluate=ends_less_truth(results, view.options.alpha)))
+    ends = [piece.values.values.reshape(2, -1)[:, piece.weights.values.ravel() > 0] for piece in reading.pieces()]
+    return np.concatenate([np.zeros((2, 0)), *ends], axis=1)
+
+
+def _draw_intervals(panel: Axes, ends: Floats) -> Floats:
     """Returns the ends that are drawn."""
-    ends = np.stack([(runs[end] - runs["truth_value"]).values for end in ("low", "high")])
-    low, high = ends = ends[:, ~np.isnan(ends).any(axis=0)]
+    low, high = ends
     covers = (low <= 0) & (high >= 0)
     with np.errstate(invalid="ignore", divide="ignore"):
         miss = np.nan_to_num(np.abs(low + high) / (high - low))

@@ -15,10 +15,12 @@ from demsweep.figures.words import listing
 from demsweep.reporting.packing import MOST_VALUES, Json, Packer
 
 MOST_CELLS = 30_000_000
-"""Deciders × runs that are read for one measure."""
+"""Deciders × runs × elements that are read for one measure."""
 MOST_SORTED_CELLS = 4_000_000
 MOST_CLASSES = 12
-"""Past so many hypotheses or coordinates, a measure of each single one is left out."""
+"""Past so many hypotheses or named elements, a measure of each single one is left out."""
+MOST_ELEMENTS = 10_000
+"""Likewise for deciders × elements, such as the steps of a track."""
 
 _RATES = np.array([0.001, 0.002, 0.005, 0.01, 0.02, 0.035, *np.arange(1, 21) / 20])
 
@@ -35,24 +37,23 @@ def measures_for(view: View, packer: Packer) -> tuple[Json, list[str]]:
             continue
         other = _sibling(view, name)
         try:
-            if any(len(axis) > MOST_CLASSES and axis.is_named for axis in other.own_axes.values()):
+            if _is_crowded(other):
                 crowded.append(name)
                 continue
             picks = _affordable(other, packer, MOST_SORTED_CELLS if name in ("auc", "roc") else MOST_CELLS)
-            shared = {own: packer.picks[own] for own in other.own_axes if own in packer.picks}
-            answer = other.estimates(picks | shared, intervals=has_intervals and name != "confusion")
+            answer = other.estimates(picks, intervals=has_intervals and name != "confusion")
         except InputError:
             continue
         if answer.value.isnull().all() or (name == "excess" and _repeats(answer, other, picks)):
             continue
         notes += answer.notes
-        column = _column(other, packer, picks, answer)
+        column = _column(other, packer, picks, _on_labels_of_page(answer, packer))
         if name in drawn:
             drawn[name] = column
         else:
             found.append(column)
     if crowded:
-        notes.append(f"Past {MOST_CLASSES} classes or coordinates, only `demsweep query` gives {listing(crowded)}.")
+        notes.append(f"Too many classes or elements for this page: only `demsweep query` gives {listing(crowded)}.")
     if drawn["confusion"]:
         results = view.results
         drawn["confusion"] |= {"truths": results.components, "decisions": results.hypotheses}
@@ -60,10 +61,24 @@ def measures_for(view: View, packer: Packer) -> tuple[Json, list[str]]:
     return {"measures": found, **drawn}, [note for note in dict.fromkeys(notes) if note not in lead.notes]
 
 
+def _is_crowded(view: View) -> bool:
+    axes = view.own_axes.values()
+    has_many_names = any(len(axis) > MOST_CLASSES and axis.is_named for axis in axes)
+    return has_many_names or len(view.deciders) * math.prod(map(len, axes)) > MOST_ELEMENTS
+
+
+def _on_labels_of_page(answer: Reply, packer: Packer) -> Reply:
+    """Two measures may differ in their labels along one dimension, as an estimate has an intercept and a bias none."""
+    shared = [name for name in packer.view.own_axes if name in packer.picks and name in answer.dataset.dims]
+    labels = {name: packer.view.axes[name].values[packer.picks[name]] for name in shared}
+    return replace(answer, dataset=answer.dataset.reindex(labels))
+
+
 def _affordable(view: View, packer: Packer, cells: int) -> Picks:
     """The page's grid points, or an even spread of them."""
     values = len(view.deciders) * math.prod(map(len, view.own_axes.values()))
-    read = len(view.deciders) * int(view.selection.grouped(view.runs_wanted).sum(axis=-1).mean())
+    width = len(view.deciders) * math.prod(map(len, view.definition.elements.values()))
+    read = width * int(view.selection.grouped(view.runs_wanted).sum(axis=-1).mean())
     return packer.fewer(min(MOST_VALUES // values, cells // read))
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -72,7 +72,7 @@ class Packer:
         known = ["decider", *self.view.axes]
         if name in known:
             return known.index(name)
-        described = _described(Axis(name, name.rstrip("_"), array[name].values))
+        described = _described(replace(Axis.of_elements(name, array[name].values), title=name.rstrip("_")))
         if described not in self.dimensions:
             self.dimensions.append(described)
         return self.dimensions.index(described)

@@ -45,6 +45,8 @@ def reproduction(view: View, name: str) -> Reproduction:
         remarks = [f"Save the spec below as spec.toml. {same}"]
         if recipe["code"] or recipe["table"]:
             remarks.append("Any code or table that it names must lie beside it, as it did when the sweep was run.")
+    if view.measure in view.results.derived:
+        remarks.append(f"{view.measure} was given as a function. Write FILE.py:FUNCTION as the place where it lies.")
     facts = {"Versions": _plain(recipe["versions"])}
     if recipe["table"]:
         facts["SHA-256 of the table, as stored"] = recipe["table"]["digest"]
@@ -67,7 +69,8 @@ def _options(view: View) -> list[str]:
             values = [",".join(map(repr, axes[name].values.tolist()))]
         words += [word for value in values for word in ("--where", f"{name}={value}")]
     words += [word for name in view.over for word in ("--over", name)]
-    given = {"measure": None if view.measure == "dem" else view.measure, "better": view.better, **view.options.given}
+    measure = view.measure + "=FILE.py:FUNCTION" * (view.measure in view.results.derived)
+    given = {"measure": None if measure == "dem" else measure, "better": view.better, **view.options.given}
     for option, value in given.items():
         if option == "null":
             words += [word for axis, at in value.items() for word in ("--null", f"{axis}={listed(at)[0]}")]

@@ -80,14 +80,16 @@ def stored(tmp_path):
 def gridded(tmp_path_factory):
     """Makes a cube of given arrays over one axis, x = 1, 2, ..., whose points may have different runs."""
 
-    def store(deciders, values, runs, **recipe):
+    def store(deciders, values, runs, errors="independent"):
         labels = {"hypothesis": ["no", "yes"], "truth": ["no", "yes"], "pair": [0, 1, 2, 3]}
         variables = {
             name: VARIABLES.get(name, Variable("float64", True, ("pair",) if array.ndim == 4 else ()))
             for name, array in values.items()
         }
-        loss = {"bounds": [0, np.inf], "by_names": False, "euclidean": False}
-        recipe |= {"kind": "sweep" if recipe else "score", "measured": "given", "right": [[0], [1]], "loss": loss}
+        loss = {"bounds": [0, np.inf], "by_names": False, "euclidean": False, "better": "lower", "period": None}
+        recipe = {"scenario": "given", "errors": errors, "measured": "given", "right": [[0], [1]], "loss": loss}
+        recipe |= {key: {} for key in ("names", "outputs", "statistics", "thresholds", "measures", "arrays")}
+        recipe |= {"table": None, "titles": {"axes": {}, "deciders": {}}}
         axes, tile = {"x": [1.0 + index for index in range(len(runs))]}, len(runs) if len(set(runs)) == 1 else 1
         manifest = Manifest(
             axes,

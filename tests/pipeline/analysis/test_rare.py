@@ -29,7 +29,7 @@ def searched(gridded):
         }
         values |= {"distance": (chances * losses).sum(-1), "threshold_swing": (swings * losses).sum(-1)}
         values["shown"] = np.full(alarm.shape, 1e5)
-        return gridded(list(estimates), values, [REPEATS] * alarm.shape[1], sampling="rare")
+        return gridded(list(estimates), values, [REPEATS] * alarm.shape[1], errors="repeats")
 
     return store
 

@@ -9,6 +9,7 @@ from sklearn import metrics
 from demsweep import audit, compare, query
 from demsweep.analysis.raw import raw_columns
 from demsweep.analysis.selection import select
+from demsweep.cubes.results import open_results
 
 RUNS = [40, 200, 100]
 _rng = np.random.default_rng(0)
@@ -59,7 +60,7 @@ def test_sorted_answers_and_raw_runs(cube):
     areas = [metrics.roc_auc_score(TRUTH[point, :runs], EVIDENCE[0, point, :runs]) for point, runs in enumerate(RUNS)]
     assert_allclose(query(cube, measure="auc").auc[0, 0], areas)
     assert_allclose(query(cube, measure="auc", over="x").auc[0, 0], np.mean(areas))
-    assert sum(len(part["run"]) for part in raw_columns(select(cube, None))) == 2 * sum(RUNS)
+    assert sum(len(part["run"]) for part in raw_columns(select(open_results(cube)))) == 2 * sum(RUNS)
     assert audit(cube).runs[0].values.tolist() == RUNS
 
 

@@ -116,7 +116,7 @@ def test_axes_of_names_and_booleans_keep_their_order(centres, stored_runs):
 
 
 def test_raw_rows_hold_values_outputs_and_failures(centres, stored_runs):
-    parts = list(raw_columns(select(centres, {"decider": "fussy", **NORMAL})))
+    parts = list(raw_columns(select(open_results(centres), {"decider": "fussy", **NORMAL})))
     own = stored_runs.sel(decider="fussy", **NORMAL)
     for name in ("decision_value", "truth_value", "se", "failed"):
         assert_allclose(np.concatenate([part[name] for part in parts]), own[name])
@@ -157,8 +157,10 @@ def test_coverage_has_a_winner_only_with_a_side(centres):
 
 def test_a_cube_lists_its_measures_and_says_what_others_need(centres):
     estimates = {"bias", "empirical_se", "rmse", "model_se", "coverage"}
-    assert set(measures_of(open_results(centres))) == {"dem", "failure_rate", "se", "low", "high", "Regret", *estimates}
-    refusals = {"error_rate": "return .data, name.", "rejection": "return a boolean", "floor": "A world", "auc": "name"}
+    estimates |= {"estimate", "mse", "relative_bias", "model_se_error", "bias_eliminated_coverage", "width"}
+    others = {"dem", "failure_rate", "rejection", "se", "low", "high", "Regret"}
+    assert set(measures_of(open_results(centres))) == estimates | others
+    refusals = {"error_rate": "return .data, name.", "precision_gain": "baseline=", "floor": "A world", "auc": "name"}
     for measure, message in refusals.items():
         with pytest.raises(InputError, match=message):
             query(centres, measure=measure)

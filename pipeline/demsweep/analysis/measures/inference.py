@@ -11,7 +11,7 @@ from demsweep.analysis.measures.base import CENTRE, Measure, by_decider, given_b
 from demsweep.analysis.measures.choices import rejecting_decision
 from demsweep.analysis.measures.estimators import VALUES, error_of, of_errors, require_shape_of
 from demsweep.analysis.measures.numbers import doubles, require_real, wrapped
-from demsweep.analysis.named import Named, where
+from demsweep.analysis.named import Named, stack, where
 from demsweep.analysis.runs import Runs
 from demsweep.cubes.results import Results
 from demsweep.errors import InputError
@@ -91,6 +91,17 @@ def interval_ends(results: Results, measure: str, alpha: Any) -> tuple[Callable[
     return ends, Measure(tuple(skips), length, skips=skips, notes=tuple(notes), **fields)
 
 
+def ends_less_truth(results: Results, alpha: Any) -> Callable[[Runs], Named]:
+    """A function that gives each run's interval as seen from its truth, with the two ends along `term`."""
+    ends, period = interval_ends(results, "coverage", alpha)[0], StoredLoss(results).period
+
+    def seen(runs: Runs) -> Named:
+        errors = stack(ends(runs), "term") - doubles(runs["truth_value"])
+        return errors if period is None else errors - period * np.rint(errors.mean("term") / period)
+
+    return seen
+
+
 def width(results: Results, alpha: Any = None) -> Measure:
     return interval_ends(results, "width", alpha)[1]
 
@@ -127,10 +138,12 @@ def rejection(results: Results, alpha: Any = None) -> Measure:
     """By the decision itself unless `alpha` is given, else by `p_value`, and else by Wald's test against 0."""
     rejecting, period = rejecting_decision(results), StoredLoss(results).period
     deciding = naming(results) if alpha is None and rejecting is not None else []
+    flagging = _deciding_by_element(results) if alpha is None and not deciding else []
+    decided = deciding + flagging
     # A p-value is only compared with a level that the user chose, or that Wald's test would have had.
-    testing = [index for index in having(results, "p_value", *["se"] * (alpha is None)) if index not in deciding]
-    wald = Wald.of(results, "rejection", alpha, besides=deciding + testing)
-    if alpha is None and not (deciding or testing or wald.deciders):
+    testing = [index for index in having(results, "p_value", *["se"] * (alpha is None)) if index not in decided]
+    wald = Wald.of(results, "rejection", alpha, besides=decided + testing)
+    if alpha is None and not (decided or testing or wald.deciders):
         remedy = "give `alpha` to reject by the output p_value"
         if "p_value" not in results.outputs:
             remedy = 'return {"decision": ..., "p_value": number} and give `alpha`, or return an output `se`'
@@ -142,8 +155,8 @@ def rejection(results: Results, alpha: Any = None) -> Measure:
     fields = given_by(
         results,
         "rejection" if alpha is None else "rejection with alpha",
-        [*deciding, *testing, *wald.deciders],
-        "True or False as its decision" if deciding else returned,
+        [*decided, *testing, *wald.deciders],
+        "True or False as its decision" if decided else returned,
     )
     if testing and wald.deciders:
         require_shape_of(results, "rejection", "se", "p_value")
@@ -154,6 +167,8 @@ def rejection(results: Results, alpha: Any = None) -> Measure:
 
     def rejected(runs: Runs) -> Named:
         rejects = runs["decision"] == rejecting if deciding else Named(False)
+        if flagging:
+            rejects = runs["decision_value"] == 1
         if testing:
             by_p_value = doubles(runs["p_value"]) <= by_decider(runs, levels, np.nan)
             rejects = where(_among(runs, testing), by_p_value, rejects)
@@ -163,7 +178,14 @@ def rejection(results: Results, alpha: Any = None) -> Measure:
         return 1.0 * rejects
 
     skips = wald.skips | ({"p_value": testing} if testing else {})
+    if flagging:
+        skips["decision_value"] = [*flagging, *wald.deciders]
     return Measure((*["decision"] * bool(deciding), *skips), rejected, (0, 1), skips=skips, **fields)
+
+
+def _deciding_by_element(results: Results) -> list[int]:
+    """The deciders that return an array of booleans, one for each of many tests."""
+    return [i for i in having(results, "decision_value") if results.given_dtype("decision_value", i).kind == "b"]
 
 
 def _checked_alpha(alpha: Any) -> float:

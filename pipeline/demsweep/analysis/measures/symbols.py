@@ -2,11 +2,13 @@
 
 from typing import Any, Literal
 
+import numpy as np
+
 from demsweep.analysis.measures import choices
 from demsweep.analysis.measures.base import Measure, given_by, having, naming
 from demsweep.analysis.measures.estimators import VALUES, require_shape_of
 from demsweep.analysis.measures.numbers import doubles
-from demsweep.analysis.named import Named
+from demsweep.analysis.named import Named, where
 from demsweep.analysis.runs import Runs
 from demsweep.cubes.results import Results
 from demsweep.errors import InputError
@@ -26,26 +28,41 @@ def element_error_rate(results: Results, by: Any = None) -> Measure:
 def _errors(results: Results, name: str, gather: Literal["any", "mean"]) -> Measure:
     has_labels = "truth_label" in results.variables
     truth, decision = ("truth_label", "decision_label") if has_labels else VALUES
-    is_discrete = has_labels or (truth in results.variables and results.given_dtype(truth).kind in "biu")
-    able = [
-        index for index in having(results, decision) if has_labels or results.given_dtype(decision, index).kind in "biu"
-    ]
+
+    def is_symbol(variable: str, decider: int | None = None) -> bool:
+        """Arrays of floats often hold symbols, such as those of `np.sign`. A lone float is an estimate."""
+        return has_labels or bool(results.elements[variable]) or results.given_dtype(variable, decider).kind in "biu"
+
+    is_discrete = truth in results.variables and is_symbol(truth)
+    able = [index for index in having(results, decision) if is_symbol(decision, index)]
     if results.components and not (is_discrete and len(able) > len(naming(results))):
         return choices.error_rate(results)
     if not is_discrete:
         raise InputError(
             f"{name} needs a truth that is a name, a boolean or a whole number, or an array of those, and this world's "
-            "is none. If its floats stand for such, return them with `.astype(int)`. Else choose another measure."
+            "is none. Let the world return (data, name), or its whole numbers as ints, or choose another measure."
         )
-    returned = "labels" if has_labels else "booleans or whole numbers, and no floats,"
-    fields = given_by(results, name, able, f"{returned} as its decision")
+    fields = given_by(results, name, able, f"{'labels' if has_labels else 'booleans or whole numbers'} as its decision")
     require_shape_of(results, name, truth, decision)
     period = None if has_labels else StoredLoss(results).period
 
     def wrong(runs: Runs) -> Named:
         if period is None:
-            return 1.0 * (runs[decision] != runs[truth])
-        return 1.0 * ((doubles(runs[decision]) - doubles(runs[truth])) % period != 0)
+            differs = 1.0 * (runs[decision] != runs[truth])
+        else:
+            differs = 1.0 * ((doubles(runs[decision]) - doubles(runs[truth])) % period != 0)
+        for array in (runs[truth], runs[decision]):
+            if array.values.dtype.kind in "fc":
+                differs = where(array == np.rint(array), differs, np.nan)
+        return differs
 
-    skips = {decision: able, truth: having(results)}
-    return Measure((truth, decision), wrong, (0, 1), gather=gather, skips=skips, compares=(truth, decision), **fields)
+    return Measure(
+        (truth, decision),
+        wrong,
+        (0, 1),
+        gather=gather,
+        skips={decision: able, truth: having(results)},
+        compares=(truth, decision),
+        undefined="a truth or a decision holds a number that is not whole (return each symbol's index)",
+        **fields,
+    )

@@ -1,0 +1,113 @@
+"""Measures that a question brings as functions, which are taken of the stored runs. None of the cube's code is run."""
+
+import pickle
+import weakref
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import product
+from tempfile import SpooledTemporaryFile
+from typing import Any
+
+import numpy as np
+
+from demsweep.analysis.measures.base import require_runs
+from demsweep.analysis.selection import Selection, Where, select
+from demsweep.cubes.moments import Floats
+from demsweep.cubes.results import Derived, OwnMeasure, Results
+from demsweep.errors import InputError
+from demsweep.record.kinds import ArrayKind
+from demsweep.record.stacks import Stack
+from demsweep.record.stored import StoredMeasure, measure_stored, place
+from demsweep_storage.manifest import Block, Labels, Slot, Variable
+
+_BYTES_IN_MEMORY = 2**22
+
+
+class _Spool:
+    """A measure's values by block and decider, which move to a temporary file once they are many.
+
+    A question reads its runs several times, and must know their shape first. So the function is called beforehand,
+    once for each run.
+    """
+
+    def __init__(self) -> None:
+        self._file = SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115
+        self._offsets: dict[tuple[Block, int], int] = {}
+        weakref.finalize(self, self._file.close)
+
+    def put(self, block: Block, decider: int, rows: dict[int, Stack]) -> None:
+        self._offsets[block, decider] = self._file.seek(0, 2)
+        pickle.dump(rows, self._file)
+
+    def get(self, block: Block, decider: int) -> dict[int, Stack]:
+        """By row of the block, for the points that were measured."""
+        if (block, decider) not in self._offsets:
+            return {}
+        self._file.seek(self._offsets[block, decider])
+        rows: dict[int, Stack] = pickle.load(self._file)
+        return rows
+
+
+def with_measures(results: Results, functions: Mapping[str, Any], where: Where) -> Results:
+    """The results with these measures too, for the deciders and grid points that `where` keeps."""
+    require_runs(results, "A measure that is given as a function")
+    selection = select(results, {name: given for name, given in where.items() if name in ("decider", *results.axes)})
+    derived = {name: _derived(selection, name, given) for name, given in functions.items()}
+    return replace(results, derived={**results.derived, **derived})
+
+
+def _derived(selection: Selection, name: str, given: Any) -> Derived:
+    manifest = selection.results.cube.manifest
+    measure = measure_stored(manifest.recipe, manifest.variables, manifest.labels, name, given, manifest.deciders)
+    spool, kind = _Spool(), ArrayKind("float64", is_blank=True)
+    for block, decider, rows in _evaluated(selection, measure):
+        spool.put(block, decider, rows)
+        for stack in rows.values():
+            if (joined := stack.kind.joined(kind)) is None:
+                raise InputError(
+                    f"measure {name!r}: it has the shape {stack.kind.shape} for some runs of "
+                    f"{manifest.deciders[decider]}, and {kind.shape} for others. Return as many dimensions for every "
+                    "decider and run, or NaN where there is no value."
+                )
+            kind = joined
+    labels = _labels(measure, kind)
+
+    def read(block: Block, decider: int) -> Floats:
+        chunk = np.full((manifest.tile_points, manifest.block_runs, *map(len, labels.values())), np.nan)
+        for row, stack in spool.get(block, decider).items():
+            chunk[row, : len(stack)] = place(stack, labels)
+        return chunk
+
+    own = OwnMeasure(f"demsweep/on_the_spot/{name}", measure.label or name, measure.root, measure.better)
+    givers = sorted(map(manifest.deciders.index, measure.deciders))
+    return Derived(own, Variable("float64", True, tuple(labels), givers), labels, measure.variables, read)
+
+
+def _evaluated(selection: Selection, measure: StoredMeasure) -> Iterator[tuple[Block, int, dict[int, Stack]]]:
+    """For each block and decider, the values of the runs that are done, by row."""
+    results, cube = selection.results, selection.results.cube
+    deciders = [index for index in selection.deciders if results.deciders[index] in measure.deciders]
+    for (block, rows, _), decider in product(results.blocks_at(selection.points), deciders):
+        slots = {
+            name: Slot(name, decider if results.variables[name].by_decider else None) for name in measure.variables
+        }
+        chunks = {name: cube.read(block, slot) for name, slot in slots.items()}
+        done, runs = results.done_in_all(block, measure.variables, decider), cube.manifest.run_range(block)
+        positions, stacks = cube.manifest.positions(block[:-1]), {}
+        for row in rows[done[rows] > 0].tolist():
+            values = {name: chunk[row, : done[row]] for name, chunk in chunks.items()}
+            point = cube.manifest.point(positions[row])
+            stacks[row] = measure.evaluate(results.deciders[decider], point, runs[: done[row]], values)
+        yield block, decider, stacks
+
+
+def _labels(measure: StoredMeasure, kind: ArrayKind) -> dict[str, Labels]:
+    """By dimension, those of the cube's labels that the measure has."""
+    labels: dict[str, Labels] = {}
+    for (dim, known), dimension in zip(measure.dims_of(kind).items(), kind.dims, strict=False):
+        if isinstance(known, range) or dimension.labels is None:
+            labels[dim] = range(dimension.length) if isinstance(known, range) else list(known[: dimension.length])
+        else:
+            had = set(map(str, dimension.labels))
+            labels[dim] = [label for label in known if str(label) in had]
+    return labels
