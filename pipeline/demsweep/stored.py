@@ -49,7 +49,7 @@ class StoredLoss:
         return self._stated["period"]  # type: ignore[no-any-return]
 
     def trials(self, runs: int) -> Callable[[int], Trial] | None:
-        """By position in the grid. None without a spec or listed hypotheses, and where the user's code would have to run."""
+        """By position in the grid. None without listed hypotheses, and where the user's code would have to run."""
         if not (self.results.spec and self.results.candidates):
             return None
         trials = _recipe(self.results).problem.loss.trials(runs)

@@ -3,6 +3,7 @@
 import io
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -55,6 +56,27 @@ def test_raw_runs_go_to_a_file_in_the_format_of_its_name(cube, tmp_path):
     assert_array_equal(found.decision == "H1", wanted.decision)
     assert_array_equal(found.truth[0] == "H1", wanted.component)
     assert [it.name for it in tmp_path.iterdir()] == ["runs.parquet"]
+
+
+@pytest.mark.slow
+def test_arrays_and_functions_from_the_command_line(run_spec, tmp_path):
+    def world(rng, runs):
+        return rng.normal(size=(runs, 3)), np.zeros((runs, 3))
+
+    cube = run_spec({"runs": 50, "world": world, "deciders": {"same": lambda x: x, "half": lambda x: x / 2}})
+    errors = library.open(cube).decision_value.values
+    found = table("query", cube, "--measure", "rmse", "--by", "coordinate", "--where", "coordinate=1:")
+    assert_allclose(found.rmse, np.sqrt((errors[:, :, 1:] ** 2).mean(axis=1)).ravel())
+    found = table("query", cube, "--measure", "precision_gain", "--baseline", "same", "--over", "coordinate")
+    assert_allclose(found.precision_gain, [0, 3], atol=1e-12)
+    (file := tmp_path / "own.py").write_text(
+        "def worst(truth, decision):\n    return abs(decision - truth).max(axis=1)\n"
+    )
+    assert_allclose(table("query", cube, "--measure", f"miss={file}:worst").miss, abs(errors).max(axis=2).mean(axis=1))
+    found = table("compare", cube, "same", "half", "--measure", f"miss={file}:worst", "--better", "lower")
+    assert found.verdict.item() == "half"
+    assert "Did you mean 'worst'" in demsweep("query", cube, "--measure", f"miss={file}:worse", expect=2).stderr
+    assert "cannot be loaded" in demsweep("query", cube, "--measure", "miss=nowhere.py:worst", expect=2).stderr
 
 
 def test_compare_keeps_the_contract(cube):

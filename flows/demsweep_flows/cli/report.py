@@ -37,7 +37,7 @@ def report(
     by: By = None,
     baseline: Baseline = None,
 ) -> None:
-    """Write the advice, charts, comparisons and audit as one HTML file that works offline. The advice goes by --measure."""
+    """Write advice by one measure, with charts, comparisons and an audit, as one HTML file that works offline."""
     from demsweep.reporting import page
 
     path = page.report(

@@ -55,9 +55,9 @@ def on_unequal_sizes(selection: Selection, measure: str) -> list[str]:
     if measure not in ("detection", "rejection") and not (has_own_test and measure in ("dem", "error_rate")):
         return []
     return [
-        "A test may win only by raising more false alarms, so look at its false_alarm too, or at its rejection under the "
-        "null. To compare tests at one false-alarm rate, use the measure roc with `false_alarms`, and `null` if that is "
-        "another grid point."
+        "A test may win only by raising more false alarms, so look at its false_alarm too, or at its rejection under "
+        "the null. To compare tests at one false-alarm rate, use the measure roc with `false_alarms`, and `null` if "
+        "that is another grid point."
     ]
 
 

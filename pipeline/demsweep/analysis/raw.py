@@ -42,7 +42,7 @@ def raw_dataset(selection: Selection) -> "xr.Dataset":
 
 
 def raw_columns(selection: Selection) -> Iterator[Columns]:
-    """A row for each run that is done, in the order in which they are stored. An array has a column for each element."""
+    """A row for each run that is done, in their stored order. An array has a column for each element."""
     results = selection.results
     require_runs(results, "raw")
     selection.describe()

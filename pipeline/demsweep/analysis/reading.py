@@ -168,9 +168,9 @@ class MeasureReader:
             decider, point, run = np.argwhere(cells)[0]
             place = self.selection.describe_point(int(runs.positions[point]))
             raise InputError(
-                f"{self.measure.name} compares element by element, but in run {runs.span[run]}{f' at {place}' * bool(place)} "
-                f"the answer of {self.selection.names[decider]} has another shape than the truth. Leave that decider "
-                "out with `where`, or choose another measure, such as dem."
+                f"{self.measure.name} compares element by element, but in run {runs.span[run]}"
+                f"{f' at {place}' * bool(place)} the answer of {self.selection.names[decider]} has another shape than "
+                "the truth. Leave that decider out with `where`, or choose another measure, such as dem."
             )
 
     @property

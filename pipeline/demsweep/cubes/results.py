@@ -289,7 +289,7 @@ class Results:
             yield BlockData(runs, positions, values, np.arange(len(runs)) < done[..., None])
 
     def blocks_at(self, points: NDArray[np.intp]) -> Iterator[tuple[Block, NDArray[np.intp], NDArray[np.intp]]]:
-        """Each block that holds some of these positions in the sorted grid, with its rows that do, and their positions."""
+        """Each block that has some of these positions in the sorted grid, with those rows and their positions."""
         manifest = self.cube.manifest
         stored = np.arange(math.prod(manifest.grid_shape)).reshape(manifest.grid_shape)
         sorted_position = np.append(np.argsort(self.in_sorted_order(stored, 0).ravel()), -1)
@@ -300,7 +300,7 @@ class Results:
                 yield block, rows, tiles[block[:-1]][rows]
 
     def done_in_all(self, block: Block, variables: Sequence[str], decider: int) -> NDArray[np.int64]:
-        """For each row of a block, the runs that have all these variables. One that a decider lacks waits for `distance`."""
+        """For each row of a block, the runs with all these variables. What a decider lacks is done with `distance`."""
         names = [
             need for name in variables for need in (self._derived[name].needs if name in self._derived else [name])
         ]

@@ -122,9 +122,9 @@ def plot(
     options = MeasureOptions(cap, cost, positive, None, alpha, null, by, baseline)
     view = open_view(cube, where, over, level, measure=chosen.measure or measure, better=better, options=options)
     # To draw rmse along a dimension is to keep it.
-    if gathered := [name for name in (x, y, hue) if name in element_labels(view.results) and name not in view.own_axes]:
-        if "by" in options_of(view.results, view.measure) and by is None:
-            view = replace(view, options=replace(options, by=gathered))
+    gathered = [name for name in (x, y, hue) if name in element_labels(view.results) and name not in view.own_axes]
+    if gathered and by is None and "by" in options_of(view.results, view.measure):
+        view = replace(view, options=replace(options, by=gathered))
     if len(view.deciders) > MOST_LINES:
         raise InputError(
             f"A plot has room for {MOST_LINES} deciders, and there are {len(view.deciders):,}. "

@@ -4,6 +4,7 @@ import shutil
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import norm
 
@@ -64,6 +65,25 @@ def shuffled(rng, noise):
     return np.argsort(truth) + rng.normal(0, noise, 5), truth
 
 
+def walk(rng, runs, noise):
+    states = rng.normal(size=(runs, 40, 2)).cumsum(axis=1)
+    return states + rng.normal(0, noise, states.shape), states
+
+
+def running_mean(seen):
+    return seen.cumsum(axis=1) / np.arange(1, 41)[:, None]
+
+
+def effects(rng, n):
+    truth = pd.Series({"dose": 2.0, "age": -1.0})
+    return truth + rng.normal(0, n**-0.5, 2), truth
+
+
+def with_intercept(seen, n, *, factor):
+    decision = pd.concat([pd.Series({"Intercept": 7.0}), factor * seen[::-1]])
+    return {"decision": decision, "se": 0 * decision + n**-0.5}
+
+
 # "zero" loses (1 - p) × gap and "one" loses p × gap, so "one" wins below p = 0.5 and "zero" above it.
 CONSTANTS = binary(
     runs=400,
@@ -119,6 +139,27 @@ SPECS = {
         "grid": {"spread": [0.1, 0.2]},
         "world": lambda rng, spread: (rng.normal(0, spread, 2), np.zeros(2)),
         "deciders": {"plain": lambda x: x, "askew": lambda x: x + np.array([1, -2])},
+    },
+    "track": {
+        "runs": 100,
+        "grid": {"noise": [1, 3]},
+        "world": walk,
+        "dims": ["step", "state"],
+        "deciders": {"plain": lambda seen: seen, "mean": running_mean},
+        "measures": {
+            "miss": {
+                "call": lambda truth, decision: abs(decision - truth).max(axis=-1),
+                "dims": ["step"],
+                "label": "Largest miss",
+                "better": "lower",
+            }
+        },
+    },
+    "terms": {
+        "runs": 100,
+        "grid": {"n": [10, 40]},
+        "world": effects,
+        "deciders": {"ols": {"call": with_intercept, "factor": 1}, "ridge": {"call": with_intercept, "factor": 0.8}},
     },
     "power": {
         "runs": 2000,

@@ -193,6 +193,32 @@ def test_a_heat_map_has_its_axes_where_it_says(cubes, x):
     np.testing.assert_array_equal(panel.images[0].get_array(), dem)
 
 
+@pytest.mark.parametrize(
+    ("measure", "title"),
+    [
+        ("rmse", "RMSE"),
+        ("miss", "Largest miss"),
+        ({"far": {"call": lambda truth, decision: decision[:, :, 0] > 1, "dims": ["step"]}}, "far"),
+    ],
+)
+def test_curves_run_along_a_dimension_of_arrays(cubes, measure, title):
+    panel = plot(demsweep.open(cubes("track")).sel(noise=3), measure=measure, x="step").axes[0]
+    answer = query(cubes("track"), measure=measure, where={"noise": 3}, by="step" if measure == "rmse" else None)
+    assert (panel.get_xlabel(), panel.get_ylabel()) == ("step", title)
+    for line, wanted in zip(panel.lines, answer[answer.value].squeeze(), strict=True):
+        np.testing.assert_array_equal(line.get_xydata().T, [np.arange(40), wanted])
+
+
+def test_a_zip_plot_draws_walds_intervals_of_each_term(cubes):
+    figure = plot(cubes("terms"), kind="zip", where={"n": 10, "decider": "ridge"}, alpha=0.1)
+    runs = demsweep.open(cubes("terms")).sel(n=10, decider="ridge").compute(scheduler="sync")
+    for panel, term in zip(figure.axes, ["dose", "age"], strict=True):
+        errors, half = (runs.decision_value - runs.truth_value).sel(term=term).values, norm.isf(0.05) / np.sqrt(10)
+        ends = np.array(panel.collections[0].get_segments())[:, :, 0]
+        np.testing.assert_allclose(ends, errors[np.argsort(abs(errors)), None] + [-half, half])
+        assert panel.get_title("left") == f"ridge: {100 * (abs(errors) <= half).mean():.1f}% cover\nterm = {term}"
+
+
 def test_the_winner_map_has_the_known_winners_and_hatches_the_tie(cubes):
     panel = plot(cubes("constants"), kind="winner").axes[0]
     cells = np.asarray(panel.images[0].get_array())

@@ -144,6 +144,15 @@ def test_the_other_measures_are_averaged_as_the_rest_is(visit, cubes):
     assert "at p = 0.7, averaged over r" in page.inner_text("#measures")
 
 
+@pytest.mark.parametrize("lead", ["dem", "bias", "estimate"])
+def test_measures_with_differing_terms_are_matched_by_label(visit, cubes, lead):
+    table = rows(visit("terms", "#at.n=10&at.term=age", measure=lead), "#measures")
+    found = query(cubes("terms"), measure=["bias", "estimate"]).sel(n=10, term="age", decider="ridge")
+    for name in ("bias", "estimate"):
+        (row,) = (cells for title, cells in table.items() if title.startswith(name.capitalize()) and "-" not in title)
+        assert number(row["ridge"]) == found[name].item()
+
+
 def test_a_point_that_a_large_page_lacks_is_never_given_anothers_numbers(visit, cubes, monkeypatch):
     monkeypatch.setattr(measures, "MOST_CELLS", 1024)
     page = visit("plain", "#at.p=0.2&at.r=0.5")

@@ -164,7 +164,7 @@ def require_stored(results: Results, measure: str, variable: str, remedy: str) -
         return
     remedy = f"{remedy} and run it again; the cube keeps what it has."
     if not (results.spec and results.candidates):
-        remedy = "Only a sweep over a list of hypotheses has one; a world and `demsweep score` store none. Choose another measure."
+        remedy = "A world and `demsweep score` store none: only a sweep over hypotheses does. Choose another measure."
     raise InputError(f"{measure} needs each run's {variable}, which this cube does not hold. {remedy}")
 
 
