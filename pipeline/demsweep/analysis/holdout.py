@@ -24,7 +24,7 @@ def holdout_effects(found: Means, contrast: Contrast | None) -> tuple[Named, Nam
         for groups in reading.batches(2 * holdout.table_rows):
             halves = _effects(found, apply(np.nan_to_num, classes.mean), contrast, holdout, groups)
             effect, noise = halves.sum("half"), (halves.at(half=0) - halves.at(half=1)).squares("row")
-            drawn, squares = np.maximum((effect != 0).sum("row"), 1), effect.squares("row")
+            drawn, squares = maximum((effect != 0).sum("row"), 1), effect.squares("row")
             # The noise is itself estimated, so a standard error of it is left in.
             variance.put(maximum(squares - noise, 0) + 2 * noise / np.sqrt(drawn), group=groups)
             typical.put(apply(np.nan_to_num, (abs(effect) ** 3).sum("row") / squares), group=groups)

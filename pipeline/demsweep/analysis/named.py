@@ -40,6 +40,13 @@ class Named(NDArrayOperatorsMixin):
     __rmul__: Callable[[Any, Any], "Named"]
     __truediv__: Callable[[Any, Any], "Named"]
     __pow__: Callable[[Any, Any], "Named"]
+    __eq__: Callable[[Any, Any], "Named"]
+    __ne__: Callable[[Any, Any], "Named"]
+    __or__: Callable[[Any, Any], "Named"]
+    __le__: Callable[[Any, Any], "Named"]
+    __gt__: Callable[[Any, Any], "Named"]
+    __mod__: Callable[[Any, Any], "Named"]
+    __abs__: Callable[[Any], "Named"]
     __and__: Callable[[Any, Any], "Named"]
 
     def __init__(self, values: ArrayLike, *dims: str) -> None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from demsweep.analysis import runs as stored
 from demsweep.analysis.measures.base import Conditional, Measure
-from demsweep.analysis.named import Named, is_element_dim, where
+from demsweep.analysis.named import Named, is_element_dim, maximum, where
 from demsweep.analysis.runs import BASELINE, Runs, Wanted
 from demsweep.analysis.selection import Selection
 from demsweep.cubes.results import TRUTHS_AND_DECISIONS
@@ -112,7 +112,7 @@ class MeasureReader:
         if self.measure.gather != "mean":
             return total if self.measure.gather == "sum" else np.sign(total), live.any(*dims), weights
         count = live.spread({dim: values.sizes[dim] for dim in dims}).sum(*dims)
-        return total / np.maximum(count, 1), count > 0, weights * count
+        return total / maximum(count, 1), count > 0, weights * count
 
     def evaluate(self, runs: Runs) -> tuple[Named, Named | None]:
         """Each run's value, and the runs that count if not all do."""

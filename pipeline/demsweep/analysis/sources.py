@@ -37,7 +37,7 @@ def opened(cube: Source, where: Where | None = None, measure: Any = "dem") -> Op
         results = open_results(cube)
     else:
         results, where = _from_dataset(cube, where)
-    names = []
+    names: list[str] = []
     for entry in [measure] if isinstance(measure, Mapping) else listed(measure):
         if callable(entry):
             raise InputError('measure: a function needs a name. Give it as {"name": function}.')
@@ -94,4 +94,6 @@ def _from_dataset(dataset: "xr.Dataset", where: Where) -> tuple[Results, Where]:
 
 
 def _is_unchanged(given: "xr.Variable", stored: "xr.Variable") -> bool:
-    return set(given.dims) == set(stored.dims) and bool(given.equals(stored.transpose(*given.dims)))
+    if set(given.dims) != set(stored.dims):
+        return False
+    return bool(given.equals(stored.transpose(*given.dims)))  # type: ignore[no-untyped-call]

@@ -45,7 +45,7 @@ class OwnMeasure:
     variable: str
     title: str
     root: bool = False
-    better: Literal["lower", "higher"] | None = None
+    better: str | None = None
     is_output: bool = False
 
 
@@ -96,12 +96,12 @@ class Results:
     @property
     def hypotheses(self) -> list[str]:
         """The names that `decision` indexes. There are none in a world whose decisions are no names."""
-        return self.labels.get("hypothesis", [])
+        return list(self.labels.get("hypothesis", []))
 
     @property
     def components(self) -> list[str]:
         """The names that `component` indexes. There are none in a world whose truth is no name."""
-        return self.labels.get("truth", [])
+        return list(self.labels.get("truth", []))
 
     @property
     def candidates(self) -> list[str]:

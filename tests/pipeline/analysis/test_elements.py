@@ -224,9 +224,13 @@ def test_symbols_of_any_type_have_block_and_element_errors(run_spec, symbols):
         assert_allclose([found[name], found[f"{name}_stderr"]], [values.mean(), stats.sem(values)])
 
 
-def test_estimates_have_no_error_rate(tracks):
-    found = query(tracks, measure="error_rate")
-    assert found.error_rate.isnull().all()
+def test_fractions_have_no_error_rate(tracks, run_spec):
+    with pytest.raises(InputError, match="truth has fractions"):
+        query(tracks, measure="error_rate")
+    deciders = {"soft": lambda x: x, "hard": np.sign}
+    cube = run_spec({"runs": 20, "world": lambda rng: (rng.uniform(1, 2, 3), np.ones(3)), "deciders": deciders})
+    found = query(cube, measure="error_rate")
+    assert_array_equal(found.error_rate, [np.nan, 0])
     assert "not whole" in found.notes[0]
 
 

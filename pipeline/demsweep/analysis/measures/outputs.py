@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from demsweep.analysis.arguments import side_of
 from demsweep.analysis.measures.base import UNBOUNDED, Measure, given_by, having
 from demsweep.analysis.measures.numbers import doubles, labels_of_parts, parts, require_real
 from demsweep.analysis.named import Named, where
@@ -33,7 +34,7 @@ def own_measure(results: Results, name: str) -> Measure:
         undefined="the mean is negative" if own.root else "",
         title=own.title,
         meaning=f"{'the root of ' * own.root}the mean of {subject} over the runs",
-        better=own.better,
+        better=None if own.better is None else side_of(own.better),
         is_output=own.is_output,
         **fields,
     )

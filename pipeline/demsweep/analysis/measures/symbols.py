@@ -51,10 +51,12 @@ def _errors(results: Results, name: str, gather: Literal["any", "mean"]) -> Meas
             differs = 1.0 * (runs[decision] != runs[truth])
         else:
             differs = 1.0 * ((doubles(runs[decision]) - doubles(runs[truth])) % period != 0)
-        for array in (runs[truth], runs[decision]):
-            if array.values.dtype.kind in "fc":
-                differs = where(array == np.rint(array), differs, np.nan)
-        return differs
+        if _is_fraction(runs[truth]).any():
+            raise InputError(
+                f"{name} counts wrong labels, bits or whole numbers, and this world's truth has fractions. Return the "
+                "index of each symbol, or choose another measure, such as rmse."
+            )
+        return where(_is_fraction(runs[decision]), np.nan, differs)
 
     return Measure(
         (truth, decision),
@@ -63,6 +65,10 @@ def _errors(results: Results, name: str, gather: Literal["any", "mean"]) -> Meas
         gather=gather,
         skips={decision: able, truth: having(results)},
         compares=(truth, decision),
-        undefined="a truth or a decision holds a number that is not whole (return each symbol's index)",
+        undefined="a decision holds a number that is not whole",
         **fields,
     )
+
+
+def _is_fraction(array: Named) -> Named:
+    return abs(array - np.rint(array)) > 0 if array.values.dtype.kind in "fc" else Named(False)
