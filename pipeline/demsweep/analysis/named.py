@@ -46,7 +46,6 @@ class Named(NDArrayOperatorsMixin):
     __le__: Callable[[Any, Any], "Named"]
     __gt__: Callable[[Any, Any], "Named"]
     __mod__: Callable[[Any, Any], "Named"]
-    __abs__: Callable[[Any], "Named"]
     __and__: Callable[[Any, Any], "Named"]
 
     def __init__(self, values: ArrayLike, *dims: str) -> None:

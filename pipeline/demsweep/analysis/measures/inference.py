@@ -115,9 +115,8 @@ def coverage(results: Results, alpha: Any = None, *, name: str = "coverage") -> 
 
     def covered(runs: Runs) -> Named:
         (low, high), target = ends(runs), doubles(runs["truth_value"]) + runs.variables.get(CENTRE, 0.0)
-        if period is None:
-            return 1.0 * ((low <= target) & (target <= high))
-        return 1.0 * (((target - low) % period <= high - low) | (high - low >= period))
+        is_inside = (low <= target) & (target <= high) if period is None else (target - low) % period <= high - low
+        return where(is_inside, 1.0, 0.0)
 
     skips = {**of_width.skips, "truth_value": having(results)}
     compares = "truth_value", end

@@ -71,4 +71,5 @@ def _errors(results: Results, name: str, gather: Literal["any", "mean"]) -> Meas
 
 
 def _is_fraction(array: Named) -> Named:
-    return abs(array - np.rint(array)) > 0 if array.values.dtype.kind in "fc" else Named(False)
+    values = array.values
+    return Named(abs(values - np.rint(values)) > 0, *array.dims) if values.dtype.kind in "fc" else Named(False)
