@@ -75,7 +75,7 @@ def _derived(selection: Selection, name: str, given: Any) -> Derived:
     def read(block: Block, decider: int) -> Floats:
         chunk = np.full((manifest.tile_points, manifest.block_runs, *map(len, labels.values())), np.nan)
         for row, stack in spool.get(block, decider).items():
-            chunk[row, : len(stack)] = place(stack, labels)
+            chunk[row, : len(stack)] = _placed(stack, labels)
         return chunk
 
     own = OwnMeasure(f"demsweep/on_the_spot/{name}", measure.label or name, measure.root, measure.better)
@@ -99,6 +99,14 @@ def _evaluated(selection: Selection, measure: StoredMeasure) -> Iterator[tuple[B
             point = cube.manifest.point(positions[row])
             stacks[row] = measure.evaluate(results.deciders[decider], point, runs[: done[row]], values)
         yield block, decider, stacks
+
+
+def _placed(stack: Stack, labels: Mapping[str, Labels]) -> Floats:
+    """(runs, *labels). `place` marks every NaN as the function's own, but some only pad a shorter run."""
+    placed, is_padding = place(stack, labels), np.isnan(stack.values) & ~np.signbit(stack.values)
+    if is_padding.any():
+        placed[place(Stack(1.0 * is_padding, stack.kind), labels) == 1] = np.nan
+    return placed
 
 
 def _labels(measure: StoredMeasure, kind: ArrayKind) -> dict[str, Labels]:

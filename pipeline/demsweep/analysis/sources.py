@@ -33,7 +33,7 @@ def opened(cube: Source, where: Where | None = None, measure: Any = "dem") -> Op
     where = checked_where(where)
     if isinstance(cube, Results):
         results = cube
-    elif isinstance(cube, str | os.PathLike) or not hasattr(cube, "encoding"):
+    elif isinstance(cube, str | os.PathLike):
         results = open_results(cube)
     else:
         results, where = _from_dataset(cube, where)

@@ -217,7 +217,7 @@ def test_symbols_of_any_type_have_block_and_element_errors(run_spec, symbols):
     def decide(data):
         return {"decision": np.array(symbols)[data["received"]], "flips": data["flips"]}
 
-    cube = run_spec({"runs": RUNS, "world": world, "deciders": {"read": decide}})
+    cube = run_spec({"runs": RUNS, "world": world, "deciders": {"read": decide}, "distance": {"metric": "hamming"}})
     flips = loaded(cube).flips.squeeze().values
     found = query(cube, measure=["error_rate", "element_error_rate"]).squeeze()
     for name, values in {"error_rate": flips.any(axis=1), "element_error_rate": flips.mean(axis=1)}.items():

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+import zarr
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
@@ -140,7 +141,7 @@ def test_over_hypotheses_a_function_gets_names(simple, unfinished):
         (fdr, "a function needs a name"),
         ({"new": 3}, "give a function of the truth and the decision"),
         ({"stderr": fdr}, "Rename it"),
-        ({"new": lambda truth, decision: truth[99]}, "of strict at effect = .*for run 0.*IndexError"),
+        ({"new": lambda truth, decision: truth[99]}, "of strict at effect=.*for run 0.*IndexError"),
         ({"new": lambda truth, decision, widht: 0}, "Did you mean 'width'"),
         ({"new": lambda truth, decision: "high"}, "Return a real number"),
         ({"new": lambda truth, decision, width=None: 1.0 if width is None else truth}, "as many dimensions"),
@@ -157,16 +158,12 @@ def test_warnings_and_times_are_measures(run_spec):
             warnings.warn("large", stacklevel=1)
         return x
 
-    def slow(x):
-        return x + 0 * sum(range(100_000))
-
-    cube = run_spec({"runs": RUNS, "world": lambda rng: (rng.normal(), 0.0), "deciders": {"wary": wary, "slow": slow}})
+    cube = run_spec({"runs": RUNS, "world": lambda rng: (rng.normal(), 0.0), "deciders": {"wary": wary, "plain": float}})
     runs = demsweep.open(cube).compute(scheduler="sync")
     assert not [name for name in runs.variables if "/" in name]
     found = query(cube, measure=["warning_rate", "cpu_time"])
     assert_allclose(found.warning_rate, [(runs.decision_value[0] > 0.5).mean(), 0])
-    hidden = xr.open_zarr(cube, group="demsweep", consolidated=False, chunks=None)
-    assert_allclose(found.cpu_time, hidden.cpu_time.astype(float).mean("run"))
+    assert_allclose(found.cpu_time, zarr.open_array(cube / "demsweep/cpu_time")[:].astype(float).mean(axis=1))
     assert (found.cpu_time > 0).all()
 
 

@@ -90,7 +90,7 @@ def model_se_error(results: Results) -> Measure:
     error = deviation(results)
     return Measure(
         (*with_any_truth(results), "se"),
-        lambda runs: stack([squared(doubles(runs["se"])), _variance(error(runs), runs)], "term"),
+        lambda runs: stack([squared(doubles(runs["se"])), _variance(error(runs), runs).at(term=1)], "term"),
         (-1, math.inf),
         terms=2,
         summary="root_ratio",
