@@ -4,7 +4,21 @@ from typing import Annotated
 import typer
 
 from demsweep_flows.cli import options
-from demsweep_flows.cli.output import Alpha, Better, Cap, Cost, Null, Over, Positive, Where, parse_where
+from demsweep_flows.cli.output import (
+    Alpha,
+    Baseline,
+    Better,
+    By,
+    Cap,
+    Cost,
+    Measure,
+    Null,
+    Over,
+    Positive,
+    Where,
+    parse_measure,
+    parse_where,
+)
 
 
 def report(
@@ -13,15 +27,17 @@ def report(
     where: Where = None,
     over: Over = None,
     level: Annotated[float, typer.Option(metavar="CHANCE", help="The confidence of intervals and verdicts.")] = 0.95,
-    measure: Annotated[str, typer.Option(metavar="NAME", help="What the advice and the verdicts go by.")] = "dem",
+    measure: Measure = "dem",
     better: Better = None,
     positive: Positive = None,
     alpha: Alpha = None,
     cap: Cap = None,
     cost: Cost = None,
     null: Null = None,
+    by: By = None,
+    baseline: Baseline = None,
 ) -> None:
-    """Write the advice, charts, comparisons and audit as one HTML file that works offline."""
+    """Write advice by one measure, with charts, comparisons and an audit, as one HTML file that works offline."""
     from demsweep.reporting import page
 
     path = page.report(
@@ -30,12 +46,14 @@ def report(
         where=parse_where(where),
         over=over or (),
         level=level,
-        measure=measure,
+        measure=parse_measure(measure),
         better=better,
         positive=positive,
         alpha=alpha,
         cap=cap,
         cost=cost,
         null=parse_where(null, "--null") or None,
+        by=by,
+        baseline=baseline,
     )
     print(f"wrote {path}")

@@ -2,6 +2,7 @@ from typing import Annotated
 
 import typer
 
+from demsweep.analysis.measures import build_measure
 from demsweep.analysis.selection import Selection
 from demsweep.analysis.solutions import Solution, solve_along
 from demsweep.solving import refined
@@ -13,7 +14,7 @@ def solve(
     axis: Annotated[str, typer.Argument(metavar="AXIS", help="An axis of numbers.", show_default=False)],
     a: Annotated[str | None, typer.Argument(metavar="[A]", help="A decider.", show_default=False)] = None,
     b: Annotated[str | None, typer.Argument(metavar="[B]", help="Its rival.", show_default=False)] = None,
-    measure: Annotated[str, typer.Option(metavar="NAME", help="Any that `query` takes.")] = "dem",
+    measure: output.Measure = "dem",
     equals: Annotated[float | None, typer.Option(metavar="VALUE", help="The value for the measure to reach.")] = None,
     level: Annotated[float, typer.Option(metavar="CHANCE", help="The chance that each interval covers.")] = 0.95,
     where: output.Where = None,
@@ -35,6 +36,8 @@ def solve(
     false_alarms: output.FalseAlarms = None,
     alpha: output.Alpha = None,
     null: output.Null = None,
+    by: output.By = None,
+    baseline: output.Baseline = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
     cluster: options.Cluster = None,
@@ -43,15 +46,13 @@ def solve(
 ) -> None:
     """Find where along AXIS a measure reaches a value, or where the better of A and B changes."""
     chosen = output.chosen_format(format, path)
-    details = output.measure_options(cap, cost, positive, false_alarms, alpha, null)
+    details = output.measure_options(cap, cost, positive, false_alarms, alpha, null, by, baseline)
 
-    def solver(selection: Selection) -> Solution:
-        return solve_along(
-            selection, axis, (a, b), measure, details, equals=equals, level=level, whole=whole, better=better
-        )
+    def solver(selection: Selection, name: str) -> Solution:
+        built = build_measure(selection, name, details)
+        return solve_along(selection, axis, (a, b), built, equals=equals, level=level, whole=whole, better=better)
 
     running = {"workers": workers, "scheduler": scheduler, "cluster": cluster}
-    answer = refined(
-        solver, cube, axis, output.parse_where(where), over, width=refine, max_runs=max_runs, running=running
-    )
+    given, conditions = output.parse_measure(measure), output.parse_where(where)
+    answer = refined(solver, cube, given, axis, conditions, over, width=refine, max_runs=max_runs, running=running)
     output.emit(answer.columns(), chosen, path, notes=answer.notes, warnings=answer.warnings)

@@ -1,0 +1,75 @@
+"""Rates of error in arrays of labels, bits or whole numbers."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from demsweep.analysis.measures import choices
+from demsweep.analysis.measures.base import Measure, given_by, having, naming
+from demsweep.analysis.measures.estimators import VALUES, require_shape_of
+from demsweep.analysis.measures.numbers import doubles
+from demsweep.analysis.named import Named, where
+from demsweep.analysis.runs import Runs
+from demsweep.cubes.results import Results
+from demsweep.errors import InputError
+from demsweep.stored import StoredLoss
+
+
+def error_rate(results: Results, by: Any = None) -> Measure:
+    """The share of runs with any wrong element."""
+    return _errors(results, "error_rate", "any")
+
+
+def element_error_rate(results: Results, by: Any = None) -> Measure:
+    """The share of all elements that are wrong."""
+    return _errors(results, "element_error_rate", "mean")
+
+
+def _errors(results: Results, name: str, gather: Literal["any", "mean"]) -> Measure:
+    has_labels = "truth_label" in results.variables
+    truth, decision = ("truth_label", "decision_label") if has_labels else VALUES
+
+    def is_symbol(variable: str, decider: int | None = None) -> bool:
+        """Arrays of floats often hold symbols, such as those of `np.sign`. A lone float is an estimate."""
+        return has_labels or bool(results.elements[variable]) or results.given_dtype(variable, decider).kind in "biu"
+
+    is_discrete = truth in results.variables and is_symbol(truth)
+    able = [index for index in having(results, decision) if is_symbol(decision, index)]
+    if results.components and not (is_discrete and len(able) > len(naming(results))):
+        return choices.error_rate(results)
+    if not is_discrete:
+        raise InputError(
+            f"{name} needs a truth that is a name, a boolean or a whole number, or an array of those, and this world's "
+            "is none. Let the world return (data, name), or its whole numbers as ints, or choose another measure."
+        )
+    fields = given_by(results, name, able, f"{'labels' if has_labels else 'booleans or whole numbers'} as its decision")
+    require_shape_of(results, name, truth, decision)
+    period = None if has_labels else StoredLoss(results).period
+
+    def wrong(runs: Runs) -> Named:
+        if period is None:
+            differs = 1.0 * (runs[decision] != runs[truth])
+        else:
+            differs = 1.0 * ((doubles(runs[decision]) - doubles(runs[truth])) % period != 0)
+        if _is_fraction(runs[truth]).any():
+            raise InputError(
+                f"{name} counts wrong labels, bits or whole numbers, and this world's truth has fractions. Return the "
+                "index of each symbol, or choose another measure, such as rmse."
+            )
+        return where(_is_fraction(runs[decision]), np.nan, differs)
+
+    return Measure(
+        (truth, decision),
+        wrong,
+        (0, 1),
+        gather=gather,
+        skips={decision: able, truth: having(results)},
+        compares=(truth, decision),
+        undefined="a decision holds a number that is not whole",
+        **fields,
+    )
+
+
+def _is_fraction(array: Named) -> Named:
+    values = array.values
+    return Named(abs(values - np.rint(values)) > 0, *array.dims) if values.dtype.kind in "fc" else Named(False)
