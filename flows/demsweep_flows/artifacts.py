@@ -51,7 +51,7 @@ def publish_surface(results: Results) -> None:
     rows, description = surface_table(results)
     publish_table(rows, "demsweep-surface", description)
     if (results.runs_done == results.runs_wanted).all():
-        publish_table(surface_rows(results), "demsweep-summary", "Lowest mean DEM first")
+        publish_table(surface_rows(results), "demsweep-summary", "Deciders by their mean DEM")
 
 
 def publish_table(rows: list[dict[str, Any]], key: str, description: str) -> None:

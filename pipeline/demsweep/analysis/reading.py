@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from demsweep.analysis import runs as stored
 from demsweep.analysis.measures.base import Conditional, Measure
-from demsweep.analysis.named import Named, is_element_dim, maximum, where
+from demsweep.analysis.named import Named, apply, is_element_dim, maximum, where
 from demsweep.analysis.runs import BASELINE, Runs, Wanted
 from demsweep.analysis.selection import Selection
 from demsweep.cubes.results import TRUTHS_AND_DECISIONS
@@ -131,7 +131,7 @@ class MeasureReader:
         """In these, `done` marks only the runs that the measure can use. Beside them are those that it leaves out."""
         for runs in self._parts(self.selection.groups[groups].ravel()):
             done = self._for_all(runs.done)
-            if not (self.measure.skips or self._heeds_failures):
+            if not (self._heeds_failures or any(_is_missing(runs, name).any() for name in self.measure.skips)):
                 yield replace(runs, done=done), None
                 continue
             failed = runs["failed"] == 1 if self._heeds_failures else Named(False)
@@ -144,8 +144,7 @@ class MeasureReader:
         spoilt, absent, lacks = Named(False), Named(False), {}
         for variable, deciders in self.measure.skips.items():
             array, heeded = runs[variable], self.selection.among(deciders)
-            missing = array < 0 if variable.endswith("_label") and variable in TRUTHS_AND_DECISIONS else np.isnan(array)
-            lacks[variable] = Named(False)
+            missing, lacks[variable] = _is_missing(runs, variable), Named(False)
             if missing.any():
                 # The sign bit tells the user's NaN from padding, which only arrays have.
                 is_given = Named(np.signbit(array.values.real) & (array.values.dtype.kind != "i"), *array.dims)
@@ -202,3 +201,8 @@ class MeasureReader:
                 for run in range(0, len(block.span), cells):
                     if (part := block.part(slice(point, point + step), slice(run, run + cells))).done.any():
                         yield part
+
+
+def _is_missing(runs: Runs, variable: str) -> Named:
+    """Text is stored as codes, of which -1 stands for none."""
+    return runs[variable] == -1 if variable in ("truth_label", "decision_label") else apply(np.isnan, runs[variable])

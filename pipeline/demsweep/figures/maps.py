@@ -51,7 +51,8 @@ def heatmaps(request: PlotRequest) -> Figure:
     legend = [(Patch(**_INFINITE), "infinite")] if np.isinf(values).any() else []
     if unfinished.any():
         legend.append((Patch(**_UNFINISHED), "runs are missing"))
-    title = f"{view.title} of each decider" + (" (darker is better)" if view.measure == "dem" else "")
+    is_error = view.measure == "dem" and view.side == "lower"
+    title = f"{view.title} of each decider" + (" (darker is better)" if is_error else "")
     return sheet.finish(title, legend, facets.notes + answer.notes)
 
 

@@ -54,7 +54,8 @@ def find(view: View, verdicts: Reply | None) -> Finding:
 
 
 def _noun(view: View) -> str:
-    return in_sentence(view.title).replace("DEM", "average error (DEM)" if view.measure == "dem" else "DEM")
+    is_error = view.measure == "dem" and view.definition.better == "lower"
+    return in_sentence(view.title).replace("DEM", "average error (DEM)" if is_error else "DEM")
 
 
 def _standings(view: View, verdicts: Reply, values: NDArray[np.float64]) -> list[Standing]:

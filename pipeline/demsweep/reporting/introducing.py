@@ -64,9 +64,7 @@ def introduce(view: View) -> Introduction:
         for name, axis in view.unaveraged().grid.items()
     ]
     own = [axis for name, axis in view.axes.items() if name not in view.grid]
-    axes += [
-        Description(axis.title, f"The measure has a value for each of {listing(axis.labels, 12)}.") for axis in own
-    ]
+    axes += [Description(axis.title, f"The measure has a value for each of {_listed(axis)}.") for axis in own]
     if not any(entry.text or entry.code for entry in deciders):  # `score` knows nothing but their names
         deciders = []
     return Introduction(" ".join(line.lstrip("# ") for line in opening), axes, deciders)
@@ -85,9 +83,13 @@ def _decider(title: str, rule: str | None, definition: dict[str, Any]) -> Descri
 
 
 def _values(axis: Axis) -> str:
+    return f"Tried at {_listed(axis)}."
+
+
+def _listed(axis: Axis) -> str:
     if len(axis) <= 6 or axis.is_named:
-        return f"Tried at {listing(axis.labels, 12)}."
-    return f"Tried at {len(axis):,} values from {axis.labels[0]} to {axis.labels[-1]}."
+        return listing(axis.labels, 12)
+    return f"{len(axis):,} values from {axis.labels[0]} to {axis.labels[-1]}"
 
 
 def _uses(axis: str, spec: dict[str, Any]) -> str:

@@ -46,6 +46,8 @@ def measures_for(view: View, packer: Packer) -> tuple[Json, list[str]]:
             continue
         if answer.value.isnull().all() or (name == "excess" and _repeats(answer, other, picks)):
             continue
+        if other.definition.builtin == "warning_rate" and not answer.value.any():
+            continue
         notes += answer.notes
         column = _column(other, packer, picks, _on_labels_of_page(answer, packer))
         if name in drawn:

@@ -36,6 +36,7 @@ from demsweep.reporting.measures import measures_for
 from demsweep.reporting.packing import Json, Packer
 from demsweep.reporting.pairs import pairs_of
 from demsweep.reporting.reproducing import reproduction
+from demsweep.stored import StoredLoss
 
 _ASSETS = resources.files("demsweep.reporting") / "assets"
 _SCRIPTS = ("numbers", "state", "elements", "saving", "scales", "charts", "verdicts", "exploring", "measures", "page")
@@ -128,6 +129,7 @@ def _render(view: View) -> str:
     return _template().render(
         view=view,
         name=name,
+        loss_side=StoredLoss(view.results).better,
         finding=advice.finding,
         caveats=caveats(view, view.deciders[advice.leader]),
         oracles=_others(view, view.deciders, advice.usable),

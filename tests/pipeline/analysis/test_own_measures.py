@@ -158,7 +158,9 @@ def test_warnings_and_times_are_measures(run_spec):
             warnings.warn("large", stacklevel=1)
         return x
 
-    cube = run_spec({"runs": RUNS, "world": lambda rng: (rng.normal(), 0.0), "deciders": {"wary": wary, "plain": float}})
+    cube = run_spec(
+        {"runs": RUNS, "world": lambda rng: (rng.normal(), 0.0), "deciders": {"wary": wary, "plain": float}}
+    )
     runs = demsweep.open(cube).compute(scheduler="sync")
     assert not [name for name in runs.variables if "/" in name]
     found = query(cube, measure=["warning_rate", "cpu_time"])
@@ -179,7 +181,7 @@ def test_a_warning_in_a_batch_gives_no_rate(run_spec):
 
 
 @pytest.mark.parametrize("better", ["higher", None])
-def test_the_first_measure_stands_as_the_loss_with_its_own_side(run_spec, better):
+def test_the_first_measure_stands_as_the_loss_with_its_own_side(run_spec, tmp_path, better):
     def gain(truth, decision):
         return np.nan if truth["level"] > 1 else decision["guess"]
 
@@ -192,3 +194,6 @@ def test_the_first_measure_stands_as_the_loss_with_its_own_side(run_spec, better
         assert_allclose(found.dem, values.mean("run"))
         assert_array_equal(found.left_out, values.isnull().sum("run"))
     assert compare(cube).verdict.item() == ("high" if better else "")
+    page = demsweep.report(cube, tmp_path / "page.html").read_text("utf-8")
+    assert f"for which {better or 'neither side'} is better" in page
+    assert ("Use high" in page, "lower is better." in page.partition("<script")[0]) == (bool(better), False)

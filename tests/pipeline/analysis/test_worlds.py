@@ -158,7 +158,7 @@ def test_coverage_has_a_winner_only_with_a_side(centres):
 def test_a_cube_lists_its_measures_and_says_what_others_need(centres):
     estimates = {"bias", "empirical_se", "rmse", "model_se", "coverage"}
     estimates |= {"estimate", "mse", "relative_bias", "model_se_error", "bias_eliminated_coverage", "width"}
-    others = {"dem", "failure_rate", "rejection", "se", "low", "high", "Regret"}
+    others = {"dem", "failure_rate", "warning_rate", "cpu_time", "rejection", "se", "low", "high", "Regret"}
     assert set(measures_of(open_results(centres))) == estimates | others
     refusals = {"error_rate": "return .data, name.", "precision_gain": "baseline=", "floor": "A world", "auc": "name"}
     for measure, message in refusals.items():

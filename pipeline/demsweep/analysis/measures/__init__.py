@@ -232,13 +232,15 @@ def builtin_measure(selection: Selection, name: str, options: MeasureOptions = N
         is_rate=entry.is_rate,
         options=options,
     )
+    if name == "dem" and measure.better != "lower":
+        measure = replace(measure, meaning=f"the mean of {results.recipe['measured']}")
     return on_elements(measure, selection)
 
 
 def measures_of(results: Results) -> dict[str, Measure]:
-    """Those that this cube can give without any option."""
+    """Those that this cube can give without any option, beginning with DEM and the spec's own."""
     measures, selection = {}, select(results)
-    for name in dict.fromkeys([*MEASURES, *results.own_measures]):
+    for name in dict.fromkeys(["dem", *results.recipe["measures"], *MEASURES, *results.own_measures]):
         with suppress(InputError):
             measures[name] = build_measure(selection, name)
     if "failed" not in results.variables:

@@ -12,8 +12,7 @@ from demsweep.analysis.named import Named, where
 from demsweep.analysis.runs import Runs
 from demsweep.cubes.results import Results
 from demsweep.errors import InputError
-
-CPU_TIME, WARNED = "demsweep/cpu_time", "demsweep/warned"
+from demsweep.spec.names import CPU_TIME, WARNED
 
 
 def own_measure(results: Results, name: str) -> Measure:
