@@ -4,9 +4,11 @@ import math
 
 import numpy as np
 
+from demsweep.analysis.measures.base import Measure
 from demsweep.analysis.measures.choices import has_right_answer
 from demsweep.analysis.named import Named, where
 from demsweep.analysis.reading import MeasureReader
+from demsweep.cubes.results import TRUTHS_AND_DECISIONS
 
 _OF_DISTANCES = ("dem", "excess", "floor")
 
@@ -69,14 +71,19 @@ def on_left_out(reading: MeasureReader, left_out: Named) -> list[str]:
     if not (most := int(left_out.max().values)):
         return []
     causes = ["failed"] if "failed" in reading.selection.results.variables else []
-    if reading.measure.skips:
-        names = (
-            name.removesuffix("_value").rpartition("/")[2] for name in reading.measure.skips if name != "truth_value"
-        )
+    if names := _may_be_nan(reading.measure):
         causes.append(f"gave NaN for {' or '.join(names)}")
     count = f"{'Up to ' if (left_out != most).any() else ''}{most:,} run{'s' if most > 1 else ''}"
     who = "a compared decider" if reading.paired else "the decider"
     return [
         f"{count} of a point {'are' if most > 1 else 'is'} left out of {reading.measure.name}, since {who} "
-        f"{' or '.join(causes)}; `left_out` counts them. The runs that remain may be the easier ones."
+        f"{' or '.join(causes) or 'gave no value'}; `left_out` counts them. The runs that remain may be the easier ones."
     ]
+
+
+def _may_be_nan(measure: Measure) -> list[str]:
+    """What the measure reads of the user's values, by the names that they know. A lone NaN as a decision fails."""
+    if not measure.builtin:
+        return [measure.name]
+    outputs = [name for name in measure.skips if "/" not in name and name not in TRUTHS_AND_DECISIONS]
+    return ["an element of its decision"] * ("decision_value" in measure.skips and bool(measure.elements)) + outputs
