@@ -73,11 +73,12 @@ def on_left_out(reading: MeasureReader, left_out: Named) -> list[str]:
     causes = ["failed"] if "failed" in reading.selection.results.variables else []
     if names := _may_be_nan(reading.measure):
         causes.append(f"gave NaN for {' or '.join(names)}")
+    causes = causes or ["gave no value"]
     count = f"{'Up to ' if (left_out != most).any() else ''}{most:,} run{'s' if most > 1 else ''}"
     who = "a compared decider" if reading.paired else "the decider"
     return [
         f"{count} of a point {'are' if most > 1 else 'is'} left out of {reading.measure.name}, since {who} "
-        f"{' or '.join(causes) or 'gave no value'}; `left_out` counts them. The runs that remain may be the easier ones."
+        f"{' or '.join(causes)}; `left_out` counts them. The runs that remain may be the easier ones."
     ]
 
 
