@@ -9,7 +9,7 @@ import numpy as np
 IMMUTABLE = (int, float, complex, str, bytes, type(None), np.number, np.bool_, range)
 
 # A copy of a global generator, as a frozen law holds one, would repeat the original's draws.
-_SHARED = {id(shared): shared for shared in (np.random.mtrand._rand, random._inst)}  # type: ignore[attr-defined]
+_SHARED = {id(shared): shared for shared in (np.random.mtrand._rand, random._inst)}
 
 
 def private_copy(value: Any) -> Any:
