@@ -24,16 +24,16 @@ def default_loss(truth: Alike) -> str:
         return "wasserstein"
     if not kind.dims:
         return "mismatch" if kind.dtype in ("str", "bool") else "wasserstein"
-    return "hamming" if kind.dtype == "bool" else "frobenius" if len(kind.dims) > 1 else "wasserstein"
+    return "hamming" if kind.dtype in ("str", "bool") else "frobenius" if len(kind.dims) > 1 else "wasserstein"
 
 
 def has_default_distance(truth: Alike, decision: Alike) -> bool:
-    """Whether they are two names, or two arrays of as many numbers, or points and laws."""
+    """Whether they are two names, or two arrays of as many numbers or names, or points and laws."""
     if truth.stack is None or decision.stack is None:
         return all(_is_operand(side) for side in (truth, decision))
     true, decided = truth.stack.kind, decision.stack.kind
     if true.is_text or decided.is_text:
-        return true.is_text == decided.is_text and not true.dims and not decided.dims
+        return true.is_text == decided.is_text and true.shape == decided.shape
     if true.dtype == "bool" and decided.dtype.startswith("float") and (decision.stack.values % 1 > 0).any():
         return False  # probabilities
     are_terms = true.is_labelled and decided.is_labelled and len(true.dims) == len(decided.dims) == 1

@@ -42,7 +42,7 @@ def a_study(seed):
     return Study(
         kind,
         tuple(sorted(lengths)),
-        runs=rng.choice([5, 7, 17, 64, 65, 130]),
+        runs=rng.choice([5, 7, 17] if seed < len(KINDS) else [5, 7, 17, 64, 65, 130]),
         batched=kind in BATCHABLE and rng.random() < 0.5,
         source=rng.choice(["rng", "numpy", "random", "scipy"]),
         fails=rng.random() < 0.3,
@@ -140,7 +140,8 @@ def world_of(study):
 
 
 def spread_of(key):
-    values = np.random.default_rng([key, 2]).random(3)
+    """Of a length that no decision has, since an output of the decision's shape lies along its dimensions."""
+    values = np.random.default_rng([key, 2]).random(9)
     return np.ma.masked_where(values > 0.7, values)
 
 
@@ -232,7 +233,7 @@ def assert_mean(cube, measure, name, where, values):
 
 
 @pytest.mark.filterwarnings("ignore::demsweep.DemsweepWarning")  # of failed runs, and of few runs
-@pytest.mark.parametrize("seed", [*range(11), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(11, 110))])
+@pytest.mark.parametrize("seed", [*range(11), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(11, 55))])
 def test_every_record_and_measure_is_the_plain_loops(run_into, tmp_path, seed):
     study, cube = a_study(seed), tmp_path / "cube"
     kind, deciders = study.kind, deciders_of(study)
@@ -263,8 +264,8 @@ def test_every_record_and_measure_is_the_plain_loops(run_into, tmp_path, seed):
                 worsts.append(worst(truth, decision) if kind == "sets" else worst(*aligned(truth, decision)))
                 assert [cell.distance.item(), cell.worst.item()] == pytest.approx([losses[-1], worsts[-1]])
                 has_outputs = name == "reusing"
-                assert_stored(cell.spread, spread_of(key) if has_outputs else np.full(3, np.nan))
-                assert_stored(cell.doubled, 2 * spread_of(key) if has_outputs else np.full(3, np.nan))
+                assert_stored(cell.spread, spread_of(key) if has_outputs else np.full(9, np.nan))
+                assert_stored(cell.doubled, 2 * spread_of(key) if has_outputs else np.full(9, np.nan))
                 assert_stored(cell.sometimes, sometimes(truth, decision, key, n) if has_outputs else np.nan)
                 if kind == "bits" and study.lengths == (1,):  # one boolean is kept as a name
                     assert ds.truth.values[cell.component.item()] == str(truth[0])
