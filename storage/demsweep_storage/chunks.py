@@ -5,12 +5,13 @@ zarr's own arrays are passed over here: they do not flush to disk, and cannot ch
 
 import math
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from demsweep_storage.encoding import checksum, pack, unpack
+from demsweep_storage.encoding import CHECKSUM_BYTES, checksum, pack, trailing_checksum, unpack
 from demsweep_storage.errors import DamageError
 from demsweep_storage.manifest import Block, Manifest, Slot, fill_value
 from demsweep_storage.markers import Entry
@@ -45,10 +46,11 @@ def _decoded(data: bytes, manifest: Manifest, name: str, entry: Entry) -> NDArra
 def _checked(data: bytes, dtype: str, shape: tuple[int, ...], done: NDArray[np.int64], expected: int) -> NDArray[Any]:
     if len(data) != math.prod(shape) * np.dtype(dtype).itemsize:
         raise DamageError("has the wrong size")
-    values = np.frombuffer(data, dtype).reshape(shape).copy()
-    if checksum(_committed_bytes(values, done, fill_value(dtype))) != expected:
+    if (done < shape[1]).any():
+        data = _committed_bytes(np.frombuffer(data, dtype).reshape(shape), done, fill_value(dtype))
+    if checksum(data) != expected:
         raise DamageError("disagrees with its marker")
-    return values
+    return np.frombuffer(data, dtype).reshape(shape).copy()
 
 
 def write_chunk(
@@ -65,12 +67,22 @@ def write_chunk(
     A chunk is only ever replaced by one that extends it, so the old marker holds until the new one is written.
     """
     variable = manifest.variables[slot.variable]
-    data = _committed_bytes(np.array(values, variable.dtype), done, variable.fill)
-    store.put(manifest.chunk_key(block, slot), pack(data))
-    return Entry(done.copy(), checksum(data), manifest.revision(slot), summary, form=manifest.forms[slot.variable])
+    data = _committed_bytes(np.asarray(values, variable.dtype), done, variable.fill)
+    store.put(manifest.chunk_key(block, slot), packed := pack(data))
+    entry = Entry(done.copy(), checksum(data), manifest.revision(slot), summary, form=manifest.forms[slot.variable])
+    return replace(entry, file_checksum=trailing_checksum(packed))
+
+
+def is_as_written(store: Store, key: str, entry: Entry) -> bool:
+    """Whether the file is known to be the very one that gave this entry. If not, it may still be sound."""
+    if entry.file_checksum is None or (packed := store.get(key)) is None:
+        return False
+    return checksum(packed[:-CHECKSUM_BYTES]) == entry.file_checksum == trailing_checksum(packed)
 
 
 def _committed_bytes(values: NDArray[Any], done: NDArray[np.int64], fill: Any) -> bytes:
-    for row in np.flatnonzero(done < values.shape[1]):
+    unfinished = np.flatnonzero(done < values.shape[1])
+    values = values.copy() if len(unfinished) else values
+    for row in unfinished:
         values[row, done[row] :] = fill
     return values.tobytes()

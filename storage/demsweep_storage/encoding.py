@@ -9,6 +9,7 @@ from numcodecs import Zstd
 from demsweep_storage.errors import DamageError
 
 ZSTD_LEVEL = 1
+CHECKSUM_BYTES = 4
 _ZSTD, _QUICK_ZSTD = Zstd(level=ZSTD_LEVEL), Zstd(level=-1)
 _NOTHING = bytes(_ZSTD.encode(b""))  # which numcodecs cannot decode
 
@@ -22,15 +23,19 @@ def pack(data: bytes) -> bytes:
     sample = data[: 2**14]
     is_dense = len(data) > 2**18 and len(_ZSTD.encode(sample)) > 0.85 * len(sample)
     compressed = bytes((_QUICK_ZSTD if is_dense else _ZSTD).encode(data))
-    return compressed + checksum(compressed).to_bytes(4, "little")
+    return compressed + checksum(compressed).to_bytes(CHECKSUM_BYTES, "little")
 
 
 def unpack(packed: bytes | None) -> bytes:
     if packed is None:
         raise DamageError("is missing")
-    if len(packed) <= 4 or checksum(packed[:-4]) != int.from_bytes(packed[-4:], "little"):
+    if not (compressed := packed[:-CHECKSUM_BYTES]) or checksum(compressed) != trailing_checksum(packed):
         raise DamageError("fails its checksum")
-    return b"" if packed[:-4] == _NOTHING else bytes(_ZSTD.decode(packed[:-4]))
+    return b"" if compressed == _NOTHING else bytes(_ZSTD.decode(compressed))
+
+
+def trailing_checksum(packed: bytes) -> int:
+    return int.from_bytes(packed[-CHECKSUM_BYTES:], "little")
 
 
 def pack_json(document: Any) -> bytes:

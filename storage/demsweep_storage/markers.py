@@ -46,6 +46,8 @@ class Entry:
     form: str | None = None
     """The one of `Manifest.forms` in which the chunk was written. None stands for the manifest's."""
     rewrite: Rewrite | None = None
+    file_checksum: int | None = None
+    """Of the file as it was just written, so that reading it back needs no unpacking. No marker stores it."""
 
     def serves(self, form: str) -> bool:
         """Whether the chunk can be read in this form."""

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import astuple
 from typing import Any
 
+from demsweep_storage.chunks import is_as_written
 from demsweep_storage.cube import FILES, NOTES, Cube, Damage, digest_of, open_cube, read_file
 from demsweep_storage.encoding import checksum, pack_json, unpack
 from demsweep_storage.errors import DamageError, StoreError
@@ -78,11 +79,12 @@ def note_damage(store: Store, damage: list[Damage]) -> None:
 def damaged_chunks(cube: Cube, blocks: Iterable[Block]) -> list[Damage]:
     def check(block: Block) -> list[Damage]:
         found = []
-        for slot in cube.markers.get(block, {}):
+        for slot, entry in cube.markers.get(block, {}).items():
+            key = cube.manifest.chunk_key(block, slot)
             try:
-                cube.read(block, slot)
+                if not is_as_written(cube.store, key, entry):
+                    cube.read(block, slot)
             except DamageError:
-                key = cube.manifest.chunk_key(block, slot)
                 found.append(Damage(key, _problem(cube.store.get(key)), block, slot))
         return found
 

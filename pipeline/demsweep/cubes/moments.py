@@ -50,17 +50,12 @@ def summarise(values: Floats, done: NDArray[np.int64], weights: Floats | None = 
             x *= w
         mean = np.where(infinite, np.inf, first + offset)
         fields = [counts, mass, mean, squared_mass, total(x if w is None else w * x), total(x * x)]
-    return merge_all(np.stack(fields, axis=-1).transpose(1, 0, 2))
+    return _merged(np.stack(fields).transpose(0, 2, 1))
 
 
 def merge_all(summaries: Floats) -> Floats:
     """Merge along the first axis."""
-    while len(summaries) > 1:
-        if len(summaries) % 2:
-            summaries = np.concatenate([summaries, np.zeros_like(summaries[:1])])
-        summaries = _merge(summaries[0::2], summaries[1::2])
-    merged: Floats = summaries[0]
-    return merged
+    return _merged(np.moveaxis(summaries, -1, 0))
 
 
 def mean_and_stderr(summary: Floats) -> tuple[Floats, Floats]:
@@ -71,8 +66,16 @@ def mean_and_stderr(summary: Floats) -> tuple[Floats, Floats]:
     return np.where(runs > 0, mean, np.nan), np.where((runs > 1) & np.isfinite(mean), stderr, np.nan)
 
 
-def _merge(left: Floats, right: Floats) -> Floats:
-    a, b = np.moveaxis(left, -1, 0), np.moveaxis(right, -1, 0)
+def _merged(fields: Floats) -> Floats:
+    """One summary from (fields, summaries, ...). With the fields first, each step works on long vectors."""
+    while fields.shape[1] > 1:
+        if fields.shape[1] % 2:
+            fields = np.concatenate([fields, np.zeros_like(fields[:, :1])], axis=1)
+        fields = _merge(fields[:, 0::2].copy(), fields[:, 1::2].copy())
+    return np.moveaxis(fields[:, 0], 0, -1).copy()
+
+
+def _merge(a: Floats, b: Floats) -> Floats:
     with np.errstate(all="ignore"):
         mass = a[1] + b[1]
         mean = np.where(np.isinf(a[2]) | np.isinf(b[2]), np.inf, a[2] + (b[2] - a[2]) * (b[1] / mass))
@@ -81,5 +84,5 @@ def _merge(left: Floats, right: Floats) -> Floats:
             moved = side[2] - mean
             first += side[4] + moved * side[3]
             second += side[5] + moved * (2 * side[4] + moved * side[3])
-    merged = np.stack([a[0] + b[0], mass, mean, a[3] + b[3], first, second], axis=-1)
-    return np.where(right[..., :1] == 0, left, np.where(left[..., :1] == 0, right, merged))
+    merged = np.stack([a[0] + b[0], mass, mean, a[3] + b[3], first, second])
+    return merged if a[0].all() and b[0].all() else np.where(b[0] == 0, a, np.where(a[0] == 0, b, merged))

@@ -4,6 +4,7 @@ import pkgutil
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum
+from functools import cache
 from itertools import chain
 from typing import Any
 
@@ -80,12 +81,17 @@ def _aligned(truths: Runs, decisions: Runs) -> Runs:
 
 def _measure(truths: Runs, decisions: Runs, metric: Metric) -> dict[str, Floats]:
     definition = METRICS[metric.name]
-    measure = pkgutil.resolve_name(f"demsweep.distances.decisions.{definition.measure}")
+    measure = _function_named(definition.measure)
     results = {name: np.empty(len(truths)) for name in ("distance", *definition.outputs)}
     for truth, decision in _batches(truths, decisions) if len(truths) else ():
         for name, values in measure(truth, decision, metric).items():
-            results[name][truth.runs] = values
+            results[name][truth.runs if len(truth.runs) < len(truths) else slice(None)] = values
     return results
+
+
+@cache
+def _function_named(name: str) -> Any:
+    return pkgutil.resolve_name(f"demsweep.distances.decisions.{name}")
 
 
 def _batches(truths: Runs, decisions: Runs) -> Iterator[tuple[Batch, Batch]]:

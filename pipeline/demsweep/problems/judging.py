@@ -18,7 +18,7 @@ from demsweep.problems.measuring import Measurements, Measuring, differ
 from demsweep.randomness import quick_generator
 from demsweep.rare.particles import Shortage
 from demsweep.rare.steering import play
-from demsweep.record.batches import Runs, picked
+from demsweep.record.batches import Runs, as_slice, picked
 from demsweep.record.columns import ValueColumn
 from demsweep.record.matching import Unfit, in_order_of_truth, related
 from demsweep.record.schema import Schema
@@ -117,7 +117,7 @@ def lacks_default_distance(codes: list[Code], world: World, decider: DeciderCall
     asker = _asker(codes, world, decider)
     for made in rounds(codes[0], world, decider.runs):
         for answers in made.ask(asker, _overlap(made.runs, decider.runs), decider.per_run):
-            truths = picked(made.truths, answers.places_among(_places(made.runs, range(0))))
+            truths = picked(made.truths, answers.numbers - made.runs.start)
             for _, record in groups_of({"truth": sort_runs(truths), "decision": sort_runs(answers.decisions)}):
                 if not has_default_distance(record["truth"], record["decision"]):
                     return True
@@ -147,7 +147,7 @@ def under_the_null(codes: list[Code], world: World, decider: DeciderCall, count:
             if len(answers.runs):
                 statistics = as_statistic(answers.decisions, len(answers.runs))
                 if decider.null is not None:
-                    truths = picked(made.truths, answers.places_among(_places(made.runs, range(0))))
+                    truths = picked(made.truths, answers.numbers - made.runs.start)
                     statistics = statistics[~differ(truths, decider.null)]
                 values.append(statistics)
                 kept += len(statistics)
@@ -189,12 +189,12 @@ class ResultBuffer:
     def enter(self, made: range, truths: SortedRuns, answers: Answers) -> None:
         """`truths` are those of the runs `made`. The answers may reach past the decider's own runs."""
         self._byproducts.note_trouble(answers, self._runs)
-        runs = made.start + answers.places_among(_places(made, range(0)))
+        runs = answers.numbers
         low, high = runs.searchsorted([self._decider.runs.start, self._decider.runs.stop])
         if low == high:
             return
         places, decisions = runs[low:high] - self._decider.runs.start, answers.decisions[low:high]
-        self._byproducts.seconds[places] = answers.seconds[low:high]
+        self._byproducts.seconds[as_slice(places)] = answers.seconds[low:high]
         values = {name: sort_runs(output[low:high]) for name, output in answers.outputs.items()}
         if self._cut is not None:
             self.asker.function.blame(int(runs[low]))

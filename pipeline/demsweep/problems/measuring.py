@@ -17,7 +17,7 @@ from demsweep.losses.own import WHO
 from demsweep.problems.cells import Cells, Values
 from demsweep.randomness import quick_generator
 from demsweep.record.arrays import as_stack
-from demsweep.record.batches import Runs
+from demsweep.record.batches import Runs, as_slice
 from demsweep.record.columns import Column
 from demsweep.record.kinds import ArrayKind
 from demsweep.record.matching import Unfit, in_order_of_truth
@@ -99,7 +99,7 @@ class Measurements:
         for name, array in values.items():
             if name not in self._values:
                 self._values[name] = np.full(len(self._runs), np.nan)
-            self._values[name][places] = array
+            self._values[name][as_slice(places)] = array
 
     def cells(self) -> Cells:
         columns, values = {name: column.compacted() for name, column in self._columns.items()}, dict(self._values)

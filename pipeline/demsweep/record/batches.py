@@ -39,6 +39,8 @@ Runs = Sequence[Any] | NDArray[Any] | Stack | Parts
 
 def by_run(batch: Any, runs: int) -> Runs | None:
     """What a batched function returned, run by run. None unless every array in it has this many runs."""
+    if isinstance(batch, np.ndarray):
+        return batch if batch.shape[:1] == (runs,) else None
     if isinstance(batch, dict | tuple):
         parts = [by_run(part, runs) for part in (batch.values() if isinstance(batch, dict) else batch)]
         if parts and len(whole := tuple(part for part in parts if part is not None)) == len(parts):
@@ -52,8 +54,6 @@ def by_run(batch: Any, runs: int) -> Runs | None:
     values: NDArray[Any] = np.asanyarray(batch)
     if values.shape[:1] != (runs,):
         return None
-    if isinstance(batch, np.ndarray):
-        return values
     if (array := as_array(batch)) is None:
         return [row for _, row in batch.iterrows()] if hasattr(batch, "iterrows") else values
     if array.dims is None or values.ndim == 1:
@@ -61,9 +61,16 @@ def by_run(batch: Any, runs: int) -> Runs | None:
     return as_stack(array.values, array.container, array.dims[1:])
 
 
+def as_slice(places: Places) -> slice | Places:
+    """Places without a gap, as they usually are, index far quicker as a slice."""
+    if len(places) and (stop := int(places[-1]) + 1) - (start := int(places[0])) == len(places):
+        return slice(start, stop)
+    return places
+
+
 def picked(values: Runs, places: Places) -> Runs:
-    if len(places) and places[-1] - places[0] == len(places) - 1:
-        return values[int(places[0]) : int(places[-1]) + 1]
+    if isinstance(span := as_slice(places), slice):
+        return values[span]
     if isinstance(values, Parts):
         return Parts(tuple(picked(part, places) for part in values.parts), values.keys)
     if isinstance(values, np.ndarray | Stack):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -72,6 +73,12 @@ class Column:
                 pieces.append((places[low:high] - part.start, stack[low:high]))
         return Column(part.stop - part.start, self.kind, pieces)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Usually one piece has every run, and its places would double what is sent between processes."""
+        if len(self.pieces) == 1 and len(self.pieces[0][0]) == self.runs:
+            return _whole_column, (self.kind, self.pieces[0][1])
+        return Column, (self.runs, self.kind, self.pieces)
+
     def by_kind(self) -> SortedRuns:
         """Its runs, of which those without a value have no stack."""
         stack_of_run, row_of_run = np.full(self.runs, len(self.pieces)), np.zeros(self.runs, np.intp)
@@ -87,7 +94,7 @@ class Column:
         pieces = []
         for kind, parts in by_kind.items():
             places, values = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-            if len(parts) > 1 and (places[1:] < places[:-1]).any():
+            if any(before[-1] > after[0] for (before, _), (after, _) in pairwise(parts)):
                 places, values = np.sort(places), values[np.argsort(places)]
             pieces.append((places, Stack(values, kind)))
         return Column(self.runs, self.kind, pieces)
@@ -101,13 +108,16 @@ class Column:
         shape = (self.runs, *(len(axis.stored) for axis in axes))
         pieces = [(places, stack) for places, stack in self.pieces if stack.kind.size]
         wide = np.result_type(dtype, *(stack.values.dtype for _, stack in pieces if not stack.kind.is_text))
+        is_by_position = all(isinstance(axis.stored, range) for axis in axes)
+        if is_by_position and len(pieces) == 1 and pieces[0][1].values.shape == shape:
+            return _as_stored(pieces[0][1], words).astype(wide, copy=False)
         placed = np.full(shape, np.nan if wide.kind in "fc" else -1 if wide.kind == "i" else 0, wide)
         for places, stack in pieces:
             values = _as_stored(stack, words)
             if len(stack.kind.dims) != len(axes):  # one number, which stands for every element
                 placed[places] = values.reshape(len(values), *[1] * len(axes))
-            elif values.shape[1:] == shape[1:] and all(isinstance(axis.stored, range) for axis in axes):
-                placed[places if len(places) < self.runs else slice(None)] = values
+            elif is_by_position and values.shape[1:] == shape[1:]:
+                placed[places] = values
             else:
                 positions = (axis.positions(dim) for axis, dim in zip(axes, stack.kind.dims, strict=True))
                 placed[np.ix_(places, *positions)] = values
@@ -192,6 +202,10 @@ def check_size(stack: Stack) -> None:
             f"the shape {stack.kind.shape}, which is {stack.kind.size:,} numbers for one run, past the limit of "
             f"{MAX_NUMBERS:,}. Return a part of them, or a summary."
         )
+
+
+def _whole_column(kind: ArrayKind | None, stack: Stack) -> Column:
+    return Column(len(stack), kind, [(np.arange(len(stack)), stack)])
 
 
 def _as_stored(stack: Stack, words: Sequence[str]) -> NDArray[Any]:

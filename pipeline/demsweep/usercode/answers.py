@@ -50,10 +50,17 @@ class Answers:
     """By run. A batch's warning is given for each of its runs."""
     is_batch: bool = False
 
+    @property
+    def numbers(self) -> Places:
+        """Its runs as an array."""
+        if isinstance(self.runs, range):  # numpy would go through it number by number
+            return np.arange(self.runs.start, self.runs.stop)
+        return np.array(self.runs, np.intp)
+
     def places_among(self, runs: Places) -> Places:
         """The positions of its runs among these, which hold them all."""
-        if isinstance(self.runs, range):  # numpy would make an array of it number by number
-            return runs.searchsorted(self.runs.start) + np.arange(len(self.runs))
+        if isinstance(self.runs, range):
+            return self.numbers - (self.runs.start - runs.searchsorted(self.runs.start))
         return runs.searchsorted(self.runs)
 
 

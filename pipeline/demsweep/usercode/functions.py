@@ -110,22 +110,45 @@ def _ask(
                 parts += asker.batch(asked, batch.start, partial(part_of, range(low, high)))
         return parts
 
-    byproducts = Byproducts.empty(len(z))
-    for answers in function.reproducibly(partial(asker.watched, ask)):
-        byproducts.note_trouble(answers, runs)
-        if not len(answers.runs):
-            continue
-        rows = answers.places_among(runs)
-        byproducts.seconds[rows] = answers.seconds
-        if answers.outputs:
-            for places, outputs in groups_of({name: sort_runs(values) for name, values in answers.outputs.items()}):
-                byproducts.put_outputs(asker, rows[places], answers.runs[places[0]], outputs)
-        function.blame(answers.runs[0])
-        if questions.batches is not None:
-            keep(rows, answers.decisions, len(rows))
-        else:
-            _keep_each(function, answers, rows, keep)
-    return byproducts.compacted()
+    def kept(parts: list[Answers]) -> Byproducts:
+        byproducts = Byproducts.empty(len(z))
+        for answers in parts:
+            byproducts.note_trouble(answers, runs)
+            if not len(answers.runs):
+                continue
+            rows = answers.places_among(runs)
+            byproducts.seconds[rows] = answers.seconds
+            if answers.outputs:
+                for places, outputs in groups_of({name: sort_runs(each) for name, each in answers.outputs.items()}):
+                    byproducts.put_outputs(asker, rows[places], answers.runs[places[0]], outputs)
+            function.blame(answers.runs[0])
+            if questions.batches is not None:
+                keep(rows, answers.decisions, len(rows))
+            else:
+                _keep_each(function, answers, rows, keep)
+        return byproducts.compacted()
+
+    parts = function.reproducibly(partial(asker.watched, ask))
+    if (whole := _as_one(parts)) is not None:
+        with suppress(InputError):  # batch by batch, the one at fault is found
+            return kept([whole])
+    return kept(parts)
+
+
+def _as_one(parts: list[Answers]) -> Answers | None:
+    """Batches that gave nothing but arrays of one type and shape, which are far quicker to take in together."""
+    forms = set()
+    for answers in parts:
+        decisions, has_more = answers.decisions, answers.outputs or answers.errors or answers.warnings
+        if has_more or type(decisions) is not np.ndarray or not isinstance(answers.runs, range):
+            return None
+        forms.add((decisions.dtype, decisions.shape[1:]))
+    if len(forms) != 1 or sum(len(answers.runs) for answers in parts) != parts[-1].runs[-1] + 1 - parts[0].runs[0]:
+        return None
+    decisions, seconds = (
+        np.concatenate(arrays) for arrays in zip(*((a.decisions, a.seconds) for a in parts), strict=True)
+    )
+    return Answers(range(parts[0].runs[0], parts[-1].runs[-1] + 1), decisions, seconds=seconds)
 
 
 def _keep_each(function: Function, answers: Answers, rows: NDArray[np.intp], keep: Callable[..., None]) -> None:

@@ -1,6 +1,7 @@
 """Timing a decider's calls, and catching its warnings. This runs in the sandbox."""
 
 import os
+import resource
 import time
 import warnings
 from collections.abc import Iterator
@@ -43,5 +44,5 @@ def watching() -> Iterator[Watch]:
 
 def _cpu_seconds() -> float:
     """Of this process, and of the programs that it has run."""
-    times = os.times()
-    return time.process_time() + times.children_user + times.children_system
+    programs = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + programs.ru_utime + programs.ru_stime

@@ -69,7 +69,8 @@ class Batch:
             imaginary = values.dtype.kind == "c"
         with np.errstate(over="ignore"):
             values = values.astype(np.complex128 if imaginary else np.float64, copy=False)
-        self.refuse(~np.isfinite(values), _NOT_FINITE)
+        if not (is_finite := np.isfinite(values)).all():
+            self.refuse(~is_finite, _NOT_FINITE)
         return values
 
     def loses_digits(self, doubles: NDArray[Any]) -> NDArray[np.bool_]:

@@ -40,7 +40,8 @@ def _between_arrays(truth: Batch, decision: Batch, true: Floats, decided: Floats
     categories = range(dimensions - len(ground.categorical), dimensions) if ground else ()
     if metric.name == "wasserstein" and true.shape[1] == decided.shape[1] == 1 and not categories:
         with np.errstate(over="ignore"):
-            return np.asarray(np.hypot.reduce(np.abs(decided[:, 0] - true[:, 0]), axis=1))
+            errors = np.abs(decided[:, 0] - true[:, 0])
+            return np.asarray(errors[:, 0] if dimensions == 1 else np.hypot.reduce(errors, axis=1))
     # The points are scaled already.
     metric = replace(metric, ground=Ground(categorical=categories, mismatch=ground.mismatch) if ground else None)
     if why := why_undefined(true[0], decided[0], metric):
