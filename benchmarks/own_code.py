@@ -136,6 +136,21 @@ def simulator() -> Case:
     return two_laws(600_000, 64, {"energy": energy}) | {"hypotheses": laws, "distance": {"metric": "mismatch"}}, script
 
 
+def tracks() -> Case:
+    """1,000 numbers a run in the truth and in each decision, and a measure for each of 500 steps."""
+
+    def walk(rng: np.random.Generator, runs: int, noise: float) -> tuple[np.ndarray, np.ndarray]:
+        states = rng.normal(size=(runs, 500, 2)).cumsum(axis=1)
+        return states + rng.normal(0, noise, states.shape), states
+
+    def squares(truth: np.ndarray, decision: np.ndarray) -> np.ndarray:
+        return ((decision - truth) ** 2).sum(axis=-1)
+
+    deciders = {"raw": np.array, "shrunk": lambda seen: 0.99 * seen}
+    spec = {"runs": 20_000, "grid": {"noise": [1, 2]}, "world": walk, "dims": ["step", "state"], "deciders": deciders}
+    return spec | {"measures": {"squares": {"call": squares, "dims": ["step"]}}}, float
+
+
 def many_hypotheses() -> Case:
     hypotheses = {f"H{index}": {"law": "normal", "mean": f"{index} * gap"} for index in range(200)}
     return {
@@ -153,7 +168,7 @@ def many_points() -> Case:
 
 
 CASES = {case.__name__: case for case in (detectors, batched, one_by_one, estimator, simulator)}
-SIZES = {case.__name__: case for case in (many_hypotheses, many_points)}
+SIZES = {case.__name__: case for case in (tracks, many_hypotheses, many_points)}
 
 
 def one_side(name: str, side: str, share: float) -> None:
@@ -194,7 +209,7 @@ def main(chosen: list[str]) -> None:
         print(
             f"{name}: {ours:.1f} s, {memory:.0f} MiB, against {theirs:.1f} s: {theirs / ours:.2f}×; plan {planned:.1f}"
         )
-    for name in ("detectors", "batched") if "growth" in chosen else ():
+    for name in ("detectors", "batched", "tracks") if "growth" in chosen else ():
         few, many = measure(name, "sweep", 0.2), measure(name, "sweep", 2)
         print(f"{name}, ten times the runs: {many[0] / few[0]:.1f}× the time, {many[2] / few[2]:.2f}× the memory")
     for name in SIZES if "sizes" in chosen else ():

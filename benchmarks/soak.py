@@ -51,6 +51,16 @@ def guess(data, rng):
 
 def total(z):
     return z.sum(axis=(1, 2)) / 2
+
+def walk(rng, p):
+    states = rng.normal(size=(4 if p != 0.5 else 9, 2)).cumsum(axis=0)  # the cube widens for p = 0.5
+    return states + rng.normal(0, p, states.shape), states
+
+def shrink(seen, rng):
+    return {"decision": 0.9 * seen, "gains": rng.integers(9, size=len(seen))}
+
+def weighted(truth, decision, gains):
+    return gains * ((decision - truth) ** 2).sum(axis=1)
 """
 # Each has `runs` and `p` to grow by. The first of each pair is the small cube, and the second the large one.
 KINDS = {
@@ -72,6 +82,16 @@ KINDS = {
         [deciders]
         guess = { call = "mine.py:guess" }
         energy = { statistic = "mine.py:energy", alpha = 0.2, null = { p = 0 } }
+        """,
+    ),
+    "arrays": (
+        (500, 2000),
+        """
+        block_runs = 128
+        dims = ["step", "state"]
+        world = { call = "mine.py:walk" }
+        deciders = { shrink = { call = "mine.py:shrink" } }
+        measures = { weighted = { call = "mine.py:weighted", dims = ["step"] } }
         """,
     ),
     "rare": (

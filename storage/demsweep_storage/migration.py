@@ -98,16 +98,15 @@ def _upgraded_schema(stored: dict[str, Any] | None) -> dict[str, Any]:
 def _upgraded_kind(stored: dict[str, Any], like: list[str]) -> dict[str, Any]:
     names, shape = stored["names"], stored["shape"]
     if shape is not None:
-        return {
-            "names": names,
-            "array": _array_kind("bool" if stored["booleans"] else "float64", math.prod(shape), like),
-        }
+        array = _array_kind("bool" if stored["booleans"] else "float64", math.prod(shape), like)
+        return {"names": names, "array": array | {"is_flattened": len(shape) > 1}}
     return {"names": names, "array": names and _array_kind("str", 1, like) | {"words": names}}
 
 
 def _array_kind(dtype: str, size: int, like: list[str]) -> dict[str, Any]:
     dims = [{"length": size, "name": None, "labels": None, "is_ragged": False, "is_ordered": True}] if size > 1 else []
-    return {"dtype": dtype, "dims": dims, "container": "other", "like": like, "words": [], "is_blank": False}
+    flags = {"is_blank": False, "is_flattened": False}
+    return {"dtype": dtype, "dims": dims, "container": "other", "like": like, "words": []} | flags
 
 
 def _described_arrays(manifest: dict[str, Any]) -> dict[str, Any]:

@@ -186,3 +186,47 @@ def test_a_growth_that_is_stopped_before_it_takes_hold_is_not_told_to_resume(tmp
         driver.terminate()
         assert driver.stderr.read() == "Stopped. What was committed is safe; run the same command again.\n"
     assert driver.returncode == 143
+
+
+TRACKS = """
+import os, pathlib, time
+
+def walk(rng):
+    states = rng.normal(size=(5, 2)).cumsum(axis=0)
+    return states + rng.normal(size=(5, 2)), states
+
+def same(seen):
+    return seen
+
+def squares(truth, decision):
+    "Where GATE names a folder: stalls after 200 calls, and says so."
+    if gate := os.environ.get("GATE"):
+        with open(f"{gate}/calls", "a") as calls:
+            calls.write(".")
+        if os.path.getsize(f"{gate}/calls") > 200:
+            pathlib.Path(gate, "stalled").touch()
+            time.sleep(600)
+    return ((decision - truth) ** 2).sum(axis=1)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_added", [False, True], ids=["with the runs", "added later"])
+def test_a_kill_while_an_array_is_measured_loses_nothing(tmp_path, run_into, is_added):
+    (tmp_path / "tracks.py").write_text(TRACKS)
+    spec, cube = tmp_path / "spec.toml", tmp_path / "cube"
+    text = 'runs = 400\nblock_runs = 16\nworld.call = "tracks.py:walk"\ndeciders.same.call = "tracks.py:same"\n'
+    if is_added:
+        spec.write_text(text)
+        run_into(spec, cube)
+    spec.write_text(text + 'measures.squares = { call = "tracks.py:squares", dims = ["step"] }\n')
+    command = [COMMAND, "run", spec, "-o", cube, "--workers", "2", "--no-prefect"]
+    with psutil.Popen(command, env=environment(GATE=str(tmp_path)), stderr=subprocess.DEVNULL) as driver:
+        try:
+            wait_until((tmp_path / "stalled").exists)
+            wait_until(lambda: library.open(cube).squares.notnull().any().compute(scheduler="sync"))
+        finally:
+            driver.kill()
+    assert not library.status(cube).complete
+    demsweep("resume", cube, "--no-prefect")
+    assert_same_bits(cube, run_into(spec, tmp_path / "clean"))

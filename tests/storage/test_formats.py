@@ -1,7 +1,7 @@
 """Cubes of every released format open, and resume, for ever. The archives in `tests/fixtures` must never be remade.
 
 Each holds cubes that were stopped half way, and `finished.json`: the losses that their own release went on to.
-One more archive holds complete cubes.
+The other archives hold complete cubes.
 """
 
 import json
@@ -79,6 +79,51 @@ def test_a_complete_old_cube_is_still_complete_after_a_resume(tmp_path, client, 
     after = demsweep.resume(tmp_path / name, scheduler=client, progress=False)
     assert demsweep.status(tmp_path / name).complete
     xr.testing.assert_equal(after.compute(scheduler="sync"), before)
+
+
+@pytest.fixture
+def old_worlds(tmp_path, monkeypatch):
+    """Complete cubes of format 2 whose values are arrays, and the spec of each. `study.py` holds their functions."""
+    shutil.unpack_archive(FIXTURES / "arrays-format-2.zip", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    return lambda name: json.loads(Path("specs.json").read_text())[name]
+
+
+@pytest.mark.parametrize("name", ["counts", "signal", "targets"])
+def test_an_old_world_gains_runs_deciders_and_measures(old_worlds, run_into, name):
+    before, spec = demsweep.open(name).compute(scheduler="sync"), old_worlds(name)
+    spec |= {
+        "runs": 40,
+        "measures": {"worst": "study.py:worst"},
+        "deciders": spec["deciders"] | {"e": spec["deciders"]["d"]},
+    }
+    grown, fresh = (demsweep.open(run_into(spec, cube)).compute(scheduler="sync") for cube in (name, "fresh"))
+    by_run = [variable for variable in before if "run" in before[variable].dims]
+    xr.testing.assert_equal(grown[by_run].sel(decider=["d"]).isel(run=slice(12)), before[by_run])
+    xr.testing.assert_allclose(grown[["distance", "worst"]], fresh[["distance", "worst"]])
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"), [("track", "a set of rows"), ("bits", "root of the count"), ("terms", "by position")]
+)
+def test_an_old_world_whose_meaning_changed_is_kept_but_not_grown(old_worlds, run_into, name, reason):
+    before, spec = demsweep.open(name).compute(scheduler="sync"), old_worlds(name)
+    with pytest.raises(demsweep.InputError, match=reason):
+        run_into(spec | {"runs": 40, "unrepeatable": ["world"]}, name)
+    assert demsweep.open(name).attrs["demsweep_format"] == 2
+    xr.testing.assert_equal(demsweep.open(run_into(spec, name)).compute(scheduler="sync"), before)
+
+
+def test_redoing_a_decider_of_an_old_world_matches_its_labels(old_worlds, run_into):
+    assert abs(demsweep.query("terms", measure="bias").bias).min() > 3
+    run_into(old_worlds("terms") | {"runs": 100}, "terms", redo=["d"])
+    assert abs(demsweep.query("terms", measure="bias").bias).max() < 0.4
+
+
+def test_a_matrix_that_was_stored_flat_is_not_handed_to_a_measure(old_worlds):
+    with pytest.raises(demsweep.InputError, match="Add the measure to the spec"):
+        demsweep.query("track", measure={"steps": lambda truth, decision: len(truth)})
+    assert demsweep.query("counts", measure={"steps": lambda truth, decision: len(truth)}).steps.item() == 3
 
 
 def test_an_old_ranking_opens(tmp_path):

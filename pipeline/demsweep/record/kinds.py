@@ -51,6 +51,8 @@ class ArrayKind:
     """The distinct elements of text, sorted."""
     is_blank: bool = False
     """A lone NaN, which may stand for an output or a measure of any shape."""
+    is_flattened: bool = False
+    """Whether it was a matrix or complex, and is kept as a flat vector of real numbers."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -110,6 +112,7 @@ class ArrayKind:
             return None
         words = tuple(sorted({*self.words, *other.words}))
         kind = ArrayKind(dtype, dims, container, like, words, self.is_blank and other.is_blank)
+        kind = replace(kind, is_flattened=True) if self.is_flattened or other.is_flattened else kind
         return kind if kind.fits_an_array else None
 
     @property

@@ -76,7 +76,7 @@ class StoredRecords:
             yield from ((kept[places], related(record)) for places, record in groups_of(restored))
 
     def _source(self, side: str, kind: ValueKind, owner: str) -> tuple[str, ArrayKind] | None:
-        if kind.array is None:
+        if kind.array is None or kind.array.is_flattened:
             return None
         if kind.elements is None:
             return (_NAMES[side][0], kind.array) if _NAMES[side][0] in self._variables else None

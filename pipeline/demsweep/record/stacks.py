@@ -75,7 +75,8 @@ class Stack:
         values = values.reshape(len(values), -1)
         dims = () if values.shape[1] == 1 else (Dimension(values.shape[1]),)
         kind = replace(self.kind, dims=dims, container="other", dtype="str" if self.kind.is_text else values.dtype.name)
-        return Stack(values if dims else values[:, 0], kind)
+        is_flattened = self.values.dtype.kind == "c" or (len(self.kind.dims) > 1 and bool(dims))
+        return Stack(values if dims else values[:, 0], replace(kind, is_flattened=is_flattened))
 
     def _contained(self, value: Any) -> Any:
         match self.kind.container:

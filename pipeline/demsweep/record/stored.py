@@ -142,8 +142,9 @@ def measure_stored(
     for decider, stored in records.items():
         if stored.unstored:
             raise InputError(
-                f"measure {name!r}: the cube holds no {stored.unstored[0]} for each run of {decider}, as it holds no "
-                "sets, objects or searches. Add the measure to the spec's [measures], and run it into this cube."
+                f"measure {name!r}: the cube holds no {stored.unstored[0]} for each run of {decider} as it was "
+                "returned: it keeps no sets, objects or searches, or only flat vectors. Add the measure to the "
+                "spec's [measures], and run it into this cube."
             )
     dims_like = {
         side: variables[variable].dims

@@ -13,6 +13,7 @@ from demsweep.errors import InputError, SweepError
 from demsweep.parts import points
 from demsweep.problems.base import Findings
 from demsweep.recipe import REVISION, Recipe
+from demsweep.record.schema import Schema
 from demsweep.scenarios.base import Scenario
 from demsweep.scenarios.mixture import TruthMixture
 from demsweep.spec.model import LawSpec
@@ -20,6 +21,7 @@ from demsweep.spec.values import names_in, resolve
 from demsweep.sweep.behaviour import kept_deciders
 from demsweep.sweep.calibrating import missing_thresholds
 from demsweep.sweep.checks import CHECK_LIMIT, loading
+from demsweep.sweep.probing import probed
 from demsweep.sweep.sketches import recorded_sketches
 from demsweep.usercode import estimators, sandbox
 from demsweep_storage.cube import Cube
@@ -37,12 +39,13 @@ def admitted(cube: Cube, manifest: Manifest, recipe: Recipe) -> Recipe:
         return recipe
     location = cube.store.location
     kept = [manifest.deciders[index] for index in kept_deciders(cube, manifest) if cells_decided(cube, index)]
-    if change := _changed_default_loss(recipe):
+    now = _schema_of_a_new_cube(recipe, kept)
+    if change := _changed_default_loss(recipe, now):
         raise InputError(
             f"{location} cannot gain cells, since an earlier demsweep {change}. It can still be read. Run the spec "
             'into a new cube, with metric = "wasserstein" under [distance] if the former loss is the one you want.'
         )
-    reasons = {name: reason for name in kept if (reason := _why_outdated(recipe, name))}
+    reasons = {name: reason for name in kept if (reason := _why_outdated(recipe, name) or _why_misread(now, name))}
     if kept and (truth := _complex_truth(cube, recipe)):
         reasons = dict.fromkeys(kept, f"{truth} draws complex numbers, and the stored runs had only their real parts")
     if reasons:
@@ -54,13 +57,28 @@ def admitted(cube: Cube, manifest: Manifest, recipe: Recipe) -> Recipe:
     return replace(recipe, revision=REVISION)
 
 
-def _changed_default_loss(recipe: Recipe) -> str | None:
-    spec, stored = recipe.spec, recipe.findings.schema.metric
-    if stored is None or spec.distance.metric or spec.distance.own:
-        return None
+def _schema_of_a_new_cube(recipe: Recipe, deciders: list[str]) -> Schema:
+    """The stored schema of a world tells nothing of labels and masks, so its code is tried."""
+    if not recipe.findings.schema.flat:
+        return Schema()
     afresh = replace(recipe, document=recipe.document | {"measures": {}}, findings=Findings())
-    default = afresh.problem.plain.first_schema(next(points(spec.grid, ()))).metric
-    return _NEW_DEFAULTS.get(str(default))
+    return probed(afresh, deciders, ()).findings.schema
+
+
+def _changed_default_loss(recipe: Recipe, now: Schema) -> str | None:
+    distance = recipe.spec.distance
+    return None if distance.metric or distance.own else _NEW_DEFAULTS.get(str(now.metric))
+
+
+def _why_misread(now: Schema, decider: str) -> str | None:
+    truth, decision = (kind.array if kind else None for kind in (now.truth, now.decisions.get(decider)))
+    if any(kind and kind.container == "masked" for kind in (decision, *now.outputs.get(decider, {}).values())):
+        return "an earlier demsweep stored its masked values as if they were there"
+    for true, decided in zip(truth.dims, decision.dims, strict=False) if truth and decision else ():
+        is_shuffled = true.labels != decided.labels or not (true.is_ordered and decided.is_ordered)
+        if true.labels and decided.labels and set(true.labels) == set(decided.labels) and is_shuffled:
+            return "an earlier demsweep stored its values by position, and its labels are not in the truth's order"
+    return None
 
 
 def _why_outdated(recipe: Recipe, decider: str) -> str | None:
