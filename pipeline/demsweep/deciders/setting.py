@@ -38,7 +38,7 @@ class Setting(Generic[S]):
 
     def calibration(self, point: Point) -> tuple[float, int]:
         """A statistic's alpha, and the runs under the null that calibrate it."""
-        spec, world = self.spec, self.scenario.spec.world
+        spec = self.spec
         assert spec.threshold
-        alpha, batched = resolve(spec.threshold.alpha, point), not spec.per_run and (world is None or world.batched)
+        alpha, batched = resolve(spec.threshold.alpha, point), not spec.per_run and self.scenario.spec.on_batches
         return alpha, runs_for(alpha, spec.threshold.calibration_runs, spec.path, batched=batched)

@@ -1,30 +1,22 @@
 """A problem whose errors are sought out and weighted back. A cell is one repeat of that search."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from functools import cached_property, partial
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from demsweep.deciders.baselines import BASELINES
 from demsweep.deciders.calibration import Cut
-from demsweep.deciders.evidence import Evidence
-from demsweep.deciders.kinds import options_at
 from demsweep.errors import InputError
-from demsweep.losses.base import Chosen
-from demsweep.losses.laws import treatment_of
 from demsweep.problems.base import Batching, Layout, Planned, Problem
 from demsweep.problems.cells import Cells, Request, Results
 from demsweep.problems.one_of_m import OneOfM
+from demsweep.problems.searching import searched
 from demsweep.problems.world import InAWorld
 from demsweep.randomness import generator
-from demsweep.rare.draws import SteeredDraws
-from demsweep.rare.particles import Floats, Particles
 from demsweep.rare.subset import first_population
 from demsweep.rare.tails import LEAST_REPEATS
-from demsweep.rare.tallies import Rows, Subject, Tally
-from demsweep.record.columns import BOOLEANS
+from demsweep.rare.tallies import Tally
 from demsweep.record.layout import RecordLayout
 from demsweep.spec.parse import MIN_BLOCK_RUNS
 from demsweep.spec.values import Point, describe_point
@@ -40,7 +32,7 @@ class Rare(Problem[Any]):
 
     def __init__(self, plain: OneOfM | InAWorld) -> None:
         super().__init__(plain.scenario, plain.findings)
-        self._plain, self.loss = plain, plain.loss
+        self._plain, self._searched, self.loss = plain, searched(plain), plain.loss
 
     @property
     def plain(self) -> OneOfM | InAWorld:
@@ -66,7 +58,7 @@ class Rare(Problem[Any]):
             "scores: none are kept, so there is no ROC curve": spec.scores,
             "distance.floor: none is kept": spec.distance.floor,
         }
-        if spec.world and self.loss.metric not in ("mismatch", "wasserstein"):
+        if not self._searched.can_weigh:
             raise unserved("distance: a world's errors can only be counted. Weigh them with the measure `cost`")
         for decider in spec.deciders.values():
             if decider.kind in ("call", "estimator"):
@@ -79,7 +71,7 @@ class Rare(Problem[Any]):
 
     def try_steering(self, point: Point, decider: str) -> None:
         try:
-            for subject in self._subjects(point, decider):
+            for subject in self._searched.subjects(point, decider):
                 first_population(subject.observe, generator(self.spec.seed, "trial"))
         except (InputError, Fault) as error:
             if not isinstance(error, Fault) or error.kind == "refusal":
@@ -131,7 +123,7 @@ class Rare(Problem[Any]):
         return self._plain.calibrate(decider, point)
 
     def sides(self, decider: str) -> tuple[str, str]:
-        return BOOLEANS if self.spec.world else self._plain.sides(decider)
+        return self._searched.sides(decider)
 
     def outputs_of(self, decider: str) -> tuple[str, ...]:
         return ()
@@ -147,7 +139,7 @@ class Rare(Problem[Any]):
         return RecordLayout({}, {})
 
     def layout(self) -> Layout:
-        truths, hypotheses = self._names
+        truths, hypotheses = self._searched.truths, self._searched.hypotheses
         labels: dict[str, Sequence[Any]] = {"hypothesis": hypotheses, "truth": truths}
         labels["pair"] = list(range(len(truths) * len(hypotheses)))
         everyone, erring = list(self.spec.deciders), [name for name in self.tests if name in self.calibrated]
@@ -156,80 +148,18 @@ class Rare(Problem[Any]):
         if erring:
             variables["threshold_swing"] = Planned("float64", erring)
             variables["chances_swing"] = Planned("float64", erring, ("pair",))
-        return Layout(labels, [[0], [1]] if self.spec.world else self.scenario.right, variables)
-
-    @cached_property
-    def _names(self) -> tuple[list[str], list[str]]:
-        if self.spec.world:
-            return list(BOOLEANS), list(BOOLEANS)
-        return list(self.scenario.components), list(self.scenario.names)
+        return Layout(labels, self._searched.right, variables)
 
     def _repeat(self, point: Point, decider: str, repeat: int) -> Tally:
-        tally, place = Tally(*map(len, self._names)), describe_point(dict(sorted(point.items())))
-        for index, subject in enumerate(self._subjects(point, decider)):
+        tally = Tally(len(self._searched.truths), len(self._searched.hypotheses))
+        place = describe_point(dict(sorted(point.items())))
+        for index, subject in enumerate(self._searched.subjects(point, decider)):
             tally.add(subject, generator(self.spec.seed, f"rare {decider} at {place}", repeat, index))
         return tally
-
-    def _subjects(self, point: Point, decider: str) -> Iterator[Subject]:
-        if isinstance(self._plain, InAWorld):
-            yield _in_a_world(self._plain, point, decider)
-            return
-        weights = self._plain.scenario.weights(point)
-        yield from (_on_component(self._plain, point, decider, index) for index in np.flatnonzero(weights).tolist())
 
 
 def unserved(reason: str) -> InputError:
     return InputError(
         f'{reason.rstrip(".")}. So sampling = "rare" cannot serve this. Plain sampling needs about 100 / p runs to '
         "know a chance p within 10%: 1e8 for 1e-6, and 1e11 for 1e-9."
-    )
-
-
-def _on_component(problem: OneOfM, point: Point, name: str, component: int) -> Subject:
-    scenario, spec, seed = problem.scenario, problem.spec.deciders[name], problem.spec.seed
-    whole = scenario.truth(point)
-    truth = replace(whole, weights=tuple(float(index == component) for index in range(len(whole.weights))))
-
-    def observe(particles: Particles) -> Floats:
-        draws = SteeredDraws(seed, particles)
-        evidence = Evidence(scenario.candidates(point), draws, draws.drawn(truth), keeps_scores=True)
-        verdicts = problem.deciders[name](point)(evidence)
-        leads = next(
-            (own for own in (verdicts.leads, verdicts.scores) if own is not None), np.empty((len(particles), 0))
-        )
-        nearness = verdicts.outputs.get("near_threshold", np.zeros(len(particles)))
-        return np.column_stack([np.full(len(particles), component), verdicts.decisions, nearness, leads])
-
-    def losses(particles: Particles, truths: Rows, decisions: Rows) -> Floats:
-        # Reference sets are drawn afresh for each repeat, since their noise must show in the repeats' spread.
-        draws = SteeredDraws(particles.seed(), particles)
-        chosen = Chosen(point, draws, draws.drawn(truth))
-        return problem.loss.of_choices(chosen, decisions, treatment_of(problem.spec, name))[0]
-
-    possible = np.ones(len(scenario.names), bool)
-    if spec.kind == "rule" and spec.target in ("constant", *BASELINES):
-        possible[:] = False
-    elif spec.kind == "rule" and "prior" in spec.parameters and "cost" not in spec.parameters:
-        possible = np.array(options_at(problem.settings[name], point).prior(required=True)) > 0
-    null = problem.null_of(name) if name in problem.tests else None
-    return Subject(whole.weights[component], observe, losses, possible, None if null is None else (null, 1 - null))
-
-
-def _in_a_world(problem: InAWorld, point: Point, name: str) -> Subject:
-    call = problem.decider_call(point, name, range(0))
-    look, cut = partial(problem.steered, problem.scenario.at(point), call), problem.settings[name].cuts(point)[0]
-
-    def observe(particles: Particles) -> Floats:
-        values, truths = look(particles).T
-        if np.isnan(truths).any():
-            raise InputError(
-                "the world's truth does not say whether the null holds. Return True or False as the truth, or give "
-                "`null` as a value of the truth"
-            )
-        return np.column_stack(
-            [truths, cut.is_passed(values), cut.nearness(values), np.zeros(len(values)), values - cut.level]
-        )
-
-    return Subject(
-        1.0, observe, lambda _, truths, decisions: (decisions != truths).astype(float), np.ones(2, bool), (0, 1)
     )

@@ -36,6 +36,11 @@ class Inputs:
 
 
 class Scenario(ABC):
+    draws_name = "the draws"
+    """What a message calls its runs' data and truth."""
+    code_name = "simulators"
+    """What `unrepeatable` calls the user's code in it."""
+
     def __init__(self, inputs: Inputs) -> None:
         self.inputs, self.spec = inputs, inputs.spec
 

@@ -13,6 +13,8 @@ from demsweep.usercode.worlds import World, rounds
 
 
 class WorldScenario(Scenario):
+    draws_name, code_name = "the world", "world"
+
     def __init__(self, inputs: Inputs) -> None:
         super().__init__(inputs)
         assert inputs.spec.world

@@ -1,5 +1,6 @@
 """The entries of [deciders]."""
 
+from dataclasses import replace
 from typing import Any
 
 from demsweep.errors import InputError, suggest
@@ -18,15 +19,32 @@ _OWN_KEYS = {
 _NAMES_A_HYPOTHESIS = ("null", "choice")
 
 
-def parse_decider(fields: Fields, *, in_world: bool) -> DeciderSpec:
-    kind = _kind(fields)
-    if in_world and kind in ("rule", "estimator"):
+def parse_decider_among_hypotheses(fields: Fields) -> DeciderSpec:
+    decider = _decider(fields, also_ours=("composite",))
+    return replace(
+        decider,
+        composite=fields.choice("composite", TREATMENTS) if "composite" in fields else None,
+        threshold=decider.threshold and replace(decider.threshold, null=_hypothesis(fields, "null")),
+    )
+
+
+def parse_decider_in_a_world(fields: Fields) -> DeciderSpec:
+    if (kind := _kind(fields)) in ("rule", "estimator"):
         raise InputError(
             f"{fields.where(kind)}: a world has no hypotheses for it to choose among. Give a function of the data, as "
             "`call` or `statistic`."
         )
+    decider = _decider(fields)
+    if decider.threshold and ("null" in fields or "alpha" in fields):
+        return replace(decider, threshold=replace(decider.threshold, null=_null_of_a_world(fields)))
+    return decider
+
+
+def _decider(fields: Fields, also_ours: tuple[str, ...] = ()) -> DeciderSpec:
+    """Without a statistic's null. Keys that are not ours are the function's parameters."""
+    kind = _kind(fields)
     own = _OWN_KEYS[kind]
-    not_parameters = (kind, *own) if in_world else (kind, "composite", *own)
+    not_parameters = (kind, *also_ours, *own)
     if kind == "rule":
         parameters = Record((key, _rule_parameter(fields, key)) for key in fields.others(*not_parameters))
     else:
@@ -37,11 +55,10 @@ def parse_decider(fields: Fields, *, in_world: bool) -> DeciderSpec:
         kind=kind,
         target=fields.text(kind),
         parameters=parameters,
-        composite=fields.choice("composite", TREATMENTS) if "composite" in fields and not in_world else None,
         per_run="per_run" in own and bool(fields.flag("per_run")),
         training_size=fields.number("training_size", 1000) if kind == "estimator" else 1000.0,
         whole_run=kind == "estimator" and bool(fields.flag("whole_run")),
-        threshold=_threshold(fields, in_world=in_world) if kind == "statistic" else None,
+        threshold=_threshold(fields) if kind == "statistic" else None,
         time_limit=fields.positive("time_limit") if "time_limit" in own and "time_limit" in fields else None,
         title=label if isinstance(label, str) else None,
     )
@@ -86,16 +103,13 @@ def _hypothesis(fields: Fields, key: str) -> Any:
     return str(given)
 
 
-def _threshold(fields: Fields, *, in_world: bool) -> ThresholdSpec:
+def _threshold(fields: Fields) -> ThresholdSpec:
     if ("alpha" in fields) == ("threshold" in fields):
         raise InputError(f"{fields.path}: give a statistic one of alpha, the false-alarm probability, and threshold.")
     if "threshold" in fields and "calibration_runs" in fields:
         raise InputError(f"{fields.path}.calibration_runs: a given threshold is not calibrated. Remove one of them.")
-    null = None
-    if "null" in fields or "alpha" in fields or not in_world:
-        null = _null_of_a_world(fields) if in_world else _hypothesis(fields, "null")
     return ThresholdSpec(
-        null=null,
+        null=None,
         alpha=fields.number("alpha") if "alpha" in fields else None,
         level=fields.number("threshold") if "threshold" in fields else None,
         calibration_runs=fields.whole("calibration_runs", 100, MAX_CALIBRATION_RUNS)

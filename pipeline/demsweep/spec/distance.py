@@ -9,24 +9,51 @@ from demsweep.spec.values import numbers
 
 _SIDES = ("truth", "decided", "references", "form", "composite", "estimate")
 _OF_A_METRIC = ("order", "unequal", "f", "scales", "cov", "categorical", "mismatch", "cutoff")
+_NO_PERIOD = "distance.period: it wraps the errors of a [world]'s numbers and vectors. Remove period."
 
 
-def parse_distance(fields: Fields, *, in_world: bool) -> DistanceSpec:
-    own, metric, period = None, None, None
+def parse_distance_among_hypotheses(fields: Fields) -> DistanceSpec:
     if "call" in fields:
-        if in_world and type(fields.get("period", None)) in (int, float):
-            period = fields.positive("period")
-        if "metric" in fields:
-            raise InputError("distance: give a metric or your own loss as `call`, not both.")
-        ours = ["call"] if in_world else ["call", "floor"]
-        own = FunctionSpec("distance", fields.text("call"), fields.arguments(*ours))
-        fields = Fields({} if in_world else {"floor": fields.get("floor", None)}, fields.path)
-    else:
-        fields.allow(*_SIDES, *_OF_A_METRIC, "floor", "metric", "call", "period")
-        if "metric" in fields or not in_world:
-            metric = fields.choice("metric", tuple(METRICS), "wasserstein")
-        _refuse_idle_keys(fields, metric, in_world=in_world)
-        period = fields.positive("period") if "period" in fields else None
+        floor = Fields({"floor": fields.get("floor", None)}, fields.path)
+        return _distance(floor, None, _own_loss(fields, also_ours=("floor",)))
+    metric = _metric(fields) or "wasserstein"
+    if "period" in fields:
+        raise InputError(_NO_PERIOD)
+    return _distance(fields, metric)
+
+
+def parse_distance_in_a_world(fields: Fields) -> DistanceSpec:
+    if "call" in fields:
+        # Anything else under that key is only a parameter of the function.
+        period = fields.positive("period") if type(fields.get("period", None)) in (int, float) else None
+        return _distance(Fields({}, fields.path), None, _own_loss(fields), period)
+    for key in (key for key in (*_SIDES, "floor") if key in fields):
+        raise InputError(f"distance.{key}: a world's truth and decision are compared as they are. Remove {key}.")
+    metric = _metric(fields)
+    if "period" in fields and metric not in (None, "wasserstein"):
+        raise InputError(_NO_PERIOD)
+    return _distance(fields, metric, None, fields.positive("period") if "period" in fields else None)
+
+
+def _own_loss(fields: Fields, also_ours: tuple[str, ...] = ()) -> FunctionSpec:
+    if "metric" in fields:
+        raise InputError("distance: give a metric or your own loss as `call`, not both.")
+    return FunctionSpec("distance", fields.text("call"), fields.arguments("call", *also_ours))
+
+
+def _metric(fields: Fields) -> str | None:
+    """The one that the table names. A key that would change nothing is a misunderstanding, and is refused."""
+    fields.allow(*_SIDES, *_OF_A_METRIC, "floor", "metric", "call", "period")
+    metric = fields.choice("metric", tuple(METRICS)) if "metric" in fields else None
+    for key in fields.table:
+        if metric == "mismatch" and key in (*_SIDES, *_OF_A_METRIC):
+            raise InputError(f"distance.{key}: the metric 'mismatch' only compares names. Remove {key}.")
+    return metric
+
+
+def _distance(
+    fields: Fields, metric: str | None, own: FunctionSpec | None = None, period: float | None = None
+) -> DistanceSpec:
     decided = fields.choice("decided", ("law", "data"), "law")
     if ("f" in fields) != (metric == "f-divergence"):
         raise InputError('distance.f: it goes with metric = "f-divergence", as in f = "t * log(t)". Give both or none.')
@@ -53,14 +80,3 @@ def parse_distance(fields: Fields, *, in_world: bool) -> DistanceSpec:
         own=own,
         period=period,
     )
-
-
-def _refuse_idle_keys(fields: Fields, metric: str | None, *, in_world: bool) -> None:
-    """A key that would change nothing is a misunderstanding."""
-    for key in fields.table:
-        if in_world and key in (*_SIDES, "floor"):
-            raise InputError(f"distance.{key}: a world's truth and decision are compared as they are. Remove {key}.")
-        if key == "period" and (not in_world or metric not in (None, "wasserstein")):
-            raise InputError("distance.period: it wraps the errors of a [world]'s numbers and vectors. Remove period.")
-        if metric == "mismatch" and key in (*_SIDES, *_OF_A_METRIC):
-            raise InputError(f"distance.{key}: the metric 'mismatch' only compares names. Remove {key}.")

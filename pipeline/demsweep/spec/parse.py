@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from demsweep.errors import InputError, suggest
-from demsweep.spec.deciders import parse_decider
-from demsweep.spec.distance import parse_distance
+from demsweep.spec.deciders import parse_decider_among_hypotheses, parse_decider_in_a_world
+from demsweep.spec.distance import parse_distance_among_hypotheses, parse_distance_in_a_world
 from demsweep.spec.families import parse_component, parse_family
 from demsweep.spec.fields import Fields
 from demsweep.spec.grid import axis_titles, parse_grid
@@ -38,15 +38,15 @@ def parse_spec(document: dict[str, Any]) -> Spec:
     top = replace(top, axes=grid)
     if sum(key in top for key in ("hypotheses", "data", "world")) != 1:
         raise InputError("hypotheses, data, world: give exactly one of the tables [hypotheses], [data] and [world].")
-    world = _world(top) if "world" in top else None
-    if "dims" in top and world is None:
+    world, parse_decider, parse_distance = None, parse_decider_among_hypotheses, parse_distance_among_hypotheses
+    if "world" in top:
+        world, parse_decider, parse_distance = _world(top), parse_decider_in_a_world, parse_distance_in_a_world
+    elif "dims" in top:
         raise InputError("dims: it names the dimensions of a [world]'s truth, and a hypothesis has none. Remove dims.")
     hypotheses = {name: parse_family(fields) for name, fields in _named(top, "hypotheses").items()}
     truth = {name: parse_component(name, fields, hypotheses) for name, fields in _named(top, "truth").items()}
     top.get("deciders")
-    deciders = {
-        name: parse_decider(fields, in_world=world is not None) for name, fields in _named(top, "deciders").items()
-    }
+    deciders = {name: parse_decider(fields) for name, fields in _named(top, "deciders").items()}
     runs = top.whole("runs", 1, MAX_RUNS)
     max_runs, is_relative = _max_runs(top, runs), "target_relative_error" in top
     is_rare = top.choice("sampling", ("plain", "rare"), "plain") == "rare"
@@ -73,7 +73,7 @@ def parse_spec(document: dict[str, Any]) -> Spec:
         data=_data(top.child("data")) if "data" in top else None,
         truth=truth,
         deciders=deciders,
-        distance=parse_distance(top.child("distance", {}), in_world=world is not None),
+        distance=parse_distance(top.child("distance", {})),
         measures=parse_measures(top.child("measures", {})),
         dims=parse_dims(top),
         scores=top.flag("scores"),

@@ -103,7 +103,7 @@ def has_work(cube: Cube, manifest: Manifest, recipe: Recipe) -> bool:
     if not recipe.spec.has_target:
         return False
     with warnings.catch_warnings(action="ignore"):  # the sweep gives them itself
-        return further(cube, recipe) is not None
+        return further(cube, recipe.spec) is not None
 
 
 def _to_decide(cube: Cube, manifest: Manifest, recipe: Recipe) -> list[int | None]:
@@ -191,13 +191,13 @@ def _refusal(
     cube: Cube, recipe: Recipe, kept: list[str], drawn: str | None, findings: list[tuple[str | None, Mismatch]]
 ) -> str:
     spec, by_culprit = recipe.spec, {finding.culprit: finding for _, finding in reversed(findings)}
-    unrepeatable, remedy = ["world" if spec.world else "simulators"], "run into a new cube"
+    unrepeatable, remedy = [recipe.problem.scenario.code_name], "run into a new cube"
     if drawn:
         listed = drawn
         if not findings:
             remedy += f", or recompute every decider with {' '.join(f'--redo {name}' for name in kept)}"
     elif "draws" in by_culprit:
-        listed = f"{'the world' if spec.world else 'the draws'} ({by_culprit['draws'].evidence})"
+        listed = f"{recipe.problem.scenario.draws_name} ({by_culprit['draws'].evidence})"
     elif "loss" in by_culprit:
         listed, unrepeatable = (
             f"the {'loss' if spec.distance.own else 'distance'} ({by_culprit['loss'].evidence})",

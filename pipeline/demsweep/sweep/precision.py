@@ -15,9 +15,9 @@ from demsweep.cubes.results import Results
 from demsweep.cubes.surface import threshold_errors
 from demsweep.deciders.baselines import BASELINES
 from demsweep.errors import DemsweepWarning, InputError
-from demsweep.recipe import Recipe
 from demsweep.spec.model import Spec
 from demsweep.spec.values import describe_point
+from demsweep.sweep.ladders import Ladder, LadderOfSearches
 from demsweep_storage.cube import Cube
 from demsweep_storage.manifest import Manifest
 
@@ -26,34 +26,35 @@ Cells = NDArray[np.bool_]
 
 # A standard error above this share rests on so few errors that stopping at it would favour lucky runs.
 _LOOSEST = 0.3
-_REPEATS_IN_VAIN = 24
 
 
-def further(cube: Cube, recipe: Recipe) -> tuple[Manifest, Recipe] | None:
+def further(cube: Cube, spec: Spec) -> Manifest | None:
     """What a filled cube must grow to, or None if it is precise enough or may not go on."""
-    results, spec, manifest = Results(cube), recipe.spec, cube.manifest
-    now = results.runs_wanted.ravel()
-    shown = results.surface.runs.reshape(-1, len(now)).max(axis=0) if spec.is_rare else now
-    short, hopeless, remarks = _short(results, spec)
-    after = _next_rung(now, spec)
-    may = after * (shown / now) <= spec.max_runs if spec.is_rare else now < spec.max_runs
-    rising = (short & ~hopeless).any(axis=0) & may | (shown < spec.runs)
+    results, manifest = Results(cube), cube.manifest
+    ladder = LadderOfSearches(spec) if spec.is_rare else Ladder(spec)
+    now, spent = results.runs_wanted.ravel(), ladder.spent(results)
+    short, hopeless, remarks = _short(results, spec, ladder)
+    rising = (short & ~hopeless).any(axis=0) & ladder.may_rise(now, spent) | (spent < spec.runs)
     if rising.any():
         stored = results.in_sorted_order(np.arange(len(now)).reshape(manifest.grid_shape), 0).ravel()
         point_runs = manifest.runs_at.copy()
-        point_runs[stored[rising]] = after[rising]
-        return replace(manifest, runs=int(point_runs.max()), point_runs=point_runs.tolist()), recipe
+        point_runs[stored[rising]] = ladder.next_rung(now)[rising]
+        return replace(manifest, runs=int(point_runs.max()), point_runs=point_runs.tolist())
+    hint = ""
+    if spec.is_rare:
+        if (spec.target_relative_error or spec.target_stderr) and spent.max() > 1.5 * spec.max_runs:
+            remarks.append(f"An honest error bar took {spent.max():,} runs, which is more than max_runs.")
+        remarks += _answer(results, spec.target_measure)[2]
+    elif spec.target_relative_error is None:
+        remarks += _unvaried(results, spec)
+    else:
+        hint = ' With sampling = "rare", far fewer runs may do.'
     if (capped := short & ~hopeless).any():
-        hint = "" if spec.is_rare else ' With sampling = "rare", far fewer runs may do.'
-        remarks.append(
+        _warn(
             f"At max_runs = {spec.max_runs:,}, {_some(results, capped)} had not reached the target, or had too few "
             f"errors to tell. Raise max_runs.{hint}"
         )
-    if spec.target_relative_error is None and not spec.is_rare:
-        remarks += _unvaried(results, spec)
-    if spec.is_rare and (spec.target_relative_error or spec.target_stderr) and shown.max() > 1.5 * spec.max_runs:
-        remarks.append(f"An honest error bar took {shown.max():,} runs, which is more than max_runs.")
-    for remark in [*remarks, *(_answer(results, spec.target_measure)[2] if spec.is_rare else [])]:
+    for remark in remarks:
         _warn(remark)
     return None
 
@@ -70,7 +71,7 @@ def _unvaried(results: Results, spec: Spec) -> list[str]:
     ]
 
 
-def _short(results: Results, spec: Spec) -> tuple[Cells, Cells, list[str]]:
+def _short(results: Results, spec: Spec, ladder: Ladder) -> tuple[Cells, Cells, list[str]]:
     """The cells that are not precise enough, those of them that more runs would not help, and why not."""
     dem, dem_error, runs = (array.reshape(len(results.deciders), -1) for array in results.surface)
     value, stderr = dem[..., None], dem_error[..., None]
@@ -96,12 +97,12 @@ def _short(results: Results, spec: Spec) -> tuple[Cells, Cells, list[str]]:
                 f"{_some(results, hopeless)} cannot reach the target, since nearly all its error is that of the "
                 "threshold. Raise the decider's calibration_runs."
             )
-    if spec.is_rare:
-        in_vain = short & (value == 0).any(axis=2) & (results.runs_wanted.ravel() >= _REPEATS_IN_VAIN)
+    if ladder.searches_in_vain is not None:
+        in_vain = short & (value == 0).any(axis=2) & (results.runs_wanted.ravel() >= ladder.searches_in_vain)
         if in_vain.any():
             remarks.append(
-                f"For {_some(results, in_vain)}, {_REPEATS_IN_VAIN} searches found no error. There may be none, or "
-                "the score may give no lead to them; `query` with a level gives a bound."
+                f"For {_some(results, in_vain)}, {ladder.searches_in_vain} searches found no error. There may be "
+                "none, or the score may give no lead to them; `query` with a level gives a bound."
             )
         hopeless = hopeless | in_vain
     return short, hopeless, remarks
@@ -125,14 +126,6 @@ def _answer(results: Results, measure: str) -> tuple[Floats, Floats, list[str]]:
         answer["stderr"].spread(value.sizes).to(*dims).reshape(shape),
         answer.warnings,
     )
-
-
-def _next_rung(runs: NDArray[np.int64], spec: Spec) -> NDArray[np.int64]:
-    """Powers of two. Repeats are dear, so they also stop half way."""
-    power = 2 ** np.frexp(runs)[1].astype(np.int64)
-    if spec.is_rare:
-        return np.where(runs < power * 3 // 4, power * 3 // 4, power)
-    return np.asarray(np.minimum(power, spec.max_runs))
 
 
 def _ignore_the_data(results: Results, spec: Spec) -> Cells:

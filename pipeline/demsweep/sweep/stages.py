@@ -144,9 +144,8 @@ class Sweep:
         return bool(damage)
 
     def _add_runs(self) -> bool:
-        if not self.writer.cube.is_filled() or (grown_to := further(self.writer.cube, self._recipe)) is None:
+        if not self.writer.cube.is_filled() or (manifest := further(self.writer.cube, self._recipe.spec)) is None:
             return False
-        manifest, self._recipe = grown_to
         self.writer.grow(manifest)
         return True
 
