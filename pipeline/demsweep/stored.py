@@ -39,6 +39,11 @@ class StoredLoss:
         return bool(self._stated["euclidean"])
 
     @property
+    def counts_mismatches(self) -> bool:
+        """Whether the spec asks only if values are equal, and so takes any numbers for symbols."""
+        return self.results.spec.get("distance", {}).get("metric") in ("hamming", "mismatch")
+
+    @property
     def better(self) -> Literal["lower", "higher"] | None:
         """It is "lower", unless a measure of the user's own stands as the loss."""
         return self._stated["better"]  # type: ignore[no-any-return]

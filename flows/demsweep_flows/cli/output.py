@@ -71,7 +71,7 @@ Null = Annotated[
     typer.Option(metavar="AXIS=VALUE", help="For roc and auc: the grid values of the null, such as effect=0."),
 ]
 Measure = Annotated[
-    str, typer.Option(metavar="NAME", help="Any measure that `query` takes, or NAME=FILE.py:FUNCTION for a new one.")
+    str, typer.Option(metavar="NAME", help="Any measure that `query` takes, or FILE.py:FUNCTION for a new one.")
 ]
 By = Annotated[
     list[str] | None, typer.Option(metavar="DIM", help="For rmse and error rates: keep this dimension of the arrays.")
@@ -93,11 +93,12 @@ def measure_options(
 
 
 def parse_measure(text: str) -> Measures:
-    """A name, or NAME=FILE.py:FUNCTION for a function to take of the stored runs."""
-    name, _, target = text.partition("=")
+    """A name, or [NAME=]FILE.py:FUNCTION for a function to take of the stored runs."""
+    name, target = text.split("=", 1) if "=" in text else ("", text)
     place, _, function = target.rpartition(":")
-    if not place:
+    if not (place if name else place.endswith(".py")):
         return text
+    name = name or function
     contents = _loaded(place)
     if not callable(contents.get(function)):
         public = [key for key, value in contents.items() if callable(value) and not key.startswith("_")]

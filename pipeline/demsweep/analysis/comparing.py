@@ -1,6 +1,5 @@
 """Which decider is better, and where that is sure."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -14,7 +13,8 @@ from demsweep.analysis.contests import Contest
 from demsweep.analysis.diagnoses import diagnose, on_unequal_sizes
 from demsweep.analysis.intervals import checked_level
 from demsweep.analysis.measures import Measure, MeasureOptions, build_measure
-from demsweep.analysis.named import Named, is_element_dim, stack
+from demsweep.analysis.measures.base import require_line
+from demsweep.analysis.named import Named, stack
 from demsweep.analysis.notes import notes_on
 from demsweep.analysis.reading import MeasureReader
 from demsweep.analysis.selection import Selection, Where, select
@@ -125,7 +125,7 @@ def answer_comparison(
         labels, variables = {}, contest.pair(selection.names) | _counts(contest)
     doubts, remarks = diagnose(selection) if measure.builtin in ("dem", "excess") else ([], [])
     notes = [*_notes(contest, is_ranking=a is None), *remarks, *on_unequal_sizes(selection, measure.builtin)]
-    notes.append(_meaning(side, level, len(selection.groups) * _element_count(measure)))
+    notes.append(_meaning(side, level, contest.places))
     attributes = _attributes(selection, measure, side, level) | ({"value": _value_name(measure)} if a is None else {})
     doubts += contest.estimates.warnings
     return Answer(selection.axes, labels | _labels(contest.reading), variables, notes, attributes, doubts)
@@ -140,7 +140,7 @@ def _best_settings(selection: Selection, measure: Measure, side: Better, level: 
     positions = np.moveaxis(grid, list(selection.axes).index(axis), 0).reshape(len(values), -1)
     groups, settings = positions[0].reshape(-1, selection.group_size), Named(positions, "decider", "point")
     names = [f"{value:.12g}" if isinstance(value, float) else str(value) for value in values.tolist()]
-    rankings, notes, doubts = [], [], []
+    rankings, notes, doubts, places = [], [], [], 0
     for decider in selection.deciders:
         own = replace(selection, deciders=[decider] * len(values), axes=axes, groups=groups, settings=settings)
         contest = _contest(own, measure, side, (1 - level) / len(selection.deciders))
@@ -148,11 +148,9 @@ def _best_settings(selection: Selection, measure: Measure, side: Better, level: 
         rankings.append({key: array.rename(decider="setting") for key, array in ranking.items()})
         notes += _notes(contest, is_ranking=True)
         doubts += contest.estimates.warnings
+        places += contest.places
     variables = {key: stack((ranking[key] for ranking in rankings), "decider") for key in rankings[0]}
-    notes = [
-        *dict.fromkeys(notes),
-        _meaning(side, level, len(groups) * len(selection.deciders) * _element_count(measure)),
-    ]
+    notes = [*dict.fromkeys(notes), _meaning(side, level, places)]
     if len(values) > 1:
         notes.append(
             f"The best {axis} is picked on these same runs, so its own {measure.name} looks a little too good."
@@ -163,6 +161,7 @@ def _best_settings(selection: Selection, measure: Measure, side: Better, level: 
 
 
 def _check_comparable(measure: Measure) -> None:
+    require_line(measure, "compared")
     if measure.builtin in ("floor", "threshold"):
         problem = "is the same for all" if measure.builtin == "floor" else "is on each one's own scale"
         raise InputError(f"measure: deciders cannot be compared by {measure.name}, which {problem}. `query` gives it.")
@@ -173,10 +172,6 @@ def _check_comparable(measure: Measure) -> None:
 def _contest(selection: Selection, measure: Measure, side: Better, risk: float, *, jointly: bool = True) -> Contest:
     reading = MeasureReader(selection, measure, by_truth=measure.builtin == "confusion", paired=True)
     return Contest(reading, side, risk, jointly)
-
-
-def _element_count(measure: Measure) -> int:
-    return math.prod(len(labels) for dim, labels in measure.labels.items() if is_element_dim(dim))
 
 
 def _ranking(contest: Contest, contestants: NDArray[Any], names: Sequence[str]) -> dict[str, Named]:
@@ -210,9 +205,9 @@ def _attributes(selection: Selection, measure: Measure, side: Better, level: flo
 
 
 def _notes(contest: Contest, *, is_ranking: bool) -> list[str]:
-    notes = notes_on(contest.reading, contest.values, contest.estimates.left_out.max("decider"))
-    notes += contest.estimates.notes
-    if is_ranking and (np.isnan(contest.values) & contest.reading.gives).any():
+    found = contest.estimates
+    notes = notes_on(contest.reading, contest.values, found.runs, found.left_out.max("decider")) + found.notes
+    if is_ranking and (np.isnan(contest.values) & contest.reading.gives & contest.exists).any():
         notes.append("No winner is named where a decider's value is undefined. Leave such deciders out with `where`.")
     return notes
 

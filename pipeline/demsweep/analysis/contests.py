@@ -12,7 +12,8 @@ from demsweep.analysis.arguments import Better
 from demsweep.analysis.error_models import ErrorModel, error_model
 from demsweep.analysis.estimates import Contrast
 from demsweep.analysis.intervals import Interval
-from demsweep.analysis.named import Named, minimum, stack, where
+from demsweep.analysis.measures.elements import existing
+from demsweep.analysis.named import Named, is_element_dim, minimum, stack, where
 from demsweep.analysis.reading import MeasureReader
 
 
@@ -29,11 +30,23 @@ class Contest:
     def estimates(self) -> ErrorModel:
         return error_model(self.reading)
 
+    @cached_property
+    def exists(self) -> Named:
+        return existing(self.estimates.runs, self.estimates.left_out)
+
+    @property
+    def places(self) -> int:
+        """How many points and elements there are to judge."""
+        labels = self.reading.measure.labels
+        sizes = {dim: len(labels[dim]) for dim in filter(is_element_dim, labels)}
+        return int(self.exists.spread(sizes | {"group": len(self.reading.selection.groups)}).sum().values)
+
     @property
     def tail(self) -> float:
         """The chance that one end of one interval is wrong."""
-        selection, count = self.reading.selection, int(self.reading.gives.sum().values)
-        places = len(selection.groups) * math.prod(self.reading.sizes.values()) // len(selection.deciders)
+        count = int(self.reading.gives.sum().values)
+        others = [size for dim, size in self.reading.sizes.items() if dim != "decider" and not is_element_dim(dim)]
+        places = self.places * math.prod(others)
         # The winner is picked from the same runs, so every pair of deciders counts as tested, in both directions.
         return self.estimates.tail(self.risk, (places if self.jointly else 1) * max(count * (count - 1), 2))
 
@@ -65,14 +78,16 @@ class Contest:
         # With no better side, only two deciders have one difference to show.
         has_difference = known & (rivals > 1) | is_defined & (rivals == 2)
         winner = Named(_verdict_names(names), "decider").at(decider=first)
+        # An element that no point has keeps its undefined regret.
+        counts = (self.exists | ~self.exists.any("group")).spread(regret.sizes)
         return {
             "first": where(known, first, -1),
             "verdict": _as_text(where(alone, winner, where(known, "tie", ""))),
             "second": where(known & (rivals > 1), second, -1),
             "difference": where(has_difference, 0.0 - gap.value.at(decider=second), np.nan),
             "stderr": where(has_difference, gap.stderr.at(decider=second), np.nan),
-            "mean_regret": regret.mean("group"),
-            "worst_regret": regret.max("group"),
+            "mean_regret": where(counts, regret, 0.0).sum("group") / counts.sum("group"),
+            "worst_regret": where(counts, regret, -np.inf).max("group"),
             "wins": (contender & alone).sum("group"),
             "ties": (contender & ~alone).sum("group"),
             "regret": regret,

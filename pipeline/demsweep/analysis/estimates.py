@@ -105,10 +105,15 @@ class Means:
 
     @cached_property
     def _share(self) -> Named:
-        """Each pooled element's share at its point. One that no run has there, as past a shorter array, gets none."""
+        """Each pooled element's share at its point. One that no run has there, as past a shorter array, gets none.
+
+        All deciders are averaged over the same elements, so one that lacks some of them has no average.
+        """
         if not (dims := self.reading.measure.pooled):
             return Named(1.0)
         is_present = self.count.min("term") > 0
+        if self.reading.selection.settings is None:  # else the contestants are grid points, whose shapes may differ
+            is_present = is_present.any("decider")
         with np.errstate(invalid="ignore"):
             return is_present / is_present.sum(*dims)
 
@@ -148,9 +153,7 @@ def means(reading: MeasureReader, watch: Callable[[Piece], None] | None = None, 
     count, unused, moved = Named.full(sizes, 0), Named.full(sizes, 0), Named.full(sizes, 0.0)
     with np.errstate(all="ignore"):
         for piece in replace(reading, also=(*also, *thresholds.VARIABLES * is_calibrated)).pieces():
-            total.merge(
-                np.add, (piece.values * piece.weights if is_weighted else piece.values).sum("run"), point=piece.places
-            )
+            total.merge(np.add, piece.total, point=piece.places)
             mass.merge(np.add, weight := piece.weights.sum("run"), point=piece.places)
             count.merge(np.add, (piece.weights > 0).sum("run") if is_weighted else weight, point=piece.places)
             heaviest.merge(np.maximum, piece.weights.max("run") if is_weighted else weight > 0, point=piece.places)
@@ -168,12 +171,13 @@ def _centres(reading: MeasureReader) -> dict[str, Named]:
     """The first pass over the runs, for a measure of their departures from a mean. That mean may be complex."""
     assert reading.measure.centre
     sizes = {**reading.cell_sizes, "point": len(reading.selection.points)}
+    is_weighted = reading.is_weighted
     total, mass, count = Named.full(sizes, 0j), Named.full(sizes, 0.0), Named.full(sizes, 0)
     with np.errstate(all="ignore"):
         for piece in replace(reading, measure=replace(reading.measure, evaluate=reading.measure.centre)).pieces():
-            total.merge(np.add, (piece.values * piece.weights).sum("run"), point=piece.places)
-            mass.merge(np.add, piece.weights.sum("run"), point=piece.places)
-            count.merge(np.add, (piece.weights > 0).sum("run"), point=piece.places)
+            total.merge(np.add, piece.total, point=piece.places)
+            mass.merge(np.add, weight := piece.weights.sum("run"), point=piece.places)
+            count.merge(np.add, (piece.weights > 0).sum("run") if is_weighted else weight, point=piece.places)
         total = total if total.values.imag.any() else Named(total.values.real, *total.dims)
         return {CENTRE: total / mass, CENTRE_RUNS: count}
 

@@ -54,7 +54,8 @@ def shown(value: Any) -> str:
         if math.isnan(value):
             return "undefined"
         # What is short already, such as a value of the grid, is not rounded: two rows must not look the same.
-        return f"{value + 0.0:.7g}" if float(f"{value:.7g}") == value else f"{value:#.5g}".rstrip(".")
+        is_short = float(f"{value:.7g}") == float(f"{value:.15g}")  # 0.1 + 0.2 counts as 0.3
+        return f"{value + 0.0:.7g}" if is_short else f"{value:#.5g}".rstrip(".")
     return "".join(sign if sign.isprintable() else repr(sign)[1:-1] for sign in str(value))
 
 

@@ -1,11 +1,13 @@
 """What a reader must know to take an answer's numbers rightly."""
 
 import math
+from collections import defaultdict
 
 import numpy as np
 
-from demsweep.analysis.measures.base import Measure
+from demsweep.analysis.measures.base import Measure, always_failing
 from demsweep.analysis.measures.choices import has_right_answer
+from demsweep.analysis.measures.elements import existing
 from demsweep.analysis.named import Named, where
 from demsweep.analysis.reading import MeasureReader
 from demsweep.cubes.results import TRUTHS_AND_DECISIONS
@@ -13,10 +15,14 @@ from demsweep.cubes.results import TRUTHS_AND_DECISIONS
 _OF_DISTANCES = ("dem", "excess", "floor")
 
 
-def notes_on(reading: MeasureReader, values: Named, left_out: Named, *, cause: str = "") -> list[str]:
+def notes_on(reading: MeasureReader, values: Named, runs: Named, left_out: Named, *, cause: str = "") -> list[str]:
     """`cause` is one more reason that a value may be missing."""
     results, name = reading.selection.results, reading.measure.builtin
-    notes = [*_on_lacking(reading), *_on_undefined(reading, values, cause), *on_left_out(reading, left_out)]
+    exists = existing(runs, left_out)
+    notes = [*_on_lacking(reading), *_on_undefined(reading, where(exists, values, 0.0), cause)]
+    if not exists.all():
+        notes.append("Some grid points lack elements that others have, and so have no value there.")
+    notes += on_left_out(reading, left_out)
     if name in _OF_DISTANCES and "an estimate" in results.recipe["measured"]:
         notes.append(f"The loss is the {results.recipe['measured']}.")
     return [*notes, *reading.measure.notes]
@@ -35,14 +41,15 @@ def on_unvarying(name: str, stderr: Named, runs: Named) -> list[str]:
 
 
 def _on_lacking(reading: MeasureReader) -> list[str]:
-    names = [name for name, gives in zip(reading.selection.names, reading.gives.values, strict=True) if not gives]
-    if not names:
+    selection, measure = reading.selection, reading.measure
+    if reading.gives.all():
         return []
-    measure = reading.measure
-    return [
-        f"{measure.name} is undefined for {', '.join(dict.fromkeys(names))}. "
-        f"It needs a decider that returns {measure.lacking}."
-    ]
+    failing, reasons = always_failing(selection.results), defaultdict(list)
+    for decider in dict.fromkeys(np.array(selection.deciders)[~reading.gives.values].tolist()):
+        reason = f"It needs a decider that returns {measure.lacking}."
+        reason = "Every run failed, and `demsweep status` says why." if decider in failing else reason
+        reasons[reason].append(selection.results.deciders[decider])
+    return [f"{measure.name} is undefined for {', '.join(names)}. {reason}" for reason, names in reasons.items()]
 
 
 def _on_undefined(reading: MeasureReader, values: Named, cause: str) -> list[str]:
@@ -55,7 +62,9 @@ def _on_undefined(reading: MeasureReader, values: Named, cause: str) -> list[str
         causes.append("some run's truth is no candidate")
     if results.recipe.get("form", "labelled") != "labelled" and measure.builtin not in _OF_DISTANCES:
         causes.append("no run has a true label")
-    if measure.elements:
+    if measure.pooled:
+        causes.append("the decider lacks one of the elements that are averaged, which `where` can choose")
+    elif measure.elements:
         causes.append("no run has that element")
     causes += [
         "every run is left out" if reading.leaves_out or measure.skips else "",
@@ -72,7 +81,7 @@ def on_left_out(reading: MeasureReader, left_out: Named) -> list[str]:
         return []
     causes = ["failed"] if "failed" in reading.selection.results.variables else []
     if names := _may_be_nan(reading.measure):
-        causes.append(f"gave NaN for {' or '.join(names)}")
+        causes.append(f"gave NaN{' or nothing' * bool(reading.measure.elements)} for {' or '.join(names)}")
     causes = causes or ["gave no value"]
     count = f"{'Up to ' if (left_out != most).any() else ''}{most:,} run{'s' if most > 1 else ''}"
     who = "a compared decider" if reading.paired else "the decider"

@@ -71,8 +71,8 @@ def query(  # type: ignore[misc]
         The name of an output or of a measure in the spec, or one of: dem, excess, floor, error_rate,
         element_error_rate, cost, confusion, detection, false_alarm, youden, rejection, roc, auc, squared_loss,
         log_loss, estimate, bias, relative_bias, empirical_se, mse, rmse, precision_gain, model_se, model_se_error,
-        coverage, bias_eliminated_coverage, width, failure_rate, warning_rate, cpu_time and threshold. `{"name": f}`
-        computes one from the stored runs, as the spec's `measures` do. A list gives several.
+        coverage, bias_eliminated_coverage, width, failure_rate, warning_rate, cpu_time and threshold. A function, or
+        `{"name": f}`, computes one from the stored runs, as the spec's `measures` do. A list gives several.
     where
         By axis a value, a list or a `slice(low, high)` that includes both ends; by "decider" one or more names.
         The dimensions of arrays, such as `term` or `step`, count as axes.
@@ -175,7 +175,7 @@ def answer_query(
     value = "detection" if builtin == "roc" else measure.name
     if builtin == "threshold":  # it comes from runs of its own
         arrays, doubts = _thresholds(reading, tail), []
-        notes = notes_on(reading, arrays["value"], arrays["left_out"])
+        notes = notes_on(reading, arrays["value"], Named(0), arrays["left_out"])
     else:
         model = error_model(reading)
         if quantiles is not None:
@@ -184,7 +184,7 @@ def answer_query(
             notes = _notes_on_quantiles(reading, arrays, labels["quantile"]) + model.notes
         else:
             arrays = roc_curves(reading, tail) if builtin == "roc" else model.columns(tail)
-            notes = notes_on(reading, arrays["value"], arrays["left_out"]) + model.notes
+            notes = notes_on(reading, arrays["value"], arrays["runs"], arrays["left_out"]) + model.notes
             notes += _notes_on_certainty(reading, arrays) if tail is None else []
         doubts = model.warnings
     if not (reading.leaves_out or arrays["left_out"].any()):
@@ -231,7 +231,12 @@ def _thresholds(reading: MeasureReader, tail: float | None) -> Arrays:
 
 
 def _notes_on_certainty(reading: MeasureReader, arrays: Arrays) -> list[str]:
-    if "fewest" not in arrays or reading.measure.is_ratio:
+    # A width or a stated error is often fixed by a formula, and counts no events.
+    if (
+        "fewest" not in arrays
+        or reading.measure.is_ratio
+        or reading.measure.builtin in ("width", "model_se", "cpu_time")
+    ):
         return []
     stderr, rates = arrays["stderr"], reading.measure.labels.get("false_alarm")
     if rates is not None:  # always to raise the alarm surely detects
@@ -245,7 +250,7 @@ def _notes_on_quantiles(reading: MeasureReader, arrays: Arrays, levels: NDArray[
     extreme = sorted(set(levels[missing].tolist()) - {0, 1}, key=runs_needed, reverse=True)[:3]
     needs = "; ".join(f"{level:.12g} needs {runs_needed(level):,}" for level in extreme)
     cause = f"the runs are too few for the quantile ({needs})" if extreme else ""
-    notes = notes_on(reading, arrays["value"], arrays["left_out"], cause=cause)
+    notes = notes_on(reading, arrays["value"], arrays["runs"], arrays["left_out"], cause=cause)
     if levels[0] == 0 or levels[-1] == 1:
         notes.append("The quantiles 0 and 1 are the least and the greatest value seen. More runs may go beyond them.")
     return notes

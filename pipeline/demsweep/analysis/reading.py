@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demsweep.analysis import runs as stored
-from demsweep.analysis.measures.base import Conditional, Measure
+from demsweep.analysis.measures.base import Conditional, Measure, is_labelled
 from demsweep.analysis.named import Named, apply, is_element_dim, maximum, where
 from demsweep.analysis.runs import BASELINE, Runs, Wanted
 from demsweep.analysis.selection import Selection
@@ -31,6 +31,12 @@ class Piece:
     """The runs that would count, had they not failed or been NaN."""
     is_plain: bool
     """Whether every weight is 1, which spares some arithmetic."""
+
+    @property
+    def total(self) -> Named:
+        """The weighted sum over the runs."""
+        is_unweighted = self.is_plain or self.weights.values.dtype.kind == "b"
+        return (self.values if is_unweighted else self.values * self.weights).sum("run")
 
 
 @dataclass(frozen=True)
@@ -137,10 +143,10 @@ class MeasureReader:
             failed = runs["failed"] == 1 if self._heeds_failures else Named(False)
             spoilt, absent = self._gaps(runs, done & ~failed)
             left_out = done & ~self._for_all(~(failed | (spoilt & ~absent).fold(np.any, self.measure.gathered)))
-            yield replace(runs, done=done & ~left_out & self._for_all(~absent)), left_out
+            yield replace(runs, done=done & ~left_out & ~absent), left_out
 
     def _gaps(self, runs: Runs, answered: Named) -> tuple[Named, Named]:
-        """Where the user's code gave NaN, and where a run has no such element, as when its arrays are shorter."""
+        """Where the user's code gave no number, and where a run has no such element, as when its arrays are shorter."""
         spoilt, absent, lacks = Named(False), Named(False), {}
         for variable, deciders in self.measure.skips.items():
             array, heeded = runs[variable], self.selection.among(deciders)
@@ -150,7 +156,14 @@ class MeasureReader:
                 is_given = Named(np.signbit(array.values.real) & (array.values.dtype.kind != "i"), *array.dims)
                 given = missing & is_given if any(map(is_element_dim, array.dims)) else missing
                 lacks[variable] = missing & ~given
-                spoilt, absent = spoilt | (given & heeded), absent | (lacks[variable] & heeded)
+                spoilt = spoilt | (given & heeded)
+        model = next((name for name in ("decision_value", "truth_value") if name in lacks), None)
+        for variable, deciders in self.measure.skips.items():
+            lacking = lacks[variable] & self.selection.among(deciders)
+            if model and variable not in (*TRUTHS_AND_DECISIONS, BASELINE):
+                # The element is there and this output of it is not, as when only selected terms have an `se`.
+                spoilt, lacking = spoilt | (lacking & ~lacks[model]), lacking & lacks[model]
+            absent = absent | lacking
         if self.measure.compares:
             truth, decision = self.measure.compares
             self._check_shapes(runs, lacks[truth], lacks[decision], answered & self.selection.has(decision))
@@ -159,8 +172,7 @@ class MeasureReader:
     def _check_shapes(self, runs: Runs, no_truth: Named, no_decision: Named, answered: Named) -> None:
         """Only an element with a label, such as an intercept, may be decided and have no truth."""
         assert self.measure.compares
-        stored = self.selection.results.stored_labels(self.measure.compares[0])
-        has_labels = not all(isinstance(labels, range) for labels in stored.values())
+        has_labels = is_labelled(self.selection.results, self.measure.compares[0])
         differs = answered & (no_decision & ~no_truth if has_labels else no_decision != no_truth)
         if differs.any():
             cells = differs.any("term", *filter(is_element_dim, differs.dims)).to("decider", "point", "run")

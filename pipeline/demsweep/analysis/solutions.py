@@ -13,6 +13,7 @@ from demsweep.analysis.comparing import answer_comparison
 from demsweep.analysis.crossings import Crossing, Scale, crossing
 from demsweep.analysis.intervals import checked_level
 from demsweep.analysis.measures import Measure
+from demsweep.analysis.measures.base import require_line
 from demsweep.analysis.named import Named, element_dim
 from demsweep.analysis.querying import answer_query
 from demsweep.analysis.selection import Selection, element_labels
@@ -42,6 +43,7 @@ def solve_along(
     whole: bool | None,
     better: Any = None,
 ) -> Solution:
+    require_line(measure, "interpolated")
     x, name, level = _values_of(selection, measure, axis), measure.name, checked_level(level)
     if pair == (None, None) and equals is None and len(selection.deciders) == 2:
         pair = selection.names[0], selection.names[1]

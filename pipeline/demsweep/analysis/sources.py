@@ -1,7 +1,7 @@
 """The door of every question: from a path or a Dataset, and the measures as they were given, to results and names."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     import xarray as xr
 
 Source: TypeAlias = "Location | Results | xr.Dataset"
-Measures = str | Mapping[str, Any]
-"""A name, or functions by name to compute from the stored runs."""
+Measures = str | Callable[..., Any] | Mapping[str, Any]
+"""A name, or what to compute from the stored runs: a function, or functions by name."""
 
 _REMEDY = "Give the cube's path, and choose its parts with `where`."
 
@@ -38,15 +38,20 @@ def opened(cube: Source, where: Where | None = None, measure: Any = "dem") -> Op
     else:
         results, where = _from_dataset(cube, where)
     names: list[str] = []
-    for entry in [measure] if isinstance(measure, Mapping) else listed(measure):
-        if callable(entry):
-            raise InputError('measure: a function needs a name. Give it as {"name": function}.')
+    for given in [measure] if isinstance(measure, Mapping) else listed(measure):
+        entry = {_name_of(given): given} if callable(given) else given
         if isinstance(entry, Mapping):
             from demsweep.analysis.on_the_spot import with_measures  # it loads the code that calls users' functions
 
             results = with_measures(results, entry, where)
         names += list(entry) if isinstance(entry, Mapping) else names_in(entry, results.own_measures)
     return Opened(results, where, names)
+
+
+def _name_of(function: Callable[..., Any]) -> str:
+    if not (name := str(getattr(function, "__name__", ""))).isidentifier():
+        raise InputError('measure: this function needs a name. Give it as {"name": function}.')
+    return name
 
 
 def opened_for_one(cube: Source, where: Where | None, measure: Any) -> tuple[Results, Where, str]:

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import compress, product
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from demsweep.analysis.answers import Answer, texts
@@ -13,6 +14,7 @@ from demsweep.analysis.arguments import names_in
 from demsweep.analysis.comparing import answer_comparison
 from demsweep.analysis.export import shown
 from demsweep.analysis.measures import Measure, measure_name
+from demsweep.analysis.measures.elements import existing
 from demsweep.analysis.named import Named, element_dim, is_element_dim, plain_name, where
 from demsweep.analysis.selection import Selection, union
 from demsweep.analysis.typesetting import Cell, WideTable
@@ -49,9 +51,12 @@ def wide_table(
     level = 0.95 if level is None else level
     labels: list[tuple[str, ...]] = []
     cells: list[list[Cell]] = []
+    # Elements that a grid point lacks get no row, and no column.
+    is_filled = np.zeros(len(selection.deciders) * math.prod(len(axes[axis]) for axis in across), bool)
     for measure, answer in zip(measures, answers, strict=True):
         best = _surely_best(selection, measure, answer, level, sides.get(measure.name))
         arrays = {"value": answer[answer.attributes["value"]], "stderr": answer["stderr"], "best": best}
+        arrays["exists"] = existing(answer.variables.get("runs", Named(0)), answer.variables.get("left_out", Named(0)))
         part = replace(answer, variables={key: array.spread(answer.sizes) for key, array in arrays.items()})
         part = part.with_labels({element_dim(dim): elements[dim] for dim in elements if dim in across})
         for dim, every in elements.items():
@@ -59,8 +64,12 @@ def wide_table(
             lacking = {element_dim(dim): every if dim in across else texts([""])}
             part = replace(part, labels=lacking | part.labels).with_axis(dim)
         grids = (_laid_out(part, array, len(selection.deciders), rows, across) for array in part.variables.values())
-        cells += [list(map(Cell, *row)) for row in zip(*grids, strict=True)]
-        labels += product(_titles(measure.title, part), *(map(shown, part.axes[axis].tolist()) for axis in rows))
+        names = product(_titles(measure.title, part), *(map(shown, part.axes[axis].tolist()) for axis in rows))
+        for name, *row, exists in zip(names, *grids, strict=True):
+            is_filled |= np.array(exists)
+            if any(exists):
+                labels.append(name)
+                cells.append(list(map(Cell, *row)))
     headings = ([f"{results.title(axis)} = {shown(value)}" for value in axes[axis].tolist()] for axis in across)
     columns = product(*headings, (results.title(name, of="deciders") for name in selection.names))
     notes = [*dict.fromkeys(note for answer in answers for note in (*answer.warnings, *answer.notes))]
@@ -68,7 +77,8 @@ def wide_table(
         "Monte Carlo standard errors are in brackets. A star or bold type marks a decider that surely beats all the "
         f"others there, with {100 * level:g}% confidence for all of a measure's marks together."
     )
-    return WideTable(["Measure", *map(results.title, rows)], labels, list(columns), cells, notes)
+    cells = [list(compress(row, is_filled)) for row in cells]
+    return WideTable(["Measure", *map(results.title, rows)], labels, list(compress(columns, is_filled)), cells, notes)
 
 
 def _elements(answers: Sequence[Answer]) -> dict[str, NDArray[Any]]:
@@ -117,5 +127,9 @@ def _surely_best(selection: Selection, measure: Measure, answer: Answer, level: 
     is_curve = measure.builtin == "roc" and measure.options.false_alarms is None
     if not has_side or is_split or is_curve or len(selection.deciders) < 2:
         return Named(False)
-    contender = answer_comparison(selection, None, None, measure, level=level, better=better)["contender"]
-    return where(contender.sum("decider") == 1, contender, False)
+    ranking = answer_comparison(selection, None, None, measure, level=level, better=better)
+    contender, side, value = ranking["contender"], ranking.attributes["better"], answer[answer.attributes["value"]]
+    # The verdict is on the runs that all deciders answered, and a printed value on its own decider's.
+    loss = abs(value - side) if isinstance(side, float) else -value if side == "higher" else value
+    looks_best = loss <= where(np.isnan(loss), np.inf, loss).min("decider")
+    return where(contender.sum("decider") == 1, contender & looks_best, False)

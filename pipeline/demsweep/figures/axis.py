@@ -38,6 +38,11 @@ class Axis:
         return self.values.dtype.kind != "f"
 
     @property
+    def is_of_parts(self) -> bool:
+        """Neither part of a complex number can stand for the other."""
+        return len(self) == 2 and self.values.tolist() == ["real", "imag"]
+
+    @property
     def positions(self) -> Floats:
         return np.arange(len(self), dtype=float) if self.is_named else self.values
 
@@ -87,7 +92,8 @@ def spread_picks(axes: Mapping[str, Axis], most: int) -> Picks:
     most = max(most, 1)
     counts = {name: min(len(axis), most) for name, axis in axes.items()}
     while math.prod(counts.values()) > most:
-        counts[max(reversed(counts), key=counts.__getitem__)] -= 1
+        thinnable = [name for name in reversed(counts) if counts[name] > 1]
+        counts[max(thinnable, key=lambda name: (not axes[name].is_of_parts, counts[name]))] -= 1
     return {name: _spread(len(axes[name]), count) for name, count in counts.items()}
 
 

@@ -24,7 +24,7 @@ def curves(request: PlotRequest) -> Figure:
         return ranking(request)
     facets = facets_of(request, view.axes, 12, [x, hue])
     looks, legend = (view.looks, decider_legend(view)) if hue is None else _lines_by_value(view, hue)
-    sheet = new_sheet(request, len(facets.titles))
+    sheet = new_sheet(request, len(facets.titles), cells=facets.cells)
     answer = view.estimates(facets.picks)
     finished = view.finished.isel(facets.picks, missing_dims="ignore").broadcast_like(answer.value)
     drawn = [x.name] if hue is None else [hue.name, x.name]
@@ -76,7 +76,7 @@ def convergence(request: PlotRequest) -> Figure:
     view = request.view
     require_runs(view.results, "A plot of convergence")
     facets, total = facets_of(request, view.axes, 9), int(view.runs_wanted.max())
-    sheet = new_sheet(request, len(facets.titles))
+    sheet = new_sheet(request, len(facets.titles), cells=facets.cells)
     counts = np.unique(np.geomspace(max(min(10, total // 4), total // 1000, 1), total, 16).round())
     shorter = [view.first_runs(int(count)) for count in counts]
     answers = [step.estimates(facets.picks) for step in shorter]

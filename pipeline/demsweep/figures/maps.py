@@ -33,7 +33,8 @@ def heatmaps(request: PlotRequest) -> Figure:
     view, names = request.view, decider_labels(request.view, 26)
     facets = facets_of(request, view.axes, max(1, min(24 // len(names), 6)), [request.x, request.y])
     columns = len(names) if len(facets.titles) > 1 and 1 < len(names) <= 6 else None
-    sheet = new_sheet(request, len(names) * len(facets.titles), columns=columns, size=(None, _row_height(request)))
+    count, places = len(names) * len(facets.titles), facets.cells if len(names) == 1 else None
+    sheet = new_sheet(request, count, columns=columns, cells=places, size=(None, _row_height(request)))
     answer = view.estimates(facets.picks, intervals=False)
     values = answer.value
     unfinished = ~view.finished.isel(facets.picks, missing_dims="ignore").broadcast_like(values)
@@ -74,7 +75,7 @@ def winners(request: PlotRequest) -> Figure:
         return ranking(request)
     view = request.view
     facets = facets_of(request, view.axes, 12, [request.x, request.y])
-    sheet = new_sheet(request, len(facets.titles), size=(None, _row_height(request)))
+    sheet = new_sheet(request, len(facets.titles), cells=facets.cells, size=(None, _row_height(request)))
     if (verdicts := view.winners()) is None:
         raise InputError(f"better: {view.measure} does not say which values win. Give higher, lower or a number.")
     judged = verdicts["contender"] & (verdicts["winner"] != "")

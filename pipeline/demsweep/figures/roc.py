@@ -22,7 +22,8 @@ from demsweep.figures.view import Reply, View
 def roc(request: PlotRequest) -> Figure:
     hitting, alarming = _sides(request.view)
     facets = facets_of(request, hitting.axes, 9)
-    sheet = new_sheet(request, len(facets.titles), size=(4.6, 4.4) if len(facets.titles) == 1 else (None, None))
+    size = (4.6, 4.4) if len(facets.titles) == 1 else (None, None)
+    sheet = new_sheet(request, len(facets.titles), cells=facets.cells, size=size)
     hits = hitting.estimates(facets.picks)
     alarms = alarming.estimates({name: kept for name, kept in facets.picks.items() if name in alarming.axes})
     seen = alarms.value.values

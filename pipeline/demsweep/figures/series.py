@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
+from demsweep.analysis.measures.inference import USUAL_ALPHA
 from demsweep.cubes.moments import Floats
 from demsweep.figures.axis import Axis
 from demsweep.figures.looks import MUTED, Look
@@ -72,15 +73,18 @@ def mark_off_scale(panel: Axes, at: Floats, band: Floats, look: Look, scale: Sca
 
 def draw_reference(panel: Axes, view: View, scale: Scale) -> None:
     """The value that a faultless decider would have, where that is known and is no edge of the scale."""
-    nominal = (
-        view.side
-        if isinstance(view.side, float)
-        else view.options.alpha
-        if view.definition.builtin == "rejection"
-        else None
-    )
-    if nominal is not None and (float(nominal) > 0 or not scale.is_log):
-        panel.axhline(float(nominal), color=MUTED, linewidth=0.8, linestyle=":", zorder=1)
+    if (nominal := _nominal(view)) is not None and (nominal > 0 or not scale.is_log):
+        panel.axhline(nominal, color=MUTED, linewidth=0.8, linestyle=":", zorder=1)
+
+
+def _nominal(view: View) -> float | None:
+    measure, alpha = view.definition, view.options.alpha
+    if isinstance(view.side, float):
+        return view.side
+    # The level of an interval that a decider gives itself is not known.
+    if measure.builtin.endswith("coverage") and "low" not in measure.skips:
+        return 1 - (USUAL_ALPHA if alpha is None else float(alpha))
+    return float(alpha) if measure.builtin == "rejection" and alpha is not None else None
 
 
 def series_notes(view: View, bands: Floats, scale: Scale) -> list[str]:

@@ -44,6 +44,7 @@ STYLE: dict[Any, Any] = {
 }
 _LETTER_WIDTH = 0.62
 """Of an average letter, as a share of the font's size. It errs on the wide side."""
+_MOST_COLUMNS = 4
 
 Legend = list[tuple[Any, str]]
 
@@ -69,6 +70,8 @@ class Facets:
     indices: list[dict[str, int]]
     """Into an answer about the picked values."""
     notes: list[str]
+    cells: list[tuple[int, int]] | None
+    """Each panel's row and column, where the panels vary along several axes."""
 
 
 def facets_of(request: PlotRequest, axes: Mapping[str, Axis], most: int, drawn: Sequence[Axis | None] = ()) -> Facets:
@@ -83,7 +86,20 @@ def facets_of(request: PlotRequest, axes: Mapping[str, Axis], most: int, drawn: 
     indices = [dict(zip(picks, index, strict=True)) for index in np.ndindex(*map(len, picks.values()))]
     cut = describe_picks(rest, picks)
     notes = [f"Shown are {cut}; choose others with --where, or average with --over."] if cut else []
-    return Facets(picks, [", ".join(parts) for parts in product(*labels)], indices, notes)
+    exists = request.view.exists.isel(picks, missing_dims="ignore")
+    kept = [at for at, index in enumerate(indices) if exists.isel(index, missing_dims="ignore").any()]
+    kept = kept or list(range(len(indices)))
+    names, cells = [", ".join(parts) for parts in product(*labels)], _cells(picks, kept)
+    return Facets(picks, [names[at] for at in kept], [indices[at] for at in kept], notes, cells)
+
+
+def _cells(picks: Picks, kept: list[int]) -> list[tuple[int, int]] | None:
+    """The last axis runs across, or down if it is too long for that."""
+    lengths = [len(values) for values in picks.values() if len(values) > 1]
+    if len(lengths) < 2:
+        return None
+    rows, columns = (np.unique(part, return_inverse=True)[1].tolist() for part in np.divmod(kept, lengths[-1]))
+    return list(zip(*((rows, columns) if lengths[-1] <= _MOST_COLUMNS else (columns, rows)), strict=True))
 
 
 def decider_labels(view: View, most: int = 36) -> list[str]:
@@ -109,7 +125,8 @@ class Sheet:
     view: View
     figure: Figure
     panels: list[Axes]
-    columns: int
+    cells: list[tuple[int, int]]
+    """Each panel's row and column."""
     is_ours: bool
 
     @property
@@ -127,14 +144,16 @@ class Sheet:
         """On our figure the panels share their scales, so only the outer ones are labelled."""
         across, up = (max(int(points / _LETTER_WIDTH / 9), 16) for points in self.panel_points)
         x, y = shortened([x], 2 * across)[0], shortened([y], 2 * up)[0]
-        for index, (panel, title) in enumerate(zip(self.panels, titles, strict=True)):
+        for panel, title, (row, column) in zip(self.panels, titles, self.cells, strict=True):
             if title:
                 panel.set_title(_wrapped(title, across))
-            if not self.is_ours or index + self.columns >= len(self.panels):
+            if not self.is_ours or (row + 1, column) not in self.cells:
                 panel.set_xlabel(_wrapped(x, across))
                 panel.tick_params(labelbottom=True)
-            if not self.is_ours or index % self.columns == 0:
+            if not self.is_ours or (row, column - 1) not in self.cells:
                 panel.set_ylabel(_wrapped(y, up))
+                if self.is_ours and column:
+                    panel.tick_params(labelleft=True)
 
     def finish(self, title: str, legend: Legend, notes: Sequence[str]) -> Figure:
         """Our figure grows by its legend and its text, so that the panels keep their size."""
@@ -177,9 +196,10 @@ def new_sheet(
     count: int,
     *,
     columns: int | None = None,
+    cells: list[tuple[int, int]] | None = None,
     size: tuple[float | None, float | None] = (None, None),
 ) -> Sheet:
-    """`size` is that of a panel, in inches."""
+    """Panels stand at `cells`, or else fill rows of `columns`. `size` is that of a panel, in inches."""
     if request.panels is not None:
         if len(request.panels) != count:
             raise InputError(
@@ -189,15 +209,16 @@ def new_sheet(
             )
         # The figure of a subfigure is the whole one.
         whole = request.panels[0].figure.figure
-        return Sheet(request.view, whole, request.panels, count, is_ours=False)
-    columns = columns or (count if count <= 3 else 2 if count == 4 else 3 if count <= 9 else 4)
-    rows = math.ceil(count / columns)
+        return Sheet(request.view, whole, request.panels, [(0, column) for column in range(count)], is_ours=False)
+    columns = columns or (count if count <= 3 else 2 if count == 4 else 3 if count <= 9 else _MOST_COLUMNS)
+    cells = cells or [divmod(index, columns) for index in range(count)]
+    rows, columns = (max(places) + 1 for places in zip(*cells, strict=True))
     width, height = {1: (6.0, 3.9), 2: (3.7, 3.1)}.get(columns, (2.9, 2.6))
     inches = max(columns * (size[0] or width), 5) + 0.4, rows * (size[1] or height) + 0.5
     figure = Figure(inches, dpi=150, facecolor="white", layout="constrained")
     figure.get_layout_engine().set(w_pad=0.08, h_pad=0.08)  # type: ignore[union-attr, call-arg]
     FigureCanvasAgg(figure)
-    panels = list(figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).flat)
-    for spare in panels[count:]:
-        spare.remove()
-    return Sheet(request.view, figure, panels[:count], columns, is_ours=True)
+    grid = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False)
+    for spare in set(np.ndindex(rows, columns)).difference(cells):
+        grid[spare].remove()
+    return Sheet(request.view, figure, [grid[cell] for cell in cells], cells, is_ours=True)

@@ -12,10 +12,14 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from demsweep.analysis import compare, query
+from demsweep.analysis.answers import Answer
 from demsweep.analysis.arguments import Better, names_in, side_of
+from demsweep.analysis.estimates import Means, means
 from demsweep.analysis.intervals import checked_level
 from demsweep.analysis.measures import Measure, MeasureOptions, build_measure, measure_name
-from demsweep.analysis.named import is_element_dim, plain_name
+from demsweep.analysis.measures.elements import existing
+from demsweep.analysis.named import element_dim, is_element_dim, plain_name
+from demsweep.analysis.reading import MeasureReader
 from demsweep.analysis.selection import Selection, Where, element_labels, select
 from demsweep.analysis.sources import Measures, Source, opened_for_one
 from demsweep.cubes.results import Results
@@ -129,15 +133,39 @@ class View:
     @property
     def title(self) -> str:
         """Of the measure."""
+        capped = "" if self.options.cap is None else f", capped at {float(self.options.cap):g}"
+        return title_of(self.definition) + self.subject + capped
+
+    @property
+    def subject(self) -> str:
+        """In brackets, the one element or hypothesis that the measure is of, or nothing."""
         # Where the truth is a boolean, it goes without saying that True is what is detected.
         subjects = [
             f"{name} = {axis.labels[0]}" if name in self.definition.elements else axis.labels[0]
             for name, axis in self.own_axes.items()
             if len(axis) == 1 and axis.labels[0] != "True"
         ]
-        capped = "" if self.options.cap is None else f", capped at {float(self.options.cap):g}"
-        about = f" ({', '.join(subjects)})" if subjects else ""
-        return title_of(self.definition) + about + capped
+        return f" ({', '.join(subjects)})" if subjects else ""
+
+    @cached_property
+    def exists(self) -> xr.DataArray:
+        """Along `axes`: false at an element that the grid point's arrays lack, which is no setting."""
+        everywhere = xr.DataArray(np.ones([len(axis) for axis in self.axes.values()], bool), dims=list(self.axes))
+        labels = {dim: values for dim, values in self.definition.labels.items() if is_element_dim(dim)}
+        if not labels:
+            return everywhere
+        found = existing(self._means.runs, self._means.left_out)
+        array = Answer(self.selection.axes, labels, {"exists": found}, []).dataset().to_dataarray()
+        return everywhere & array.squeeze(drop=True).drop_vars(list(self.axes), errors="ignore")
+
+    def _is_ragged(self, dim: str) -> bool:
+        """Whether some of the averages along this dimension are over only part of it."""
+        is_present = (self._means.count > 0).any("decider")
+        return bool((is_present.any(dim) & ~is_present.all(dim)).any())
+
+    @cached_property
+    def _means(self) -> Means:
+        return means(MeasureReader(self.selection, self.definition))
 
     @property
     def meaning(self) -> str:
@@ -215,7 +243,8 @@ class View:
                 parts.append(f"only {dim} {listing(Axis.of_elements(dim, labels).labels)}")
         for axis in self.averaged.values():
             span = "" if axis.is_named else f" ({axis.labels[0]} to {axis.labels[-1]})"
-            parts.append(f"averaged over {counted(len(axis), 'value')} of {axis.title}{span}")
+            is_ragged = axis.name in self.selection.pooled and self._is_ragged(element_dim(axis.name))
+            parts.append(f"averaged over {'up to ' * is_ragged}{counted(len(axis), 'value')} of {axis.title}{span}")
         return "; ".join(parts) + "."
 
     @property

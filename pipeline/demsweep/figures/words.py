@@ -11,6 +11,7 @@ _TITLES = {
     "false_alarm": "False-alarm rate",
     "confusion": "Share of decisions",
     "roc": "ROC",
+    "cpu_time": "CPU time (s)",
 }
 
 

@@ -16,9 +16,11 @@ from demsweep.errors import InputError
 from demsweep.figures.looks import INK
 from demsweep.figures.sheet import PlotRequest, decider_labels, facets_of, new_sheet
 from demsweep.figures.view import View
+from demsweep.figures.words import percent
 
 MOST_READ = 100_000
 MOST_DRAWN = 500
+_TAME_FACTOR = 10
 _COVERS, _MISSES = "#9ec5e0", "#d55e00"
 
 
@@ -33,7 +35,9 @@ def zip_plot(request: PlotRequest) -> Figure:
     names = decider_labels(view, 26)
     facets = facets_of(request, view.axes, max(12 // len(names), 1))
     columns = len(names) if len(facets.titles) > 1 and 1 < len(names) <= 4 else None
-    sheet = new_sheet(request, len(names) * len(facets.titles), columns=columns)
+    sheet = new_sheet(
+        request, len(names) * len(facets.titles), columns=columns, cells=facets.cells if len(names) == 1 else None
+    )
     coverage = view.estimates(facets.picks)
     cells = [(decider, index) for index in facets.indices for decider in range(len(names))]
     titles, ends = [], []
@@ -44,11 +48,10 @@ def zip_plot(request: PlotRequest) -> Figure:
         panel.hlines(bounds, 0, 1, transform=panel.get_yaxis_transform(), color=INK, linewidth=0.6, linestyle="--")
         panel.axvline(0, color=INK, linewidth=0.8)
         titles.append(f"{names[decider]}: " + ("no runs" if np.isnan(covered) else f"{covered:.1f}% cover"))
-    # A few wild intervals would squeeze all the others.
-    sizes = np.abs(np.concatenate(ends, axis=None))
-    reach = 1.05 * np.quantile(sizes[np.isfinite(sizes)], 0.995) if np.isfinite(sizes).any() else 1
+    extents = [np.abs(own).max(axis=0) for own in ends]
+    reach = _reach(extents)
     for panel in sheet.panels:
-        panel.set(xlim=(-(reach or 1), reach or 1), ylim=(0, 100))
+        panel.set(xlim=(-reach, reach), ylim=(0, 100))
     places = np.repeat(facets.titles, len(names))
     titles = [f"{title}\n{place}".strip() for title, place in zip(titles, places, strict=True)]
     sheet.name_panels(titles, "Interval − truth", "Centile of the miss")
@@ -58,7 +61,19 @@ def zip_plot(request: PlotRequest) -> Figure:
         f"{MOST_DRAWN} are drawn, evenly spread. The dashed lines are the {view.percent} interval of the coverage."
     )
     notes = [lead, *([f"They are from the first {MOST_READ:,} runs."] if view.results.runs > MOST_READ else [])]
-    return sheet.finish("Which intervals hold the truth", legend, notes + facets.notes + coverage.notes)
+    if (is_cut := np.concatenate(extents) > reach).any():
+        notes.append(f"The axis is cut: {percent(is_cut.mean())} of the drawn intervals run past its ends.")
+    return sheet.finish(f"Which intervals hold the truth{view.subject}", legend, notes + facets.notes + coverage.notes)
+
+
+def _reach(extents: list[Floats]) -> float:
+    """Half the axis, from how far each panel's intervals extend. Wild ones would squeeze all the others."""
+    if not (finite := [own[np.isfinite(own)] for own in extents if np.isfinite(own).any()]):
+        return 1.0
+    nearly_all = 1.05 * np.quantile(np.concatenate(finite), 0.995)
+    # Even most of a panel's intervals may be wild, as those of a logistic fit to few rows are.
+    tame = _TAME_FACTOR * np.median([np.quantile(own, 0.25) for own in finite])
+    return float(min(nearly_all, tame or np.inf) or 1)
 
 
 def _intervals(view: View, cell: Where) -> Floats:

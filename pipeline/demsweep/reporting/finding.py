@@ -1,8 +1,10 @@
 """What a cube advises, in words that need no glossary. Every claim rests on a verdict of `compare`."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import xarray as xr
 from numpy.typing import NDArray
 
 from demsweep.figures.view import Reply, View
@@ -32,10 +34,7 @@ class Finding:
 
 
 def find(view: View, verdicts: Reply | None) -> Finding:
-    estimates = (view.estimates(intervals=False).value if verdicts is None else verdicts.value).transpose(
-        "decider", *view.axes
-    )
-    values = estimates.values.reshape(len(view.deciders), -1)
+    values = _at_settings(view, view.estimates(intervals=False).value if verdicts is None else verdicts.value)
     standings = [] if verdicts is None else _standings(view, verdicts, values)
     if np.isnan(values).all() or (verdicts is not None and (verdicts["winner"] == "").all()):
         return Finding(*_nothing_to_judge(view, values), standings)
@@ -53,14 +52,18 @@ def find(view: View, verdicts: Reply | None) -> Finding:
     return Finding(f"Unfinished. So far: {headline}" if view.unfinished else headline, details, standings)
 
 
+def _at_settings(view: View, array: xr.DataArray) -> NDArray[Any]:
+    """(deciders, settings)."""
+    return array.transpose("decider", *view.axes).values.reshape(len(view.deciders), -1)[:, view.exists.values.ravel()]
+
+
 def _noun(view: View) -> str:
     is_error = view.measure == "dem" and view.definition.better == "lower"
     return in_sentence(view.title).replace("DEM", "average error (DEM)" if is_error else "DEM")
 
 
 def _standings(view: View, verdicts: Reply, values: NDArray[np.float64]) -> list[Standing]:
-    regret, contender = (verdicts[name].transpose("decider", *view.axes).values for name in ("regret", "contender"))
-    regret, contender = regret.reshape(values.shape), contender.reshape(values.shape)
+    regret, contender = (_at_settings(view, verdicts[name]) for name in ("regret", "contender"))
     alone = contender.sum(axis=0) == 1
     with np.errstate(invalid="ignore"):
         means = values.mean(axis=1)
@@ -118,7 +121,7 @@ def _at_one_point(view: View, standings: list[Standing]) -> tuple[str, list[str]
 def _on_grid(view: View, verdicts: Reply, standings: list[Standing]) -> tuple[str, list[str]]:
     contender = verdicts["contender"].transpose("decider", *view.axes).values
     sharing, first, second = contender.sum(axis=0), standings[0], standings[1]
-    points, tied = sharing.size, int((sharing > 1).sum())
+    points, tied = int(view.exists.sum()), int((sharing > 1).sum())
     winning = sorted((standing for standing in standings if standing.wins), key=lambda standing: -standing.wins)
     unbeaten = [standing.title for standing in standings if standing.wins + standing.ties == points]
     if winning and winning[0].wins == points:
@@ -139,7 +142,7 @@ def _on_grid(view: View, verdicts: Reply, standings: list[Standing]) -> tuple[st
     if tied:
         settings = ("all " if tied == points else "") + counted(tied, "setting")
         details.append(f"In {settings} the best are tied: any lead could be chance.")
-    if unjudged := int((sharing == 0).sum()):
+    if unjudged := int((sharing == 0)[view.exists.values].sum()):
         details.append(f"In {counted(unjudged, 'setting')} there is nothing to judge by.")
     winners = [standing.title for standing in winning]
     if winning and unbeaten:
@@ -200,6 +203,5 @@ def _region(view: View, inside: NDArray[np.bool_]) -> str:
 
 
 def _point(view: View, position: int) -> str:
-    axes = view.axes.values()
-    indices = np.unravel_index(position, [len(axis) for axis in axes])
+    axes, indices = view.axes.values(), np.argwhere(view.exists.values)[position]
     return listing([f"{axis.title} = {axis.labels[index]}" for axis, index in zip(axes, indices, strict=True)])

@@ -7,6 +7,8 @@ import numpy as np
 
 from demsweep.analysis import query
 from demsweep.analysis.measures import measures_of, options_of
+from demsweep.analysis.selection import element_labels
+from demsweep.cubes.results import Elements, positions_in
 from demsweep.errors import InputError
 from demsweep.figures.axis import Picks
 from demsweep.figures.scales import landmarks_of, spans_widely
@@ -28,7 +30,7 @@ _RATES = np.array([0.001, 0.002, 0.005, 0.01, 0.02, 0.035, *np.arange(1, 21) / 2
 def measures_for(view: View, packer: Packer) -> tuple[Json, list[str]]:
     """The view's own measure comes first. The notes are those of the others."""
     lead = view.estimates(packer.picks)
-    found, notes, crowded = [_column(view, packer, packer.picks, lead)], [], []
+    found, notes, crowded, others = [_column(view, packer, packer.picks, lead)], [], [], []
     drawn: Json = {"confusion": None, "roc": None}
     # An interval that allows for a table's holdout draws all its rows again, which costs many times the mean.
     has_intervals = not view.results.recipe["table"]
@@ -49,9 +51,13 @@ def measures_for(view: View, packer: Packer) -> tuple[Json, list[str]]:
         if other.definition.builtin == "warning_rate" and not answer.value.any():
             continue
         notes += answer.notes
-        column = _column(other, packer, picks, _on_labels_of_page(answer, packer))
-        if name in drawn:
-            drawn[name] = column
+        others.append((other, picks, answer))
+    labels = _labels_of_page(packer, [answer for _, _, answer in others])
+    for other, picks, answer in others:
+        own = {dim: values for dim, values in labels.items() if dim in answer.dataset.dims}
+        column = _column(other, packer, picks, replace(answer, dataset=answer.dataset.reindex(own)))
+        if other.measure in drawn:
+            drawn[other.measure] = column
         else:
             found.append(column)
     if crowded:
@@ -69,11 +75,13 @@ def _is_crowded(view: View) -> bool:
     return has_many_names or len(view.deciders) * math.prod(map(len, axes)) > MOST_ELEMENTS
 
 
-def _on_labels_of_page(answer: Reply, packer: Packer) -> Reply:
+def _labels_of_page(packer: Packer, answers: list[Reply]) -> Elements:
     """Two measures may differ in their labels along one dimension, as an estimate has an intercept and a bias none."""
-    shared = [name for name in packer.view.own_axes if name in packer.picks and name in answer.dataset.dims]
-    labels = {name: packer.view.axes[name].values[packer.picks[name]] for name in shared}
-    return replace(answer, dataset=answer.dataset.reindex(labels))
+    view, labels = packer.view, Elements()
+    for dim, every in element_labels(view.results).items():
+        if had := [answer.dataset[dim].values for answer in answers if dim in answer.dataset.dims]:
+            labels[dim] = every[positions_in(np.concatenate(had), every) >= 0]
+    return labels | {name: view.axes[name].values[packer.picks[name]] for name in view.own_axes if name in packer.picks}
 
 
 def _affordable(view: View, packer: Packer, cells: int) -> Picks:

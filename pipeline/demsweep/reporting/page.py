@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import math
 import os
 import re
 from collections.abc import Sequence
@@ -121,6 +120,7 @@ def _render(view: View) -> str:
         "isCut": bool(cut),
         "shades": [to_hex(shade) for shade in colormaps["viridis"](np.linspace(0, 1, 64))],
         "finished": packer.whole(value=view.finished),
+        "exists": None if view.exists.all() else packer.whole(value=view.exists),
         "verdicts": advice.verdicts(packer),
         "pairs": pairs,
         "audit": audit,
@@ -135,7 +135,7 @@ def _render(view: View) -> str:
         oracles=_others(view, view.deciders, advice.usable),
         left_out=_others(view, view.results.deciders, view.asked_for),
         about=introduce(view),
-        settings=counted(math.prod(map(len, view.axes.values())), "setting"),
+        settings=counted(int(view.exists.sum()), "setting"),
         notes={
             "verdicts": (advice.among_all or view.estimates(intervals=False)).notes
             + ([f"The charts show {cut}. The advice rests on the whole grid."] if cut else []),

@@ -42,7 +42,7 @@ def _pair(view: View, packer: Packer, a: int, b: int) -> Json:
     return {
         "a": a,
         "b": b,
-        "counts": np.bincount(verdict.values.ravel(), minlength=4).tolist(),
+        "counts": np.bincount(verdict.transpose(*view.axes).values[view.exists.values], minlength=4).tolist(),
         "field": packer.whole(**columns, verdict=verdict, together=_coded(together, names[0])),
     }
 

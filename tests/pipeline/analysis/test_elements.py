@@ -207,7 +207,17 @@ def _mean_error(runs):
     return (runs.decision_value - runs.truth_value).mean("run").mean("coordinate")
 
 
-@pytest.mark.parametrize("symbols", [[0, 1, 2], [-1.0, 1.0, 3.0], ["a", "bb", "c"], [1 + 1j, 1 - 1j, -1j]])
+@pytest.mark.parametrize(
+    "symbols",
+    [
+        [0, 1, 2],
+        [-1.0, 1.0, 3.0],
+        ["a", "bb", "c"],
+        [1 + 1j, 1 - 1j, -1j],
+        [-0.707, 0.707, 0.1],
+        [0.7 + 0.7j, 0.7 - 0.7j, -0.7j],
+    ],
+)
 def test_symbols_of_any_type_have_block_and_element_errors(run_spec, symbols):
     def world(rng, runs):
         sent = rng.integers(0, 3, (runs, 4))

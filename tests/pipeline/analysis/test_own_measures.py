@@ -138,7 +138,7 @@ def test_over_hypotheses_a_function_gets_names(simple, unfinished):
 @pytest.mark.parametrize(
     ("measure", "message"),
     [
-        (fdr, "a function needs a name"),
+        (lambda truth, decision: 0.0, "this function needs a name"),
         ({"new": 3}, "give a function of the truth and the decision"),
         ({"stderr": fdr}, "Rename it"),
         ({"new": lambda truth, decision: truth[99]}, "of strict at effect=.*for run 0.*IndexError"),
@@ -197,3 +197,21 @@ def test_the_first_measure_stands_as_the_loss_with_its_own_side(run_spec, tmp_pa
     page = demsweep.report(cube, tmp_path / "page.html").read_text("utf-8")
     assert f"for which {better or 'neither side'} is better" in page
     assert ("Use high" in page, "lower is better." in page.partition("<script")[0]) == (bool(better), False)
+
+
+def test_a_bare_function_gives_the_measure_its_name(run_spec):
+    def doubled(truth, decision):
+        return 2 * (decision - truth)
+
+    cube = run_spec({"runs": 5, "world": lambda rng: (3.0, 2.0), "deciders": {"same": lambda x: x}})
+    assert query(cube, measure=doubled).doubled.item() == 2
+    assert query(cube, measure=["bias", doubled]).doubled.item() == 2
+
+
+def test_a_measure_of_runs_that_all_failed_says_so(run_spec):
+    spec = {"runs": 5, "on_error": "record", "world": lambda rng: (3.0, 2.0), "deciders": {"broken": lambda x: 1 / 0}}
+    for measure in ("bias", "coverage", "an_output"):
+        with pytest.raises(InputError, match=r"every run of every decider failed\. `demsweep.status"):
+            query(run_spec(spec), measure=measure)
+    spec["deciders"]["same"] = lambda x: x
+    assert "undefined for broken. Every run failed" in query(run_spec(spec), measure="bias").notes[0]

@@ -7,7 +7,14 @@ from typing import Any
 
 from demsweep.analysis.arguments import Better
 from demsweep.analysis.measures import choices, estimators, inference, losses, outputs, probabilities, ranks, symbols
-from demsweep.analysis.measures.base import NO_OPTIONS, Measure, MeasureOptions, require_runs
+from demsweep.analysis.measures.base import (
+    NO_OPTIONS,
+    Measure,
+    MeasureOptions,
+    require_answers,
+    require_line,
+    require_runs,
+)
 from demsweep.analysis.measures.elements import on_elements, remarked_on_elements
 from demsweep.analysis.selection import Selection, select
 from demsweep.cubes.results import Results
@@ -186,7 +193,7 @@ MEASURES = {
     "warning_rate": MeasureEntry(
         "Warning rate", "the share of runs in which the decider warned", outputs.warning_rate, "lower", is_rate=True
     ),
-    "cpu_time": MeasureEntry("CPU time", "the decider’s seconds for one run", outputs.cpu_time, "lower"),
+    "cpu_time": MeasureEntry("CPU time", "the decider’s CPU seconds for one run", outputs.cpu_time, "lower"),
     "threshold": MeasureEntry(
         "Threshold", "the calibrated value above which the statistic raises an alarm", outputs.threshold, of_pairs=True
     ),
@@ -234,7 +241,10 @@ def builtin_measure(selection: Selection, name: str, options: MeasureOptions = N
     )
     if name == "dem" and measure.better != "lower":
         measure = replace(measure, meaning=f"the mean of {results.recipe['measured']}")
-    return on_elements(measure, selection)
+    measure = on_elements(measure, selection)
+    if selection.averages or measure.pooled:
+        require_line(measure, "averaged")
+    return measure
 
 
 def measures_of(results: Results) -> dict[str, Measure]:
@@ -256,6 +266,7 @@ def measure_name(results: Results, given: Any) -> str:
         return name
     hint = suggest(str(given), [*results.own_measures, *MEASURES])
     if results.spec and not hint.startswith("Did you mean"):
+        require_answers(results, name)
         hint += (
             f' To measure a number of your own, let a decider return {{"decision": ..., "{given}": number}}, or add a '
             "function to the spec's `measures`."

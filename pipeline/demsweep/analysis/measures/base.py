@@ -87,6 +87,8 @@ class Measure:
     """Where the measure has no value. A function is told which values are missing."""
     notes: tuple[str, ...] = ()
     needs_right_answer: bool = False
+    is_direction: bool = False
+    """Its values lie on a circle, so they cannot be averaged, subtracted or interpolated."""
     sorts: bool = False
     """A run's value depends on the other runs, so all must be at hand."""
     nulls: NDArray[np.intp] | None = None
@@ -128,6 +130,35 @@ def require_runs(results: Results, what: str) -> None:
         )
 
 
+def require_line(measure: Measure, use: str) -> None:
+    if measure.is_direction:
+        raise InputError(
+            f"{measure.name} is a direction here, since [distance] has a period, and directions cannot be {use} as "
+            "plain numbers. Choose bias, or ask `query` for it without `over`."
+        )
+
+
+def always_failing(results: Results) -> list[int]:
+    """The deciders of which every run failed, so that the cube cannot know what they return."""
+    if "failed" not in results.variables:
+        return []
+    counts = zip(results.runs_done, results.surface.runs, strict=True)
+    return [index for index, (done, answered) in enumerate(counts) if done.any() and not answered.any()]
+
+
+def require_answers(results: Results, measure: str) -> None:
+    if len(always_failing(results)) == len(results.deciders):
+        raise InputError(
+            f"{measure} has no value, since every run of every decider failed. `demsweep status` says why. Correct "
+            "that and run the sweep again."
+        )
+
+
+def is_labelled(results: Results, variable: str) -> bool:
+    """Whether its elements have labels of the user's, and not only positions."""
+    return not all(isinstance(labels, range) for labels in results.stored_labels(variable).values())
+
+
 def having(results: Results, *variables: str) -> list[int]:
     """The deciders that have all these variables."""
     return [index for index in range(len(results.deciders)) if all(results.has(name, index) for name in variables)]
@@ -151,6 +182,7 @@ def require_names(results: Results, measure: str) -> dict[str, Any]:
 def given_by(results: Results, measure: str, able: Collection[int], returned: str) -> dict[str, Any]:
     """The fields that say which deciders give a measure. `returned` is what a decider returns to give it."""
     if not able:
+        require_answers(results, measure)
         raise InputError(
             f"{measure} needs a decider that returns {returned}, and this cube has none. Add one and run the sweep "
             "again, or choose another measure."

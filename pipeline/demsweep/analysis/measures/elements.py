@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from demsweep.analysis.arguments import names_in
-from demsweep.analysis.measures.base import Measure
-from demsweep.analysis.named import element_dim
+from demsweep.analysis.measures.base import Measure, having
+from demsweep.analysis.named import Named, element_dim, is_element_dim
 from demsweep.analysis.selection import Selection
 from demsweep.cubes.results import Elements, positions_in
 from demsweep.errors import InputError, suggest
@@ -12,11 +14,8 @@ from demsweep.errors import InputError, suggest
 
 def on_elements(measure: Measure, selection: Selection) -> Measure:
     """The measure for the selected elements, of those that every array it needs has."""
-    elements: Elements = {}
-    for variable in measure.skips:
-        for dim, labels in selection.results.elements.get(variable, {}).items():
-            known = elements.get(dim, labels)
-            elements[dim] = known[positions_in(labels, known) >= 0]
+    measure = _kept_to_truth(measure, selection)
+    elements = _shared_elements(measure, selection)
     for dim, labels in elements.items():
         elements[dim] = labels[positions_in(selection.elements.get(dim, labels), labels) >= 0]
         if not len(elements[dim]):
@@ -24,6 +23,7 @@ def on_elements(measure: Measure, selection: Selection) -> Measure:
                 f"{measure.name} has no value at this {dim}, which the truth or an array that it needs lacks. "
                 f"Choose from: {', '.join(map(str, labels[:30])) or 'the other measures'}."
             )
+    measure = replace(measure, notes=(*measure.notes, *_on_narrower_averages(measure.name, elements, selection)))
     by = names_in(() if measure.options.by is None else measure.options.by, elements)
     for dim in by:
         if dim not in elements:
@@ -37,6 +37,48 @@ def on_elements(measure: Measure, selection: Selection) -> Measure:
         gathered=tuple(map(element_dim, gathered)),
         pooled={element_dim(dim): len(labels) for dim, labels in elements.items() if dim in selection.pooled},
     )
+
+
+def existing(runs: Named, left_out: Named) -> Named:
+    """Where some decider has the element. Arrays may be shorter at some grid points, or have fewer terms."""
+    if not (dims := list(filter(is_element_dim, runs.dims))):
+        return Named(True)
+    # A failed run is left out of every element alike, even of those that it would not have had.
+    is_seen = (runs > 0) | (left_out > left_out.min(*dims))
+    is_seen = is_seen.fold(np.any, [dim for dim in is_seen.dims if dim not in (*dims, "group")])
+    return is_seen | ~is_seen.any(*dims)
+
+
+def _shared_elements(measure: Measure, selection: Selection) -> Elements:
+    elements: Elements = {}
+    for variable in measure.skips:
+        for dim, labels in selection.results.elements.get(variable, {}).items():
+            known = elements.get(dim, labels)
+            elements[dim] = known[positions_in(labels, known) >= 0]
+    return elements
+
+
+def _kept_to_truth(measure: Measure, selection: Selection) -> Measure:
+    """An average is over the truth's terms, as that of a bias must be, so that all measures are of the same ones."""
+    results, own = selection.results, _shared_elements(measure, selection)
+    truth = results.elements.get("truth_value", {})
+    unchosen = [dim for dim in selection.pooled if dim in truth and dim not in selection.elements]
+    if "truth_value" in measure.skips or truth.keys() != own.keys():
+        return measure
+    has_labels = any(not isinstance(results.stored_labels("truth_value")[dim], range) for dim in unchosen)
+    if not (has_labels and all((positions_in(truth[dim], own[dim]) >= 0).any() for dim in own)):
+        return measure
+    skips = {**measure.skips, "truth_value": having(results)}
+    return replace(measure, variables=(*measure.variables, "truth_value"), skips=skips)
+
+
+def _on_narrower_averages(name: str, elements: Elements, selection: Selection) -> list[str]:
+    wanted, notes = selection.results.elements.get("truth_value", {}) | selection.elements, []
+    for dim in selection.pooled:
+        if dim in elements and dim in wanted and len(lost := wanted[dim][positions_in(elements[dim], wanted[dim]) < 0]):
+            labels = ", ".join(map(str, lost[:6])) + ", ..." * (len(lost) > 6)
+            notes.append(f"{name} has no value at {dim} {labels}, so its average is over the rest.")
+    return notes
 
 
 def remarked_on_elements(measures: list[Measure], selection: Selection) -> list[Measure]:

@@ -9,7 +9,7 @@ import numpy as np
 from demsweep.analysis.arguments import index_of
 from demsweep.analysis.measures.base import CENTRE, CENTRE_RUNS, Measure, given_by, having
 from demsweep.analysis.measures.numbers import doubles, is_complex, labels_of_parts, parts, squared, wrapped
-from demsweep.analysis.named import Named, stack, where
+from demsweep.analysis.named import Named, apply, stack, where
 from demsweep.analysis.runs import BASELINE, Runs
 from demsweep.cubes.results import Results
 from demsweep.errors import InputError
@@ -18,20 +18,44 @@ from demsweep.stored import StoredLoss
 VALUES = ("truth_value", "decision_value")
 POSITIVE = (0, math.inf)
 _NUMBERS = "a number or an array of numbers as its decision"
+_RAYLEIGH_LIMIT = math.log(1000)
+"""Of runs × the squared length of their mean unit vector. Uniform angles exceed it once in 1,000 times."""
 _SE = '{"decision": ..., "se": number}'
 
 
 def estimate(results: Results) -> Measure:
-    """The mean decision. An angle is taken within half a period of its truth, so 359 and 1 average to 0 if that is."""
     period, fields = StoredLoss(results).period, _of_decisions(results, "estimate")
+    if period is not None:
+        return _circular_mean(period, fields)
+    labels = labels_of_parts(results, "decision_value")
+    return Measure(("decision_value",), lambda runs: parts(doubles(runs["decision_value"])), labels=labels, **fields)
 
-    def decided(runs: Runs) -> Named:
-        if period is None:
-            return parts(doubles(runs["decision_value"]))
-        return _truth_or_zero(runs) + deviation(results)(runs)
 
-    variables = ("decision_value",) if period is None else with_any_truth(results)
-    return Measure(variables, decided, labels=labels_of_parts(results, "decision_value"), **fields)
+def _circular_mean(period: float, fields: dict[str, Any]) -> Measure:
+    """The direction of the mean of the decisions' unit vectors, from 0 to the period."""
+    radian = period / (2 * math.pi)
+
+    def unit_vector(runs: Runs) -> Named:
+        return apply(np.exp, doubles(runs["decision_value"]) * (1j / radian))
+
+    def linearised(runs: Runs) -> Named:
+        """Values whose mean is that direction, and whose spread gives its error by the delta method."""
+        resultant = runs[CENTRE]
+        # The rounding keeps a direction that is 0 but for the last digit from becoming a whole period.
+        direction = apply(np.round, apply(np.angle, resultant) / (2 * math.pi), 15) % 1 * period
+        sideways = apply(np.imag, unit_vector(runs) / resultant)
+        has_direction = squared(resultant) * runs[CENTRE_RUNS] > _RAYLEIGH_LIMIT
+        return where(has_direction, direction + radian * sideways, np.nan)
+
+    return Measure(
+        ("decision_value",),
+        linearised,
+        centre=unit_vector,
+        is_direction=True,
+        undefined="the decisions are too few, or too evenly spread round the circle, to show a mean direction",
+        notes=(f"estimate is the circular mean, from 0 to {period:g}.",),
+        **fields,
+    )
 
 
 def bias(results: Results) -> Measure:
@@ -40,6 +64,10 @@ def bias(results: Results) -> Measure:
 
 
 def relative_bias(results: Results) -> Measure:
+    if StoredLoss(results).period is not None:
+        raise InputError(
+            "relative_bias has no meaning for angles, whose 0 is arbitrary, and [distance] has a period. Choose bias."
+        )
     fields, error = of_errors(results, "relative_bias"), error_of(results)
 
     def relative(runs: Runs) -> Named:
@@ -168,14 +196,17 @@ def require_shape_of(results: Results, measure: str, model: str, *others: str) -
 
 
 def _have_one_shape(results: Results, first: str, second: str) -> bool:
-    """Labelled dimensions are matched by label, and others must be equally long. One of length 1 does not count."""
+    """Labelled dimensions are matched by label, and others must be equally long. One of length 1 does not count.
+
+    An `se` or a `df` holds all along the dimensions that it lacks.
+    """
 
     def shape(variable: str) -> dict[str, int | None]:
         stored = results.stored_labels(variable)
         lengths = {dim: len(labels) for dim, labels in results.elements[variable].items() if len(stored[dim]) > 1}
         return {dim: length if isinstance(stored[dim], range) else None for dim, length in lengths.items()}
 
-    return shape(first) == shape(second)
+    return shape(second).items() <= shape(first).items() if second in ("se", "df") else shape(first) == shape(second)
 
 
 def _of_decisions(results: Results, measure: str) -> dict[str, Any]:
@@ -186,8 +217,8 @@ def _of_decisions(results: Results, measure: str) -> dict[str, Any]:
 def _truth_or_zero(runs: Runs) -> Named:
     if "truth_value" not in runs.variables:
         return Named(0.0)
-    truth = doubles(runs["truth_value"])
-    return where(np.isnan(truth), 0.0, truth)
+    is_missing = np.isnan(truth := doubles(runs["truth_value"]))
+    return where(is_missing, 0.0, truth) if is_missing.any() else truth
 
 
 def _variance(values: Named, runs: Runs) -> Named:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from demsweep.analysis.arguments import number
-from demsweep.analysis.measures.base import CENTRE, Measure, by_decider, given_by, having, naming
+from demsweep.analysis.measures.base import CENTRE, Measure, by_decider, given_by, having, is_labelled, naming
 from demsweep.analysis.measures.choices import rejecting_decision
 from demsweep.analysis.measures.estimators import VALUES, error_of, of_errors, require_shape_of
 from demsweep.analysis.measures.numbers import doubles, require_real, wrapped
@@ -34,9 +34,7 @@ class Wald:
         wald = cls(results, sorted({*having(results, "se", "decision_value")} - {*besides}), _checked_alpha(alpha))
         if wald.deciders:
             require_real(results, measure, *wald.skips)
-            is_one_number = {name: not results.elements[name] for name in wald.skips}
-            shaped = ["se", *(["df"] if is_one_number.get("df") is False else [])]
-            require_shape_of(results, measure, "decision_value", *shaped)
+            require_shape_of(results, measure, "decision_value", *wald.skips)
         return wald
 
     @property
@@ -64,7 +62,7 @@ def interval_ends(results: Results, measure: str, alpha: Any) -> tuple[Callable[
     fields = given_by(results, measure, [*stated, *wald.deciders], _INTERVAL)
     if stated:
         require_real(results, measure, "low", "high")
-        require_shape_of(results, measure, "low", "high", *["se"] * bool(wald.deciders))
+        require_shape_of(results, measure, "low", "high", *["decision_value"] * bool(wald.deciders))
 
     def ends(runs: Runs) -> list[Named]:
         if not wald.deciders:
@@ -111,15 +109,18 @@ def coverage(results: Results, alpha: Any = None, *, name: str = "coverage") -> 
     if "truth_value" not in results.variables:
         raise InputError(f"{name} needs a truth that is a number or an array. Let the world return (data, number).")
     require_real(results, name, "truth_value")
-    require_shape_of(results, name, "truth_value", end := "low" if "low" in of_width.skips else "se")
+    require_shape_of(results, name, "truth_value", shaped := "low" if "low" in of_width.skips else "decision_value")
 
     def covered(runs: Runs) -> Named:
-        (low, high), target = ends(runs), doubles(runs["truth_value"]) + runs.variables.get(CENTRE, 0.0)
+        (low, high), target = ends(runs), doubles(runs["truth_value"])
+        if CENTRE in runs.variables:
+            target = target + runs[CENTRE]
         is_inside = (low <= target) & (target <= high) if period is None else (target - low) % period <= high - low
-        return where(is_inside, 1.0, 0.0)
+        return doubles(is_inside)
 
     skips = {**of_width.skips, "truth_value": having(results)}
-    compares = "truth_value", end
+    # Where terms have labels, only some of them may have an interval.
+    compares = None if shaped == "low" and is_labelled(results, "truth_value") else ("truth_value", shaped)
     return replace(of_width, variables=tuple(skips), evaluate=covered, bounds=(0, 1), skips=skips, compares=compares)
 
 
@@ -158,7 +159,7 @@ def rejection(results: Results, alpha: Any = None) -> Measure:
         "True or False as its decision" if decided else returned,
     )
     if testing and wald.deciders:
-        require_shape_of(results, "rejection", "se", "p_value")
+        require_shape_of(results, "rejection", "decision_value", "p_value")
     # As a single, 0.05 is a little more than it is as a double.
     levels = {
         index: float(np.result_type(results.given_dtype("p_value", index), 1.0).type(wald.alpha)) for index in testing

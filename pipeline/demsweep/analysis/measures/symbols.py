@@ -1,4 +1,4 @@
-"""Rates of error in arrays of labels, bits or whole numbers."""
+"""Rates of error in arrays of labels, bits, whole numbers or other symbols."""
 
 from typing import Any, Literal
 
@@ -28,10 +28,11 @@ def element_error_rate(results: Results, by: Any = None) -> Measure:
 def _errors(results: Results, name: str, gather: Literal["any", "mean"]) -> Measure:
     has_labels = "truth_label" in results.variables
     truth, decision = ("truth_label", "decision_label") if has_labels else VALUES
+    are_symbols = has_labels or StoredLoss(results).counts_mismatches
 
     def is_symbol(variable: str, decider: int | None = None) -> bool:
         """Arrays of floats often hold symbols, such as those of `np.sign`. A lone float is an estimate."""
-        return has_labels or bool(results.elements[variable]) or results.given_dtype(variable, decider).kind in "biu"
+        return are_symbols or bool(results.elements[variable]) or results.given_dtype(variable, decider).kind in "biu"
 
     is_discrete = truth in results.variables and is_symbol(truth)
     able = [index for index in having(results, decision) if is_symbol(decision, index)]
@@ -51,10 +52,12 @@ def _errors(results: Results, name: str, gather: Literal["any", "mean"]) -> Meas
             differs = 1.0 * (runs[decision] != runs[truth])
         else:
             differs = 1.0 * ((doubles(runs[decision]) - doubles(runs[truth])) % period != 0)
+        if are_symbols:
+            return differs
         if _is_fraction(runs[truth]).any():
             raise InputError(
-                f"{name} counts wrong labels, bits or whole numbers, and this world's truth has fractions. Return the "
-                "index of each symbol, or choose another measure, such as rmse."
+                f"{name} counts wrong symbols, and this world's truth has fractions, as estimated quantities do. If "
+                'they are symbols, set metric = "hamming" in [distance]. Otherwise choose a measure such as rmse.'
             )
         return where(_is_fraction(runs[decision]), np.nan, differs)
 

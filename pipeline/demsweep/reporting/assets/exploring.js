@@ -19,7 +19,7 @@ const valuesTip = ({ field }, chosen) => (moves) =>
     .map((decider) => `${deciders[decider].short}: ${shown(read(field, "value", of(decider, moves)))}`).join("\n");
 
 function saveEverySetting(measure) {
-  const along = [...axes, ...ownDimensions(measure)], points = everyPoint(along).filter((moves) => covers(measure.field, moves));
+  const along = [...axes, ...ownDimensions(measure)], points = everyPoint(along).filter((moves) => covers(measure.field, moves) && isSetting(moves));
   const rows = state.chosen.flatMap((decider) => points.map((moves) => {
     const found = estimate(measure.field, of(decider, moves));
     const place = along.map((axis) => ({ raw: { "": (dimensions[axis].values ?? dimensions[axis].labels)[moves[axis]] } }));

@@ -28,6 +28,7 @@ function contenders(moves) {
 }
 
 function verdictAt(moves) {
+  if (!isSetting(moves)) return "there is no such element";
   const best = contenders(moves);
   return best.length > 1 ? `${namesOf(best)} are tied for best` : best.length ? `${namesOf(best)} is clearly best` : "this page cannot name a winner";
 }
@@ -35,7 +36,7 @@ function verdictAt(moves) {
 // Rows of decider, mean, mean regret, worst regret, wins and ties.
 function standings() {
   if (isUsualChoice()) return verdicts.standings.map((row) => row.map(Number));
-  const points = everyPoint(), rows = new Map(state.chosen.map((decider) => [decider, [decider, 0, 0, 0, 0, 0]]));
+  const points = everySetting(), rows = new Map(state.chosen.map((decider) => [decider, [decider, 0, 0, 0, 0, 0]]));
   for (const moves of points) {
     const best = contenders(moves), floor = least(state.chosen.map((decider) => regretOf(decider, moves)));
     for (const [decider, row] of rows) {
@@ -51,12 +52,12 @@ function standings() {
 
 // It stands in for the full advice while the reader has another choice of deciders.
 function adviceOnChoice() {
-  const hidden = range(deciders.length).filter((decider) => !state.chosen.includes(decider)), points = everyPoint().length;
+  const hidden = range(deciders.length).filter((decider) => !state.chosen.includes(decider)), points = everySetting().length;
   const restore = html("p", { class: "gap" }, hidden.length ? `You have left out ${namesOf(hidden)}. ` : "You have added a decider that is shown the truth. ",
     button("Restore the full advice", () => choose({ chosen: data.usual })));
   if (!verdicts || state.chosen.length < 2) return [html("h1", {}, `This page now shows ${namesOf(state.chosen)} only.`), restore];
   const rows = standings(), winning = rows.filter((row) => row[4]), unbeaten = rows.filter((row) => row[4] + row[5] === points).map(([decider]) => decider);
-  const unjudged = everyPoint().filter((moves) => !contenders(moves).length).length;
+  const unjudged = everySetting().filter((moves) => !contenders(moves).length).length;
   const everywhere = axes.length ? " in every setting" : "";
   const headline = winning[0]?.[4] === points ? `${namesOf([winning[0][0]])} is the best${everywhere}`
     : winning.length && unbeaten.length ? `${namesOf(unbeaten.slice(0, 1))} is the best, or tied for best,${everywhere}`
