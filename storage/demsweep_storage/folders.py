@@ -40,7 +40,11 @@ class Folder:
     def put(self, key: str, data: bytes) -> None:
         def write() -> None:
             with self._draft(key, data) as draft:
-                os.replace(draft, self.root / key)
+                try:
+                    os.replace(draft, self.root / key)
+                except IsADirectoryError:  # an array that had more dimensions has left its folders
+                    _remove_empty_folders(self.root / key)
+                    os.replace(draft, self.root / key)
 
         self._attempt("write", key, write)
 
@@ -126,6 +130,12 @@ def _make_folder(folder: Path) -> None:
         _make_folder(folder.parent)
         folder.mkdir(exist_ok=True)
         sync_folder(folder.parent)
+
+
+def _remove_empty_folders(top: Path) -> None:
+    """Raises if any of them holds a file."""
+    for folder, _, _ in os.walk(top, topdown=False):
+        os.rmdir(folder)
 
 
 def _link_or_copy(draft: Path, target: Path) -> None:

@@ -1,13 +1,22 @@
 """Where a cube's bytes live: a few whole-file operations that folders and object stores both offer."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from demsweep_storage.errors import InputError
 from demsweep_storage.folders import Folder
 
-Location = str | os.PathLike[str]
+
+class Opened(Protocol):
+    """A dataset that was read from a cube. xarray keeps its location as `encoding["source"]`."""
+
+    @property
+    def encoding(self) -> Mapping[Any, Any]: ...
+
+
+Location = str | os.PathLike[str] | Opened
 
 READ_PATIENCE = 10.0
 WRITE_PATIENCE = 600.0
@@ -34,7 +43,11 @@ class Store(Protocol):
 
 def open_store(location: Location, *, patience: float = READ_PATIENCE) -> Store:
     """`patience` is the number of seconds for which an object store may be down."""
-    text = os.fspath(location)
+    if not isinstance(source := getattr(location, "encoding", {}).get("source", location), str | os.PathLike):
+        raise InputError(
+            f"A {type(location).__name__} is no cube. Give a folder, a URL, or the Dataset that `run` or `open` gave."
+        )
+    text = os.fspath(source)
     if not text.strip() or "\0" in text:
         raise InputError("The cube's location is empty. Give a folder or a URL, such as results.zarr.")
     if "://" in text and not text.startswith("file://"):

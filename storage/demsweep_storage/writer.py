@@ -167,6 +167,9 @@ class Writer:
         self._unseal()
         for block, slot in product(lost, retired):
             self._store.delete(before.chunk_key(block, slot))
+        for name in unreadable:  # one that was never committed could lie where a chunk now needs a folder
+            for key in before.spelling(name).stored_keys(self._store, name):
+                self._store.delete(key)
         if widenings:
             self._announce_rewrites(manifest, widenings)
         self._adopt(manifest)

@@ -56,7 +56,7 @@ def opened_for_one(cube: Source, where: Where | None, measure: Any) -> tuple[Res
     return results, where, names[0]
 
 
-def _from_dataset(dataset: "xr.Dataset", where: Where) -> tuple[Results, Where]:
+def _from_dataset(dataset: object, where: Where) -> tuple[Results, Where]:
     """The Dataset's cube, and a `where` that keeps to the labels that it still has."""
     import dask
     import xarray as xr

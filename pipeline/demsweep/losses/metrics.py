@@ -1,23 +1,29 @@
 """The metrics of `distances`, between a world's truths and decisions."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from demsweep.distances import METRICS, Ground, Metric, between_runs
+from demsweep.distances import METRICS, BadRun, Ground, Metric, between_runs
 from demsweep.errors import InputError
 from demsweep.laws.base import Floats
 from demsweep.losses.base import Loss, ValueLoss
 from demsweep.losses.elements import as_points, for_metric, nearest_turn
 from demsweep.parts import CachedByAxes, check_everywhere, part, points
+from demsweep.record.batches import described
 from demsweep.record.sorting import Alike
 from demsweep.spec.expressions import Expression
 from demsweep.spec.values import Choice, Number, Point, names_in, resolve
 from demsweep.trials import Trial
 from demsweep.usercode.loading import Code
+
+_NO_DEFAULT = (
+    "which has no default distance. Return named numbers as a pandas Series, or say how to judge a decision with "
+    "[measures] or a loss of your own."
+)
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,8 @@ class _ByMetric:
     period: float | None
 
     def __call__(self, codes: list[Code], runs: Iterable[int], truth: Alike, decision: Alike) -> dict[str, Floats]:
+        if self.is_by_element and isinstance(truth.given[0], Set | Mapping):
+            raise BadRun(f"{described(truth.given[0])}, {_NO_DEFAULT}", 0, "truth")
         truths, decisions = (
             as_points(truth.stack, decision.stack)
             if self.is_by_element and truth.stack is not None and decision.stack is not None

@@ -27,6 +27,7 @@ from demsweep.record.sorting import Alike, Record
 from demsweep.record.stacks import Places
 from demsweep.spec.model import MeasureSpec
 from demsweep.spec.values import shown
+from demsweep.usercode.answers import is_nan
 from demsweep.usercode.calls import Call, Function
 from demsweep.usercode.loading import Code
 
@@ -136,8 +137,11 @@ class Measurements:
             return loss(self._codes, runs, record["truth"], record["decision"])
         except BadRun as error:
             clause, run = str(error), int(runs[error.index])
-            if error.side != "truth" and isinstance(answer := record["decision"].given[error.index], dict):
+            answer = record["decision"].given[error.index]
+            if error.side != "truth" and isinstance(answer, dict):
                 clause = f"a dict of {shown(list(answer))}. Put the decision in it too, under the key 'decision'."
+            elif error.side != "truth" and is_nan(answer):
+                clause += ' To keep such runs as failed, set on_error = "record".'
             raise InputError(
                 f"as the {error.side} of run {run}, {self._blame(error.side, run)} returned {clause}"
             ) from None

@@ -44,7 +44,8 @@ def drawn(key: Hashable, make: Callable[[StandIn, int], Floats], normals: Floats
 def play(codes: list[Code], world: World, asker: Asker, per_run: bool, normals: Floats) -> SteeredRuns | Shortage:
     """A statistic's values and the truths. Each run is asked about at once, since a stream draws as it is read."""
     function = Function(codes[0], world.call)
-    nesting = paging_of(codes[0], function, world).nesting if world.batched and per_run else None
+    paging = paging_of(codes[0], function, world) if world.batched else None
+    nesting = paging and paging.nesting
 
     def make(rng: StandIn, runs: int) -> SteeredRuns:
         function.activate()
@@ -53,7 +54,7 @@ def play(codes: list[Code], world: World, asker: Asker, per_run: bool, normals: 
         )
         if rng.is_short:
             return SteeredRuns(np.zeros(runs), [False] * runs)
-        truths = [truth] * runs if not world.batched or np.isscalar(truth) else by_run(truth, runs)
+        truths = [truth] * runs if paging is None or paging.truth else by_run(truth, runs)
         assert truths is not None  # the probe has seen to that
         asker.function.activate()
         if world.batched and not per_run:

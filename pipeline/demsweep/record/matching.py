@@ -64,15 +64,17 @@ def by_element(decision: Stack, truth: Stack, axes: Sequence[int] | None = None)
             if missing := _missing(mine.dims[axis], wanted):
                 raise Unfit(
                     f"the labels {_listed(mine.dims[axis].labels)}, without the truth's {_listed(missing)}. Return a "
-                    "value for each of the truth's labels."
+                    "value for each of the truth's labels, as `reindex(labels, fill_value=0)` does."
                 )
             if (positions := _selection(mine.dims[axis], wanted, drops_extras=True)) is not None:
                 decision = decision.selected(axis, positions)
     if axes is None and decision.kind.shape != theirs.shape:
+        hint = 'For sets of points, name a [distance] metric, such as "wasserstein" or "gospa".'
+        if mine.container in ("tuple", "columns"):
+            hint = "Put anything else beside it in a dict, as in {'decision': estimate, 'se': se}."
         raise Unfit(
             f"the shape {mine.shape}, and the truth has {theirs.shape}. Return the truth's shape, since they are "
-            'compared element by element. For sets of points, name a [distance] metric, such as "wasserstein" or '
-            '"gospa".'
+            f"compared element by element. {hint}"
         )
     return decision
 

@@ -20,7 +20,7 @@ from demsweep.spec.measures import KEYS, parse_measure
 from demsweep.spec.model import MeasureSpec, Spec
 from demsweep.spec.names import NOT_FOR_MEASURES, RESERVED, why_unfit
 from demsweep.spec.parse import parse_spec
-from demsweep.spec.signatures import Signature, measure_with, signature_of, with_signatures
+from demsweep.spec.signatures import Signature, check_order, measure_with, signature_of, with_signatures
 from demsweep.spec.values import Point, as_argument, describe_point, whole_axes
 from demsweep_storage.manifest import Variable
 
@@ -127,6 +127,10 @@ def measure_stored(
         raise InputError(
             f"measure {name!r}: give a function of the truth and the decision, or a dict with it as 'call'."
         )
+    try:
+        check_order(function)
+    except InputError as error:
+        raise InputError(f"measure {name!r}: {error}") from None
     keywords = {key: value for key, value in table.items() if key not in KEYS}
     options = {key: list(value) if isinstance(value, tuple) else value for key, value in table.items() if key in KEYS}
     spec = parse_measure(Fields(options | {"call": name}, f"measure {name!r}"))
@@ -169,7 +173,8 @@ def lacking(measure: MeasureSpec, outputs: Sequence[str], axes: Sequence[str]) -
     if unknown := [name for name in measure.needs if name not in outputs]:
         return (
             f"it takes {unknown[0]!r}, which is no axis, and no decider's output. "
-            f"{suggest(unknown[0], [*outputs, *axes])} A decider gives an output by returning "
+            f"{suggest(unknown[0], [*outputs, *axes])} A measure does not see the data, but a decider can pass on "
+            "what it needs, by returning "
             f"{{'decision': ..., {unknown[0]!r}: ...}}."
         )
     return f"no decider gives all of the outputs {list(measure.needs)}. Return them all from one decider."

@@ -89,7 +89,9 @@ class Fields:
         return tuple(map(str, items))
 
     def choice(self, key: str, options: Sequence[str], default: Any = REQUIRED) -> str:
-        if (value := self.text(key, default)) not in options:
+        if not isinstance(value := self.get(key, default), str):
+            raise InputError(f"{self.where(key)}: {shown(value)} is not known. Write one of {shown(list(options))}.")
+        if value not in options:
             raise InputError(f"{self.where(key)}: {shown(value)} is not known. {suggest(value, options)}")
         return value
 

@@ -33,6 +33,13 @@ _NOT_IN_A_WORLD = {
 
 def parse_spec(document: dict[str, Any]) -> Spec:
     top = Fields(document, "")
+    if "period" in top:
+        raise InputError("period: this key belongs to the table [distance]. Move it there.")
+    if isinstance(top.get("measures", {}), list):
+        raise InputError(
+            "measures: give a table of your own functions, by name. Built-in measures need no listing; ask for them "
+            "in a question."
+        )
     top.allow(*_SETTINGS, *_TABLES, *_EFFORT)
     grid = parse_grid(top.child("grid", {}))
     top = replace(top, axes=grid)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from demsweep.errors import InputError
 from demsweep.spec.model import DeciderSpec, FunctionSpec, MeasureSpec, Spec
 from demsweep.spec.values import Record
 
@@ -43,6 +44,16 @@ def signature_of(function: Callable[..., Any], positional: int) -> Signature:
         optional=[parameter.name for parameter in named if parameter.default is not parameter.empty],
         open_ended=any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters),
     )
+
+
+def check_order(function: Callable[..., Any]) -> None:
+    """Refuse a loss or a measure whose parameters say that it expects the decision first."""
+    names = signature_of(function, positional=0).names
+    if names[:1] == ["decision"] or names[1:2] == ["truth"]:
+        raise InputError(
+            f"it takes ({', '.join(names[:2])}), and would get the truth first and then the decision. Put the "
+            "parameters in that order."
+        )
 
 
 def with_signatures(spec: Spec, signatures: Mapping[str, Signature]) -> Spec:

@@ -97,7 +97,7 @@ class Asker:
                 if caught:
                     warnings[run] = self._watch.warning()
             if self._outputs != () or isinstance(answer, dict):
-                if records and _is_nan(answer.get("decision") if isinstance(answer, dict) else answer):
+                if records and is_nan(answer.get("decision") if isinstance(answer, dict) else answer):
                     errors[run] = "it returned NaN"  # a bare NaN is a failure, not a change of outputs
                     continue
                 answer, named = self._parted(answer, f"run {run}")
@@ -195,7 +195,7 @@ class Asker:
         if isinstance(decisions, np.ndarray) and decisions.dtype.kind != "O":
             failed = np.ma.filled(decisions != decisions, True).reshape(len(decisions), -1).any(axis=1)
         else:
-            failed = np.fromiter(map(_is_nan, decisions), bool, len(decisions))
+            failed = np.fromiter(map(is_nan, decisions), bool, len(decisions))
         if not failed.any():
             return answers
         kept, runs = np.flatnonzero(~failed), np.array(answers.runs)
@@ -217,10 +217,10 @@ def _within(data_of: Callable[[slice], Any], half: slice, runs: Sequence[int]) -
     return part
 
 
-def _is_nan(decision: Any) -> bool:
+def is_nan(decision: Any) -> bool:
     """A masked value counts as NaN."""
     if isinstance(decision, list | tuple):
-        return any(map(_is_nan, decision))
+        return any(map(is_nan, decision))
     if isinstance(decision, float | complex | np.inexact):
         return bool(decision != decision)
     if isinstance(decision, np.ma.MaskedArray) and np.ma.is_masked(decision):

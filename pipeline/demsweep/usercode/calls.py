@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from demsweep.errors import InputError, suggest
-from demsweep.spec.signatures import Signature, signature_of
+from demsweep.spec.signatures import Signature, check_order, signature_of
 from demsweep.spec.values import PYTHON_OBJECT, Record, walk
 from demsweep.usercode.loading import Code
 from demsweep.usercode.locality import is_local
@@ -162,6 +162,8 @@ def check_function(code: Code, target: str, keys: Collection[str], positional: i
         raise InputError(f"{target} is not a function. Name one.")
     if (signature := _signature(function)) is None:
         return
+    if positional == 2:
+        check_order(function)
     name, open_ended = Function(code, Call(target, Record())).name, describe(code, target, 0).open_ended
     for key in keys:
         if key not in signature.parameters and not open_ended:

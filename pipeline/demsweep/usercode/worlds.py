@@ -11,6 +11,7 @@ from cachetools import LRUCache
 from demsweep.distances.labelled import row_labels
 from demsweep.errors import InputError
 from demsweep.randomness import power_of_two_below, quick_generator
+from demsweep.record.arrays import Array, as_array, as_stack
 from demsweep.record.batches import Runs, by_run, described
 from demsweep.record.copies import IMMUTABLE, private_copy
 from demsweep.usercode.answers import Answers, Asker
@@ -58,8 +59,8 @@ class Paging:
     longest: int
     nesting: Any
     """As `outline` gives it."""
-    truth: Any
-    """The number or name that stands for every run's truth, if one does."""
+    truth: Array | None
+    """The value that stands for every run's truth, if one does."""
 
 
 class _Uncopyable(Exception):
@@ -143,7 +144,7 @@ def _page(function: Function, generators: Callable[[int], Any], runs: range, pag
         seeding = _seeding(asker, is_copyable=is_copyable)
         if per_run:
             return seeding(lambda: [asker.each(wanted, lambda index: data_of(wanted.start - runs.start + index))])
-        return seeding(lambda: asker.batch(runs, runs.start, data_of, row_labels(truth)))
+        return seeding(lambda: asker.batch(runs, runs.start, data_of, None if paging.truth else row_labels(truth)))
 
     return Round(runs, truths, ask, data_of)
 
@@ -159,14 +160,17 @@ def paging_of(code: Code, function: Function, world: World) -> Paging:
     key = code.bundle.digest, repr(world.call.parameters), world.seed, world.longest_page
     if key not in _PAGINGS:
         function.activate()
-        (data, truth), (other, _) = (_trial(function, world, runs) for runs in TRIAL_LENGTHS)
+        (data, truth), (other, other_truth) = (_trial(function, world, runs) for runs in TRIAL_LENGTHS)
+        constant = None if holds_runs(outline((truth, other_truth), TRIAL_LENGTHS)) else as_array(truth)
+        for runs, given in zip(TRIAL_LENGTHS, (truth, other_truth), strict=True):
+            _truths(function, given, runs, f"runs 0 to {runs - 1}", constant)
         if not holds_runs(nesting := outline((data, other), TRIAL_LENGTHS)):
             raise InputError(
                 f"it returned {described(other)} as the data of {TRIAL_LENGTHS[1]} runs ({function.name}). Put the "
                 "runs along the first axis of each array, or drop the parameter `runs` to make one run at a time."
             )
         longest = power_of_two_below(_PAGE_BYTES * TRIAL_LENGTHS[0] / max(bytes_in(data), 1), 2, world.longest_page)
-        _PAGINGS[key] = Paging(longest, nesting, truth if np.isscalar(truth) else None)
+        _PAGINGS[key] = Paging(longest, nesting, constant)
     return _PAGINGS[key]
 
 
@@ -174,8 +178,8 @@ def _trial(function: Function, world: World, runs: int) -> tuple[Any, Any]:
     place = f"runs 0 to {runs - 1}"
     answer = function(-1, lambda _: quick_generator(world.seed, "trial", 0), runs=runs)
     data, truth = checked_pair(function, answer, place)
-    _truths(function, truth, runs, place, truth)
-    return (_sealed(data) or (lambda: data))(), truth  # the world may put its next batch into the same dict
+    # The world may put its next batch into the same dict.
+    return (_sealed(data) or (lambda: data))(), private_copy(truth)
 
 
 def checked_pair(function: Function, answer: Any, place: str) -> tuple[Any, Any]:
@@ -184,11 +188,15 @@ def checked_pair(function: Function, answer: Any, place: str) -> tuple[Any, Any]
     return answer[0], answer[1]
 
 
-def _truths(function: Function, truth: Any, runs: int, place: str, constant: Any) -> Runs:
-    """One number or name may stand for all runs, unless it is random: runs that shared it would not be independent."""
-    if np.isscalar(truth) and truth == constant:
-        return np.full(runs, truth)
-    if (truths := by_run(truth, runs)) is None:
+def _truths(function: Function, truth: Any, runs: int, place: str, constant: Array | None) -> Runs:
+    """One value may stand for all runs, unless it is random: runs that shared it would not be independent."""
+    array = None if constant is None else as_array(truth)
+    if constant and array and array.dims == constant.dims and np.array_equal(array.values, constant.values):
+        values = np.repeat(array.values[None], runs, axis=0)
+        if array.container == "other":
+            return [truth] * runs
+        return values if array.dims is None else as_stack(values, array.container, array.dims)
+    if constant or (truths := by_run(truth, runs)) is None:
         raise InputError(
             f"it returned {described(truth)} as the truth of {runs} runs ({function.name}, {place}). Return one truth "
             "for each run, along the first axis."

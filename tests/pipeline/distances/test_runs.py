@@ -151,7 +151,7 @@ def test_a_run_has_the_same_bits_in_any_batch(name):
         ("hamming", [0, 1], [0], "has shape"),
         ("hamming", [0, 1], ["0", "1"], "is text"),
         ("hamming", [0, 1], [0, np.nan], "not finite"),
-        ("partition", [0, 1, 1], [[0], [1, 2]], "no list of labels"),
+        ("partition", [0, 1, 1], [[0], [1, 2]], "not a list of the groups"),
         ("mismatch", "a", 0, "not text"),
         ("mismatch", "a", None, "no name"),
         ("mismatch", True, 0.7, "True or False"),

@@ -79,6 +79,13 @@ def test_a_measure_whose_file_of_settings_changed_is_taken_again_in_every_run(ru
     np.testing.assert_allclose(ds.scaled, 3 * ds.decision_value.sum("coordinate"))
 
 
+def test_a_measure_may_gain_and_lose_dimensions(run_into, run_spec, tmp_path):
+    spec = {"runs": 20, "world": noisy, "deciders": {"same": np.array}}
+    for measure in (lambda truth, decision: np.outer(truth, decision), largest, lambda truth, decision: truth):
+        edited = spec | {"measures": {"m": measure}}
+        assert_same_bits(run_into(edited, tmp_path / "cube"), run_spec(edited))
+
+
 def test_a_bad_edit_of_a_measure_loses_nothing(run_into, tmp_path):
     spec = {"runs": 20, "world": noisy, "deciders": {"same": np.array}}
     before = opened(run_into(spec | {"measures": {"m": largest}}, cube := tmp_path / "cube"))
@@ -184,6 +191,7 @@ def over_the_batch(truth, decision):
         (raising, {}, r"measures.m: for d, .*KeyError: 'age'.*run 0.*to return a number or an array"),
         (lambda truth, decision, se: se, {}, "measures.m: it takes 'se', which is no axis, and no decider's output"),
         (lambda truth, decision: "good", {}, "for run 0, <lambda> returned 'good'. Return a real number"),
+        (lambda decision, truth: 1, {}, r"measures.m: it takes \(decision, truth\)"),
         (lambda truth: 1, {}, "measures.m: .*cannot be called so"),
         ({"call": largest, "dims": ["step"]}, {}, r"run 0, largest returned the shape \(\).*`dims` are \['step'\]"),
         ({"call": largest, "better": "more"}, {}, "measures.m.better"),

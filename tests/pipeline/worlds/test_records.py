@@ -75,6 +75,26 @@ def test_no_length_of_a_shared_part_is_special(run_spec):
     assert ds.dem.values.tolist() == [[10, 21, 2016]]
 
 
+@pytest.mark.parametrize("length", [2, 5, 64])
+def test_a_batch_may_have_one_constant_truth(run_spec, length):
+    truth = pd.Series(np.arange(length, dtype=float), [f"b{index}" for index in range(length)])
+    for given in (truth, truth.to_numpy(), truth.tolist()):
+        spec = {"runs": 70, "world": lambda rng, runs, given=given: (rng.random((runs, length)), given)}
+        ds = opened(run_spec(spec | {"deciders": {"d": np.array}}))
+        assert (ds.truth_value.values == truth.to_numpy()).all()
+        np.testing.assert_allclose(ds.distance[0], np.linalg.norm(ds.decision_value[0] - truth.to_numpy(), axis=1))
+
+
+def test_a_dataset_stands_for_its_cube(run_into, run_spec):
+    spec = {"runs": 4, "world": lambda rng: (3.0, 1.0), "deciders": {"d": float}}
+    ds = demsweep.open(run_spec(spec))
+    assert demsweep.replay(ds, "d", run=1).distance == 2
+    assert opened(run_spec(spec | {"distance": {"period": 3}}, decisions_from=ds)).dem.item() == 1
+    assert demsweep.status(run_into(spec | {"runs": 9}, ds)).cells_done == 9
+    with pytest.raises(demsweep.InputError, match="A Dataset is no cube"):
+        demsweep.status(xr.Dataset())
+
+
 def test_a_cube_widens_for_new_shapes_labels_and_deciders(run_into, run_spec, tmp_path):
     def world(rng, terms):
         truth = pd.Series(rng.integers(9, size=terms), list("cabd")[:terms])
@@ -154,6 +174,12 @@ def too_long(data):
         ({"deciders": {"d": np.diff}}, r"run 0, diff returned the shape \(2,\), and the truth has \(3,\). Return"),
         ({"deciders": {"d": np.vstack}}, r"run 0, vstack returned the shape \(3, 1\), and the truth has \(3,\)"),
         ({"dims": ["step", "state"]}, r"dims: .*run 0 has the shape \(3,\).*one name for each dimension"),
+        ({"deciders": {"d": lambda x: (0.0, 1.0)}}, "beside it in a dict"),
+        ({"deciders": {"d": lambda x: x * np.nan}}, 'set on_error = "record"'),
+        ({"world": lambda rng: (0, {"a": 1.0})}, "truth of run 0, .*no default distance.*Series"),
+        ({"world": lambda rng, runs: (np.ones((runs, 64)), rng.random(64))}, "Return one truth for each run"),
+        ({"distance": lambda decision, truth: 0}, r"distance: it takes \(decision, truth\)"),
+        ({"period": 360}, r"belongs to the table \[distance\]"),
         ({"dims": ["run"]}, "dims: it lists 'run'"),
         ({"deciders": {"d": too_long}}, r"'trace' of run 0, too_long returned .* past the limit of 1,048,576"),
         ({"world": lambda rng: (0, np.zeros(2**20 + 1))}, "truth of run 0, <lambda> returned .* past the limit"),
