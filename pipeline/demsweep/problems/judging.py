@@ -112,16 +112,17 @@ def first_truth(codes: list[Code], world: World) -> tuple[str, bool]:
     return default_loss(sort_runs(truths).alike()), is_number
 
 
-def lacks_default_distance(codes: list[Code], world: World, decider: DeciderCall) -> bool:
-    """Whether any of the decider's runs has a decision that no default loss can compare with the truth."""
-    asker = _asker(codes, world, decider)
+def decided_shapes(codes: list[Code], world: World, decider: DeciderCall) -> set[tuple[Any, bool]]:
+    """The shapes of its decisions, each with whether a default loss could compare such a one with its truth."""
+    asker, shapes = _asker(codes, world, decider), set()
     for made in rounds(codes[0], world, decider.runs):
         for answers in made.ask(asker, _overlap(made.runs, decider.runs), decider.per_run):
             truths = picked(made.truths, answers.numbers - made.runs.start)
             for _, record in groups_of({"truth": sort_runs(truths), "decision": sort_runs(answers.decisions)}):
-                if not has_default_distance(record["truth"], record["decision"]):
-                    return True
-    return False
+                stack = record["decision"].stack
+                shape = None if stack is None else stack.kind.shape
+                shapes.add((shape, has_default_distance(record["truth"], record["decision"])))
+    return shapes
 
 
 def try_shapes(codes: list[Code], world: World, decider: DeciderCall) -> None:

@@ -279,17 +279,22 @@ class InAWorld(Problem[WorldScenario]):
         )
 
     def _lacks_default_distance(self, point: Point) -> bool:
-        """Whether that is so for every decider that answers. One alone is more likely to be mistaken."""
-        world, verdicts = self.scenario.at(point), []
+        """Whether that is so for every decider that answers, or for one whose shape varies, as a selection's does.
+
+        One fixed shape that differs from the others' is more likely a mistake.
+        """
+        world, lacking = self.scenario.at(point), []
         for name, spec in self.spec.deciders.items():
             with suppress(sandbox.Fault):  # the trial of its runs will meet that too
-                lacks, deadline = False, time.monotonic() + _SECONDS_FOR_A_DEFAULT
+                seen, deadline = set(), time.monotonic() + _SECONDS_FOR_A_DEFAULT
                 for runs in (range(1), range(1, 4), range(4, _RUNS_FOR_A_DEFAULT)):
-                    if not lacks and not spec.threshold and time.monotonic() < deadline:
+                    if not spec.threshold and time.monotonic() < deadline:
                         call = self.decider_call(point, name, runs)
-                        lacks = self.call_in_sandbox([name], judging.lacks_default_distance, world, call)
-                verdicts.append(lacks)
-        return bool(verdicts) and all(verdicts)
+                        seen |= self.call_in_sandbox([name], judging.decided_shapes, world, call)
+                lacking.append(not all(has_default for _, has_default in seen))
+                if lacking[-1] and len({shape for shape, _ in seen}) > 1:
+                    return True
+        return bool(lacking) and all(lacking)
 
     @cached_property
     def _shared_paths(self) -> list[str]:

@@ -138,6 +138,16 @@ def test_the_first_measure_stands_as_the_loss_where_there_is_no_default(run_into
     np.testing.assert_allclose(ds.dem, ds.misses.mean("run"))
 
 
+def test_selections_of_varying_length_have_no_default_distance_but_one_misfit_is_refused(run_spec):
+    spec = {"runs": 30, "world": lambda rng: (rng.random(5), np.array([0, 1]))}
+    spec["measures"] = {"found": lambda truth, decision: np.isin(truth, decision).mean()}
+    best_two = {"best two": lambda x: np.argsort(x)[:2]}
+    ds = opened(run_spec(spec | {"deciders": best_two | {"above": lambda x: np.flatnonzero(x > 0.5)}}))
+    np.testing.assert_array_equal(ds.distance, ds.found)
+    with pytest.raises(demsweep.InputError, match=r"returned the shape \(5,\), and the truth has \(2,\)"):
+        run_spec(spec | {"deciders": best_two | {"all": np.argsort}})
+
+
 def test_measures_among_hypotheses_get_names_and_axes(run_into, run_spec, tmp_path):
     def missed(truth, decision, r):
         return np.where(truth == "H1", r * (decision == "H0"), np.nan)
