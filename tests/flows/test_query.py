@@ -73,6 +73,7 @@ def test_arrays_and_functions_from_the_command_line(run_spec, tmp_path):
         "def worst(truth, decision):\n    return abs(decision - truth).max(axis=1)\n"
     )
     assert_allclose(table("query", cube, "--measure", f"miss={file}:worst").miss, abs(errors).max(axis=2).mean(axis=1))
+    assert_allclose(table("query", cube, "--measure", f"{file}:worst").worst, abs(errors).max(axis=2).mean(axis=1))
     found = table("compare", cube, "same", "half", "--measure", f"miss={file}:worst", "--better", "lower")
     assert found.verdict.item() == "half"
     assert "Did you mean 'worst'" in demsweep("query", cube, "--measure", f"miss={file}:worse", expect=2).stderr

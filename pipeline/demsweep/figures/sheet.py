@@ -219,6 +219,6 @@ def new_sheet(
     figure.get_layout_engine().set(w_pad=0.08, h_pad=0.08)  # type: ignore[union-attr, call-arg]
     FigureCanvasAgg(figure)
     grid = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False)
-    for spare in set(np.ndindex(rows, columns)).difference(cells):
-        grid[spare].remove()
+    for row, column in set(product(range(rows), range(columns))).difference(cells):
+        grid[row, column].remove()
     return Sheet(request.view, figure, [grid[cell] for cell in cells], cells, is_ours=True)

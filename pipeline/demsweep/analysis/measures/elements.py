@@ -44,7 +44,7 @@ def existing(runs: Named, left_out: Named) -> Named:
     if not (dims := list(filter(is_element_dim, runs.dims))):
         return Named(True)
     # A failed run is left out of every element alike, even of those that it would not have had.
-    is_seen = (runs > 0) | (left_out > left_out.min(*dims))
+    is_seen: Named = (runs > 0) | (left_out > left_out.min(*dims))
     is_seen = is_seen.fold(np.any, [dim for dim in is_seen.dims if dim not in (*dims, "group")])
     return is_seen | ~is_seen.any(*dims)
 
