@@ -21,7 +21,8 @@ def notes_on(reading: MeasureReader, values: Named, runs: Named, left_out: Named
     exists = existing(runs, left_out)
     notes = [*_on_lacking(reading), *_on_undefined(reading, where(exists, values, 0.0), cause)]
     if not exists.all():
-        notes.append("Some grid points lack elements that others have, and so have no value there.")
+        spreads = " Nor has an average over such a point." * reading.selection.averages
+        notes.append(f"Some grid points lack elements that others have, and so have no value there.{spreads}")
     notes += on_left_out(reading, left_out)
     if name in _OF_DISTANCES and "an estimate" in results.recipe["measured"]:
         notes.append(f"The loss is the {results.recipe['measured']}.")

@@ -331,3 +331,17 @@ def test_the_advice_needs_no_script(visit):
     page = visit("no axes", context={"java_script_enabled": False})
     assert page.inner_text("h1") == "Use zero: it is clearly the best."
     assert page.locator("tbody th").all_inner_texts() == ["zero", "one"]
+
+
+def test_a_choice_of_deciders_is_judged_only_at_elements_that_exist(browser, run_spec, tmp_path):
+    def world(rng, runs, taps):
+        return rng.normal(size=(runs, taps)), np.zeros((runs, taps))
+
+    deciders = {"same": lambda z: z, "half": lambda z: z / 2, "double": lambda z: 2 * z}
+    cube = run_spec({"runs": 200, "grid": {"taps": [2, 4]}, "world": world, "deciders": deciders})
+    with browser.new_context(offline=True) as window:
+        page = window.new_page()
+        page.goto(report(cube, tmp_path / "page.html", measure="mse").as_uri() + "#decider=same&decider=double")
+        text = page.inner_text("body")
+    assert "same is the best in every setting" in text
+    assert "clearly best in 6 of the 6 settings" in text

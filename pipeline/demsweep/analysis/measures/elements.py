@@ -6,7 +6,7 @@ import numpy as np
 
 from demsweep.analysis.arguments import names_in
 from demsweep.analysis.measures.base import Measure, having
-from demsweep.analysis.named import Named, element_dim, is_element_dim
+from demsweep.analysis.named import Named, element_dim, is_element_dim, where
 from demsweep.analysis.selection import Selection
 from demsweep.cubes.results import Elements, positions_in
 from demsweep.errors import InputError, suggest
@@ -44,9 +44,9 @@ def existing(runs: Named, left_out: Named) -> Named:
     if not (dims := list(filter(is_element_dim, runs.dims))):
         return Named(True)
     # A failed run is left out of every element alike, even of those that it would not have had.
-    is_seen: Named = (runs > 0) | (left_out > left_out.min(*dims))
+    is_seen = (runs > 0) | (left_out > left_out.min(*dims))
     is_seen = is_seen.fold(np.any, [dim for dim in is_seen.dims if dim not in (*dims, "group")])
-    return is_seen | ~is_seen.any(*dims)
+    return where(is_seen.any(*dims), is_seen, True)  # a point without any runs tells nothing of its elements
 
 
 def _shared_elements(measure: Measure, selection: Selection) -> Elements:
