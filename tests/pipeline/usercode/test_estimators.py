@@ -274,7 +274,7 @@ def test_cells_of_the_first_revision_are_not_mixed_with_others(tmp_path, run_int
         run_stages(sweep, progress=False)
         manifest = sweep.writer.cube.manifest
         sweep.writer.void({block: {Slot("distance", 0)} for block in manifest.blocks()})
-        sweep.writer.grow(replace(manifest, recipe={k: v for k, v in manifest.recipe.items() if k != "revision"}))
+        sweep.writer.grow(replace(manifest, recipe=manifest.recipe | {"revision": 1}))
     for grow in (
         lambda: demsweep.resume(cube, scheduler=client, progress=False),
         lambda: run_into(spec | {"runs": 128}, cube),

@@ -31,6 +31,7 @@ def test_a_worlds_sets_are_too_and_its_points_and_unrepeatable_deciders_are_not(
 
     deciders = {"three": lambda data: data[:3], "unseeded": lambda data: data * np.random.default_rng().random()}
     spec = {"runs": 16, "world": sets, "deciders": deciders, "unrepeatable": ["unseeded"]}
+    spec["distance"] = {"metric": "wasserstein"}
     found = recompute_sample(open_cube(open_store(run_spec(spec))), 5)
     assert (found.cells.disagreements, found.by_pot.disagreements) == ([], [])
     assert (found.cells.count, found.by_pot.count, found.left_out) == (5, 5, ["unseeded"])
