@@ -20,7 +20,6 @@ VARIABLES = {
 
 MOST_TILE_POINTS = 256
 _LEAST_TILE_POINTS = 16
-_MOST_ELEMENTS_IN_A_TILE = 2**12
 _MOST_BLOCKS = 8192
 _MOST_RUNS_WITH_ROOM = 2**13
 
@@ -31,14 +30,12 @@ def choose_tile(
     *,
     apart: Sequence[bool] | None = None,
     least_tiles: int = 1,
-    elements: int = 1,
+    most_points: int = MOST_TILE_POINTS,
 ) -> list[int]:
     """The whole grid if it is small, since work is shared within a tile. A tiny sweep gets room to grow.
 
     Along the axes that are `apart` nothing is shared. Those are cut first, and further, until there are `least_tiles`.
-    A tile has fewer points where one run's value has many `elements`.
     """
-    most_points = min(MOST_TILE_POINTS, max(_MOST_ELEMENTS_IN_A_TILE // elements, 1))
     cuts, tile = [1] * len(grid_shape), list(grid_shape)
     while True:
         free = [axis for axis, step in enumerate(tile) if step > 1 and apart and apart[axis]]

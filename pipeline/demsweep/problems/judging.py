@@ -179,7 +179,9 @@ class ResultBuffer:
     def __init__(
         self, codes: list[Code], world: World, decider: DeciderCall, measuring: Measuring, storing: Storing
     ) -> None:
-        self.asker, self._world = _asker(codes, world, decider), Function(codes[0], world.call)
+        self.asker = _asker(codes, world, decider)
+        # No method, since that would tie a cycle, and keep the arrays alive until the next collection of garbage.
+        self._blame = partial(_blame, Function(codes[0], world.call), self.asker.function)
         self._decider, self._cut, self._storing = decider, measuring.cut, storing
         self._runs = _places(decider.runs, range(0))
         self._decisions = ValueColumn(len(decider.runs), digits=storing.digits)
@@ -227,10 +229,11 @@ class ResultBuffer:
         decided = Cells(values, columns, schema, byproducts.errors, byproducts.warnings)
         return decided.including(self._measurements.cells())
 
-    def _blame(self, side: str, run: int) -> str:
-        function = self._world if side == "truth" else self.asker.function
-        function.blame(run)
-        return function.name
+
+def _blame(world: Function, decider: Function, side: str, run: int) -> str:
+    function = world if side == "truth" else decider
+    function.blame(run)
+    return function.name
 
 
 def _asker(codes: list[Code], world: World, decider: DeciderCall) -> Asker:

@@ -4,17 +4,18 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from demsweep.cubes.layout import choose_block_runs, choose_tile, long_block_runs
+from demsweep.cubes.layout import MOST_TILE_POINTS, choose_block_runs, choose_tile, long_block_runs
 from demsweep.problems.base import Batching, Planned
 from demsweep.randomness import power_of_two_below
 from demsweep.recipe import Recipe
 from demsweep.spec.parse import MIN_BLOCK_RUNS
+from demsweep.usercode.worlds import USUAL_PAGE
 
 _QUICK_RULES = ("ml", "map", "bayes-risk", "neyman-pearson", "constant", "random", "oracle", "always-wrong")
 _TASKS_FOR_EACH_WORKER = 12
 _TASKS_ON_A_CLUSTER = 1024
 _MOST_LONE_POINTS = 2048
-_MOST_VALUES_IN_A_BLOCK = 2**22
+_VALUES_IN_A_BLOCK = 2**20
 
 
 def choose_blocks(
@@ -32,7 +33,8 @@ def choose_blocks(
     shortest = batching.shortest or power_of_two_below(runs / 32, 64, 256)
     # Points of different worlds share nothing, so they are only kept together to spare tasks and files.
     apart = [name in batching.apart for name in spec.grid]
-    tile = choose_tile(shape, runs, apart=apart, least_tiles=min(tasks * shortest // runs, 64), elements=elements)
+    least_tiles, most_points = min(tasks * shortest // runs, 64), _most_points(elements, width * shortest)
+    tile = choose_tile(shape, runs, apart=apart, least_tiles=least_tiles, most_points=most_points)
     points, tiles = math.prod(tile), math.prod(-(-size // step) for size, step in zip(shape, tile, strict=True))
     if recipe.bundles and not spec.distance.uses_sets:
         return tile, long_block_runs(runs, tiles, tasks, values=points * width, shortest=shortest)
@@ -41,18 +43,27 @@ def choose_blocks(
     return tile, choose_block_runs(runs, points, tiles, values_per_run=width, cheap=cheap)
 
 
+def _most_points(elements: int, values_at_a_point: int) -> int:
+    """A worker holds a whole block, so where runs are arrays a tile has few points."""
+    return MOST_TILE_POINTS if elements == 1 else min(max(_VALUES_IN_A_BLOCK // values_at_a_point, 1), MOST_TILE_POINTS)
+
+
 def _for_uneven_points(
     recipe: Recipe, batching: Batching, shape: list[int], elements: int, width: int
 ) -> tuple[list[int], int]:
     """A few points may need nearly all the runs, so each has chunks of its own where the grid is not too large."""
     spec = recipe.spec
     is_small = math.prod(shape) <= _MOST_LONE_POINTS
-    tile = [1] * len(shape) if is_small else choose_tile(shape, spec.max_runs, elements=elements)
+    tile = (
+        [1] * len(shape)
+        if is_small
+        else choose_tile(shape, spec.max_runs, most_points=_most_points(elements, width * USUAL_PAGE))
+    )
     if batching.longest:
         return tile, batching.longest
     one_by_one = any(decider.per_run for decider in spec.deciders.values()) or not spec.on_batches
     longest = 2**13 if one_by_one or spec.distance.uses_sets else 2**16 if recipe.bundles else 2**18
     wanted = max(min(spec.max_runs / 16, longest / math.prod(tile)), recipe.batches.world)
     if elements > 1:
-        wanted = min(wanted, _MOST_VALUES_IN_A_BLOCK / (width * math.prod(tile)))
+        wanted = min(wanted, max(_VALUES_IN_A_BLOCK / (width * math.prod(tile)), batching.shortest or 1))
     return tile, power_of_two_below(wanted, MIN_BLOCK_RUNS, longest)

@@ -1,6 +1,7 @@
 """The process in which the user's code runs."""
 
 import os
+import pickle
 import sys
 import traceback
 from multiprocessing.connection import Connection
@@ -34,7 +35,7 @@ def serve(pipe: Connection, board: Board, scratch: Path) -> None:
             summary = "".join(traceback.format_exception_only(error)).strip().removeprefix("demsweep_storage.errors.")
             kind = "refusal" if isinstance(error, InputError) else "error"
             reply = False, summary.removeprefix("InputError: ")[:2000], kind, traceback.format_exc()[-8000:]
-        pipe.send(reply)
+        pipe.send_bytes(pickle.dumps(reply, protocol=5))  # which copies arrays less often than the default
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -25,12 +26,11 @@ from demsweep.classifiers import (
 )
 from demsweep.errors import InputError
 from demsweep.randomness import generator
-from demsweep.record.stacks import Places
 from demsweep.spec.values import Record
 from demsweep.usercode import assembly
 from demsweep.usercode.byproducts import IN_ITS_BATCH, Byproducts
 from demsweep.usercode.calls import seed_globals
-from demsweep.usercode.functions import Verdicts
+from demsweep.usercode.functions import Questions, Verdicts
 from demsweep.usercode.loading import Code
 from demsweep.usercode.units import Units
 from demsweep.usercode.watching import watching
@@ -109,29 +109,46 @@ def fit(code: Code, key: Hashable, target: str, parameters: Record, seed: int, t
     raise _explained(by_form[1] if asks_for_frame and by_form[1:] else by_form[0], training.x)
 
 
-def predict(code: Code, key: Hashable, z: Floats, runs: Places, rng: np.random.Generator) -> Verdicts | None:
+def predict(code: Code, key: Hashable, z: Floats, questions: Questions, sample_size: int) -> Verdicts | None:
     """For runs (runs, points, columns). None if this process has yet to fit the estimator."""
     if (fitted := _FITTED.get(key)) is None:
         return None
+    runs, parts, byproducts = questions.runs, [], Byproducts.empty(len(z))
+    with watching() as watch:
+        for batch in questions.batches or ():
+            low, high = np.searchsorted(runs, [batch.start, batch.stop]).tolist()
+            if low == high:
+                continue
+            code.announce(0, -1)  # each batch has the whole time limit
+            rng = generator(questions.seed, questions.stream, batch.start, sample_size)
+            *answer, seconds = _predicted(fitted, z[low:high], rng)
+            parts.append(answer)
+            byproducts.seconds[low:high] = seconds / (high - low)
+            if watch.caught:
+                byproducts.warned[low:high] = IN_ITS_BATCH
+                byproducts.warnings |= dict.fromkeys(runs[low:high].tolist(), watch.warning())
+    byproducts.seconds *= watch.cpu_share
+    decisions, scores = zip(*parts, strict=True)
+    has_scores = all(part is not None for part in scores)
+    return Verdicts(np.concatenate(decisions), np.concatenate(scores) if has_scores else None, byproducts=byproducts)
+
+
+def _predicted(fitted: _Fitted, z: Floats, rng: np.random.Generator) -> tuple[Any, Floats | None, float]:
+    """One batch's decisions and scores, and the seconds that deciding took."""
     classifier, size = fitted.classifier, z.shape[1]
-    own_rule = size > 1 and fitted.own_rule
     seed_globals(rng)
     if fitted.is_seeded_by_us:  # A model that guesses would otherwise guess alike in every batch.
         classifier.model.random_state = int(rng.integers(2**31))
-    x, byproducts = fitted.form(z.reshape(-1, z.shape[2])), Byproducts.empty(len(z))
-    with watching() as watch:
-        try:
-            decisions, scores = classifier.decide(x, size, own_rule=own_rule)
-        except Exception as error:
-            raise _explained(error, z) from error.__cause__
-    byproducts.seconds[:] = watch.cpu_seconds / len(z)
-    if watch.caught:
-        byproducts.warned[:], byproducts.warnings = IN_ITS_BATCH, dict.fromkeys(runs.tolist(), watch.warning())
+    x, began = fitted.form(z.reshape(-1, z.shape[2])), perf_counter()
+    try:
+        decisions, scores = classifier.decide(x, size, own_rule=size > 1 and fitted.own_rule)
+    except Exception as error:
+        raise _explained(error, z) from error.__cause__
+    seconds = perf_counter() - began
     if scores is not None:
-        return Verdicts(decisions, log_softmax(scores), byproducts=byproducts)
+        return decisions, log_softmax(scores), seconds
     margins = classifier.margins(x)
-    scores = None if margins is None else margins.reshape(len(z), size, -1).mean(axis=1)
-    return Verdicts(decisions, scores, byproducts=byproducts)
+    return decisions, None if margins is None else margins.reshape(len(z), size, -1).mean(axis=1), seconds
 
 
 def log_softmax(scores: Floats) -> Floats:

@@ -15,10 +15,8 @@ _SHOWN: set[tuple[type, str, int]] = set()
 @dataclass
 class Watch:
     caught: list[warnings.WarningMessage] = field(default_factory=list)
-    cpu_seconds: float = 0.0
-    """Of all that was watched, once the watch has ended."""
     cpu_share: float = 1.0
-    """That over the time on the clock. The CPU's own clock is too coarse for one call."""
+    """CPU time over the time on the clock, once the watch has ended. The CPU's clock is too coarse for one call."""
 
     def warning(self) -> str:
         """The first warning that has been caught since this was last asked. There must be one."""
@@ -38,8 +36,7 @@ def watching() -> Iterator[Watch]:
         warnings.simplefilter("always", append=True)
         watch, cpu, clock = Watch(caught), _cpu_seconds(), time.perf_counter()
         yield watch
-        watch.cpu_seconds = _cpu_seconds() - cpu
-        watch.cpu_share = watch.cpu_seconds / max(time.perf_counter() - clock, 1e-9)
+        watch.cpu_share = (_cpu_seconds() - cpu) / max(time.perf_counter() - clock, 1e-9)
 
 
 def _cpu_seconds() -> float:

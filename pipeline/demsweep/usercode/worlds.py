@@ -102,7 +102,10 @@ def _one_by_one(function: Function, generators: Callable[[int], Any], runs: rang
     def make() -> list[tuple[Any, Any]]:
         pairs, held = [], 0
         for run in runs:
-            data, truth = checked_pair(function, function(run, generators), f"run {run}")
+            answer = function(run, generators)
+            data, truth = (
+                answer if type(answer) is tuple and len(answer) == 2 else checked_pair(function, answer, f"run {run}")
+            )
             # Copied at once, since the world may write the next run into the same arrays.
             pairs.append((_sealed(data), private_copy(truth)))
             held += (data.nbytes if isinstance(data, np.ndarray) else bytes_in(data)) + getattr(truth, "nbytes", 0)
@@ -206,6 +209,8 @@ def _truths(function: Function, truth: Any, runs: int, place: str, constant: Arr
 
 def _sealed(data: Any) -> Callable[[], Any] | None:
     """What gives fresh copies of the data as they are now, or None if they cannot be copied."""
+    if _is_plain(data):
+        return partial(data.copy("K").copy, "K")
     try:
         kept = _copy(data)
     except _Uncopyable:
