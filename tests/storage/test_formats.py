@@ -89,6 +89,7 @@ def old_worlds(tmp_path, monkeypatch):
     return lambda name: json.loads(Path("specs.json").read_text())[name]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["counts", "signal", "targets"])
 def test_an_old_world_gains_runs_deciders_and_measures(old_worlds, run_into, name):
     before, spec = demsweep.open(name).compute(scheduler="sync"), old_worlds(name)

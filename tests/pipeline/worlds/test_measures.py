@@ -79,6 +79,7 @@ def test_a_measure_whose_file_of_settings_changed_is_taken_again_in_every_run(ru
     np.testing.assert_allclose(ds.scaled, 3 * ds.decision_value.sum("coordinate"))
 
 
+@pytest.mark.slow
 def test_a_measure_may_gain_and_lose_dimensions(run_into, run_spec, tmp_path):
     spec = {"runs": 20, "world": noisy, "deciders": {"same": np.array}}
     for measure in (lambda truth, decision: np.outer(truth, decision), largest, lambda truth, decision: truth):
@@ -95,6 +96,7 @@ def test_a_bad_edit_of_a_measure_loses_nothing(run_into, tmp_path):
     assert opened(cube).identical(before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("distance", [{"period": 2}, {"scales": [1, 2, 3]}, largest], ids=["period", "scales", "own"])
 def test_another_distance_uses_the_stored_records(run_spec, counted, distance):
     spec, calls = counted
@@ -106,6 +108,7 @@ def test_another_distance_uses_the_stored_records(run_spec, counted, distance):
     assert_same_bits(remeasured, run_spec(spec | {"distance": distance}))
 
 
+@pytest.mark.slow
 def test_records_that_were_not_stored_are_made_again(run_spec):
     def world(rng):
         targets = rng.normal(size=(rng.integers(3), 2))
@@ -170,6 +173,7 @@ def test_a_damaged_measure_is_taken_again_without_the_decider(run_into, run_spec
     assert_same_bits(cube, run_spec(spec))
 
 
+@pytest.mark.slow
 def test_measures_from_a_file_and_the_command_line(tmp_path):
     (tmp_path / "study.py").write_text(
         "def world(rng):\n    return None, [1.0, 2.0]\n"

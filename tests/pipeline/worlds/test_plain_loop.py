@@ -21,6 +21,7 @@ TERMS, ROWS = ["age", "dose", "sex", "bmi", "x 1", "y", "z"], ["north", "south",
 KINDS = ["scalar", "vector", "column", "matrix", "counts", "bits", "complex", "series", "frame", "xarray", "sets"]
 BATCHABLE = set(KINDS) - {"frame", "sets"}
 CUTOFF = 2.0
+QUICK = [KINDS.index(kind) for kind in ("matrix", "bits", "series", "sets")]
 
 
 @dataclass(frozen=True)
@@ -233,7 +234,9 @@ def assert_mean(cube, measure, name, where, values):
 
 
 @pytest.mark.filterwarnings("ignore::demsweep.DemsweepWarning")  # of failed runs, and of few runs
-@pytest.mark.parametrize("seed", [*range(11), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(11, 55))])
+@pytest.mark.parametrize(
+    "seed", [pytest.param(seed, marks=() if seed in QUICK else pytest.mark.slow) for seed in range(55)]
+)
 def test_every_record_and_measure_is_the_plain_loops(run_into, tmp_path, seed):
     study, cube = a_study(seed), tmp_path / "cube"
     kind, deciders = study.kind, deciders_of(study)

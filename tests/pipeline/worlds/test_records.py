@@ -75,6 +75,7 @@ def test_no_length_of_a_shared_part_is_special(run_spec):
     assert ds.dem.values.tolist() == [[10, 21, 2016]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("length", [2, 5, 64])
 def test_a_batch_may_have_one_constant_truth(run_spec, length):
     truth = pd.Series(np.arange(length, dtype=float), [f"b{index}" for index in range(length)])
@@ -95,6 +96,7 @@ def test_a_dataset_stands_for_its_cube(run_into, run_spec):
         demsweep.status(xr.Dataset())
 
 
+@pytest.mark.slow
 def test_a_cube_widens_for_new_shapes_labels_and_deciders(run_into, run_spec, tmp_path):
     def world(rng, terms):
         truth = pd.Series(rng.integers(9, size=terms), list("cabd")[:terms])
