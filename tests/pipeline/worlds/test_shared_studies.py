@@ -1,6 +1,8 @@
 """The studies that lie beside the checkout run as they are, and meet their values."""
 
 import runpy
+import subprocess
+import sys
 
 import pytest
 
@@ -25,3 +27,15 @@ def test_a_rare_error(shared, run_spec, index):
     found = demsweep.query(run_spec(study["spec"](law, size, statistic, threshold=threshold))).squeeze()
     assert abs(found.dem - chance) <= 4 * found.stderr <= 4 * 0.12 * found.dem
     assert found.runs <= 2_000_000
+
+
+@pytest.mark.parametrize("index", range(5))
+def test_a_job_of_the_record(shared, tmp_path, index):
+    job = f"import jobs; jobs.RECORD[{index}]()"
+    done = subprocess.run(
+        [sys.executable, "-B", "-c", f"import sys; sys.path.append({str(shared / 'studies')!r}); {job}"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
