@@ -37,6 +37,12 @@ def part(grid: Axes, build: Callable[[Point], T], *inputs: Any, also: Iterable[s
     return CachedByAxes(axes, lru_cache(maxsize=2048)(lambda values: build(dict(zip(axes, values, strict=True)))))
 
 
+def corners(grid: Axes) -> tuple[Point, Point]:
+    """The grid's first point and its last."""
+    first, last = ({name: values[end] for name, values in grid.items()} for end in (0, -1))
+    return first, last
+
+
 def parameters_of(grid: Axes, function: FunctionSpec | DeciderSpec | MeasureSpec) -> CachedByAxes[Record]:
     """Those that the spec gives it, and the axes that it takes by name."""
     whole = whole_axes({name: grid[name] for name in function.takes})

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from demsweep.cubes.surface import Surface, reduce_surface, runs_done
 from demsweep.cubes.thresholds import threshold_surfaces
 from demsweep.errors import DemsweepWarning
+from demsweep.spec.names import NAMED_BY
 from demsweep_storage.cube import Cube, open_cube
 from demsweep_storage.hierarchy import as_coordinate
 from demsweep_storage.manifest import Block, Labels, Slot, Variable
 from demsweep_storage.stores import Location, open_store
 
-NAMED_BY = {"decision": "hypothesis", "component": "truth"}
 TRUTHS_AND_DECISIONS = ("truth_value", "decision_value", "truth_label", "decision_label")
 
 Elements = dict[str, NDArray[Any]]

@@ -5,6 +5,7 @@ from demsweep.deciders.kinds import options_at
 from demsweep.deciders.setting import Setting
 from demsweep.deciders.thresholds import has_closed_form, threshold
 from demsweep.laws.base import Family
+from demsweep.parts import corners
 from demsweep.scenarios.mixture import TruthMixture, position
 from demsweep.spec.values import Point
 
@@ -14,8 +15,7 @@ def is_calibrated(setting: Setting[TruthMixture]) -> bool:
     spec, grid = setting.spec, setting.scenario.spec.grid
     if spec.kind != "rule" or "alpha" not in spec.parameters or not isinstance(spec.parameters.get("null"), str):
         return False
-    corners = ({name: values[end] for name, values in grid.items()} for end in (0, -1))
-    return "statistic" not in grid and not all(has_closed_form(*_sides(setting, point)) for point in corners)
+    return "statistic" not in grid and not all(has_closed_form(*_sides(setting, point)) for point in corners(grid))
 
 
 def null_of(setting: Setting[TruthMixture]) -> int:

@@ -61,6 +61,11 @@ class Measuring:
     null: Any = None
     """For a statistic, the value of the truth under which False is right."""
 
+    @property
+    def outputs(self) -> set[str]:
+        """Those that any of its measures takes."""
+        return {name for each in self.measures for name in (*each.spec.needs, *each.spec.may_take)}
+
 
 def measure_records(
     codes: list[Code], measuring: Measuring, runs: range, records: Sequence[tuple[Places, Record]]

@@ -202,10 +202,9 @@ class OneOfM(Problem[TruthMixture]):
     def _with_measures(self, request: Request, cells: Cells) -> Cells:
         if request.restore is None or not (measuring := self.measuring(request, 0)).measures:
             return cells
-        taken = {name for each in measuring.measures for name in (*each.spec.needs, *each.spec.may_take)}
         paths = [measure.path for measure in self.spec.measures.values()]
         return cells.including(
-            self.in_sandbox(paths, measure_records, measuring, request.runs, [*request.restore(taken)])
+            self.in_sandbox(paths, measure_records, measuring, request.runs, [*request.restore(measuring.outputs)])
         )
 
     def _measured(self, requests: Sequence[Request], chosen: Chosen, treatment: str) -> list[Cells]:

@@ -102,8 +102,7 @@ class InAWorld(Problem[WorldScenario]):
             if request.restore is not None:
                 try:
                     measuring = self._measuring(request)
-                    taken = {name for each in measuring.measures for name in (*each.spec.needs, *each.spec.may_take)}
-                    records = list(request.restore({"statistic", *taken}))
+                    records = list(request.restore({"statistic", *measuring.outputs}))
                     yield index, self.call_in_sandbox([], measure_records, measuring, request.runs, records)
                 except Exception as error:
                     yield index, error

@@ -15,10 +15,11 @@ from demsweep.record.matching import related
 from demsweep.record.schema import Schema
 from demsweep.record.sorting import Record, SortedRuns, groups_of
 from demsweep.record.stacks import Places, Stack
+from demsweep.spec.names import NAMED_BY
 from demsweep_storage.manifest import Variable
 
-_NAMES = {"truth": ("component", "truth"), "decision": ("decision", "hypothesis")}
-"""The variable that holds each side as a name, and the dimension that lists the names."""
+_NAMES = {"truth": "component", "decision": "decision"}
+"""The variable that holds each side as a name."""
 _A_NAME = ValueKind((), ArrayKind("str", container="python"))
 _A_NUMBER = ArrayKind("float64")
 
@@ -67,7 +68,7 @@ class StoredRecords:
         is_there = np.ones(len(values[self._sources["decision"][0]]), bool)
         if "failed" in values:
             is_there &= values["failed"] == 0
-        for side, (variable, _) in _NAMES.items():
+        for side, variable in _NAMES.items():
             if self._sources[side][0] == variable:
                 is_there &= values[variable] >= 0
         if len(kept := np.flatnonzero(is_there)):
@@ -79,7 +80,7 @@ class StoredRecords:
         if kind.array is None or kind.array.is_flattened:
             return None
         if kind.elements is None:
-            return (_NAMES[side][0], kind.array) if _NAMES[side][0] in self._variables else None
+            return (_NAMES[side], kind.array) if _NAMES[side] in self._variables else None
         variable = variable_of(side, kind.array)
         is_kept = variable in self._recipe["arrays"] and owner in self._recipe["arrays"][variable]["dtypes"]
         return (variable, kind.array) if is_kept else None
@@ -95,11 +96,10 @@ class StoredRecords:
 
     def _restored(self, variable: str, kind: ArrayKind, values: NDArray[Any]) -> SortedRuns:
         kind, dims = self._kind_as_stored(variable, kind), self._variables[variable].dims
-        for name, dimension in _NAMES.values():
-            if variable == name:
-                names = np.array(self._labels[dimension], str)[values].reshape(len(values), *kind.shape)
-                stack = as_stack(names if kind.is_text else np.isin(names, ["True", "1"]), kind.container, kind.dims)
-                return SortedRuns.of_one_kind(stack, stack)
+        if variable in NAMED_BY:
+            names = np.array(self._labels[NAMED_BY[variable]], str)[values].reshape(len(values), *kind.shape)
+            stack = as_stack(names if kind.is_text else np.isin(names, ["True", "1"]), kind.container, kind.dims)
+            return SortedRuns.of_one_kind(stack, stack)
         if len(dims) == len(kind.dims):
             for axis, stored in enumerate(axes_of(self._recipe, self._labels, dims)):
                 values = values.take(stored.positions(kind.dims[axis]), axis + 1)

@@ -5,6 +5,9 @@ from collections.abc import Collection
 CPU_TIME, WARNED = "demsweep/cpu_time", "demsweep/warned"
 """Variables that plain xarray does not see, and whose names no user's can be."""
 
+NAMED_BY = {"component": "truth", "decision": "hypothesis"}
+"""The variables that hold indices of names, and the dimensions that list those."""
+
 RESERVED = frozenset(
     # Dimensions.
     {"decider", "run", "truth", "hypothesis", "unknown", "element_name"}

@@ -112,8 +112,9 @@ def _to_decide(cube: Cube, manifest: Manifest, recipe: Recipe) -> list[int | Non
     def may_be_called(decider: int | None) -> bool:
         if recipe.spec.has_target or is_unfinished(cube, manifest, Subtask("decide", decider)):
             return True
-        is_remade = decider is not None and not restorable(manifest, recipe.problem, manifest.deciders[decider])
-        return is_remade and is_unfinished(cube, manifest, Subtask("measure", decider))
+        if decider is None or not is_unfinished(cube, manifest, Subtask("measure", decider)):
+            return False
+        return not restorable(manifest, recipe.problem, manifest.deciders[decider])
 
     return list(filter(may_be_called, (None, *range(len(manifest.deciders)))))
 
@@ -144,9 +145,7 @@ def _spots(cube: Cube, subtasks: list[Subtask], *, with_derived: bool) -> list[S
     """At as many different points as there can be, in random order, with the subtasks taking turns."""
     rng = np.random.default_rng(int(cube.manifest.tag, 16))
     subtasks = [subtasks[index] for index in rng.permutation(len(subtasks))[:_SPOTS]]
-    slots = [
-        subtask.slots(cube.manifest, with_derived=with_derived and subtask.stage == "decide") for subtask in subtasks
-    ]
+    slots = [subtask.slots(cube.manifest, with_derived=with_derived) for subtask in subtasks]
     each = [_spots_of(cube, *pair, _SPOTS // len(subtasks), rng) for pair in zip(subtasks, slots, strict=True)]
     return [spots[turn] for turn in range(_SPOTS) for spots in each if turn < len(spots)]
 

@@ -19,9 +19,7 @@ def join(stored: Recipe, new: Recipe, *, replaceable: Collection[str], location:
     with blamed_on(new.name):
         _check_axes(stored, new, location)
         union = _union(stored, new)
-        # A new name on an axis brings a new entry to each table that chooses by it, which is no change.
-        named = {axis: values for axis, values in stored.spec.grid.items() if holds_names(values)}
-        alike = replace(union, document=with_grid(union.document, union.spec.grid | named)) if named else union
+        alike = _on_stored_names(union, stored)
         if shared := list(_shared_changes(stored, alike)):
             remedy = "Undo that, or run into a new cube."
             if all(change.startswith("distance") for change in shared) and new.problem.errors != "repeats":
@@ -43,8 +41,7 @@ def join(stored: Recipe, new: Recipe, *, replaceable: Collection[str], location:
 
 def edited_measures(stored: Recipe, union: Recipe) -> set[str]:
     """The measures that both have, and whose stored values the union would not give."""
-    named = {axis: values for axis, values in stored.spec.grid.items() if holds_names(values)}
-    alike = replace(union, document=with_grid(union.document, union.spec.grid | named))
+    alike = _on_stored_names(union, stored)
     return {
         name
         for name, before in stored.spec.measures.items()
@@ -65,6 +62,12 @@ def forgetting(recipe: Recipe, deciders: Collection[str], measures: Collection[s
         return recipe
     thresholds = {name: table for name, table in recipe.findings.thresholds.items() if name not in deciders}
     return replace(recipe, findings=Findings(recipe.findings.schema.without(deciders, measures), thresholds))
+
+
+def _on_stored_names(union: Recipe, stored: Recipe) -> Recipe:
+    """For comparing. A new name on an axis brings a new entry to each table that chooses by it, which is no change."""
+    named = {axis: values for axis, values in stored.spec.grid.items() if holds_names(values)}
+    return replace(union, document=with_grid(union.document, union.spec.grid | named)) if named else union
 
 
 def _named(recipe: Recipe) -> tuple[set[str], set[str]]:

@@ -11,13 +11,11 @@ from demsweep.problems.cells import Cells, Request, Values
 from demsweep.record.restoring import StoredRecords, axes_of
 from demsweep.record.sorting import Record
 from demsweep.record.stacks import Places
+from demsweep.spec.names import NAMED_BY
 from demsweep_storage.manifest import Manifest, Slot
 
 Read = Callable[[Iterable[Slot]], Values]
 """Gives the stored values of one request's runs."""
-
-NAMED_BY = {"component": "truth", "decision": "hypothesis"}
-"""The variables that hold indices of names, and the dimensions that list those."""
 
 
 def coded(manifest: Manifest, variable: str, decider: str | None, cells: Cells) -> NDArray[Any]:

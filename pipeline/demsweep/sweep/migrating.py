@@ -10,7 +10,7 @@ from dataclasses import replace
 from demsweep.cubes.status import cells_decided
 from demsweep.deciders.thresholds import SEARCHED_BELOW
 from demsweep.errors import InputError, SweepError
-from demsweep.parts import points
+from demsweep.parts import corners, points
 from demsweep.problems.base import Findings
 from demsweep.recipe import REVISION, Recipe
 from demsweep.record.schema import Schema
@@ -109,8 +109,7 @@ def _complex_truth(cube: Cube, recipe: Recipe) -> str | None:
         return None
     scenario: Scenario = recipe.problem.scenario
     with suppress(InputError, SweepError):
-        for end in (0, -1):
-            point = {name: values[end] for name, values in recipe.spec.grid.items()}
+        for point in corners(recipe.spec.grid):
             for name, sketch in scenario.sketches(point, scenario.runs_to_sketch(point)[0]).items():
                 if sketch.is_complex:
                     return scenario.maker(name)

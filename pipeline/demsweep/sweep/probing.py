@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from demsweep.errors import InputError
+from demsweep.parts import corners
 from demsweep.problems.base import Problem, only
 from demsweep.problems.cells import Cells, Request
 from demsweep.recipe import Recipe
@@ -25,7 +26,7 @@ _SECONDS = 0.2
 
 def probed(recipe: Recipe, deciders: Collection[str], measures: Collection[str]) -> Recipe:
     """The recipe with what these deciders return. Each of the `measures` must apply to some decider."""
-    first, last = ({name: values[end] for name, values in recipe.spec.grid.items()} for end in (0, -1))
+    first, last = corners(recipe.spec.grid)
     names = [name for name in recipe.spec.deciders if name in deciders]
     with blamed_on(recipe.name):
         if recipe.problem.plain.needs_trial:
@@ -35,9 +36,10 @@ def probed(recipe: Recipe, deciders: Collection[str], measures: Collection[str])
             if sound == names:
                 _check_measures(recipe.problem, measures)
                 _check_dims(recipe)
+        problem = with_any_thresholds(recipe).problem
         for name in names:
             with blamed_on(f"deciders.{name}"):
-                with_any_thresholds(recipe).problem.try_steering(first, name)
+                problem.try_steering(first, name)
     return recipe
 
 

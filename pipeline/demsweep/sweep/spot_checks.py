@@ -15,9 +15,9 @@ from demsweep.parts import points
 from demsweep.problems.base import Problem, threshold_key
 from demsweep.problems.cells import Cells, Request, Values
 from demsweep.recipe import Recipe, load_recipe
-from demsweep.spec.names import CPU_TIME, WARNED
+from demsweep.spec.names import CPU_TIME, NAMED_BY, WARNED
 from demsweep.spec.values import describe_point
-from demsweep.sweep.coding import NAMED_BY, coded_for_comparison, for_measuring, restorable
+from demsweep.sweep.coding import coded_for_comparison, for_measuring, restorable
 from demsweep.sweep.subtasks import Subtask
 from demsweep.usercode.sandbox import Fault
 from demsweep.usercode.sketching import ROUNDING

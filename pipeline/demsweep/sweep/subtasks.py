@@ -26,8 +26,9 @@ class Subtask(NamedTuple):
     """None for what the deciders share: the truth's draws, or the floor."""
 
     def slots(self, manifest: Manifest, *, with_derived: bool = False) -> list[Slot]:
-        """`with_derived` adds those of measuring, for a problem that measures as it decides."""
-        names = (name for name in manifest.variables if with_derived or stage_of(name, manifest) == self.stage)
+        """`with_derived` gives deciding those of measuring too, for a problem that measures as it decides."""
+        has_all = with_derived and self.stage == "decide"
+        names = (name for name in manifest.variables if has_all or stage_of(name, manifest) == self.stage)
         return [slot for name in names if manifest.has(slot := Slot(name, self.decider))]
 
     def done(self, manifest: Manifest, marker: Marker) -> Counts:

@@ -63,7 +63,7 @@ class Work:
         self._names = [
             None if subtask.decider is None else self._manifest.deciders[subtask.decider] for subtask in goals
         ]
-        with_derived = self._problem.measures_as_it_decides and not self._measuring
+        with_derived = self._problem.measures_as_it_decides
         self._slots = [subtask.slots(self._manifest, with_derived=with_derived) for subtask in goals]
         self._next = np.array([subtask.done(self._manifest, marker) for subtask in goals])
         self._goal = np.array(list(goals.values()))

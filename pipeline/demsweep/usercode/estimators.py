@@ -115,10 +115,7 @@ def predict(code: Code, key: Hashable, z: Floats, questions: Questions, sample_s
         return None
     runs, parts, byproducts = questions.runs, [], Byproducts.empty(len(z))
     with watching() as watch:
-        for batch in questions.batches or ():
-            low, high = np.searchsorted(runs, [batch.start, batch.stop]).tolist()
-            if low == high:
-                continue
+        for batch, low, high in questions.rows_by_batch():
             code.announce(0, -1)  # each batch has the whole time limit
             rng = generator(questions.seed, questions.stream, batch.start, sample_size)
             *answer, seconds = _predicted(fitted, z[low:high], rng)

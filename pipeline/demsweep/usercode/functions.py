@@ -58,6 +58,12 @@ class Questions(NamedTuple):
     placing: Placing | None
     """If the array holds standard draws."""
 
+    def rows_by_batch(self) -> list[tuple[range, int, int]]:
+        """Each batch that has some of the runs, with its first row of the array and the one past its last."""
+        batches = self.batches or []
+        ends = np.searchsorted(self.runs, [batch.stop for batch in batches]).tolist()
+        return [(batch, low, high) for batch, low, high in zip(batches, [0, *ends], ends, strict=False) if low < high]
+
 
 def decide(
     code: Code, call: Call, z: Floats, questions: Questions, contract: OutputContract, names: Sequence[str]
@@ -103,11 +109,10 @@ def _ask(
     def ask() -> list[Answers]:
         if questions.batches is None:
             return [asker.each(runs.tolist(), data_of)]
-        ends, parts = np.searchsorted(runs, [batch.stop for batch in questions.batches]).tolist(), []
-        for batch, low, high in zip(questions.batches, [0, *ends], ends, strict=False):
-            if low < high:
-                asked = batch if high - low == len(batch) else runs[low:high].tolist()
-                parts += asker.batch(asked, batch.start, partial(part_of, range(low, high)))
+        parts = []
+        for batch, low, high in questions.rows_by_batch():
+            asked = batch if high - low == len(batch) else runs[low:high].tolist()
+            parts += asker.batch(asked, batch.start, partial(part_of, range(low, high)))
         return parts
 
     def kept(parts: list[Answers]) -> Byproducts:
