@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 
 MAX_PAGE_RUNS = 1024
 _PAGE_VALUES = 2**14
+SHORTEST_PAGE, USUAL_PAGE = 64, 1024
+"""Of a batched world."""
 
 
 def generator(seed: int, stream: str, *address: int) -> np.random.Generator:
@@ -49,6 +51,22 @@ class _Hashed(ISpawnableSeedSequence):
 
 def power_of_two_below(value: float, low: int, high: int) -> int:
     return 1 << (int(min(max(value, low), high)).bit_length() - 1)
+
+
+def page_of(run: int, longest: int) -> range:
+    """The runs that a batched world makes together with this one. Pages lengthen as a sweep does."""
+    length = min(power_of_two_below(max(min(run / 4, USUAL_PAGE), run / 16), SHORTEST_PAGE, 2**31), longest)
+    return range(run - run % length, run - run % length + length)
+
+
+def batch_of(run: int, most: int) -> range:
+    """The runs that reach a batched decider together with this one.
+
+    A function's last bits, and its random numbers, can depend on the batch. So batches are fixed by address alone,
+    and the last one is whole even where it overhangs the sweep. They lengthen as a sweep does.
+    """
+    length = min(power_of_two_below(run / 32, 64, 2**31), most)
+    return range(run - run % length, run - run % length + length)
 
 
 def paged(

@@ -46,6 +46,8 @@ class Recipe:
     whole_classes: bool = False
     """A cube that was begun without samples of its table's classes goes on without them."""
     batches: BatchLengths = field(default_factory=BatchLengths)
+    sharing: tuple[str, ...] = ()
+    """The deciders for which the trial of the code showed that the runs of a batch share a random draw."""
     untimed: bool = False
     """A cube that was begun without its deciders' seconds and warnings goes on without them."""
 
@@ -93,6 +95,7 @@ class Recipe:
             "schema": json.loads(json.dumps(asdict(self.findings.schema), sort_keys=True)),
             "thresholds": self.findings.thresholds,
             "batches": asdict(self.batches),
+            "sharing": list(self.sharing),
             "untimed": self.untimed,
         }
 
@@ -126,6 +129,7 @@ def load_recipe(store: Store, manifest: Manifest, *, spare: Recipe | None = None
         revision=entries["revision"],
         whole_classes=table is not None and entries["table"]["whole_classes"],
         batches=BatchLengths(**entries["batches"]),
+        sharing=tuple(entries["sharing"]),
         untimed=entries["untimed"],
     )
 

@@ -67,6 +67,7 @@ def _upgraded_sweep(stored: dict[str, Any]) -> dict[str, Any]:
         "signatures": {},
         "code_hashes": dict(stored["code"]),
         "batches": {"simulator": 64, "decider": 256, "world": 4096},
+        "sharing": [],
         "untimed": True,
         "derived": [],
     } | stored

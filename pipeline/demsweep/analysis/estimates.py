@@ -2,20 +2,23 @@
 
 Grid points and deciders share their random numbers, so only runs are independent of each other. A run's influence is
 its share of an estimate's error, summed over all the points, elements, terms and deciders that it enters. The variance
-is the sum of the squared influences. For one unweighted mean, that is sd²/n.
+is the sum of the squared influences. For one unweighted mean, that is sd²/n. Where the runs of a batch err together,
+their influences are summed before they are squared.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import groupby
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from demsweep.analysis import thresholds
+from demsweep.analysis.batches import BatchTally, Extremes, student_factor
 from demsweep.analysis.measures.base import CENTRE, CENTRE_RUNS
-from demsweep.analysis.named import Named, where
+from demsweep.analysis.named import Named, apply, maximum, where
 from demsweep.analysis.reading import MeasureReader, Piece
 
 
@@ -136,10 +139,25 @@ class Errors:
     """By group."""
 
     variance: Named
-    """NaN if a mean is not finite or has one run only."""
+    """NaN if a mean is not finite, or rests on one run only, or on one batch whose runs share a draw."""
+    of_runs: Named
+    """The variance that the runs show if they are independent."""
+    of_batches: Named
+    """The variance that the batches show, where their runs err together, and else 0."""
+    of_thresholds: Named
+    is_sharing: Named
+    """Whether the runs of a batch are known or shown to err together."""
+    units: Named
+    """How many runs, or in that case batches, there are."""
     lowest: Named
     highest: Named
-    """The most that one run moved the estimate down and up, or 0 if that was not asked for."""
+    typical: Named
+    """The most that one unit moved the estimate down and up, and a unit's mean move. 0 if they were not asked for."""
+
+    def cautious(self, tail: float) -> Named:
+        """The variance for an interval. It trusts no formula for normal values, and allows for few batches."""
+        widened = where(self.of_batches == 0, 0.0, self.of_batches * apply(student_factor, self.units, tail))
+        return maximum(self.variance, maximum(self.of_runs, widened) + self.of_thresholds)
 
 
 def means(reading: MeasureReader, watch: Callable[[Piece], None] | None = None, *, also: tuple[str, ...] = ()) -> Means:
@@ -184,20 +202,46 @@ def _centres(reading: MeasureReader) -> dict[str, Named]:
 
 def errors(found: Means, contrast: Contrast | None = None, *, extremes: bool = False) -> Errors:
     """Of `found.value`, or of its contrasts."""
-    squares, lowest, highest = (Named.full(found.value.sizes, 0.0) for _ in range(3))
+    squares, batches = Named.full(found.value.sizes, 0.0), found.reading.selection.results.batches
+    dims, shape = squares.dims, squares.values.shape
+    of_runs, tally = Extremes.empty(shape), batches and BatchTally(batches, shape)
     with np.errstate(all="ignore"):
-        for groups, summed in _influences_by_group(found, contrast):
+        for groups, runs, summed in _influences_by_group(found, contrast):
             squares.merge(np.add, summed.squares("run"), group=groups)
             if extremes:
-                lowest.merge(np.maximum, -summed.min("run"), group=groups)
-                highest.merge(np.maximum, summed.max("run"), group=groups)
-        fewest = found.fewest
+                of_runs.add(groups, summed.to(*dims, "run"))
+            if tally:
+                tally.add(groups, runs, summed.to(*dims, "run"))
+        units = fewest = found.fewest
         is_constant = squares * fewest < (1e-14 * found.value) ** 2  # but for rounding
-        squares = where(is_constant, 0.0, squares)
+        variance = squares = where(is_constant, 0.0, squares)
         if found.reading.measure.summary == "sd" and contrast is None and not found.reading.averages:
-            squares = _variance_of_sd(found.value, squares, fewest)
-        variance = squares + _threshold_variance(found, contrast)
-    return Errors(where(np.isfinite(found.value) & (fewest > 1), variance, np.nan), lowest, highest)
+            variance = _variance_of_sd(found.value, squares, fewest)
+        of_batches, is_sharing = Named(0.0), Named(False)
+        moves = [Named(each, *dims) for each in of_runs]
+        if batches and tally:
+            sums = tally.finish()
+            is_known, is_batched = (_of_either(found, each, contrast) for each in (batches.sharing, batches.batched))
+            of_batches = where(is_batched, Named(sums.variance(squares.values, is_known.to(*dims)), *dims), 0.0)
+            is_sharing, variance = is_known | (of_batches != 0), maximum(variance, of_batches)
+            units = where(is_sharing, Named(sums.count, *dims), fewest)
+            if (is_flat := is_sharing & (squares == 0)).any():  # its runs have no influence, so none was counted
+                units = where(is_flat, apply(np.vectorize(cache(batches.count), "d"), fewest), units)
+            if extremes:
+                of_each = zip(tally.extremes, moves, strict=True)
+                moves = [where(is_sharing, Named(of_batch, *dims), of_run) for of_batch, of_run in of_each]
+        of_thresholds = _threshold_variance(found, contrast)
+        variance = where(np.isfinite(found.value) & (fewest > 1), variance + of_thresholds, np.nan)
+        lowest, highest, absolute = moves
+        return Errors(
+            variance, squares, of_batches, of_thresholds, is_sharing, units, lowest, highest, absolute / units
+        )
+
+
+def _of_either(found: Means, holds: NDArray[np.bool_], contrast: Contrast | None) -> Named:
+    """From a fact about each of the cube's deciders, whether it holds for a selected one or for its baseline."""
+    own = Named(holds[found.reading.selection.deciders], "decider")
+    return own if contrast is None else own | own.at(decider=contrast.baseline)
 
 
 def influences(found: Means, piece: Piece, centre: Named, contrast: Contrast | None) -> Named:
@@ -217,25 +261,25 @@ def influences(found: Means, piece: Piece, centre: Named, contrast: Contrast | N
     return own
 
 
-def _influences_by_group(found: Means, contrast: Contrast | None) -> Iterator[tuple[Any, Named]]:
-    """Some groups, and the influences of some runs on them."""
+def _influences_by_group(found: Means, contrast: Contrast | None) -> Iterator[tuple[Any, range, Named]]:
+    """Some groups, some runs, and the influences of these on those."""
     reading, size = found.reading, found.reading.selection.group_size
 
     def of(piece: Piece) -> Named:
         return influences(found, piece, found.mean.at(point=piece.places), contrast)
 
     if size == 1:
-        yield from ((piece.places, of(piece).rename(point="group")) for piece in reading.pieces())
+        yield from ((piece.places, piece.runs.span, of(piece).rename(point="group")) for piece in reading.pieces())
         return
     for groups in reading.batches(reading.span):
-        for _, same_range in groupby(reading.pieces(groups), lambda piece: piece.runs.span.start // reading.span):
+        for index, same_range in groupby(reading.pieces(groups), lambda piece: piece.runs.span.start // reading.span):
             summed = Named.full({**reading.sizes, "group": groups.stop - groups.start, "run": reading.span}, 0.0)
             for piece in same_range:
                 first = piece.runs.span.start % reading.span
                 into = summed.at(run=slice(first, first + len(piece.runs.span))).to("group", *reading.sizes, "run")
                 for group, own in zip(piece.places // size, of(piece).to("point", *reading.sizes, "run"), strict=True):
                     into[group - groups.start] += own
-            yield groups, summed
+            yield groups, range(index * reading.span, (index + 1) * reading.span), summed
 
 
 def _variance_of_sd(sd: Named, observed: Named, runs: Named) -> Named:

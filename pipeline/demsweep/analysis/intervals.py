@@ -1,18 +1,21 @@
 """Intervals that cover even where errors are so rare that none was seen."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from demsweep.analysis.arguments import number
-from demsweep.analysis.estimates import Contrast, errors
-from demsweep.analysis.named import Named, apply, maximum, where
+from demsweep.analysis.estimates import Contrast, Errors, errors
+from demsweep.analysis.named import Named, apply, maximum, minimum, where
 from demsweep.analysis.ranges import RangedMeans
 from demsweep.cubes.moments import Floats
 from demsweep.errors import InputError
 
 _ROUNDING = 1e-13
+# Set by simulation, on lognormal, Pareto and Student tails and against normal and exponential ones.
+_LIGHT_TAIL, _MOST_EXTENSION, _FEW_CARRIERS = 1.25, 3, 8
 
 
 @dataclass(frozen=True)
@@ -36,8 +39,9 @@ def checked_level(level: Any) -> float:
 def interval(ranged: RangedMeans, tail: float, contrast: Contrast | None = None) -> Interval:
     """Each end is wrong with a chance of at most `tail`."""
     found, measure = ranged.means, ranged.means.reading.measure
-    spread = errors(found, contrast, extremes=measure.sorts or not ranged.is_shared)
-    variance, share, row_effect = spread.variance, found.heaviest, Named(0.0)
+    batches = found.reading.selection.results.batches
+    spread = errors(found, contrast, extremes=measure.sorts or not ranged.is_shared or batches is not None)
+    variance, share, row_effect = spread.cautious(tail), found.heaviest, Named(0.0)
     if found.reading.selection.results.recipe["table"]:
         from demsweep.analysis.holdout import holdout_effects
 
@@ -45,7 +49,7 @@ def interval(ranged: RangedMeans, tail: float, contrast: Contrast | None = None)
         variance, share = variance + more, maximum(share, row_share)
     with np.errstate(all="ignore"):
         value, (down, up), (lowest, highest) = found.value, _possible_jumps(ranged, share), measure.bounds
-        met_down, met_up, slack = spread.lowest, spread.highest, Named(0.0)
+        (met_down, met_up), slack = _met_jumps(ranged, spread), Named(0.0)
         if contrast is not None:
             value, other = contrast.of(value), [jump.at(decider=contrast.baseline) for jump in (down, up)]
             down, up = (down + other[1], up + other[0]) if contrast.sign < 0 else (down + other[0], up + other[1])
@@ -59,6 +63,8 @@ def interval(ranged: RangedMeans, tail: float, contrast: Contrast | None = None)
                     else found.summarised(maximum(abs(ranged.least), abs(ranged.greatest)))
                 )
                 slack = _ROUNDING * found.averaged(where(np.isfinite(size), size, 0.0))
+        if spread.is_sharing.any():
+            down, up = (jump * _runs_as_one(spread, found.fewest) for jump in (down, up))
         if not ranged.is_shared:
             down, up = (where(variance > 0, 0.0, jump) for jump in (down, up))
         low = value - slack - apply(reach, variance, maximum(maximum(down, met_down), row_effect), tail)
@@ -79,6 +85,32 @@ def reach(variance: Floats, jump: Floats | float, tail: float) -> Floats:
         count = np.where(variance > 0, variance / np.square(jump), 0)
         poisson = jump * (gammainccinv(np.minimum(count, 1e12) + 1, tail) - count)
         return np.where(np.isnan(variance), np.inf, np.where(count < 1e12, poisson, -ndtri(tail) * np.sqrt(variance)))
+
+
+def _met_jumps(ranged: RangedMeans, spread: Errors) -> tuple[Named, Named]:
+    """How far one run or batch could move each value down and up, to judge by those that were made.
+
+    The largest of n moves with an exponential tail is about log n times their mean. Where it is much more, the tail is
+    heavy, and the runs that were not made hold larger ones yet. That matters less as more units carry the variance.
+    """
+    measure = ranged.means.reading.measure
+    if ranged.is_shared and not measure.sorts:  # the whole range is allowed for already
+        return where(spread.is_sharing, spread.lowest, 0.0), where(spread.is_sharing, spread.highest, 0.0)
+    if all(map(math.isfinite, measure.bounds)):
+        return spread.lowest, spread.highest
+
+    def extended(met: Named) -> Named:
+        excess = apply(np.clip, met / (_LIGHT_TAIL * spread.typical * np.log(spread.units)), 1, _MOST_EXTENSION) - 1
+        carriers = maximum(spread.of_runs, spread.of_batches) / met**2
+        return met * (apply(np.nan_to_num, excess * minimum(_FEW_CARRIERS / carriers, 1)) + 1)
+
+    return extended(spread.lowest), extended(spread.highest)
+
+
+def _runs_as_one(spread: Errors, runs: Named) -> Named:
+    """How many runs move together: the design effect, or a whole batch where no run has differed from another."""
+    effect = where(spread.of_runs > 0, maximum(spread.of_batches / spread.of_runs, 1), runs / spread.units)
+    return where(spread.is_sharing, effect, 1.0)
 
 
 def _possible_jumps(ranged: RangedMeans, share: Named) -> tuple[Named, Named]:

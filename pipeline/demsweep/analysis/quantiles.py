@@ -7,6 +7,7 @@ from statistics import NormalDist
 import numpy as np
 
 from demsweep.analysis import runs as stored
+from demsweep.analysis.batches import design_effects
 from demsweep.analysis.named import Named, apply
 from demsweep.analysis.reading import MeasureReader
 from demsweep.analysis.thresholds import depends_on_threshold
@@ -41,7 +42,7 @@ def quantiles_of(reading: MeasureReader, levels: Floats, tail: float | None) -> 
                 runs[decider, case, start + group] = fewest = (weights[case, group] > 0).sum(axis=1).min()
                 if fewest and not np.isnan(values[case, group]).any():
                     pooled = values[case, group], weights[case, group], moved[case, group]
-                    found[decider, case, start + group] = _quantiles(*pooled, levels, tail, reading.measure.bounds)
+                    found[decider, case, start + group] = _quantiles(own, *pooled, levels, tail)
     shape, dims = (deciders, *kinds.values(), groups), ("decider", *kinds, "group")
     every = Named(found.reshape(*shape, *found.shape[3:]), *dims, "column", "quantile")
     arrays = {name: every.at(column=index) for index, name in enumerate(_COLUMNS[: 4 if tail else 2])}
@@ -88,28 +89,46 @@ def _gather(reading: MeasureReader, groups: slice) -> tuple[Floats, Floats, Floa
 
 
 def _quantiles(
-    values: Floats, weights: Floats, moved: Floats, levels: Floats, tail: float | None, bounds: tuple[float, float]
+    reading: MeasureReader, values: Floats, weights: Floats, moved: Floats, levels: Floats, tail: float | None
 ) -> Floats:
     """(columns, levels), from arrays (points, runs). Points share random numbers, so pooling may gain nothing."""
-    masses = weights.sum(axis=1)
+    masses, bounds = weights.sum(axis=1), reading.measure.bounds
     runs = (masses**2 / np.einsum("pr,pr->p", weights, weights)).min()
-    sampling = np.sqrt(levels * (1 - levels) / runs)
-    error = np.hypot(sampling, (moved / masses).mean())
+    effects, shift = _design_effects(reading, values, weights, levels, tail), (moved / masses).mean()
+    is_unknown, effects = np.isnan(effects[0]), np.nan_to_num(effects, nan=runs, posinf=runs)
+    sampling = np.sqrt(levels * (1 - levels) / runs * effects[0])
+    error = np.hypot(sampling, shift)
     low, high = levels, levels
     if tail:
         from scipy.stats import binom
 
-        more, count = -NormalDist().inv_cdf(tail) * (error - sampling), round(runs)
+        more, count = -NormalDist().inv_cdf(tail) * (error - sampling), np.maximum(np.rint(runs / effects[1]), 1)
         low = (binom.ppf(tail, count, levels) - 0.5) / count - more
         high = (binom.isf(tail, count, levels) + 0.5) / count + more
     wanted = np.array([levels, levels - 1.5 * error, levels + 1.5 * error, low, high])
     value, below, above, least, greatest = _inverse_cdf(values, weights, np.clip(wanted, 0, 1))
     with np.errstate(invalid="ignore"):
-        stderr = np.where(above == below, 0, (above - below) / 3)
+        stderr = np.where(is_unknown, np.nan, np.where(above == below, 0, (above - below) / 3))
     found = np.array([value, stderr, np.where(low < 0, bounds[0], least), np.where(high > 1, bounds[1], greatest)])
     found[:, np.minimum(levels, 1 - levels) * runs < FEWEST_BEYOND * (1 - 1e-9)] = np.nan
     found[0] = np.where((levels == 0) | (levels == 1), value, found[0])
     return found
+
+
+def _design_effects(
+    reading: MeasureReader, values: Floats, weights: Floats, levels: Floats, tail: float | None
+) -> Floats:
+    """As `design_effects` gives them, for the share of the runs below each quantile."""
+    batches, (decider,) = reading.selection.results.batches, reading.selection.deciders
+    if not batches or not batches.batched[decider]:
+        return np.ones((2, len(levels)))
+    shares, effects = weights / weights.sum(axis=1, keepdims=True), []
+    for quantile in _inverse_cdf(values, weights, levels):
+        # Nothing lies above the greatest value, which may be a frequent one.
+        is_below = values <= quantile if (values > quantile).any() else values < quantile
+        influences = ((is_below - (is_below * shares).sum(axis=1, keepdims=True)) * shares).sum(axis=0)
+        effects.append(design_effects(batches, influences[None], batches.sharing[decider], tail))
+    return np.concatenate(effects, axis=1)
 
 
 def _inverse_cdf(values: Floats, weights: Floats, levels: Floats) -> Floats:

@@ -1,15 +1,19 @@
 """The ROC curves of a selection, with their errors. Each point's runs are sorted once, for any number of rates."""
 
 import numpy as np
+from numpy.typing import NDArray
 
+from demsweep.analysis.batches import design_effects
 from demsweep.analysis.curves import Curve
 from demsweep.analysis.intervals import reach
 from demsweep.analysis.measures.ranks import Ranker
 from demsweep.analysis.named import Named
 from demsweep.analysis.reading import MeasureReader
+from demsweep.analysis.runs import Runs
 from demsweep.cubes.moments import Floats
 
 _COLUMNS = ("value", "stderr", "ci_low", "ci_high")
+_MOST_RATES = 8
 
 
 def roc_curves(reading: MeasureReader, tail: float | None) -> dict[str, Named]:
@@ -31,8 +35,9 @@ def roc_curves(reading: MeasureReader, tail: float | None) -> dict[str, Named]:
         counted.put((runs.done & counts).sum("run"), point=place)
         if left_out is not None:
             unused.put((left_out & counts).sum("run"), point=place)
-        for decider, hypothesis, curve, _ in ranker.curves(runs):
-            found[place, decider, hypothesis] = _read_off(curve, ranker.false_alarms, tail)
+        for decider, hypothesis, curve, members in ranker.curves(runs):
+            effects = _design_effects(reading, runs, decider, curve, members, ranker.false_alarms, tail)
+            found[place, decider, hypothesis] = _read_off(curve, ranker.false_alarms, effects, tail)
     every = selection.by_group(Named(found, "point", "decider", "hypothesis", "column", "false_alarm"))
     return {name: every.at(column=index) for index, name in enumerate(columns)} | {
         "runs": selection.by_group(counted.sum("term"), np.min),
@@ -41,12 +46,39 @@ def roc_curves(reading: MeasureReader, tail: float | None) -> dict[str, Named]:
     }
 
 
-def _read_off(curve: Curve, rates: Floats, tail: float | None) -> Floats:
+def _design_effects(
+    reading: MeasureReader,
+    runs: Runs,
+    decider: int,
+    curve: Curve,
+    members: list[NDArray[np.intp]],
+    rates: Floats,
+    tail: float | None,
+) -> Floats:
+    """As `design_effects` gives them, for each rate. They change slowly, so they are worked out at a few."""
+    batches, index = reading.selection.results.batches, runs.deciders[decider]
+    known = np.unique(rates[curve.supports(rates) & (rates < 1)])
+    if not batches or not batches.batched[index] or not len(known):
+        return np.ones((2, len(rates)))
+    known, effects = known[np.unique(np.linspace(0, len(known) - 1, _MOST_RATES).round().astype(int))], []
+    weights = [runs.weights.at(point=0, term=term).to("run")[side] for term, side in enumerate(members)]
+    for rate in known:
+        influences = np.zeros((1, len(runs.span)))
+        for side, weight, (terms,) in zip(members, weights, curve.detection_terms(np.array([rate])), strict=True):
+            influences[0, side] += (terms - np.average(terms, weights=weight)) * weight / weight.sum()
+        effects.append(design_effects(batches, influences, batches.sharing[index], tail))
+    return np.array([np.interp(rates, known, each) for each in np.concatenate(effects, axis=1)])
+
+
+def _read_off(curve: Curve, rates: Floats, effects: Floats, tail: float | None) -> Floats:
     """The error has two parts: the share of positive runs that pass the threshold, and where that threshold lies."""
     (positives, negatives), detection = curve.runs, curve.detection(rates)
     of_detection, of_rate = np.maximum(detection * (1 - detection), 0) / positives, rates * (1 - rates) / negatives
-    columns = [detection, np.sqrt(of_detection + curve.slope(rates) ** 2 * of_rate)]
+    columns = [detection, np.sqrt((of_detection + curve.slope(rates) ** 2 * of_rate) * effects[0])]
     if tail:
+        effect = np.nan_to_num(effects[1], nan=positives + negatives, posinf=positives + negatives)
+        of_detection, of_rate = of_detection * effect, of_rate * effect
+        positives, negatives = positives / effect, negatives / effect
         lower = curve.detection(np.maximum(rates - reach(of_rate, rates / negatives, tail), 0))
         higher = curve.detection(np.minimum(rates + reach(of_rate, (1 - rates) / negatives, tail), 1))
         down = np.hypot(detection - lower, reach(of_detection, detection / positives, tail))

@@ -1,4 +1,4 @@
-"""The model of errors for independent runs."""
+"""The model of errors for runs that are independent, singly or in batches."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -36,7 +36,14 @@ class Sampled:
     @property
     def notes(self) -> list[str]:
         note = "stderr holds for this one split of the table. Intervals and verdicts allow for its finite holdout."
-        return [note] if self._reading.selection.results.recipe["table"] else []
+        selection = self._reading.selection
+        notes = [note] if selection.results.recipe["table"] else []
+        if (batches := selection.results.batches) and batches.sharing[selection.deciders].any():
+            notes.append(
+                "The runs of a batch share a random draw, so errors come from the spread between batches. Draw it for "
+                "each run, and as many runs will tell more."
+            )
+        return notes
 
     def tail(self, risk: float, claims: int) -> float:
         return risk / claims

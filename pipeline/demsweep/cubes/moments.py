@@ -4,18 +4,29 @@ Summaries of 16 runs are merged pairwise, up a tree that the runs' indices alone
 however the runs were cut into blocks, provided that blocks are a power of two long.
 
 A summary's last axis holds: runs, Σw, mean, Σw², Σw²(x − mean), Σw²(x − mean)².
+
+Where runs come in batches, each batch is a node of that tree, and six sums over the batches follow. With a batch's
+runs n, weight W, mean m and its own last field Q, they are: Σn², ΣW², ΣW²(m − mean), ΣW²(m − mean)², ΣQ, ΣQ².
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
+from demsweep.cubes.batches import Batches, BatchSums
+
 Floats = NDArray[np.float64]
 
-FIELDS = 6
+FIELDS, FIELDS_WITH_BATCHES = 6, 12
 _LEAF = 16
 
 
-def summarise(values: Floats, done: NDArray[np.int64], weights: Floats | None = None) -> Floats:
+def summarise(
+    values: Floats,
+    done: NDArray[np.int64],
+    weights: Floats | None = None,
+    batches: Batches | None = None,
+    first_run: int = 0,
+) -> Floats:
     """A summary of the first `done` values in each row. NaN marks a failed run, which does not count."""
     rows, length = values.shape
     counts = np.clip(done[:, None] - np.arange(0, length, _LEAF), 0, _LEAF).astype(float)
@@ -50,39 +61,68 @@ def summarise(values: Floats, done: NDArray[np.int64], weights: Floats | None = 
             x *= w
         mean = np.where(infinite, np.inf, first + offset)
         fields = [counts, mass, mean, squared_mass, total(x if w is None else w * x), total(x * x)]
-    return _merged(np.stack(fields).transpose(0, 2, 1))
+    fields += [np.zeros_like(mass)] * (FIELDS_WITH_BATCHES - FIELDS if batches else 0)
+    return _merged(np.stack(fields).transpose(0, 2, 1), batches, range(first_run, first_run + length, _LEAF))
 
 
-def merge_all(summaries: Floats) -> Floats:
-    """Merge along the first axis."""
-    return _merged(np.moveaxis(summaries, -1, 0))
+def merge_all(summaries: Floats, batches: Batches | None = None, block_runs: int = _LEAF) -> Floats:
+    """Merge along the first axis, which holds a cube's blocks from its first run on."""
+    # The sweep may end early in its first batch, whose node the tree must still reach.
+    runs = max(len(summaries) * block_runs, len(batches.of_run(0)) if batches else 0)
+    return _merged(np.moveaxis(summaries, -1, 0), batches, range(0, runs, block_runs))
 
 
-def mean_and_stderr(summary: Floats) -> tuple[Floats, Floats]:
-    """With equal weights the standard error is sd/√n."""
-    runs, mass, mean, _, _, squares = np.moveaxis(summary, -1, 0)
+def mean_and_stderr(summary: Floats, is_sharing: bool = False) -> tuple[Floats, Floats]:
+    """With equal weights the standard error is sd/√n, unless the runs of a batch err together."""
+    runs, mass, mean, _, _, squares, *of_batches = np.moveaxis(summary, -1, 0)
     with np.errstate(all="ignore"):
+        if of_batches:
+            runs_squared, _, _, between, within, within_squared = of_batches
+            sums = BatchSums(runs, runs_squared, between, within, within_squared)
+            squares = np.maximum(squares, sums.variance(squares, is_sharing))
         stderr = np.sqrt(np.maximum(squares, 0) * runs / (runs - 1)) / mass
     return np.where(runs > 0, mean, np.nan), np.where((runs > 1) & np.isfinite(mean), stderr, np.nan)
 
 
-def _merged(fields: Floats) -> Floats:
-    """One summary from (fields, summaries, ...). With the fields first, each step works on long vectors."""
-    while fields.shape[1] > 1:
+def _merged(fields: Floats, batches: Batches | None, nodes: range) -> Floats:
+    """One summary from (fields, summaries, ...). With the fields first, each step works on long vectors.
+
+    `nodes` holds the first run of each summary.
+    """
+    starts = np.array(batches.starts(range(nodes.start, nodes.stop)) if batches else [], np.int64)
+    lengths = np.array([len(batches.of_run(start)) for start in starts.tolist()] if batches else [], np.int64)
+    while True:
+        if len(whole := (starts[lengths == nodes.step] - nodes.start) // nodes.step):
+            fields = fields.copy()
+            fields[FIELDS:, whole] = _as_batches(fields[:, whole])
+        if len(nodes) == 1:
+            return np.moveaxis(fields[:, 0], 0, -1).copy()
         if fields.shape[1] % 2:
             fields = np.concatenate([fields, np.zeros_like(fields[:, :1])], axis=1)
-        fields = _merge(fields[:, 0::2].copy(), fields[:, 1::2].copy())
-    return np.moveaxis(fields[:, 0], 0, -1).copy()
+        fields, nodes = _merge(fields[:, 0::2].copy(), fields[:, 1::2].copy()), nodes[::2]
+
+
+def _as_batches(fields: Floats) -> list[Floats]:
+    runs, mass, nothing, squares = fields[0], fields[1], np.zeros_like(fields[0]), fields[5]
+    with np.errstate(over="ignore"):
+        return [runs**2, mass**2, nothing, nothing, squares, squares**2]
 
 
 def _merge(a: Floats, b: Floats) -> Floats:
+    def about(mean: Floats, field: int) -> list[Floats]:
+        """The squared weights at this field, and the two sums that follow them, about the common mean."""
+        first, second = np.zeros_like(mean), np.zeros_like(mean)
+        for side in (a, b):
+            moved = side[2] - mean
+            first += side[field + 1] + moved * side[field]
+            second += side[field + 2] + moved * (2 * side[field + 1] + moved * side[field])
+        return [a[field] + b[field], first, second]
+
     with np.errstate(all="ignore"):
         mass = a[1] + b[1]
         mean = np.where(np.isinf(a[2]) | np.isinf(b[2]), np.inf, a[2] + (b[2] - a[2]) * (b[1] / mass))
-        first, second = np.zeros_like(mass), np.zeros_like(mass)
-        for side in (a, b):
-            moved = side[2] - mean
-            first += side[4] + moved * side[3]
-            second += side[5] + moved * (2 * side[4] + moved * side[3])
-    merged = np.stack([a[0] + b[0], mass, mean, a[3] + b[3], first, second])
+        fields = [a[0] + b[0], mass, mean, *about(mean, 3)]
+        if len(a) > FIELDS:
+            fields += [a[6] + b[6], *about(mean, 7), a[10] + b[10], a[11] + b[11]]
+    merged = np.stack(fields)
     return merged if a[0].all() and b[0].all() else np.where(b[0] == 0, a, np.where(a[0] == 0, b, merged))

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from demsweep.cubes.batches import Batches, batches_of
 from demsweep.cubes.surface import Surface, reduce_surface, runs_done
 from demsweep.cubes.thresholds import threshold_surfaces
 from demsweep.errors import DemsweepWarning
@@ -78,6 +79,11 @@ class Results:
     def errors(self) -> Literal["independent", "clusters", "repeats"]:
         """How the runs depend on each other: not at all, within clusters, or as repeats of a search for rare errors."""
         return self.recipe["errors"]  # type: ignore[no-any-return]
+
+    @cached_property
+    def batches(self) -> Batches | None:
+        """The runs that went through the user's code together, and so may be less independent than `errors` says."""
+        return batches_of(self.cube.manifest)
 
     @property
     def keeps_runs(self) -> bool:

@@ -1,15 +1,18 @@
-"""The DEM surface, reduced from the summaries in the markers. No chunk is read."""
+"""The DEM surface, reduced from the summaries in the markers. Only an old format makes it read chunks."""
 
 import math
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from demsweep.cubes.moments import FIELDS, Floats, mean_and_stderr, merge_all
+from demsweep.cubes.batches import Batches, batches_of
+from demsweep.cubes.moments import FIELDS, FIELDS_WITH_BATCHES, Floats, mean_and_stderr, merge_all, summarise
 from demsweep.cubes.thresholds import threshold_surfaces
 from demsweep_storage.cube import Cube
-from demsweep_storage.manifest import Slot
+from demsweep_storage.errors import DamageError
+from demsweep_storage.manifest import Block, Slot
 
 SUMMARISED = ("distance", "shown", "threshold_swing")
 """The variables whose markers carry summaries."""
@@ -25,19 +28,23 @@ class Surface(NamedTuple):
 
 def reduce_surface(cube: Cube) -> Surface:
     """The axes are in their stored order. `stderr` includes the error of a calibrated threshold."""
-    summary = _summaries(cube, "distance")
-    dem, stderr = mean_and_stderr(summary)
+    manifest, batches = cube.manifest, batches_of(cube.manifest)
+    dem, stderr, runs = np.zeros((3, len(manifest.deciders), *manifest.grid_shape))
+    for decider in range(len(manifest.deciders)):
+        own = batches if batches and batches.batched[decider] else None
+        summary = _summary(cube, Slot("distance", decider), own)
+        dem[decider], stderr[decider] = mean_and_stderr(summary, bool(own and own.sharing[decider]))
+        runs[decider] = summary[..., 0]
     if "threshold_swing" in cube.manifest.variables:
         stderr = np.hypot(stderr, threshold_errors(cube))
-    runs = summary[..., 0]
     if cube.manifest.recipe["errors"] == "repeats":
-        runs = np.round(runs * _summaries(cube, "shown")[..., 2])
+        runs = np.round(runs * _means(cube, "shown"))
     return Surface(dem, stderr, runs.astype(np.int64))
 
 
 def threshold_errors(cube: Cube) -> Floats:
     """The part of `stderr` that no more runs can shrink."""
-    return np.abs(_summaries(cube, "threshold_swing")[..., 2])
+    return np.abs(_means(cube, "threshold_swing"))
 
 
 def runs_done(cube: Cube) -> NDArray[np.int64]:
@@ -60,18 +67,30 @@ def finished_surface(cube: Cube) -> dict[str, Floats]:
     return means | threshold_surfaces(manifest)
 
 
-def _summaries(cube: Cube, variable: str) -> Floats:
-    manifest = cube.manifest
-    summary = np.zeros((len(manifest.deciders), math.prod(manifest.grid_shape), FIELDS))
+def _means(cube: Cube, variable: str) -> Floats:
+    return np.array([_summary(cube, Slot(variable, index))[..., 2] for index in range(len(cube.manifest.deciders))])
+
+
+def _summary(cube: Cube, slot: Slot, batches: Batches | None = None) -> Floats:
+    """(*axes, fields)."""
+    manifest, fields = cube.manifest, FIELDS_WITH_BATCHES if batches else FIELDS
+    summary = np.zeros((math.prod(manifest.grid_shape), fields))
     for tile in manifest.tiles():
         positions = manifest.positions(tile)
         ranges = -(-int(manifest.runs_at[positions[positions >= 0]].max()) // manifest.block_runs)
-        for decider, own in enumerate(summary):
-            blocks = np.zeros((ranges, len(positions), FIELDS))
-            for index in range(ranges):
-                if (
-                    entry := cube.markers.get((*tile, index), {}).get(Slot(variable, decider))
-                ) and entry.summary is not None:
-                    blocks[index] = entry.summary
-            own[positions[positions >= 0]] = merge_all(blocks)[positions >= 0]
-    return summary.reshape(len(manifest.deciders), *manifest.grid_shape, FIELDS)
+        blocks = np.zeros((ranges, len(positions), fields))
+        for index in range(ranges):
+            if (entry := cube.markers.get((*tile, index), {}).get(slot)) and entry.summary is not None:
+                blocks[index, :, : entry.summary.shape[1]] = entry.summary[:, :fields]
+                if batches and entry.summary.shape[1] < fields:
+                    with suppress(DamageError):  # `verify` needs the surface too, and tells of the damage itself
+                        blocks[index, :, FIELDS:] = _summarised_anew(cube, (*tile, index), slot, batches)[:, FIELDS:]
+        summary[positions[positions >= 0]] = merge_all(blocks, batches, manifest.block_runs)[positions >= 0]
+    return summary.reshape(*manifest.grid_shape, fields)
+
+
+def _summarised_anew(cube: Cube, block: Block, slot: Slot, batches: Batches) -> Floats:
+    """The markers of formats 1 and 2 hold no sums over batches."""
+    weights = cube.read(block, Slot("run_weight")) if "run_weight" in cube.manifest.variables else None
+    first_run = cube.manifest.run_range(block).start
+    return summarise(cube.read(block, slot), cube.done(block, slot), weights, batches, first_run)

@@ -8,7 +8,7 @@ from demsweep.deciders.evidence import Decider, Evidence
 from demsweep.deciders.setting import Setting
 from demsweep.laws.base import Floats
 from demsweep.parts import CachedByAxes, parameters_of, part
-from demsweep.randomness import power_of_two_below
+from demsweep.randomness import batch_of
 from demsweep.rare.draws import SteeredDraws
 from demsweep.scenarios.mixture import TruthMixture
 from demsweep.spec.values import Point
@@ -16,16 +16,6 @@ from demsweep.usercode import functions, sandbox
 from demsweep.usercode.byproducts import Byproducts
 from demsweep.usercode.calls import Call
 from demsweep.usercode.functions import Questions, Verdicts
-
-
-def batch_of(run: int, most: int) -> range:
-    """The runs that reach a batched decider together with this one.
-
-    A function's last bits, and its random numbers, can depend on the batch. So batches are fixed by address alone,
-    and the last one is whole even where it overhangs the sweep. They lengthen as a sweep does.
-    """
-    length = min(power_of_two_below(run / 32, 64, 2**31), most)
-    return range(run - run % length, run - run % length + length)
 
 
 def batches_in(runs: range, most: int) -> list[range]:

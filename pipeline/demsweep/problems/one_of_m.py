@@ -11,7 +11,7 @@ import numpy as np
 from demsweep.deciders import ratios, statistics
 from demsweep.deciders.calibration import Cut
 from demsweep.deciders.evidence import Evidence
-from demsweep.deciders.functions import batch_of, longest_batch
+from demsweep.deciders.functions import longest_batch
 from demsweep.deciders.kinds import DECIDERS
 from demsweep.draws import Draws, runs_in_memory
 from demsweep.laws.base import Floats
@@ -22,6 +22,7 @@ from demsweep.parts import check_everywhere, part
 from demsweep.problems.base import Batching, Findings, Layout, Planned, Problem
 from demsweep.problems.cells import LOSS_VARIABLES, Cells, Request, Results, Values
 from demsweep.problems.measuring import measure_records
+from demsweep.randomness import batch_of
 from demsweep.record.matching import related
 from demsweep.record.schema import Schema
 from demsweep.record.sorting import Record, groups_of, sort_runs

@@ -21,7 +21,7 @@ from demsweep.problems.base import Batching, Findings, Layout, Planned, Problem
 from demsweep.problems.cells import Cells, Request, Results
 from demsweep.problems.judging import DeciderCall, Storing
 from demsweep.problems.measuring import Measuring, measure_records
-from demsweep.randomness import power_of_two_below
+from demsweep.randomness import USUAL_PAGE, page_of, power_of_two_below
 from demsweep.rare.particles import Floats, Particles
 from demsweep.rare.tails import search_tail
 from demsweep.record.columns import name_of
@@ -31,7 +31,7 @@ from demsweep.scenarios.world import WorldScenario
 from demsweep.spec.values import Point, Record, holds_names, resolve, shown
 from demsweep.usercode import sandbox
 from demsweep.usercode.calls import Call
-from demsweep.usercode.worlds import TRIAL_LENGTHS, USUAL_PAGE, World, page_of
+from demsweep.usercode.worlds import TRIAL_LENGTHS, World
 
 _LONGEST_STEP = 2**14
 _NUMBERS_IN_A_PAGE = 2**19

@@ -161,7 +161,7 @@ def _spots_of(cube: Cube, subtask: Subtask, slots: list[Slot], count: int, rng: 
     which, rows = rng.permutation(np.argwhere(done)).T
     # Where mistakes are rare, most blocks hold none, and could not show that one has gone.
     entries = [cube.markers[block].get(Slot("distance", subtask.decider)) for block in blocks]
-    spread = [entry.summary[:, -1] if entry and entry.summary is not None else 0 * done[0] for entry in entries]
+    spread = [entry.summary[:, 5] if entry and entry.summary is not None else 0 * done[0] for entry in entries]
     varied_first = np.argsort(~(np.array(spread) > 0)[which, rows], kind="stable")
     which, rows = which[varied_first], rows[varied_first]
     positions = np.array([manifest.positions(block[:-1]) for block in blocks])[which, rows]

@@ -6,10 +6,9 @@ from typing import Any
 
 from demsweep.cubes.layout import MOST_TILE_POINTS, choose_block_runs, choose_tile, long_block_runs
 from demsweep.problems.base import Batching, Planned
-from demsweep.randomness import power_of_two_below
+from demsweep.randomness import USUAL_PAGE, power_of_two_below
 from demsweep.recipe import Recipe
 from demsweep.spec.parse import MIN_BLOCK_RUNS
-from demsweep.usercode.worlds import USUAL_PAGE
 
 _QUICK_RULES = ("ml", "map", "bayes-risk", "neyman-pearson", "constant", "random", "oracle", "always-wrong")
 _TASKS_FOR_EACH_WORKER = 12

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from demsweep.cubes.batches import batches_of
 from demsweep.cubes.moments import summarise
 from demsweep.cubes.surface import SUMMARISED
 from demsweep.problems.cells import Cells, Request, Values
@@ -68,7 +69,9 @@ class Chunks:
     def _write(self, slot: Slot) -> Entry:
         values, done, summary = self._chunk(slot), self._done[slot], None
         if slot.variable in SUMMARISED:
-            summary = summarise(values, done, self._values.get(Slot("run_weight")))
+            batches = batches_of(self._manifest) if slot.variable == "distance" else None
+            batches = batches if batches and batches.batched[slot.decider] else None
+            summary = summarise(values, done, self._values.get(Slot("run_weight")), batches, self._first_run)
         entry = write_chunk(self._store, self._manifest, self._block, slot, values, done, summary)
         if slot.variable not in _COUNTED:
             return entry

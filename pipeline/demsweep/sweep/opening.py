@@ -118,7 +118,7 @@ def _created(
                 source, manifest, recipe, partial(pool_for, manifest, recipe), in_doubt=edited, measuring=False
             )
     if manifest is None:
-        recipe = probed(recipe, recipe.spec.deciders, recipe.spec.measures)
+        recipe = probed(recipe, recipe.spec.deciders, recipe.spec.measures, is_new=True)
         manifest = new_manifest(recipe, workers)
     create_cube(store, manifest, recipe.files())
     return recipe

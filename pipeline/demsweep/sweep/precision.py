@@ -4,8 +4,10 @@ Runs rise along a fixed ladder, and each rise is judged on finished runs alone. 
 on interruptions nor on how the cube grew.
 """
 
+import math
 import warnings
 from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,11 +23,19 @@ from demsweep.sweep.ladders import Ladder, LadderOfSearches
 from demsweep_storage.cube import Cube
 from demsweep_storage.manifest import Manifest
 
+if TYPE_CHECKING:
+    from demsweep.analysis.measures import Measure
+
 Cells = NDArray[np.bool_]
 """(deciders, points), in the sorted grid."""
 
 # A standard error above this share rests on so few errors that stopping at it would favour lucky runs.
 _LOOSEST = 0.3
+# Nothing in a sample tells of a gross error that it has not met. These runs meet one in 1,000 with a chance of 98%.
+# They also make enough batches, where only those are independent.
+_FEWEST_TO_TRUST = 4096
+# With a light tail and that many runs, a 95% interval reaches little more than 2 standard errors.
+_MOST_REACH = 3
 
 
 def further(cube: Cube, spec: Spec) -> Manifest | None:
@@ -34,7 +44,9 @@ def further(cube: Cube, spec: Spec) -> Manifest | None:
     ladder = LadderOfSearches(spec) if spec.is_rare else Ladder(spec)
     now, spent = results.runs_wanted.ravel(), ladder.spent(results)
     short, hopeless, remarks = _short(results, spec, ladder)
-    rising = (short & ~hopeless).any(axis=0) & ladder.may_rise(now, spent) | (spent < spec.runs)
+    is_sharing = results.batches is not None and results.batches.sharing.any()
+    is_early = now < (_FEWEST_TO_TRUST if is_sharing or _unbounded_targets(results, spec) else 0)
+    rising = ((short & ~hopeless).any(axis=0) | is_early) & ladder.may_rise(now, spent) | (spent < spec.runs)
     if rising.any():
         stored = results.in_sorted_order(np.arange(len(now)).reshape(manifest.grid_shape), 0).ravel()
         point_runs = manifest.runs_at.copy()
@@ -44,7 +56,7 @@ def further(cube: Cube, spec: Spec) -> Manifest | None:
     if spec.is_rare:
         if (spec.target_relative_error or spec.target_stderr) and spent.max() > 1.5 * spec.max_runs:
             remarks.append(f"An honest error bar took {spent.max():,} runs, which is more than max_runs.")
-        remarks += _answer(results, spec.target_measure)[2]
+        remarks += _answer(results, spec.target_measure).warnings
     elif spec.target_relative_error is None:
         remarks += _unvaried(results, spec)
     else:
@@ -76,7 +88,7 @@ def _short(results: Results, spec: Spec, ladder: Ladder) -> tuple[Cells, Cells, 
     dem, dem_error, runs = (array.reshape(len(results.deciders), -1) for array in results.surface)
     value, stderr = dem[..., None], dem_error[..., None]
     if spec.target_measure != "dem":
-        value, stderr, _ = _answer(results, spec.target_measure)
+        value, stderr, *_ = _answer(results, spec.target_measure)
     short, hopeless, remarks = np.zeros(dem.shape, bool), np.zeros(dem.shape, bool), []
     if (target := spec.target_relative_error) is not None:
         # A value that has not varied is as precise as asked once a run that differs must be rarer than that.
@@ -87,6 +99,7 @@ def _short(results: Results, spec: Spec, ladder: Ladder) -> tuple[Cells, Cells, 
         short |= (np.isfinite(value) & ~is_precise).any(axis=2)
     if spec.target_stderr is not None:
         short |= np.isfinite(dem) & ~(dem_error <= spec.target_stderr)
+    short |= _rests_on_a_handful(results, spec)
     short &= ~np.array(
         [[spec.deciders[name].kind == "rule" and spec.deciders[name].target in BASELINES] for name in results.deciders]
     )
@@ -108,24 +121,65 @@ def _short(results: Results, spec: Spec, ladder: Ladder) -> tuple[Cells, Cells, 
     return short, hopeless, remarks
 
 
-def _answer(results: Results, measure: str) -> tuple[Floats, Floats, list[str]]:
-    """A measure and its standard error as (deciders, points, any labels), and the warnings on them."""
+def _unbounded_targets(results: Results, spec: Spec) -> list[tuple[str, float, bool]]:
+    """The targets whose measure one run can move by any amount: that measure, the target, and if it is relative."""
+    if spec.is_rare:
+        return []
+    targets = [(spec.target_measure, spec.target_relative_error, True), ("dem", spec.target_stderr, False)]
+    return [(name, size, is_relative) for name, size, is_relative in targets if size and not _has_bound(results, name)]
+
+
+def _has_bound(results: Results, name: str) -> bool:
+    measure = _measure(results, name)
+    # Among listed hypotheses, a loss is one of a few distances, or follows data whose law is known.
+    is_of_choices = measure.builtin in ("dem", "excess", "floor") and bool(results.candidates)
+    return is_of_choices or measure.builtin == "threshold" or all(map(math.isfinite, measure.bounds))
+
+
+def _rests_on_a_handful(results: Results, spec: Spec) -> Cells:
+    """Where a few runs carry the variance, the interval is far wider than the standard error makes it seem."""
+    short = np.zeros((len(results.deciders), results.runs_wanted.size), bool)
+    for name, size, is_relative in _unbounded_targets(results, spec):
+        value, stderr, reach, _ = _answer(results, name, level=0.95)
+        allowed = _MOST_REACH * size * (np.abs(value) if is_relative else 1)
+        short |= ((stderr > 0) & (reach > allowed)).any(axis=2)
+    return short
+
+
+class _Answer(NamedTuple):
+    """The arrays are (deciders, points, any labels)."""
+
+    value: Floats
+    stderr: Floats
+    reach: Floats
+    """From the value to the further end of its interval. 0 if no level was given."""
+    warnings: list[str]
+
+
+def _measure(results: Results, name: str) -> "Measure":
     from demsweep.analysis.measures import build_measure
-    from demsweep.analysis.querying import answer_query
     from demsweep.analysis.selection import select
 
     try:
-        answer = answer_query(selection := select(results), build_measure(selection, measure))
+        return build_measure(select(results), name)
     except InputError as error:
         raise InputError(f"target_measure: {error}") from None
+
+
+def _answer(results: Results, measure: str, level: float | None = None) -> _Answer:
+    from demsweep.analysis.querying import answer_query
+    from demsweep.analysis.selection import select
+
+    answer = answer_query(select(results), _measure(results, measure), level=level)
     value = answer[answer.attributes["value"]].spread(answer.sizes)
     dims = ("decider", "group", *(dim for dim in value.dims if dim not in ("decider", "group")))
     shape = len(results.deciders), answer.sizes["group"], -1
-    return (
-        value.to(*dims).reshape(shape),
-        answer["stderr"].spread(value.sizes).to(*dims).reshape(shape),
-        answer.warnings,
+    ends = (answer["ci_low"], answer["ci_high"]) if level else (value, value)
+    middle, stderr, low, high = (
+        array.spread(value.sizes).to(*dims).reshape(shape) for array in (value, answer["stderr"], *ends)
     )
+    with np.errstate(invalid="ignore"):
+        return _Answer(middle, stderr, np.maximum(middle - low, high - middle), answer.warnings)
 
 
 def _ignore_the_data(results: Results, spec: Spec) -> Cells:

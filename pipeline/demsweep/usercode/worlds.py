@@ -10,7 +10,7 @@ from cachetools import LRUCache
 
 from demsweep.distances.labelled import row_labels
 from demsweep.errors import InputError
-from demsweep.randomness import power_of_two_below, quick_generator
+from demsweep.randomness import page_of, power_of_two_below, quick_generator
 from demsweep.record.arrays import Array, as_array, as_stack
 from demsweep.record.batches import Runs, by_run, described
 from demsweep.record.copies import IMMUTABLE, private_copy
@@ -21,7 +21,6 @@ from demsweep.usercode.loading import Code
 from demsweep.usercode.objects import copy_by_pickle
 from demsweep.usercode.remembering import remembering_generator
 
-SHORTEST_PAGE, USUAL_PAGE = 64, 1024
 TRIAL_LENGTHS = 5, 7
 """Those of two batches that belong to no cube. No page has them, and no axis but that of the runs can have both."""
 
@@ -68,12 +67,6 @@ class _Uncopyable(Exception):
 
 
 _PAGINGS: LRUCache[Any, Paging] = LRUCache(4096)
-
-
-def page_of(run: int, longest: int) -> range:
-    """The runs that a batched world makes together with this one. Pages lengthen as a sweep does."""
-    length = min(power_of_two_below(max(min(run / 4, USUAL_PAGE), run / 16), SHORTEST_PAGE, 2**31), longest)
-    return range(run - run % length, run - run % length + length)
 
 
 def rounds(code: Code, world: World, runs: range) -> Iterator[Round]:

@@ -40,10 +40,7 @@ def own_measure(results: Results, name: str) -> Measure:
 
 
 def cpu_time(results: Results) -> Measure:
-    note = (
-        "cpu_time depends on the machine and its load, and runs that are timed together share one value. Its error "
-        "allows for neither, so trust only large differences."
-    )
+    note = "cpu_time depends on the machine and its load. Its error leaves that out, so trust only large gaps."
     fields = _of_users_code(results, "cpu_time", CPU_TIME)
     skips = {CPU_TIME: having(results, CPU_TIME)}
     return replace(

@@ -1,0 +1,87 @@
+"""The influences of runs, summed by batch."""
+
+from dataclasses import fields
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demsweep.cubes.batches import SURE, Batches, BatchSums
+from demsweep.cubes.moments import Floats
+
+
+class Extremes(NamedTuple):
+    """Of the influences of the independent units, which are runs or batches."""
+
+    lowest: Floats
+    highest: Floats
+    """The most that one unit moved the estimate down and up."""
+    absolute: Floats
+    """The sum of the sizes of all units' moves."""
+
+    @classmethod
+    def empty(cls, shape: tuple[int, ...]) -> "Extremes":
+        return cls(*np.zeros((3, *shape)))
+
+    def add(self, groups: Any, influences: Floats) -> None:
+        """The influences end in the axes of groups and units."""
+        self.lowest[..., groups] = np.maximum(self.lowest[..., groups], -influences.min(axis=-1))
+        self.highest[..., groups] = np.maximum(self.highest[..., groups], influences.max(axis=-1))
+        self.absolute[..., groups] += np.abs(influences).sum(axis=-1)
+
+
+class BatchTally:
+    """For estimates whose last axis is that of groups of points. A group's runs come in order, cut in any way."""
+
+    def __init__(self, batches: Batches, shape: tuple[int, ...]) -> None:
+        self._batches = batches
+        self._sums, self.extremes = np.zeros((len(fields(BatchSums)), *shape)), Extremes.empty(shape)
+        # The last batch may go on in the next runs. Of it we keep the count, the sum, the squares and the first run.
+        self._open, self._open_start = np.zeros((3, *shape)), np.full(shape[-1], -1)
+
+    def add(self, groups: Any, runs: range, influences: Floats) -> None:
+        """The influences end in the axes of these groups and runs. A run without any does not count."""
+        starts = self._batches.starts(runs)
+        cuts = np.maximum(np.array(starts) - runs.start, 0)
+        new = np.zeros((*self._open[..., groups].shape, len(cuts) + 1))
+        for sums, each in zip(new, (influences != 0, influences, influences**2), strict=True):
+            sums[..., 1:] = np.add.reduceat(each, cuts, axis=-1, dtype=float)
+        goes_on = self._open_start[groups] == starts[0]
+        new[..., 0] = np.where(goes_on, 0, self._open[..., groups])
+        new[..., 1] += np.where(goes_on, self._open[..., groups], 0)
+        self._close(groups, new[..., :-1])
+        self._open[..., groups], self._open_start[groups] = new[..., -1], starts[-1]
+
+    def finish(self) -> BatchSums:
+        self._close(slice(None), self._open[..., None])
+        return BatchSums(*self._sums)
+
+    def _close(self, groups: Any, batches: Floats) -> None:
+        count, total, squares = batches
+        within = np.maximum(squares - total**2 / np.maximum(count, 1), 0)
+        for sums, each in zip(self._sums, (count, count**2, total**2, within, within**2), strict=True):
+            sums[..., groups] += each.sum(axis=-1)
+        self.extremes.add(groups, total)
+
+
+def student_factor(batches: Floats, tail: float) -> Floats:
+    """By how much to raise a variance that so few batches have given, for a normal interval to be Student's."""
+    from scipy.special import ndtri, stdtrit
+
+    return np.asarray((stdtrit(batches - 1, tail) / ndtri(tail)) ** 2)
+
+
+def design_effects(
+    batches: Batches, influences: Floats, is_known: bool, tail: float | None, sure: float = SURE
+) -> NDArray[np.float64]:
+    """How many of these runs tell as much as one independent run, for influences (estimates, all the runs).
+
+    The first row is for a standard error, and the second for an interval with this tail.
+    """
+    tally = BatchTally(batches, influences.shape[:1])
+    tally.add(slice(None), range(influences.shape[1]), influences)
+    sums, of_runs = tally.finish(), np.einsum("er,er->e", influences, influences)
+    with np.errstate(all="ignore"):
+        effect = np.where(of_runs > 0, sums.variance(of_runs, is_known, sure) / of_runs, 0.0)
+        wider = np.where(effect == 0, 0.0, effect * student_factor(sums.count, tail)) if tail else effect
+    return np.maximum([effect, wider], 1)

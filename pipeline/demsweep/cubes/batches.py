@@ -1,0 +1,97 @@
+"""Runs that the user's code makes or decides in one call, and that may therefore err together.
+
+One fading gain or one design for a whole batch makes its runs alike. The batches are then what is independent.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demsweep.randomness import batch_of, page_of
+from demsweep_storage.manifest import Manifest
+
+Floats = NDArray[np.float64]
+
+SURE = 3.72
+"""Standard deviations that chance exceeds once in 10,000 times."""
+
+
+@dataclass(frozen=True)
+class Batches:
+    """Those of a cube. Big data come in shorter batches, each of which lies within one of these."""
+
+    of_run: Callable[[int], range]
+    batched: NDArray[np.bool_]
+    """For each decider, whether it, or what makes its data, is called on many runs at once."""
+    sharing: NDArray[np.bool_]
+    """For each decider, whether the trial of the code showed that the runs of a batch share a draw."""
+
+    def starts(self, runs: range) -> list[int]:
+        """The first run of each batch that has some of these."""
+        batch = self.of_run(runs.start)
+        starts = [batch.start]
+        while batch.stop < runs.stop:
+            starts.append((batch := self.of_run(batch.stop)).start)
+        return starts
+
+    def count(self, runs: int) -> float:
+        """So many batches of one length would tell as much as those of the first runs."""
+        lengths = np.diff([*self.starts(range(runs)), runs])
+        return runs**2 / float(lengths @ lengths or 1)
+
+
+def batches_of(manifest: Manifest) -> Batches | None:
+    """None if no code of the user's gets more than one run at a time, or the cube keeps no single runs."""
+    recipe = manifest.recipe
+    if recipe.get("kind") != "sweep" or recipe["errors"] != "independent":
+        return None
+    longest, code, specs = recipe["batches"], recipe["code"], recipe["spec"]["deciders"]
+    if recipe["scenario"] == "world":
+        of_run, signature = partial(page_of, longest=longest["world"]), recipe["signatures"]["world"]
+        batched = ["runs" in signature["required"] + signature["optional"]] * len(manifest.deciders)
+    else:
+        of_run = partial(batch_of, most=max(longest["decider"], longest["simulator"]))
+        simulates = any(path.startswith(("hypotheses.", "truth.")) for path in code)
+        batched = [
+            simulates or (f"deciders.{name}" in code and not specs[name].get("per_run")) for name in manifest.deciders
+        ]
+    sharing = np.isin(manifest.deciders, recipe["sharing"])
+    return Batches(of_run, np.array(batched), sharing) if any(batched) else None
+
+
+@dataclass(frozen=True)
+class BatchSums:
+    """Sums over the batches, for some estimates. A run's influence is its share of an estimate's error."""
+
+    runs: Floats
+    runs_squared: Floats
+    """Of each batch's number of runs."""
+    between: Floats
+    """The squares of each batch's summed influence."""
+    within: Floats
+    """Each batch's sum of squares about its own mean influence."""
+    within_squared: Floats
+
+    @property
+    def count(self) -> Floats:
+        """So many batches of one length would tell as much."""
+        with np.errstate(invalid="ignore"):
+            return np.asarray(self.runs**2 / self.runs_squared)
+
+    def variance(self, of_runs: Floats, is_known: NDArray[np.bool_] | bool, sure: float = SURE) -> Floats:
+        """The variance by the spread between batches, where their runs err together, and 0 elsewhere.
+
+        They do where that `is_known`, or where this variance surely exceeds the one of independent runs. One batch
+        gives NaN.
+        """
+        with np.errstate(all="ignore"):
+            variance = np.where(self.count > 1, self.between / (1 - 1 / self.count), np.nan)
+            # Where a few batches hold all the large values, chance alone can put two of those into one.
+            freedom = np.fmin(self.count - 1, self.within**2 / self.within_squared)
+            # Wilson and Hilferty's quantile of a chi-square over its degrees of freedom.
+            by_chance = (1 - 2 / (9 * freedom) + sure * np.sqrt(2 / (9 * freedom))) ** 3
+            is_shown = (freedom >= 0.5) & (variance > by_chance * of_runs)
+        return np.where((is_known | is_shown) & (of_runs > 0), variance, 0.0)

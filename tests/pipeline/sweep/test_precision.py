@@ -1,0 +1,50 @@
+"""Where a target stops a sweep whose loss has no bound."""
+
+import numpy as np
+import pytest
+
+import demsweep
+
+POINTS = 24
+
+
+def sweep(run_spec, errors, **target):
+    """Each point is a study of its own."""
+
+    def world(rng, runs, copy):
+        return errors(np.random.default_rng([copy, rng.integers(2**32)]), runs), 0.0
+
+    spec = {"runs": 1000, "max_runs": 2**14, "grid": {"copy": list(range(POINTS))}, "world": world}
+    return run_spec(spec | {"deciders": {"same": lambda x: x}} | target)
+
+
+def gross(rng, runs):
+    return rng.normal(size=runs) * np.where(rng.random(runs) < 0.002, 58, 1)
+
+
+@pytest.mark.slow
+def test_few_points_stop_before_they_have_met_the_gross_errors(run_spec):
+    with pytest.warns(demsweep.DemsweepWarning, match="max_runs"):
+        cube = sweep(run_spec, gross, target_relative_error=0.03, target_measure="rmse")
+    found = demsweep.query(cube, measure="rmse", level=0.95)
+    right = np.sqrt(0.998 + 0.002 * 58**2)
+    assert (found.runs < 2**14).sum() <= 1
+    assert ((found.ci_low <= right) & (right <= found.ci_high)).mean() >= 0.9
+
+
+@pytest.mark.slow
+def test_a_standard_error_that_a_handful_of_runs_carry_does_not_meet_the_target(run_spec):
+    def world(rng):
+        return 1 + rng.random() + 100.0 * (rng.random() < 5e-4), 0.0
+
+    spec = {"runs": 4096, "world": world, "deciders": {"same": lambda x: x}}
+    first = demsweep.query(run_spec(spec))
+    found = demsweep.query(run_spec(spec | {"target_stderr": 1.05 * first.stderr.item(), "max_runs": 2**16}))
+    assert first.stderr > 0.02
+    assert found.runs > 4096
+
+
+@pytest.mark.slow
+def test_light_tails_stop_as_soon_as_gross_errors_would_have_shown(run_spec):
+    cube = sweep(run_spec, lambda rng, runs: rng.normal(size=runs), target_relative_error=0.03, target_measure="rmse")
+    assert (demsweep.query(cube).runs == 4096).all()
