@@ -5,22 +5,31 @@ public way to do this, so all that we use of its internals is here.
 """
 
 import asyncio
+import base64
+import secrets
 import socket
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import sqlalchemy
 import uvicorn
 from prefect.events.worker import EventsWorker
 from prefect.server.api.server import create_app
 from prefect.server.database import provide_database_interface
+from prefect.settings import get_current_settings
+from pydantic import SecretStr
 
 
 @contextmanager
 def serving(listener: socket.socket) -> Iterator[None]:
-    app = create_app(ephemeral=True, webserver_only=True)
+    # The password stays in memory: in the environment it would pass to users' code and to batch jobs.
+    credentials = f"demsweep:{secrets.token_urlsafe(32)}"
+    settings = get_current_settings()
+    settings.api.auth_string = settings.server.api.auth_string = SecretStr(credentials)
+    app = _behind_password(create_app(ephemeral=True, webserver_only=True), credentials)
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, log_level="critical"))
     troubles: list[BaseException] = []
 
@@ -44,6 +53,23 @@ def serving(listener: socket.socket) -> Iterator[None]:
             EventsWorker.drain_all(timeout=3)
         server.should_exit = server.force_exit = True
         thread.join(5)
+
+
+def _behind_password(app: Any, credentials: str) -> Any:
+    """Wrap an ASGI app so that every request needs these credentials. Prefect's own check leaves some routes open."""
+    expected = b"Basic " + base64.b64encode(credentials.encode())
+
+    async def guarded(scope: dict[str, Any], receive: Any, send: Any) -> None:
+        given = dict(scope.get("headers", ())).get(b"authorization", b"")
+        if scope["type"] == "lifespan" or secrets.compare_digest(given, expected):
+            await app(scope, receive, send)
+        elif scope["type"] == "websocket":
+            await send({"type": "websocket.close"})
+        else:
+            await send({"type": "http.response.start", "status": 401, "headers": [(b"content-length", b"0")]})
+            await send({"type": "http.response.body"})
+
+    return guarded
 
 
 async def _create_tables() -> None:

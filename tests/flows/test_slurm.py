@@ -32,6 +32,7 @@ TaskPlugin=task/none
 MpiDefault=none
 MailProg=/bin/true
 KillWait=2
+MessageTimeout={patience}
 ReturnToService=2
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
@@ -43,12 +44,12 @@ PartitionName=batch Nodes=ALL Default=YES MaxTime=INFINITE State=UP
 
 
 class Slurm:
-    def __init__(self, lab):
+    def __init__(self, lab, patience=10):
         munged, slurmctld, slurmd = map(program, ("munged", "slurmctld", "slurmd"))
         self.lab, self.host, folder = lab, lab.host(), lab.folder
         ip(self.host, "address add 127.0.0.2/8 dev lo")  # with 127.0.0.1 alone, SLURM's name look-ups find no IPv4
         name = socket.gethostname().partition(".")[0]
-        (folder / "slurm.conf").write_text(_CONFIGURATION.format(name=name, folder=folder))
+        (folder / "slurm.conf").write_text(_CONFIGURATION.format(name=name, folder=folder, patience=patience))
         (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")  # none is used, but slurmd would look for one
         (folder / "spool").mkdir()
         (folder / "munge.key").write_bytes(os.urandom(128))
@@ -57,7 +58,7 @@ class Slurm:
         files = [f"--{kind}-file={folder}/munge.{kind}" for kind in ("key", "pid", "seed")]
         munge = lab.start(munged, "--foreground", "--force", f"--socket={folder}/munge.socket", *files, host=self.host)
         munge.until((folder / "munge.socket").exists)
-        lab.start(slurmctld, "-D", host=self.host)
+        self.controller = lab.start(slurmctld, "-D", host=self.host)
         lab.start(slurmd, "-D", host=self.host).until(lambda: self.ask("sinfo", "-h", "-o%T") == ["idle"])
 
     def ask(self, *command):
@@ -120,6 +121,19 @@ def test_no_job_outlives_the_driver(slurm, gated):
             wait_until(lambda: not slurm.jobs("PENDING,RUNNING"), 20)
         assert not slurm.jobs("PENDING,RUNNING")
     assert len(slurm.jobs("CANCELLED,COMPLETING")) == 6
+
+
+def test_jobs_are_cancelled_once_a_controller_that_was_down_is_back(lab, gated):
+    slurm = Slurm(lab, patience=3)
+    driver = slurm.sweep(gated, slurm.cluster_file('job_extra_directives = ["--hold"]', max_workers=2))
+    driver.until(lambda: slurm.jobs("PENDING"))
+    (job,) = slurm.jobs("PENDING")
+    slurm.controller.terminate()
+    slurm.controller.wait(60)
+    driver.terminate()
+    assert f"run: scancel {job}" in driver.ends(143)
+    lab.start(program("slurmctld"), "-D", host=slurm.host)
+    wait_until(lambda: slurm.jobs("CANCELLED") == [job])
 
 
 def test_jobs_that_cannot_work_end_the_sweep_with_the_reason(slurm, gated):

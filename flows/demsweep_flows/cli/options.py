@@ -23,5 +23,7 @@ Workers = Annotated[
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler's address, or its file.")]
 Cluster = Annotated[Path | None, typer.Option(metavar="FILE", help="A cluster file, for SLURM and other managers.")]
 WorkerTimeout = Annotated[float, typer.Option(metavar="SECONDS", help="How long to wait while there are no workers.")]
-Dashboard = Annotated[int | None, typer.Option(metavar="PORT", help="Serve Dask's dashboard on loopback.")]
+Dashboard = Annotated[
+    int | None, typer.Option(metavar="PORT", help="Serve Dask's dashboard, which every user of this machine can see.")
+]
 Prefect = Annotated[bool, typer.Option(help="Run the stages as a Prefect flow.")]

@@ -7,10 +7,12 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from importlib.util import find_spec
+from ipaddress import ip_address
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from demsweep.clusters.local import Workers, local_client
+from demsweep.clusters.open_files import raise_file_limit, workers_that_fit
 from demsweep.clusters.quiet import quiet_dask
 from demsweep.clusters.scaling import ScalingState
 from demsweep.errors import DemsweepWarning, InputError
@@ -69,7 +71,7 @@ class ClusterOptions:
             return self.workers or CPU_COUNT
         # A client's scheduler on loopback can have workers on no other machine, but they may be many threads.
         scheduler = getattr(self.scheduler, "scheduler", None)
-        if scheduler is None or not scheduler.address.startswith(("tcp://127.0.0.1:", "inproc://")):
+        if scheduler is None or not scheduler.address.startswith(("tcp://127.0.0.1:", "tls://127.0.0.1:", "inproc://")):
             return None
         assert not isinstance(self.scheduler, str | Path | None)
         return max(CPU_COUNT, sum(self.scheduler.nthreads().values()))
@@ -100,6 +102,8 @@ def connect(
 
     A cluster file's cluster follows `scaling_state`.
     """
+    if options.scheduler is None:
+        raise_file_limit()
     if options.cluster is not None:
         from demsweep.clusters.managers import managed_client
 
@@ -107,15 +111,15 @@ def connect(
             quiet_dask(),
             managed_client(options.cluster, scaling_state or ScalingState(), options.scheduler_options) as client,
         ):
-            _mention_dashboard(options, client)
+            _mention_dashboard(client)
             yield client
     elif options.scheduler is None:
         with nullcontext(local) if local else closing(Workers(())) as processes:
             from dask.system import CPU_COUNT
 
             count = options.workers or max(1, min(CPU_COUNT, most_useful or CPU_COUNT))
-            with local_client(processes, count, options.scheduler_options) as client:
-                _mention_dashboard(options, client)
+            with local_client(processes, workers_that_fit(count), options.scheduler_options) as client:
+                _mention_dashboard(client)
                 yield client
     elif isinstance(options.scheduler, str | os.PathLike):
         from demsweep.clusters.joining import joined_client
@@ -126,7 +130,14 @@ def connect(
         yield options.scheduler
 
 
-def _mention_dashboard(options: ClusterOptions, client: "Client") -> None:
-    if options.dashboard is not None:
-        port = client.scheduler_info()["services"].get("dashboard")
-        logging.getLogger("demsweep").warning("Dask's dashboard is at http://127.0.0.1:%s/status", port)
+def _mention_dashboard(client: "Client") -> None:
+    """Say where a scheduler in this process serves its dashboard, if it does, and who can see it."""
+    from distributed import Scheduler
+
+    scheduler = getattr(client.cluster, "scheduler", None)
+    if isinstance(scheduler, Scheduler) and (server := scheduler.services.get("dashboard")):
+        who = "every user of this machine" if ip_address(server.address).is_loopback else "whoever can reach that port"
+        logging.getLogger("demsweep").warning(
+            f"Dask's dashboard is at http://{server.address}:{server.port}/status. It has no password, so {who} can "
+            "see the names of your deciders, their progress and the workers' logs."
+        )

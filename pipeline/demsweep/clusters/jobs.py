@@ -1,20 +1,23 @@
 """The batch jobs of a dask-jobqueue cluster: submitted as work waits, replaced as they end, never left behind.
 
-dask-jobqueue renders, submits and cancels each job. Its cluster does not keep count here, because it neither replaces
-an ended job of several workers nor tells its caller when the queue refuses one.
+dask-jobqueue renders and submits each job. Its cluster does not keep count here, because it neither replaces an ended
+job of several workers nor tells its caller when the queue refuses to take or to cancel one.
 """
 
 import itertools
 import logging
-import shlex
 import subprocess
+import tempfile
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from distributed import Client
 
+from demsweep.clusters.cancelling import Reaper, cancel
 from demsweep.clusters.cluster_file import ClusterFile
 from demsweep.clusters.scaling import ScalingState
 from demsweep.errors import InputError, SweepError
@@ -24,8 +27,6 @@ _GRACE = 10.0
 _PAUSE_AFTER_REFUSAL = 30.0
 _MOST_STILLBORN = 3
 _ENDED = "BOOT_FAIL,CANCELLED,COMPLETED,DEADLINE,FAILED,NODE_FAIL,OUT_OF_MEMORY,PREEMPTED,TIMEOUT"
-# It hears the ids after each change, and cancels the last that it heard if this process is killed.
-_REAPER = 'while read -r line; do ids=$line; done; [ -z "$ids" ] || exec "$@" $ids'
 
 _log = logging.getLogger("demsweep")
 
@@ -52,14 +53,10 @@ class Jobs:
         self._names = (f"job{number}" for number in itertools.count())
         self._began = self._queue_read = time.monotonic()
         self._next_submission, self._accepted, self._stillborn = 0.0, False, 0
-        self._reaper = subprocess.Popen(
-            ["sh", "-c", _REAPER, "sh", *shlex.split(self._kind.cancel_command or "true")],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            bufsize=0,
-            start_new_session=True,
-        )
+        self._uncancelled: list[Any] = []
+        """The handles of jobs that do no work any more, and that the queue has yet to cancel."""
+        self._next_cancellation = 0.0
+        self._reaper = Reaper(self._kind.cancel_command or "true")
 
     def resize(self, workers: int) -> None:
         wanted, now = min(-(-workers // self._workers_each), self._most), time.monotonic()
@@ -68,21 +65,24 @@ class Jobs:
             if name in addresses:
                 job.last_seen, self._stillborn = now, 0
             elif job.last_seen is not None and now - job.last_seen > _GRACE:
-                self._cancel(name)
+                self._give_up(name)
         self._drop_stillborn(now, staffed=bool(addresses))
-        if len(self._jobs) > wanted:
-            for name in self._spare(addresses)[: len(self._jobs) - wanted]:
-                self._cancel(name)
+        if now > self._next_cancellation:
+            spare = self._spare(addresses)[: len(self._jobs) - wanted] if len(self._jobs) > wanted else []
+            if self._cancel(spare):
+                self._next_cancellation = time.monotonic() + _PAUSE_AFTER_REFUSAL
         while len(self._jobs) < wanted and self._next_submission < time.monotonic() < now + 2:
             self._submit()
 
     def close(self) -> None:
         try:
-            for name in list(self._jobs):
-                self._cancel(name)
+            if refusal := self._cancel(list(self._jobs)):
+                _log.warning(
+                    f"The queue did not cancel this sweep's jobs ({refusal}). That is tried again for some minutes. "
+                    f"If they are still there then, run: {self._kind.cancel_command} {' '.join(self._ids())}"
+                )
         finally:
-            with suppress(subprocess.TimeoutExpired):
-                self._reaper.communicate(timeout=30)
+            self._reaper.close()
 
     def _addresses(self) -> dict[str, list[str]]:
         """The connected workers of each job. A job's workers are named after it: job3-0, job3-1 and so on."""
@@ -100,6 +100,7 @@ class Jobs:
     def _submit(self) -> None:
         name, scheduler = next(self._names), self._cluster.scheduler
         handle = self._kind(scheduler.contact_address or scheduler.address, **self._options | {"name": name})
+        handle.job_file = partial(_private_script, handle)
         try:
             self._cluster.sync(handle.start)
         except (OSError, RuntimeError, ValueError) as error:
@@ -119,17 +120,33 @@ class Jobs:
             return
         self._jobs[name], self._accepted = _Job(handle), True
         self._scaling_state.advice = f"Its jobs may be waiting in the queue. Look there and in {handle.log_directory}"
-        self._tell_reaper()
+        self._reaper.watch(self._ids())
 
-    def _cancel(self, name: str) -> None:
-        self._cluster.sync(self._jobs[name].handle.close)
-        del self._jobs[name]
-        self._tell_reaper()
+    def _give_up(self, name: str) -> None:
+        """Make room for another job at once. This one is remembered until the queue has cancelled it."""
+        self._uncancelled.append(self._jobs.pop(name).handle)
 
-    def _tell_reaper(self) -> None:
-        assert self._reaper.stdin
-        with suppress(OSError, ValueError):
-            self._reaper.stdin.write(f"{' '.join(str(job.handle.job_id) for job in self._jobs.values())}\n".encode())
+    def _cancel(self, names: list[str]) -> str | None:
+        """Cancel these jobs and those given up. Any that the queue refuses are kept, and its reason is returned."""
+        before = self._ids()
+        if not (refusal := self._ask_to_cancel([self._jobs[name].handle for name in names])):
+            for name in names:
+                del self._jobs[name]
+        if not (earlier_refusal := self._ask_to_cancel(self._uncancelled)):
+            self._uncancelled.clear()
+        if self._ids() != before:
+            self._reaper.watch(self._ids())
+        return refusal or earlier_refusal
+
+    def _ask_to_cancel(self, handles: list[Any]) -> str | None:
+        if handles and handles[0].cancel_command:
+            return cancel(handles[0].cancel_command, [str(handle.job_id) for handle in handles])
+        for handle in handles:  # dask-jobqueue's local jobs are plain processes, and have no such command
+            self._cluster.sync(handle.close)
+        return None
+
+    def _ids(self) -> list[str]:
+        return [str(handle.job_id) for handle in (*self._uncancelled, *(job.handle for job in self._jobs.values()))]
 
     def _drop_stillborn(self, now: float, *, staffed: bool) -> None:
         """Only the queue can tell a job that waits from one that ended before its workers connected."""
@@ -144,7 +161,7 @@ class Jobs:
         except (OSError, subprocess.TimeoutExpired):
             return
         for identity in sorted(unseen.keys() & ended):
-            self._cancel(unseen[identity])
+            self._give_up(unseen[identity])
             self._stillborn += 1
             if self._stillborn >= _MOST_STILLBORN and not staffed:
                 raise SweepError(
@@ -152,3 +169,12 @@ class Jobs:
                     f"{self._options['log_directory']}. The nodes must see that folder and this Python, and reach this "
                     "machine (options.interface)."
                 )
+
+
+@contextmanager
+def _private_script(handle: Any) -> Iterator[str]:
+    """A job's script may export the user's secrets, and dask-jobqueue would write it where all can read it."""
+    with tempfile.NamedTemporaryFile("w", suffix=".sh") as file:
+        file.write(handle.job_script())
+        file.flush()
+        yield file.name

@@ -1,4 +1,4 @@
-"""A cluster on this machine, on loopback only.
+"""A cluster on this machine, on loopback only, and closed to whoever lacks its key.
 
 Dask's own local workers re-run the caller's script unless it has a main guard, start only after the scheduler, and can
 outlive a killed parent. Those of `worker.py` have none of these habits.
@@ -19,7 +19,7 @@ from demsweep.processes import KEPT_MEMORY, ONE_THREAD, loading_libraries
 from demsweep.scratch import Scratch
 
 if TYPE_CHECKING:
-    from distributed import Client, LocalCluster
+    from distributed import Client, LocalCluster, Security
 
 
 @contextmanager
@@ -29,27 +29,32 @@ def local_client(processes: "Workers", count: int, scheduler_options: dict[str, 
             import dask
             from distributed import Client
 
+            from demsweep.clusters.privacy import fresh_key
+
             stack.enter_context(quiet_dask())
+            security = fresh_key(processes.scratch.path)
             # Ctrl-C does not stop the thread in which Dask builds the scheduler, which would then leave a folder
             # behind. The executor waits for it, so that it is closed with the rest.
             with dask.config.set({"temporary-directory": str(processes.scratch.path)}), ThreadPoolExecutor(1) as helper:
-                cluster = helper.submit(lambda: stack.enter_context(_scheduler(**scheduler_options))).result()
+                cluster = helper.submit(lambda: stack.enter_context(_scheduler(security, scheduler_options))).result()
         processes.join(count, cluster.scheduler_address)
         client = stack.enter_context(Client(cluster, set_as_default=False))
         stack.callback(processes.stop)
         yield client
 
 
-def _scheduler(*, dashboard: bool, dashboard_address: str) -> "LocalCluster":
+def _scheduler(security: "Security", options: dict[str, Any]) -> "LocalCluster":
     from distributed import LocalCluster
+
+    from demsweep.clusters.privacy import closed_unless_dashboard
 
     try:
         cluster = LocalCluster(
             n_workers=0,
             host="127.0.0.1",
-            dashboard_address=dashboard_address,
+            security=security,
             silence_logs=False,
-            scheduler_kwargs={"dashboard": dashboard, "allowed_failures": 10},
+            scheduler_kwargs=closed_unless_dashboard(options | {"allowed_failures": 10}),
         )
     except RuntimeError as error:
         raise SweepError(f"{error}. Check that the temporary folder exists and has room.") from None
@@ -63,11 +68,12 @@ class Workers:
     """They begin to load their libraries at once, before their number and their scheduler are known."""
 
     def __init__(self, preload: Sequence[str]) -> None:
-        self._command = [sys.executable, "-P", "-m", "demsweep.clusters.worker", str(os.getpid()), *preload]
         try:
             self.scratch = Scratch()
         except OSError as error:
             raise SweepError(f"{error}. Check that the temporary folder exists and has room.") from None
+        arguments = [str(os.getpid()), str(self.scratch.path), *preload]
+        self._command = [sys.executable, "-P", "-m", "demsweep.clusters.worker", *arguments]
         self._closing, self._lock = threading.Event(), threading.Lock()
         self._process, self._has_joined = self._start(), False
 

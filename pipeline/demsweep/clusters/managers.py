@@ -6,14 +6,18 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
-from distributed import Client
+from distributed import Client, LocalCluster
 
-from demsweep.clusters.cluster_file import read_cluster_file
+from demsweep.clusters import no_http
+from demsweep.clusters.cluster_file import ClusterFile, read_cluster_file
 from demsweep.clusters.jobs import Jobs
 from demsweep.clusters.joining import SCHEDULER_WAIT, check_versions
+from demsweep.clusters.open_files import workers_that_fit
+from demsweep.clusters.privacy import closed_unless_dashboard, fresh_key, preloads
 from demsweep.clusters.queues import queue_options
 from demsweep.clusters.scaling import ScalingState, scaled
 from demsweep.errors import InputError
+from demsweep.scratch import Scratch
 
 _REMIND_EVERY = 30.0
 
@@ -25,7 +29,11 @@ def managed_client(
     file = read_cluster_file(location)
     with ExitStack() as stack:
         try:
-            options = stack.enter_context(queue_options(file, scheduler_options)) if file.is_queue else file.options
+            options = file.options
+            if file.is_queue:
+                options = stack.enter_context(queue_options(file, scheduler_options))
+            elif isinstance(file.manager, type) and issubclass(file.manager, LocalCluster):
+                options = stack.enter_context(_local_options(file))
             cluster = stack.enter_context(file.manager(**options))
             client = stack.enter_context(Client(cluster, timeout=SCHEDULER_WAIT, set_as_default=False))
         except InputError:
@@ -35,9 +43,26 @@ def managed_client(
         check_versions(client)
         scaling_state.advice = f"Look at {file.manager.__name__}'s logs"
         if file.max_workers is not None:
-            jobs = stack.enter_context(closing(Jobs(file, cluster, client, scaling_state))) if file.is_queue else None
-            stack.enter_context(scaled(scaling_state, file.max_workers, jobs.resize if jobs else _resizer(cluster)))
+            most, resize = file.max_workers, _resizer(cluster)
+            if file.is_queue:
+                most = workers_that_fit(most, in_steps_of=options["processes"])
+                resize = stack.enter_context(closing(Jobs(file, cluster, client, scaling_state))).resize
+            stack.enter_context(scaled(scaling_state, most, resize))
         yield client
+
+
+@contextmanager
+def _local_options(file: ClusterFile) -> Iterator[dict[str, Any]]:
+    """Dask's `LocalCluster` is as private as our own, unless the file asks for a dashboard or for no security."""
+    options = dict(file.options)
+    for_scheduler = {"dashboard": "dashboard_address" in options} | options.get("scheduler_kwargs", {})
+    options["scheduler_kwargs"] = closed_unless_dashboard(for_scheduler)
+    options.setdefault("dashboard_address", "127.0.0.1:0")
+    if "worker_dashboard_address" not in options:
+        options["preload"] = [no_http.__name__, *preloads("worker", options)]
+    with closing(Scratch()) as scratch:
+        is_plain = options.get("security") is False or not options.get("protocol", "tls").startswith("tls")
+        yield options | {"security": None if is_plain else fresh_key(scratch.path)}
 
 
 def _resizer(cluster: Any) -> Callable[[int], None]:

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 from demsweep.clusters.connecting import ClusterOptions, connect
 from demsweep.clusters.joining import SCHEDULER_WAIT
 from demsweep.clusters.local import Workers
+from demsweep.clusters.open_files import check_files_left
 from demsweep.clusters.remote import environment
 from demsweep.clusters.scaling import ScalingState
 from demsweep.errors import InputError, SweepError
@@ -179,10 +180,12 @@ class Pool:
         """Of workers that take tasks: one that is paused for want of memory does not. Waits while Dask reconnects."""
         client, deadline = self.connect(), time.monotonic() + SCHEDULER_WAIT
         while client.status not in ("closing", "closed") and (left := deadline - time.monotonic()) > 0:
+            check_files_left()
             if client.status == "running" and (scheduler := client.scheduler) is not None:
                 with suppress(OSError):
                     return sum(client.sync(scheduler.ncores_running, callback_timeout=left).values())
             time.sleep(0.1)
+        check_files_left()
         raise SweepError(
             f"The Dask scheduler was lost, and did not come back within {SCHEDULER_WAIT:g} s. What was committed is "
             "safe, and a sweep goes on from there with `demsweep resume`."

@@ -3,17 +3,19 @@
 import inspect
 import os
 import shlex
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, cast
 
 import dask.config
-from distributed import Security
 
+from demsweep.clusters import no_http
 from demsweep.clusters.cluster_file import ClusterFile
+from demsweep.clusters.privacy import closed_unless_dashboard, fresh_key, preloads
 from demsweep.errors import InputError
 from demsweep.spec.fields import Fields
 
@@ -37,24 +39,24 @@ def queue_options(file: ClusterFile, scheduler_options: dict[str, Any]) -> Itera
             raise InputError(f"options.processes: {processes} processes do not fit on {cores} cores. Leave it out.")
     except InputError as error:
         raise InputError(f"{file.name}: {error}") from None
-    options = file.options | {
-        "processes": processes,
-        "python": setting("python", f"{shlex.quote(sys.executable)} -P"),
-        "job_name": file.options.get("job_name", "demsweep"),
-        "log_directory": logs,
-        "worker_extra_args": ["--no-dashboard", "--dashboard-address=127.0.0.1:0", *setting("worker_extra_args", [])],
-        # The end of a job's wall time counts against the tasks that it held, so Dask's three chances are too few.
-        "scheduler_options": scheduler_options
-        | {"allowed_failures": 10}
-        | setting("scheduler_options", {})
-        | (scheduler_options if scheduler_options["dashboard"] else {}),
-    }
-    with ExitStack() as stack:
-        options["security"] = None
-        if encrypted:  # without it, anyone who can reach the login node could run code as the user
-            keys = stack.enter_context(tempfile.TemporaryDirectory(prefix=".keys-", dir=logs))
-            options["security"] = _fresh_keys(Path(logs, os.path.basename(keys)))
-        yield options
+    # The end of a job's wall time counts against the tasks that it held, so Dask's three chances are too few.
+    for_scheduler = scheduler_options | {"allowed_failures": 10} | setting("scheduler_options", {})
+    if scheduler_options["dashboard"]:
+        for_scheduler |= scheduler_options
+    with tempfile.TemporaryDirectory(prefix=".keys-", dir=logs) as made:
+        private = Path(logs, os.path.basename(made))
+        for_workers = ["--no-dashboard", "--dashboard-address=127.0.0.1:0"]
+        for preload in (shutil.copy(no_http.__file__, private), *preloads("worker", {})):
+            for_workers += ["--preload", shlex.quote(str(preload))]
+        yield file.options | {
+            "processes": processes,
+            "python": setting("python", f"{shlex.quote(sys.executable)} -P"),
+            "job_name": file.options.get("job_name", "demsweep"),
+            "log_directory": logs,
+            "worker_extra_args": [*for_workers, *setting("worker_extra_args", [])],
+            "scheduler_options": closed_unless_dashboard(for_scheduler),
+            "security": fresh_key(private) if encrypted else None,
+        }
 
 
 def _checked(file: ClusterFile) -> Fields:
@@ -79,19 +81,8 @@ def _log_folder(given: str) -> str:
     for path in (absolute, os.path.relpath(absolute)):
         if shlex.quote(path) == path and "%" not in path:
             try:
-                os.makedirs(path, exist_ok=True)
+                os.makedirs(path, mode=0o700, exist_ok=True)
             except OSError as error:
                 raise InputError(f"options.log_directory: cannot make {path}: {error.strerror}.") from None
             return path
     raise InputError(f"options.log_directory: a job script cannot hold {given!r}. Use plain letters and no spaces.")
-
-
-def _fresh_keys(folder: Path) -> Security:
-    """One certificate for all roles, in a folder that only the user can open."""
-    made: Any = Security.temporary()
-    (certificate := folder / "certificate.pem").write_text(made.tls_ca_file)
-    (key := folder / "key.pem").write_text(made.tls_worker_key)
-    files = {"tls_ca_file": str(certificate)}
-    for role in ("client", "scheduler", "worker"):
-        files |= {f"tls_{role}_cert": str(certificate), f"tls_{role}_key": str(key)}
-    return Security(require_encryption=True, **files)

@@ -1,7 +1,8 @@
 """The local workers, and the process that they are forked from, so that the libraries load once for all of them.
 
-Its arguments are the driver's process id and the modules to load. It reads the number of workers and their scheduler's
-address from standard input. Any more input, or its end, tells it and its workers to leave.
+Its arguments are the driver's process id, the folder that will hold the cluster's key, and the modules to load. It
+reads the number of workers and their scheduler's address from standard input. Any more input, or its end, tells it and
+its workers to leave.
 """
 
 import asyncio
@@ -15,18 +16,20 @@ import sys
 import threading
 import time
 from importlib import import_module
+from pathlib import Path
 
+from demsweep.clusters import no_http
 from demsweep.processes import die_with_parent, tidy_up
 
 _SECONDS_TO_LEAVE = 1.0
 
 
-def keep_workers(driver: int, count: int, address: str) -> None:
+def keep_workers(driver: int, count: int, address: str, keys: Path) -> None:
     """This process starts no thread, as a fork would copy the locks that one holds."""
     workers: set[int] = set()
     while os.getppid() == driver and not _told_to_leave(0.2 if workers else 0):
         workers = _living(workers)
-        workers |= {_fork_worker(address) for _ in range(count - len(workers))}
+        workers |= {_fork_worker(address, keys) for _ in range(count - len(workers))}
     deadline = time.monotonic() + _SECONDS_TO_LEAVE
     while (workers := _living(workers)) and time.monotonic() < deadline:
         time.sleep(0.002)
@@ -44,22 +47,31 @@ def _told_to_leave(seconds: float | None) -> bool:
     return bool(select.select([0], [], [], seconds)[0])
 
 
-def _fork_worker(address: str) -> int:
+def _fork_worker(address: str, keys: Path) -> int:
     parent = os.getpid()
     if worker := os.fork():
         return worker
     try:
         die_with_parent(parent)
-        asyncio.run(_serve(address))
+        asyncio.run(_serve(address, keys))
     finally:
         os._exit(1)
 
 
-async def _serve(address: str) -> None:
+async def _serve(address: str, keys: Path) -> None:
     from distributed import Worker
 
+    from demsweep.clusters.privacy import key_in, preloads
+
     worker = Worker(
-        address, nthreads=1, memory_limit=0, host="127.0.0.1", dashboard=False, dashboard_address="127.0.0.1:0"
+        address,
+        nthreads=1,
+        memory_limit=0,
+        host="127.0.0.1",
+        security=key_in(keys),
+        dashboard=False,
+        dashboard_address="127.0.0.1:0",
+        preload=[no_http.__name__, *preloads("worker", {})],
     )
     threading.Thread(target=_leave_when_told, daemon=True).start()
     async with worker:
@@ -73,11 +85,11 @@ def _leave_when_told() -> None:
     os._exit(0)
 
 
-def main(driver: str, *modules: str) -> None:
+def main(driver: str, keys: str, *modules: str) -> None:
     gc.disable()  # nothing that the libraries make as they load is garbage
     import dask
 
-    for module in ("distributed", *modules):
+    for module in ("distributed", "demsweep.clusters.privacy", *modules):
         import_module(module)
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     dask.config.set({"distributed.worker.profile.enabled": False, "distributed.worker.http.routes": []})
@@ -86,7 +98,7 @@ def main(driver: str, *modules: str) -> None:
     gc.enable()
     if order := io.FileIO(0, closefd=False).readline().decode().split():
         count, address = order
-        keep_workers(int(driver), int(count), address)
+        keep_workers(int(driver), int(count), address, Path(keys))
     os._exit(0)
 
 

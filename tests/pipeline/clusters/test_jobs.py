@@ -9,14 +9,16 @@ from contextlib import closing
 import pytest
 
 from demsweep import InputError
-from demsweep.clusters import ClusterOptions, connect, scaling
+from demsweep.clusters import ClusterOptions, connect, jobs, scaling
+from demsweep.clusters.cancelling import cancel
 from demsweep.clusters.pool import Pool
 from tests.support import wait_until
 
 _COMMANDS = {
     "sbatch": """[ "$(ls queue | wc -l)" -lt 3 ] || { echo "too many jobs" >&2; exit 1; }
                  echo >> count; id=$(wc -l < count); touch "queue/$id"; echo "Submitted batch job $id" """,
-    "scancel": 'for id; do rm "queue/$id"; done',
+    "scancel": """[ ! -e down ] || { echo "$@" >> refused; cat down >&2; exit 1; }
+                  for id; do rm "queue/$id"; done""",
     "squeue": "",
 }
 _FILE = """
@@ -52,10 +54,55 @@ def test_jobs_follow_the_work_and_the_oldest_keeps_its_place(queue, tmp_path, mo
     (tmp_path / "cluster.toml").write_text(_FILE.format(7))
     monkeypatch.setattr(scaling, "_LULL", 0)
     with connect(ClusterOptions(cluster="cluster.toml"), scaling_state=(scaling_state := scaling.ScalingState())):
-        for tasks, jobs in ((0, ["1"]), (50, ["1", "2", "3"]), (3, ["1", "2"]), (0, ["1"])):
+        for tasks, ids in ((0, ["1"]), (50, ["1", "2", "3"]), (3, ["1", "2"]), (0, ["1"])):
             scaling_state.tasks = tasks
-            wait_until(lambda jobs=jobs: queue() == jobs)
+            wait_until(lambda ids=ids: queue() == ids)
     assert queue() == []
+
+
+@pytest.mark.slow
+def test_a_job_that_the_queue_fails_to_cancel_is_not_forgotten(queue, tmp_path, monkeypatch, caplog):
+    (tmp_path / "cluster.toml").write_text(_FILE.format(6))
+    monkeypatch.setattr(scaling, "_LULL", 0)
+    monkeypatch.setattr(jobs, "_PAUSE_AFTER_REFUSAL", 0)
+    down, reason = tmp_path / "down", "scancel: error: Unable to contact slurm controller"
+    with connect(ClusterOptions(cluster="cluster.toml"), scaling_state=(state := scaling.ScalingState(tasks=6))):
+        wait_until(lambda: queue() == ["1", "2", "3"])
+        down.write_text(reason)
+        state.tasks = 4
+        wait_until((tmp_path / "refused").exists)
+        down.unlink()
+        wait_until(lambda: queue() == ["1", "2"])
+        down.write_text(reason)
+    assert reason in caplog.text
+    assert "run: scancel 1 2" in caplog.text
+    assert queue() == ["1", "2"]
+    down.unlink()
+    wait_until(lambda: queue() == [])
+
+
+@pytest.mark.slow
+def test_an_ended_job_is_replaced_even_if_it_cannot_be_cancelled(queue, tmp_path, monkeypatch):
+    (tmp_path / "cluster.toml").write_text(_FILE.format(2))
+    (tmp_path / "squeue").write_text("#!/bin/sh\necho 1\n")
+    (tmp_path / "down").write_text("Socket timed out")
+    with connect(ClusterOptions(cluster="cluster.toml")):
+        wait_until(lambda: queue() == ["1", "2"] and (tmp_path / "refused").exists())
+        (tmp_path / "down").unlink()
+    assert queue() == []
+
+
+@pytest.mark.parametrize(
+    ("said", "refusal"),
+    [
+        ("qdel: Job has finished 7.server\nqdel: Unknown Job Id 8.server", None),
+        ("qdel: Unknown Job Id 7.server\nqdel: cannot connect to server", "qdel: cannot connect to server"),
+        ("", "exit status 1"),
+    ],
+)
+def test_a_job_that_has_ended_by_itself_is_no_refusal(queue, tmp_path, said, refusal):
+    (tmp_path / "down").write_text(said)
+    assert cancel("scancel", ["7", "8"]) == refusal
 
 
 def test_a_limit_on_jobs_slows_a_sweep_but_does_not_end_it(queue, tmp_path, caplog):

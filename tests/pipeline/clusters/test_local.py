@@ -91,7 +91,7 @@ def test_the_dashboard_is_served_on_loopback(lab, gated):
     sockets = psutil.Process(driver.pid).net_connections()
     assert {socket.laddr.ip for socket in sockets if socket.status == "LISTEN"} == {"127.0.0.1"}
     gated.open()
-    driver.ends()
+    assert "no password, so every user of this machine can see" in driver.ends()
 
 
 @pytest.mark.parametrize(

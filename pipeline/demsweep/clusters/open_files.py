@@ -1,0 +1,53 @@
+"""The limit on open files. A scheduler in this process holds several connections to each worker."""
+
+import errno
+import logging
+import os
+import resource
+from contextlib import ExitStack, suppress
+
+from demsweep.errors import SweepError
+
+_FOR_EACH_WORKER = 6
+"""Its orders, its heartbeat, its results, and both ends of the connection on which the driver asks for those."""
+_FOR_THE_DRIVER = 64
+_MOST = 2**20
+_NEARLY_NONE = 4
+_REMEDY = "Raise the hard limit on open files (`ulimit -Hn`)"
+
+
+def raise_file_limit() -> None:
+    """The soft limit is often 1,024, and any process may lift it to the hard one."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _MOST if hard == resource.RLIM_INFINITY else min(hard, _MOST)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):  # macOS may allow less than it states
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def workers_that_fit(wanted: int, *, in_steps_of: int = 1) -> int:
+    """More workers than the limit has room for would take the files that the driver needs to write the cube."""
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    room = max(1, (limit - _FOR_THE_DRIVER) // _FOR_EACH_WORKER // in_steps_of) * in_steps_of
+    if limit == resource.RLIM_INFINITY or wanted <= room:
+        return wanted
+    logging.getLogger("demsweep").warning(
+        f"This process may have {limit:,} files open, which is enough for {room:,} workers, so it starts no more. "
+        f"{_REMEDY} to {_FOR_THE_DRIVER + wanted * _FOR_EACH_WORKER:,} for all {wanted:,}."
+    )
+    return room
+
+
+def check_files_left() -> None:
+    """Raise if this process can open hardly any more files. Dask would take that for lost connections."""
+    try:
+        with ExitStack() as stack:
+            for _ in range(_NEARLY_NONE):
+                stack.callback(os.close, os.open(os.devnull, os.O_RDONLY))
+    except OSError as error:
+        if error.errno == errno.EMFILE:
+            raise SweepError(
+                f"This process has used up the {resource.getrlimit(resource.RLIMIT_NOFILE)[0]:,} files that it may "
+                f"have open, and its scheduler needs up to {_FOR_EACH_WORKER} for each worker. {_REMEDY}, or use fewer "
+                "workers. What was committed is safe, and a sweep goes on from there with `demsweep resume`."
+            ) from None
