@@ -26,6 +26,7 @@ from demsweep.sweep.stages import Sweep, open_sweep
 from demsweep.sweep.steps import Steps
 from demsweep_flows.artifacts import progress_artifacts, publish_surface
 from demsweep_flows.server import what_it_does
+from demsweep_flows.specs import spec_from
 from demsweep_flows.steps import TaskSteps
 
 _REDONE = "demsweep.redone"
@@ -61,7 +62,7 @@ def sweep(
 
     Args:
         cube: The cube's folder or URL. Credentials belong in the environment, never here.
-        spec: The path of a TOML file where the flow runs, or the spec itself.
+        spec: The path of a TOML file where the flow runs, or the spec itself as text, in TOML or JSON.
         workers: Local worker processes. By default, one for each core.
         scheduler: A Dask scheduler's address, or its file.
         cluster: A cluster file, for SLURM and other managers.
@@ -76,6 +77,7 @@ def sweep(
     options = ClusterOptions(workers, scheduler, cluster, worker_timeout, dashboard)
     if spec is None and (redo or decisions_from):
         raise InputError("redo and decisions_from need a spec. Give one, or leave them out to resume the cube.")
+    spec = None if spec is None else spec_from(spec)
     to_void = redo if redo and not _has_voided() else []
     with open_sweep(cube, spec, options, redo=to_void, decisions_from=decisions_from) as opened:
         if to_void:
