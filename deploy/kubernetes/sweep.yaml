@@ -23,11 +23,12 @@ spec:
           image: demsweep
           # To watch it in Prefect, drop --no-prefect and set PREFECT_API_URL.
           command: [demsweep, run, /sweeps/spec.toml, --scheduler, "tcp://scheduler:8786", --no-prefect]
-          args: [-o, "s3://BUCKET/sweep.zarr"]
+          args: [-o, $(CUBE)]
+          env: [{ name: CUBE, valueFrom: { configMapKeyRef: { name: sweep, key: CUBE } } }]
           envFrom: [{ secretRef: { name: store } }]
           volumeMounts: [{ name: spec, mountPath: /sweeps, readOnly: true }]
           resources:
             requests: { cpu: "1", memory: 2Gi }
             limits: { memory: 4Gi }
           securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: [ALL] } }
-      volumes: [{ name: spec, configMap: { name: spec } }]
+      volumes: [{ name: spec, configMap: { name: sweep } }]

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+import demsweep
 from tests.pipeline.clusters.gated import lab  # noqa: F401
 from tests.pipeline.clusters.servers import KEY, SECRET, Network, free_port, ip, program
 from tests.support import EXAMPLES
@@ -113,7 +114,7 @@ def test_composes_services_run_a_deployed_sweep(lab, run_spec):
     assert not any(secret in recorded + flows.output for secret in SECRETS.values())
 
 
-def test_a_kubernetes_api_server_accepts_the_manifests(lab, run_spec):
+def test_a_kubernetes_api_server_accepts_the_manifests_and_their_edits(lab, run_spec):
     """There is no node, so no pod runs."""
     from distributed import Security
 
@@ -135,10 +136,34 @@ def test_a_kubernetes_api_server_accepts_the_manifests(lab, run_spec):
     server.until(lambda: lab.start(*ask, "get", "--raw=/readyz", host=host).succeeds())
     lab.run(*ask, "create", "namespace", "demsweep", host=host)
     lab.run(*ask, "label", "namespace", "demsweep", "pod-security.kubernetes.io/warn=restricted", host=host)
-    assert lab.run(*ask, "apply", "--validate=strict", "-k", DEPLOY / "kubernetes", host=host).count(" created") == 6
+    recipe = shutil.copytree(DEPLOY / "kubernetes", lab.folder / "recipe")
 
-    stored = yaml.safe_load(lab.run(*ask, "-n", "demsweep", "get", "configmaps", "-o", "yaml", host=host))["items"]
-    (spec := lab.folder / "spec.toml").write_text(
-        next(it["data"]["spec.toml"] for it in stored if "spec" in it["metadata"]["name"])
-    )
-    run_spec(spec)
+    def apply(*more):
+        return lab.run(*ask, "apply", "--validate=strict", "-k", recipe, *more, host=host)
+
+    def stored(name):
+        return yaml.safe_load(lab.run(*ask, "-n", "demsweep", "get", name, "-o", "yaml", host=host))
+
+    def edit(name, old, new):
+        (recipe / name).write_text((recipe / name).read_text().replace(old, new))
+
+    assert apply().count(" created") == 6
+    assert " created" not in apply()
+    for change in (
+        ("spec.toml", "runs = 100_000", "runs = 200"),
+        ("kustomization.yaml", "BUCKET", "mine"),
+        ("kustomization.yaml", "newTag: 0.1.0", "newTag: 0.1.1"),
+    ):
+        edit(*change)
+        (job,) = re.findall(r"(job\S+) created", apply())
+    edit("sweep.yaml", "memory: 4Gi", "memory: 8Gi")
+    apply("--force")
+
+    pod = stored(job)["spec"]["template"]["spec"]
+    (driver,), name = pod["containers"], pod["volumes"][0]["configMap"]["name"]
+    assert (driver["image"][-6:], driver["resources"]["limits"]["memory"]) == (":0.1.1", "8Gi")
+    assert driver["env"][0]["valueFrom"]["configMapKeyRef"] == {"name": name, "key": "CUBE"}
+    data = stored(f"configmap/{name}")["data"]
+    assert data["CUBE"] == "s3://mine/sweep.zarr"
+    (spec := lab.folder / "spec.toml").write_text(data["spec.toml"])
+    assert demsweep.open(run_spec(spec)).sizes["run"] == 200
