@@ -19,6 +19,9 @@ SEARCHED_BELOW = 1e-3
 # Runs that should pass the threshold. They give alpha to 1.6% and 3.2%; a call for each run is dearer.
 _ALARMS_IN_BATCHES, _ALARMS_ONE_BY_ONE = 4000, 1000
 _LEAST_ALARMS = 50
+# Many lots of successive runs show weak ties, and few show those of long batches. Beside each number of lots is the
+# ratio of variances that independent runs exceed once in 10,000 times.
+_LOTS = {16: 2.95, 256: 1.37}
 
 
 @dataclass(frozen=True)
@@ -91,11 +94,23 @@ def unsearchable(cause: Exception, alpha: float) -> InputError:
 
 
 def plain_tail(values: Floats, alpha: float) -> Tail:
-    values = np.sort(values[~np.isnan(values)])
+    values = values[~np.isnan(values)]
     if not len(values):
         raise InputError("it failed on every run under the null. Correct it.")
-    count = len(values)
-    return Tail(values, np.full(count, 1 / count), math.sqrt(alpha * (1 - alpha) / count), count)
+    count, rising = len(values), np.sort(values)
+    effect = _design_effect(values > rising[min(int((1 - alpha) * count), count - 1)])
+    return Tail(rising, np.full(count, 1 / count), math.sqrt(effect * alpha * (1 - alpha) / count), count)
+
+
+def _design_effect(alarms: NDArray[np.bool_]) -> float:
+    """How many runs tell as much as one, if alarms come in bunches, as they do where a batch shares a draw."""
+    effects = [1.0]
+    for lots, by_chance in _LOTS.items():
+        if alarms.any() and (length := len(alarms) // lots):
+            shares = alarms[: lots * length].reshape(lots, length).mean(axis=1)
+            effect = float(shares.var(ddof=1) * length / alarms.var())
+            effects += [effect] if effect > by_chance else []
+    return max(effects)
 
 
 def cut_from(tail: Tail, alpha: float) -> Cut:

@@ -45,12 +45,12 @@ def further(cube: Cube, spec: Spec) -> Manifest | None:
     now, spent = results.runs_wanted.ravel(), ladder.spent(results)
     short, hopeless, remarks = _short(results, spec, ladder)
     is_sharing = results.batches is not None and results.batches.sharing.any()
-    is_early = now < (_FEWEST_TO_TRUST if is_sharing or _unbounded_targets(results, spec) else 0)
-    rising = ((short & ~hopeless).any(axis=0) | is_early) & ladder.may_rise(now, spent) | (spent < spec.runs)
+    fewest = min(_FEWEST_TO_TRUST, spec.max_runs) if is_sharing or _unbounded_targets(results, spec) else 0
+    rising = ((short & ~hopeless).any(axis=0) | (now < fewest)) & ladder.may_rise(now, spent) | (spent < spec.runs)
     if rising.any():
         stored = results.in_sorted_order(np.arange(len(now)).reshape(manifest.grid_shape), 0).ravel()
         point_runs = manifest.runs_at.copy()
-        point_runs[stored[rising]] = ladder.next_rung(now)[rising]
+        point_runs[stored[rising]] = np.maximum(ladder.next_rung(now), fewest)[rising]
         return replace(manifest, runs=int(point_runs.max()), point_runs=point_runs.tolist())
     hint = ""
     if spec.is_rare:

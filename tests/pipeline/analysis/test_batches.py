@@ -142,7 +142,10 @@ DRIFTING = "def drifting(runs, size, rng): return rng.normal(0, 3) + rng.normal(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("null", "decider"), [({"law": "simulator", "call": "drift.py:drifting"}, above), ({"law": "normal"}, above_a_random_level)])
+@pytest.mark.parametrize(
+    ("null", "decider"),
+    [({"law": "simulator", "call": "drift.py:drifting"}, above), ({"law": "normal"}, above_a_random_level)],
+)
 def test_simulators_and_deciders_among_hypotheses(run_spec, tmp_path, monkeypatch, null, decider):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "drift.py").write_text(DRIFTING)
