@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from demsweep.analysis.answers import Answer, texts
+from demsweep.analysis.common_runs import lacks_runs
 from demsweep.analysis.constants import TRIAL_RUNS, LossScale, PossibleLosses, has_names, possible_losses
 from demsweep.analysis.diagnoses import diagnose
 from demsweep.analysis.estimates import means
@@ -110,7 +111,7 @@ def answer_audit(selection: Selection, *, cap: Any, cost: Any) -> Answer:
     found = {name: arrays for name, arrays in found.items() if name not in undefined}
     variables = {key: stack((arrays[key] for arrays in found.values()), "measure") for key in found["dem"]}
     variables |= _winners(selection, variables.pop("best"))
-    notes += on_left_out(MeasureReader(selection, judged[0].measure, paired=True), found["dem"]["left_out"])
+    notes += on_left_out(MeasureReader(selection, judged[0].measure), found["dem"]["left_out"])
     if "failed" not in results.variables:
         del variables["left_out"]
     variables["atomic"] = Named([name != "auc" for name in found], "measure")
@@ -184,9 +185,10 @@ def _misordering(auc: Measure) -> Measure:
 
 
 def _judge(selection: Selection, judged: Judged, possible: list[PossibleLosses]) -> dict[str, Named]:
-    reading = MeasureReader(selection, judged.measure, paired=True)
+    reading = MeasureReader(selection, judged.measure)
     found = means(reading)
-    steady = stability(reading, found.value.to("decider", "group"))
+    is_uneven = bool(lacks_runs(reading, found.runs, found.left_out).any())
+    steady = stability(reading, found.value.to("decider", "group"), is_uneven=is_uneven)
     scales = [judged.scale(point) for point in possible]
     least, bound, constant = np.array([scale[:3] for scale in scales], float).T
     lowest = found.value.reduce(np.fmin.reduce, "decider")
@@ -206,7 +208,8 @@ def _judge(selection: Selection, judged: Judged, possible: list[PossibleLosses])
         "holds_resampled": steady.holds_resampled,
         "holds_doubled": steady.holds_doubled,
     }
-    counts = {"runs": found.runs.max("decider"), "left_out": found.left_out.max("decider")}
+    fewest = where(reading.gives, found.runs, found.runs.max("decider")).min("decider")
+    counts = {"runs": fewest, "left_out": found.left_out.max("decider")}
     return {name: Named(values, "group") for name, values in at_points.items()} | counts | {"best": best}
 
 

@@ -77,6 +77,9 @@ def compare(
         Without names: each point's `winner`, which is also the `verdict` if it is sure to beat all the others; the
         deciders that are not shown to be worse (`contender`); and each one's `mean_regret` and `worst_regret`.
 
+        Values are those of `query`. Each pair is judged on the runs that both deciders have. If some runs are left
+        out or not done, `lacks_runs` says whose.
+
     Examples
     --------
     >>> import demsweep
@@ -117,12 +120,14 @@ def answer_comparison(
         selection = replace(selection, deciders=pair)
     if tune is not None:
         return _best_settings(selection, measure, side, level, tune)
-    contest = _contest(selection, measure, side, 1 - level, jointly=jointly)
+    contest = Contest(_reading(selection, measure, paired=a is not None), side, 1 - level, jointly)
     if a is None:
         labels = {"decider": texts(selection.names)}
         variables = _ranking(contest, labels["decider"], selection.names)
+        if contest.lacking.any():
+            variables["lacks_runs"] = contest.lacking.spread(variables["regret"].sizes)
     else:
-        labels, variables = {}, contest.pair(selection.names) | _counts(contest)
+        labels, variables = {}, _without_idle_count(contest, contest.pair(selection.names))
     doubts, remarks = diagnose(selection) if measure.builtin in ("dem", "excess") else ([], [])
     notes = [*_notes(contest, is_ranking=a is None), *remarks, *on_unequal_sizes(selection, measure.builtin)]
     notes.append(_meaning(side, level, contest.places))
@@ -143,7 +148,7 @@ def _best_settings(selection: Selection, measure: Measure, side: Better, level: 
     rankings, notes, doubts, places = [], [], [], 0
     for decider in selection.deciders:
         own = replace(selection, deciders=[decider] * len(values), axes=axes, groups=groups, settings=settings)
-        contest = _contest(own, measure, side, (1 - level) / len(selection.deciders))
+        contest = Contest(_reading(own, measure, paired=False), side, (1 - level) / len(selection.deciders))
         ranking = _ranking(contest, values, names)
         rankings.append({key: array.rename(decider="setting") for key, array in ranking.items()})
         notes += _notes(contest, is_ranking=True)
@@ -169,13 +174,12 @@ def _check_comparable(measure: Measure) -> None:
         raise InputError("false_alarms: tests are compared at rates that you choose. Give one or more, such as 0.05.")
 
 
-def _contest(selection: Selection, measure: Measure, side: Better, risk: float, *, jointly: bool = True) -> Contest:
-    reading = MeasureReader(selection, measure, by_truth=measure.builtin == "confusion", paired=True)
-    return Contest(reading, side, risk, jointly)
+def _reading(selection: Selection, measure: Measure, *, paired: bool) -> MeasureReader:
+    return MeasureReader(selection, measure, by_truth=measure.builtin == "confusion", paired=paired)
 
 
 def _ranking(contest: Contest, contestants: NDArray[Any], names: Sequence[str]) -> dict[str, Named]:
-    found = contest.ranking(names) | _counts(contest)
+    found = _without_idle_count(contest, contest.ranking(names))
     nobody = np.array([np.nan]) if contestants.dtype.kind == "f" else texts([""])
     known = Named(np.concatenate([contestants, nobody]), "decider")
     found |= {"winner": known.at(decider=found["first"]), "runner_up": known.at(decider=found["second"])}
@@ -183,16 +187,17 @@ def _ranking(contest: Contest, contestants: NDArray[Any], names: Sequence[str]) 
     return variables | {_value_name(contest.reading.measure): contest.values}
 
 
-def _counts(contest: Contest) -> dict[str, Named]:
-    found = contest.estimates
-    counts = {"runs": found.runs.max("decider")}
-    leaves_out = contest.reading.leaves_out or found.left_out.any()
-    return counts | ({"left_out": found.left_out.max("decider")} if leaves_out else {})
+def _without_idle_count(contest: Contest, columns: dict[str, Named]) -> dict[str, Named]:
+    """`left_out` is a column only where runs can be left out."""
+    leaves_out = contest.reading.leaves_out or contest.estimates.left_out.any()
+    return {name: array for name, array in columns.items() if leaves_out or name != "left_out"}
 
 
 def _value_name(measure: Measure) -> str:
     """An output may have the name of one of our columns."""
-    return measure.name + ("_" if measure.name in (*AT_POINTS, *OF_DECIDERS, "regret", "contender") else "")
+    return measure.name + (
+        "_" if measure.name in (*AT_POINTS, *OF_DECIDERS, "regret", "contender", "lacks_runs") else ""
+    )
 
 
 def _labels(reading: MeasureReader) -> dict[str, NDArray[Any]]:
@@ -207,8 +212,17 @@ def _attributes(selection: Selection, measure: Measure, side: Better, level: flo
 def _notes(contest: Contest, *, is_ranking: bool) -> list[str]:
     found = contest.estimates
     notes = notes_on(contest.reading, contest.values, found.runs, found.left_out.max("decider")) + found.notes
-    if is_ranking and (np.isnan(contest.values) & contest.reading.gives & contest.exists).any():
+    if not is_ranking:
+        return notes
+    if (np.isnan(contest.values) & contest.ranked & contest.exists).any():
         notes.append("No winner is named where a decider's value is undefined. Leave such deciders out with `where`.")
+    if (contest.reading.gives & ~contest.ranked).any():
+        notes.append("Where all of a decider's runs are left out, the others are ranked without it.")
+    if contest.is_uneven.any() and contest.reading.sizes["decider"] > 1:
+        notes.append(
+            "Each value is on its decider's own runs, and each pair is judged on the runs that both have. A sure "
+            "winner has the best value and also beats each of the others."
+        )
     return notes
 
 

@@ -94,10 +94,10 @@ def _from_decisions(selection: Selection, bounds: tuple[float, float]) -> list[P
     shape = points, len(results.components) + 1, len(results.hypotheses)  # the last component is that of no label
     mass, (chosen_mass, total) = np.zeros(shape[:2]), np.zeros((2, *shape))
     least, greatest = np.full(shape, np.inf), np.full(shape, -np.inf)
-    for piece in MeasureReader(
-        selection, builtin_measure(selection, "dem"), paired=True, also=("component", "decision")
-    ).pieces():
-        weights = piece.weights.at(decider=0).to("point", "run")
+    for piece in MeasureReader(selection, builtin_measure(selection, "dem"), also=("component", "decision")).pieces():
+        # A constant decider answers the runs in which the others failed too.
+        was_run = piece.runs.done if piece.left_out is None else piece.runs.done | piece.left_out
+        weights = (piece.runs.weights * was_run.any("decider")).to("point", "run")
         point, run = np.nonzero(weights)
         place, truth, weight = (
             piece.places[point],
@@ -108,10 +108,11 @@ def _from_decisions(selection: Selection, bounds: tuple[float, float]) -> list[P
         decisions, distances = (
             piece.runs[name].to("decider", "point", "run")[:, point, run] for name in ("decision", "distance")
         )
+        answered = piece.runs.done.to("decider", "point", "run")[:, point, run]
         for index, (decided, loss) in enumerate(zip(decisions, distances, strict=True)):
-            np.minimum.at(least, (place, truth, decided), loss)
-            np.maximum.at(greatest, (place, truth, decided), loss)
-            first = (decisions[:index] != decided).all(axis=0)
+            np.minimum.at(least, (place, truth, decided), np.where(answered[index], loss, np.inf))
+            np.maximum.at(greatest, (place, truth, decided), np.where(answered[index], loss, -np.inf))
+            first = answered[index] & ((decisions[:index] != decided) | ~answered[:index]).all(axis=0)
             np.add.at(chosen_mass, (place, truth, decided), weight * first)
             np.add.at(total, (place, truth, decided), np.where(first, weight * loss, 0))
     with np.errstate(invalid="ignore"):

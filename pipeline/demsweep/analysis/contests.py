@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from demsweep.analysis.answers import texts
 from demsweep.analysis.arguments import Better
+from demsweep.analysis.common_runs import contenders, lacks_runs, of_pair
 from demsweep.analysis.error_models import ErrorModel, error_model
 from demsweep.analysis.estimates import Contrast
 from demsweep.analysis.intervals import Interval
@@ -25,6 +26,7 @@ class Contest:
     """The chance that any verdict is wrong."""
     jointly: bool = True
     """Whether that risk is shared by all points and elements, or is each one's."""
+    _pairs: dict[int, dict[str, Named]] = field(default_factory=dict)
 
     @cached_property
     def estimates(self) -> ErrorModel:
@@ -54,29 +56,52 @@ class Contest:
     def values(self) -> Named:
         return self.estimates.value
 
+    @cached_property
+    def ranked(self) -> Named:
+        """The deciders that take part: those that give the measure, but not where all their runs are left out."""
+        return self.reading.gives & ~(
+            np.isnan(self.values) & (self.estimates.runs == 0) & (self.estimates.left_out > 0)
+        )
+
+    @cached_property
+    def lacking(self) -> Named:
+        return lacks_runs(self.reading, self.estimates.runs, self.estimates.left_out)
+
+    @cached_property
+    def is_uneven(self) -> Named:
+        """Where the ranked deciders may not all have the same runs."""
+        return (self.lacking & self.ranked).any("decider")
+
     def pair(self, names: Sequence[str]) -> dict[str, Named]:
-        """The first decider against the second."""
-        gap = self._gaps(Named(1))
-        difference, stderr, low, high = (array.at(decider=0) for array in (gap.value, gap.stderr, gap.low, gap.high))
+        """The first decider against the second. The reading must be a paired one."""
+        found = self._of_pair(self.estimates)
+        low, high = found["ci_low"], found["ci_high"]
         first, second = _verdict_names(names)[:: self._sign]
         verdict = where(high < 0, first, where(low > 0, second, where(np.isnan(low), "", "tie")))
         verdict = _as_text(where(self.better is None, "", verdict))
-        return {"difference": difference, "stderr": stderr, "verdict": verdict, "ci_low": low, "ci_high": high}
+        return {"difference": found["difference"], "stderr": found["stderr"], "verdict": verdict} | found
 
     def ranking(self, names: Sequence[str]) -> dict[str, Named]:
-        """Every decider against the best. `first` and `second` are indices, and -1 where there is none."""
-        gives = self.reading.gives
+        """The deciders in the order of their values. `first` and `second` are indices, and -1 where there is none."""
+        ranked, rivals = self.ranked, self.ranked.sum("decider")
         losses = abs(self.values - self.better) if isinstance(self.better, float) else self._sign * self.values
-        order = (where(gives, 0.0, np.nan) if self.better is None else losses).argsort("decider")
+        order = (where(ranked, 0.0, np.nan) if self.better is None else losses).argsort("decider")
         first, second = order.at(decider=0), order.at(decider=min(1, len(names) - 1))
-        is_defined = ~(np.isnan(losses) & gives).any("decider") & gives.any()
-        known, rivals = is_defined & (self.better is not None), int(gives.sum().values)
-        gap = self._gaps(first)
-        contender = known & gives & ~(gap.low > 0 if self._sign > 0 else gap.high < 0)
-        alone = contender.sum("decider") == 1
-        regret = where(known, where(losses == losses.at(decider=first), 0.0, self._sign * gap.value), np.nan)
+        is_defined = ~(np.isnan(losses) & ranked).any("decider") & (rivals > 0)
+        known = is_defined & (self.better is not None)
         # With no better side, only two deciders have one difference to show.
         has_difference = known & (rivals > 1) | is_defined & (rivals == 2)
+        gap = self._gaps(self.estimates, first)
+        contender = ~(gap.low > 0 if self._sign > 0 else gap.high < 0)
+        lead = {"difference": 0.0 - gap.value.at(decider=second), "stderr": gap.stderr.at(decider=second)}
+        lead |= {key: where(known, own.at(decider=first), own.max("decider")) for key, own in self._counts.items()}
+        if self.is_uneven.any():
+            by_pairs = contenders(order, where(known & self.is_uneven, rivals, 0), self._beats)
+            contender = where(self.is_uneven, by_pairs, contender)
+            lead = self._between(first, second, has_difference & self.is_uneven, lead)
+        contender = known & ranked & contender
+        alone = contender.sum("decider") == 1
+        regret = where(known, where(losses == losses.at(decider=first), 0.0, self._sign * gap.value), np.nan)
         winner = Named(_verdict_names(names), "decider").at(decider=first)
         # An element that no point has keeps its undefined regret.
         counts = (self.exists | ~self.exists.any("group")).spread(regret.sizes)
@@ -84,8 +109,10 @@ class Contest:
             "first": where(known, first, -1),
             "verdict": _as_text(where(alone, winner, where(known, "tie", ""))),
             "second": where(known & (rivals > 1), second, -1),
-            "difference": where(has_difference, 0.0 - gap.value.at(decider=second), np.nan),
-            "stderr": where(has_difference, gap.stderr.at(decider=second), np.nan),
+            "difference": where(has_difference, lead["difference"], np.nan),
+            "stderr": where(has_difference, lead["stderr"], np.nan),
+            "runs": where(is_defined, lead["runs"], self._fewest_runs),
+            "left_out": lead["left_out"],
             "mean_regret": where(counts, regret, 0.0).sum("group") / counts.sum("group"),
             "worst_regret": where(counts, regret, -np.inf).max("group"),
             "wins": (contender & alone).sum("group"),
@@ -98,13 +125,41 @@ class Contest:
     def _sign(self) -> int:
         return -1 if self.better == "higher" else 1
 
-    def _gaps(self, baseline: Named) -> Interval:
+    @property
+    def _counts(self) -> dict[str, Named]:
+        return {"runs": self.estimates.runs, "left_out": self.estimates.left_out}
+
+    @property
+    def _fewest_runs(self) -> Named:
+        runs = self.estimates.runs
+        return where(self.reading.gives, runs, runs.max("decider")).min("decider")
+
+    def _of_pair(self, estimates: ErrorModel) -> dict[str, Named]:
+        gap = self._gaps(estimates, Named(1))
+        columns = {key: array.at(decider=0) for key, array in {"difference": gap.value, **gap.columns}.items()}
+        return columns | {"runs": estimates.runs.max("decider"), "left_out": estimates.left_out.max("decider")}
+
+    def _between(self, first: Named, second: Named, asked: Named, otherwise: dict[str, Named]) -> dict[str, Named]:
+        """Where they are asked for, the columns of `first` against `second` on the runs that both have."""
+        count, found = self.reading.sizes["decider"], otherwise
+        pairs = where(asked, first * count + second, -1)
+        for pair in np.unique(pairs.values[pairs.values >= 0]).tolist():
+            if pair not in self._pairs:
+                self._pairs[pair] = self._of_pair(error_model(of_pair(self.reading, *divmod(pair, count))))
+            found = {key: where(pairs == pair, self._pairs[pair][key], array) for key, array in found.items()}
+        return found
+
+    def _beats(self, first: Named, second: Named, asked: Named) -> Named:
+        end = "ci_high" if self._sign > 0 else "ci_low"
+        return self._sign * self._between(first, second, asked, {end: Named(np.nan)})[end] < 0
+
+    def _gaps(self, estimates: ErrorModel, baseline: Named) -> Interval:
         """Each decider's value less the baseline's, or with a target, likewise their distances from it."""
         baseline = baseline.spread({"group": len(self.reading.selection.groups)})
         if not isinstance(self.better, float):
-            return self.estimates.interval(self.tail, Contrast(baseline))
+            return estimates.interval(self.tail, Contrast(baseline))
         # |a| − |b| has a kink at 0, but is the smaller in size of a − b and a + b, which have none.
-        less, plus = (self.estimates.interval(self.tail / 2, Contrast(baseline, sign)) for sign in (-1, 1))
+        less, plus = (estimates.interval(self.tail / 2, Contrast(baseline, sign)) for sign in (-1, 1))
         offset = 2 * self.better
 
         def gap(difference: Named, total: Named) -> Named:

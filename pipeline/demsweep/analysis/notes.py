@@ -85,7 +85,7 @@ def on_left_out(reading: MeasureReader, left_out: Named) -> list[str]:
         causes.append(f"gave NaN{' or nothing' * bool(reading.measure.elements)} for {' or '.join(names)}")
     causes = causes or ["gave no value"]
     count = f"{'Up to ' if (left_out != most).any() else ''}{most:,} run{'s' if most > 1 else ''}"
-    who = "a compared decider" if reading.paired else "the decider"
+    who = "a compared decider" if reading.paired else "a decider"
     return [
         f"{count} of a point {'are' if most > 1 else 'is'} left out of {reading.measure.name}, since {who} "
         f"{' or '.join(causes)}; `left_out` counts them. The runs that remain may be the easier ones."

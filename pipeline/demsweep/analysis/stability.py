@@ -23,43 +23,49 @@ class Stability:
     holds_doubled: Floats
 
 
-def stability(reading: MeasureReader, values: Floats) -> Stability:
-    """`values` (deciders, points) are the mean losses. Deciders are ranked where theirs is defined."""
-    bins = min(_BINS, reading.selection.most_runs)
+def stability(reading: MeasureReader, values: Floats, *, is_uneven: bool) -> Stability:
+    """`values` (deciders, points) are the mean losses. Deciders are ranked where theirs is defined.
+
+    If they may not all have the same runs, each pair is judged on those that both have.
+    """
+    bins, rivals = min(_BINS, reading.selection.most_runs), len(values) if is_uneven else 1
     draws = generator(0, "audit").multinomial(bins, np.full(bins, 1 / bins), RESAMPLES).astype(float)
     order, ranked = np.argsort(values, axis=0, kind="stable"), (~np.isnan(values)).sum(axis=0)
     decides, holds = np.zeros(len(ranked), bool), np.full((2, len(ranked)), np.nan)
-    for places in reading.batches(bins):
-        sums, decides[places] = _tally(reading, order[0], places, bins)
+    for places in reading.batches(bins * rivals):
+        sums, decides[places] = _tally(reading, order[0], places, rivals, bins)
         for place, own in zip(range(places.start, places.stop), sums, strict=True):
             if len(deciders := order[: ranked[place], place]) > 1:
-                holds[:, place] = [
-                    _holds(own[deciders], values[deciders, place], counts) for counts in (draws, draws + 1)
-                ]
+                in_order = own[np.ix_(deciders, deciders if is_uneven else [0])]
+                holds[:, place] = [_holds(in_order, values[deciders, place], counts) for counts in (draws, draws + 1)]
     return Stability(decides & (ranked > 1), *holds)
 
 
 def _tally(
-    reading: MeasureReader, winner: NDArray[np.intp], places: slice, bins: int
+    reading: MeasureReader, winner: NDArray[np.intp], places: slice, rivals: int, bins: int
 ) -> tuple[Floats, NDArray[np.bool_]]:
-    """The weighted losses summed as (points, deciders, bins), and where some decider would win but for one run."""
+    """The sums of the weighted losses, and where some decider would win but for one run.
+
+    The sums are (points, deciders, rivals, bins), each over the runs that the rival has too. With `rivals` at 1, they
+    are over all of a decider's runs.
+    """
     shape = places.stop - places.start, reading.sizes["decider"]
-    sums, worst, rest = np.zeros((*shape, bins)), np.full(shape, -np.inf), np.zeros(shape)
+    sums, worst, rest = np.zeros((*shape, rivals, bins)), np.full(shape, -np.inf), np.zeros(shape)
     scale = np.zeros(shape)
     with np.errstate(invalid="ignore"):
         for piece in reading.pieces(places):
             own = piece.places - places.start
             losses = (piece.values * piece.weights).to("point", "decider", "run")
+            counts = np.broadcast_to((piece.weights > 0).to("point", "decider", "run"), losses.shape)
             padding = ((0, 0), (0, 0), (piece.runs.span.start % bins, -piece.runs.span.stop % bins))
-            padded = np.pad(losses, padding) if any(padding[2]) else losses
-            sums[own] += padded.reshape(*losses.shape[:2], -1, bins).sum(axis=2)
-            winners = losses[np.arange(len(own)), winner[piece.places], None]
-            # A decider that lacks the measure has no weight, and no place in the ranking.
-            gaps = (
-                np.where(reading.gives.to("point", "decider", "run"), losses - winners, 0)
-                if reading.measure.deciders
-                else losses - winners
+            for rival in range(rivals):
+                shared = np.where(counts[:, rival, None], losses, 0) if rivals > 1 else losses
+                padded = np.pad(shared, padding) if any(padding[2]) else shared
+                sums[own, :, rival] += padded.reshape(*losses.shape[:2], -1, bins).sum(axis=2)
+            winners, winner_counts = (
+                array[np.arange(len(own)), winner[piece.places], None] for array in (losses, counts)
             )
+            gaps = losses - winners if piece.is_plain else np.where(counts & winner_counts, losses - winners, 0)
             if not np.isfinite(winners).all():
                 gaps[losses == winners] = 0
             # The worst gap is kept apart from the sum, since an infinite one could not be taken off again.
@@ -78,6 +84,11 @@ def _holds(sums: Floats, values: Floats, draws: Floats) -> float:
     if infinite.any():
         totals[infinite @ draws.T > 0] = np.inf
     # Deciders that are level have no order to keep.
-    starts = np.flatnonzero(np.append(True, ~np.isclose(values[1:], values[:-1], rtol=1e-12, atol=0)))
-    ahead, behind = np.maximum.reduceat(totals, starts)[:-1], np.minimum.reduceat(totals, starts)[1:]
+    is_new = np.append(True, ~np.isclose(values[1:], values[:-1], rtol=1e-12, atol=0))
+    if totals.shape[1] == 1:  # on the same runs, an order holds if it does between neighbours
+        starts = np.flatnonzero(is_new)
+        ahead, behind = np.maximum.reduceat(totals[:, 0], starts)[:-1], np.minimum.reduceat(totals[:, 0], starts)[1:]
+    else:
+        first, second = np.nonzero(np.less.outer(is_new.cumsum(), is_new.cumsum()))
+        ahead, behind = totals[first, second], totals[second, first]
     return float(((ahead <= behind) | np.isclose(ahead, behind, rtol=1e-12, atol=0)).all(axis=0).mean())

@@ -15,7 +15,7 @@ from demsweep.analysis.comparing import answer_comparison
 from demsweep.analysis.export import shown
 from demsweep.analysis.measures import Measure, measure_name
 from demsweep.analysis.measures.elements import existing
-from demsweep.analysis.named import Named, element_dim, is_element_dim, plain_name, where
+from demsweep.analysis.named import Named, element_dim, is_element_dim, plain_name
 from demsweep.analysis.selection import Selection, union
 from demsweep.analysis.typesetting import Cell, WideTable
 from demsweep.errors import InputError, suggest
@@ -127,9 +127,5 @@ def _surely_best(selection: Selection, measure: Measure, answer: Answer, level: 
     is_curve = measure.builtin == "roc" and measure.options.false_alarms is None
     if not has_side or is_split or is_curve or len(selection.deciders) < 2:
         return Named(False)
-    ranking = answer_comparison(selection, None, None, measure, level=level, better=better)
-    contender, side, value = ranking["contender"], ranking.attributes["better"], answer[answer.attributes["value"]]
-    # The verdict is on the runs that all deciders answered, and a printed value on its own decider's.
-    loss = abs(value - side) if isinstance(side, float) else -value if side == "higher" else value
-    looks_best = loss <= where(np.isnan(loss), np.inf, loss).min("decider")
-    return where(contender.sum("decider") == 1, contender & looks_best, False)
+    contender = answer_comparison(selection, None, None, measure, level=level, better=better)["contender"]
+    return contender & (contender.sum("decider") == 1)

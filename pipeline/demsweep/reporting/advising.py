@@ -33,7 +33,8 @@ class Advice:
         for row in self.finding.standings:
             means = packed(np.array([row.mean, row.mean_regret, row.worst_regret]), digits=17)
             standings.append([names.index(row.name), *means, row.wins, row.ties])
-        return {"field": packer.whole(regret=self.among_all["regret"], contender=contender), "standings": standings}
+        columns = {name: self.among_all[name] for name in ("regret", "lacks_runs") if name in self.among_all}
+        return {"field": packer.whole(**columns, contender=contender), "standings": standings}
 
 
 def advise(view: View) -> Advice:

@@ -27,6 +27,8 @@ def _failures(view: View) -> list[str]:
         if rate
     ]
     caveat = "Those runs are left out, which flatters a decider that fails on the hard ones."
+    if len(view.deciders) > 1:
+        caveat += " So each pair is judged on the runs that both answered."
     return [f"{listing(failing)}. {caveat}"] if failing else []
 
 

@@ -23,6 +23,8 @@ class Standing:
     worst_regret: float
     wins: int
     ties: int
+    is_flattered: bool
+    """Whether somewhere it lacks runs and is tied for best, which it may be only for leaving out the hard ones."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,9 @@ def _standings(view: View, verdicts: Reply, values: NDArray[np.float64]) -> list
     with np.errstate(invalid="ignore"):
         means = values.mean(axis=1)
     wins, ties = (contender & alone).sum(axis=1), (contender & ~alone).sum(axis=1)
-    columns = [means, regret.mean(axis=1), regret.max(axis=1), wins, ties]
+    lacks_runs = _at_settings(view, verdicts["lacks_runs"]) if "lacks_runs" in verdicts else False
+    is_flattered = (contender & ~alone & lacks_runs).any(axis=1) & (not view.unfinished)
+    columns = [means, regret.mean(axis=1), regret.max(axis=1), wins, ties, is_flattered]
     return [
         Standing(view.deciders[index], view.decider_titles[index], *(column[index].item() for column in columns))
         for index in np.lexsort((-wins, columns[1])).tolist()
@@ -78,8 +82,7 @@ def _standings(view: View, verdicts: Reply, values: NDArray[np.float64]) -> list
 def _nothing_to_judge(view: View, values: NDArray[np.float64]) -> tuple[str, list[str]]:
     if view.unfinished:
         behind = [title for title, done in zip(view.decider_titles, view.finished, strict=True) if not done.all()]
-        detail = f"Deciders are compared on the runs that all have done, and runs of {listing(behind)} are missing."
-        return "There are too few runs to name a winner.", [detail]
+        return "There are too few runs to name a winner.", [f"Runs of {listing(behind)} are missing."]
     lacking = [title for title, own in zip(view.decider_titles, values, strict=True) if np.isnan(own).any()]
     detail = f"The {_noun(view)} is undefined for {listing(lacking)}. `--where` can leave deciders out."
     return "No winner can be named.", [detail]
@@ -114,8 +117,19 @@ def _at_one_point(view: View, standings: list[Standing]) -> tuple[str, list[str]
         details.append(f"Its lead over each of the others is no accident of chance, with {view.percent} confidence.")
         return f"Use {first.title}: it is clearly the best.", details
     tied = [standing.title for standing in standings if standing.ties]
+    if flattered := _on_flattered(standings):
+        return f"There is no clear winner among {listing(tied, 3)}.", [*details, flattered]
     details.append(f"The differences between {listing(tied)} could be chance, at {view.percent} confidence.")
     return f"There is no clear winner: {listing(tied, 3)} are tied.", details
+
+
+def _on_flattered(standings: list[Standing]) -> str:
+    titles = [standing.title for standing in standings if standing.is_flattered]
+    sentence = (
+        f"The numbers of {listing(titles)} leave some runs out. A clear winner has the best number, and also beats "
+        "each of the others on the runs that both answered."
+    )
+    return sentence if titles else ""
 
 
 def _on_grid(view: View, verdicts: Reply, standings: list[Standing]) -> tuple[str, list[str]]:
@@ -123,7 +137,7 @@ def _on_grid(view: View, verdicts: Reply, standings: list[Standing]) -> tuple[st
     sharing, first, second = contender.sum(axis=0), standings[0], standings[1]
     points, tied = int(view.exists.sum()), int((sharing > 1).sum())
     winning = sorted((standing for standing in standings if standing.wins), key=lambda standing: -standing.wins)
-    unbeaten = [standing.title for standing in standings if standing.wins + standing.ties == points]
+    unbeaten = [each.title for each in standings if each.wins + each.ties == points and not each.is_flattered]
     if winning and winning[0].wins == points:
         details = [f"It clearly beats every other decider in each of the {points:,} settings that were tried."]
         if not isinstance(view.side, float):  # misses on the two sides of a target would cancel
@@ -141,7 +155,9 @@ def _on_grid(view: View, verdicts: Reply, standings: list[Standing]) -> tuple[st
         details.append(f"{listing([standing.title for standing in rest])} clearly {verb} {wins}.")
     if tied:
         settings = ("all " if tied == points else "") + counted(tied, "setting")
-        details.append(f"In {settings} the best are tied: any lead could be chance.")
+        flattered = _on_flattered(standings)
+        why = f"there is no clear winner. {flattered}" if flattered else "the best are tied: any lead could be chance."
+        details.append(f"In {settings} {why}")
     if unjudged := int((sharing == 0)[view.exists.values].sum()):
         details.append(f"In {counted(unjudged, 'setting')} there is nothing to judge by.")
     winners = [standing.title for standing in winning]
@@ -168,8 +184,10 @@ def _rivals_overall(view: View, first: Standing) -> list[str] | None:
     cancels = isinstance(view.side, float)
     if cancels or not np.isfinite([first.mean, first.mean_regret]).all() or set(view.axes) - set(view.grid):
         return None
-    contender = view.verdicts(over=[*view.over, *view.axes])["contender"].values
-    return [view.decider_titles[index] for index in np.flatnonzero(contender) if view.deciders[index] != first.name]
+    overall, place = view.verdicts(over=[*view.over, *view.axes]), view.deciders.index(first.name)
+    rivals = [view.decider_titles[index] for index in np.flatnonzero(overall["contender"].values) if index != place]
+    # A lead that is not sure may come from the runs that are left out, and is then no reason to choose.
+    return None if rivals and "lacks_runs" in overall and overall["lacks_runs"].values[place] else rivals
 
 
 def _if_only_one(view: View, standings: list[Standing], rivals: list[str]) -> str:

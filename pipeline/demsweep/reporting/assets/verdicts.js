@@ -14,17 +14,22 @@ const missing = (chosen, moves) => !isFinished(chosen, moves) && "url(#missing)"
 const missingKey = () => data.finished.columns.value.includes(0) && areaKey("runs are missing", ["url(#missing)"]);
 const winnerKeys = (chosen) => [...chosen.map((decider) => areaKey(deciders[decider].short, [deciders[decider].colour], deciders[decider])), areaKey("tie", [NEUTRAL, "url(#tie)"]), missingKey()];
 
+const lacksRuns = (decider, moves) => read(verdicts.field, "lacks_runs", of(decider, moves)) === 1;
+
 // The leader first, and all that it does not surely beat. There are none where the page cannot judge.
 function contenders(moves) {
-  const ranked = bestFirst(moves), [leader, ...others] = ranked;
+  const ranked = bestFirst(moves).filter((decider) => !Number.isNaN(regretOf(decider, moves))), [leader, ...others] = ranked;
   const asUsual = () => ranked.filter((decider) => read(verdicts.field, "contender", of(decider, moves)));
   if (isUsualChoice()) return asUsual();
-  if (ranked.some((decider) => Number.isNaN(regretOf(decider, moves)))) return [];
+  if (!ranked.length) return [];
+  const isUneven = ranked.some((decider) => lacksRuns(decider, moves));
   // A large page lacks some pairs. The usual verdicts still serve where the usual leader is among the chosen.
-  if (!others.every((other) => pairOf(leader, other))) return regretOf(leader, moves) === 0 && data.usual.length === deciders.length ? asUsual() : [];
+  if (!others.every((other) => pairOf(leader, other))) return !isUneven && regretOf(leader, moves) === 0 && data.usual.length === deciders.length ? asUsual() : [];
   const column = others.length > 1 ? "together" : "verdict";
-  const isBeaten = (other) => read(pairOf(leader, other).field, column, moves) === (leader < other ? FIRST : SECOND);
-  return [leader, ...others.filter((other) => !isBeaten(other))];
+  const beats = (a, b) => pairOf(a, b) && read(pairOf(a, b).field, column, moves) === (a < b ? FIRST : SECOND);
+  if (!isUneven) return [leader, ...others.filter((other) => !beats(leader, other))];
+  // As in `compare`: the fewest, from the best value down, such that one of them surely beats each of the rest.
+  return ranked.slice(0, 1 + greatest(ranked.map((behind) => ranked.findIndex((ahead) => ahead === behind || beats(ahead, behind)))));
 }
 
 function verdictAt(moves) {
@@ -38,7 +43,7 @@ function standings() {
   if (isUsualChoice()) return verdicts.standings.map((row) => row.map(Number));
   const points = everySetting(), rows = new Map(state.chosen.map((decider) => [decider, [decider, 0, 0, 0, 0, 0]]));
   for (const moves of points) {
-    const best = contenders(moves), floor = least(state.chosen.map((decider) => regretOf(decider, moves)));
+    const best = contenders(moves), floor = regretOf(bestFirst(moves)[0], moves);
     for (const [decider, row] of rows) {
       const regret = regretOf(decider, moves) === floor ? 0 : regretOf(decider, moves) - floor;
       row[1] += read(lead.field, "value", of(decider, moves)) / points.length;
@@ -56,7 +61,8 @@ function adviceOnChoice() {
   const restore = html("p", { class: "gap" }, hidden.length ? `You have left out ${namesOf(hidden)}. ` : "You have added a decider that is shown the truth. ",
     button("Restore the full advice", () => choose({ chosen: data.usual })));
   if (!verdicts || state.chosen.length < 2) return [html("h1", {}, `This page now shows ${namesOf(state.chosen)} only.`), restore];
-  const rows = standings(), winning = rows.filter((row) => row[4]), unbeaten = rows.filter((row) => row[4] + row[5] === points).map(([decider]) => decider);
+  const rows = standings(), winning = rows.filter((row) => row[4]), isFlattered = (decider) => everySetting().some((moves) => lacksRuns(decider, moves) && contenders(moves).length > 1);
+  const unbeaten = rows.filter((row) => row[4] + row[5] === points && !isFlattered(row[0])).map(([decider]) => decider);
   const unjudged = everySetting().filter((moves) => !contenders(moves).length).length;
   const everywhere = axes.length ? " in every setting" : "";
   const headline = winning[0]?.[4] === points ? `${namesOf([winning[0][0]])} is the best${everywhere}`

@@ -1,0 +1,52 @@
+"""Judging deciders that do not all have the same runs, because some runs failed, were NaN or are not done.
+
+A decider's value is on its own runs, and a pair is judged on the runs that both have, so no third decider can alter
+either. The two need not agree, and the pairs' verdicts need not be transitive.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from demsweep.analysis.named import Named, maximum, where
+from demsweep.analysis.reading import MeasureReader
+
+
+def lacks_runs(reading: MeasureReader, runs: Named, left_out: Named) -> Named:
+    """By decider and group, whether its value may lack runs that another's has. The counts are each decider's own."""
+    selection, results = reading.selection, reading.selection.results
+    if not results.keeps_runs:  # the repeats of a search are not paired
+        return Named(False)
+    done = selection.of_surface(results.runs_done)
+    is_short = selection.of_surface(results.runs_done < results.runs_wanted) | (done < done.max("decider"))
+    stored = (name for name in reading.measure.variables if name in results.variables)
+    is_unmeasured = not selection.unfinished and any(results.lacks_runs(name, selection.deciders) for name in stored)
+    has_fewer = (left_out > 0) | (runs < runs.max("decider"))
+    return reading.gives & (has_fewer | selection.by_group(is_short, np.any) | is_unmeasured)
+
+
+def of_pair(reading: MeasureReader, first: int, second: int) -> MeasureReader:
+    """Two of the reading's deciders, by their places in it, on the runs that both have."""
+    selection = reading.selection
+    settings = None if selection.settings is None else selection.settings.at(decider=[first, second])
+    pair = replace(selection, deciders=[selection.deciders[first], selection.deciders[second]], settings=settings)
+    return replace(reading, selection=pair, paired=True)
+
+
+def contenders(order: Named, count: Named, beats: Callable[[Named, Named, Named], Named]) -> Named:
+    """The fewest deciders, from the best value down, such that one of them surely beats each of the rest.
+
+    So one stands alone only if it has the best value and beats all the others, and none is passed over for one with a
+    worse value. `order` lists the deciders by value, and its first `count` take part. `beats(ahead, behind, asked)` has
+    to answer only where it is asked, which spares most pairs.
+    """
+    last = Named(0)
+    for behind in range(order.sizes["decider"] - 1, 0, -1):
+        is_unbeaten = (last < behind) & (count > behind)
+        for ahead in range(behind):
+            if not is_unbeaten.any():
+                break
+            is_unbeaten = is_unbeaten & ~beats(order.at(decider=ahead), order.at(decider=behind), is_unbeaten)
+            last = where(is_unbeaten, maximum(last, ahead + 1), last)
+    return order.argsort("decider") <= last
