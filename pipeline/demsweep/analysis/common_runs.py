@@ -49,4 +49,4 @@ def contenders(order: Named, count: Named, beats: Callable[[Named, Named, Named]
                 break
             is_unbeaten = is_unbeaten & ~beats(order.at(decider=ahead), order.at(decider=behind), is_unbeaten)
             last = where(is_unbeaten, maximum(last, ahead + 1), last)
-    return order.argsort("decider") <= last
+    return last + 1 > order.argsort("decider")

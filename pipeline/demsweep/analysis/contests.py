@@ -151,7 +151,7 @@ class Contest:
 
     def _beats(self, first: Named, second: Named, asked: Named) -> Named:
         end = "ci_high" if self._sign > 0 else "ci_low"
-        return self._sign * self._between(first, second, asked, {end: Named(np.nan)})[end] < 0
+        return self._between(first, second, asked, {end: Named(np.nan)})[end] * -self._sign > 0
 
     def _gaps(self, estimates: ErrorModel, baseline: Named) -> Interval:
         """Each decider's value less the baseline's, or with a target, likewise their distances from it."""

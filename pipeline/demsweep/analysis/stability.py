@@ -36,7 +36,7 @@ def stability(reading: MeasureReader, values: Floats, *, is_uneven: bool) -> Sta
         sums, decides[places] = _tally(reading, order[0], places, rivals, bins)
         for place, own in zip(range(places.start, places.stop), sums, strict=True):
             if len(deciders := order[: ranked[place], place]) > 1:
-                in_order = own[np.ix_(deciders, deciders if is_uneven else [0])]
+                in_order = own[deciders][:, deciders] if is_uneven else own[deciders]
                 holds[:, place] = [_holds(in_order, values[deciders, place], counts) for counts in (draws, draws + 1)]
     return Stability(decides & (ranked > 1), *holds)
 

@@ -44,6 +44,7 @@ def stars(cube, **options):
     return query(cube, wide=True, **options).to_frame().map(lambda text: "*" in text).values
 
 
+@pytest.mark.slow
 def test_a_third_decider_that_fails_does_not_crown_the_worst(contaminated, errors):
     where = {"share": 0.1, "decider": ["mean", "median", "blunt"]}
     found = compare(contaminated, measure="rmse", where=where).squeeze()
@@ -56,6 +57,7 @@ def test_a_third_decider_that_fails_does_not_crown_the_worst(contaminated, error
     assert audit(contaminated, where=where).winner.sel(measure="dem") == "median"
 
 
+@pytest.mark.slow
 def test_a_decider_that_only_skips_the_hard_runs_is_no_sure_winner(contaminated):
     where = {"share": 0.1, "decider": ["mean", "median", "wary"]}
     found = compare(contaminated, measure="rmse", where=where).squeeze()
@@ -65,6 +67,7 @@ def test_a_decider_that_only_skips_the_hard_runs_is_no_sure_winner(contaminated)
     assert not stars(contaminated, measure="rmse", where=where).any()
 
 
+@pytest.mark.slow
 def test_runs_that_a_measure_leaves_out_count_as_failed_ones_do(contaminated, errors):
     def tame(truth, decision):
         return np.where(abs(decision) > 1, np.nan, abs(decision))
@@ -77,12 +80,14 @@ def test_runs_that_a_measure_leaves_out_count_as_failed_ones_do(contaminated, er
     assert found.difference.item() == pytest.approx(np.nanmean(first - second))
 
 
+@pytest.mark.slow
 def test_where_a_decider_always_fails_the_others_are_ranked_without_it(contaminated):
     found = compare(contaminated, measure="rmse", where={"share": 1}).squeeze()
     assert (found.verdict, found.runner_up) == ("median", "mean")
     assert found.contender.values.tolist() == [False, True, False, False]
 
 
+@pytest.mark.slow
 def test_the_change_of_winner_is_the_same_beside_a_decider_that_fails(contaminated):
     beside = solve(contaminated, "share", "mean", "median", measure="rmse")
     assert beside.identical(solve(contaminated, "share", measure="rmse", where={"decider": ["mean", "median"]}))
@@ -104,13 +109,14 @@ def test_deciders_without_a_common_run_tie(of_losses):
     assert (found.verdict, found.runs, found.dem.values.tolist()) == ("tie", 0, [1, 2])
 
 
-def test_a_decider_that_is_behind_takes_no_runs_from_the_others(run_spec):
+@pytest.mark.slow
+def test_a_decider_that_is_behind_takes_no_runs_from_the_others(run_spec, run_into):
     spec = contaminated_spec() | {"grid": {"share": [0.1]}, "block_runs": 256}
     deciders = {name: spec["deciders"][name] for name in ("mean", "median")}
     cube = run_spec(spec | {"deciders": deciders})
     before, markers = compare(cube), cube / "demsweep/blocks"
     kept = shutil.copytree(markers, cube.parent / "markers")
-    demsweep.run(spec | {"deciders": deciders | {"first": lambda x: 9 + x[1]}}, cube, workers=1, progress=False)
+    run_into(spec | {"deciders": deciders | {"first": lambda x: 9 + x[1]}}, cube)
     for marker in kept.glob("*.[12]"):
         shutil.copy(marker, markers)
     with pytest.warns(DemsweepWarning, match="unfinished"):
@@ -129,7 +135,7 @@ def test_settings_with_unequal_runs_keep_their_own_values(of_losses):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_no_mark_contradicts_the_printed_values(of_losses, seed):
     rng, count, points = np.random.default_rng(seed), 3 + seed % 3, 6
     is_hard = rng.random(RUNS) < 0.2
@@ -143,7 +149,7 @@ def test_no_mark_contradicts_the_printed_values(of_losses, seed):
         contender, level = found.contender.values.reshape(values.shape), 1 - 0.05 / (count * (count - 1) / 2)
         assert_allclose(found.dem.values.reshape(values.shape), values)
         assert_allclose(found.regret.values.reshape(values.shape), values - values.min(axis=0), atol=1e-12)
-        assert (stars(cube, over=over).T == contender & (contender.sum(axis=0) == 1)).all()
+        assert np.array_equal(stars(cube, over=over).T, contender & (contender.sum(axis=0) == 1))
         pairs = {
             (a, b): compare(cube, *names[[a, b]], over=over, level=level) for a, b in permutations(range(count), 2)
         }

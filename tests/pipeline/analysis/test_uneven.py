@@ -64,5 +64,5 @@ def test_sorted_answers_and_raw_runs(cube):
     assert audit(cube).runs[0].values.tolist() == RUNS
 
 
-def test_settings_are_compared_on_the_runs_that_all_have(cube):
-    assert_allclose(compare(cube, tune="x").dem, LOSS[..., :40].mean(axis=-1))
+def test_settings_are_ranked_by_their_own_values(cube):
+    assert_allclose(compare(cube, tune="x").dem, query(cube).dem)

@@ -131,12 +131,13 @@ def test_a_comparison_uses_the_runs_in_which_neither_failed(centres, stored_runs
     assert (compare(centres, "mean", "high").left_out == 0).all()
 
 
-def test_the_smaller_size_of_bias_wins(centres):
+def test_the_smaller_size_of_bias_wins(centres, stored_runs):
     found = compare(centres, "fussy", "high", measure="bias", where=NORMAL)
     assert found.verdict == "high"
     assert found.ci_low < found.difference < found.ci_high
     ranked = compare(centres, measure="bias", where={**NORMAL, "decider": ["fussy", "high"]})
-    assert found.difference.item() == pytest.approx(-abs(ranked.bias).diff("decider").item())
+    biases = stored_runs.decision_value.sel(decider=["fussy", "high"], **NORMAL).dropna("run").mean("run")
+    assert found.difference.item() == -ranked.difference.item() == pytest.approx(-abs(biases).diff("decider").item())
     assert compare(centres, "fussy", "high", measure="bias", where=NORMAL, better="lower").verdict == "fussy"
 
 

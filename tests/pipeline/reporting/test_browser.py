@@ -4,6 +4,7 @@ import contextlib
 import csv
 import re
 import shutil
+from itertools import combinations
 from xml.etree import ElementTree
 
 import numpy as np
@@ -14,6 +15,7 @@ from demsweep import DemsweepWarning
 from demsweep.analysis import compare, query
 from demsweep.reporting import measures
 from demsweep.reporting.page import report
+from tests.pipeline.figures.contaminated import contaminated_spec
 from tests.pipeline.figures.cubes import AXIS, NAMES, SHAPES
 from tests.pipeline.reporting.pages import OVERFLOWING, number
 
@@ -198,6 +200,23 @@ def test_the_choice_of_deciders_rules_every_section(visit, cubes):
         assert [number(row[title]) for title in titles] == [
             expected[key].sel(decider=name).item() for key in titles.values()
         ]
+
+
+def test_any_choice_among_deciders_that_fail_is_judged_as_by_compare(browser, run_spec, tmp_path):
+    cube = run_spec(spec := contaminated_spec())
+    address = report(cube, tmp_path / "page.html", measure="rmse").as_uri()
+    with browser.new_context(offline=True) as window:
+        page = window.new_page()
+        for chosen in (names for count in (2, 3, 4) for names in combinations(spec["deciders"], count)):
+            expected = compare(cube, measure="rmse", where={"decider": list(chosen)})
+            for share in spec["grid"]["share"]:
+                page.goto(f"{address}#at.share={share}&" + "&".join(f"decider={name}" for name in chosen))
+                best = expected.contender.sel(share=share).to_series()
+                marks = {name: row["Verdict"] for name, row in rows(page, "#explore").items()}
+                mark = "best" if best.sum() == 1 else "tied for best"
+                assert {name: own for name, own in marks.items() if "best" in own} == dict.fromkeys(
+                    best.index[best], mark
+                )
 
 
 def test_a_caveat_outlasts_a_change_of_deciders(visit):

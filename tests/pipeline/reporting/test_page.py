@@ -12,6 +12,7 @@ from demsweep.analysis import compare, query
 from demsweep.reporting import auditing, measures, packing, pairs
 from demsweep.reporting.page import report
 from demsweep.reporting.reproducing import as_toml
+from tests.pipeline.figures.contaminated import contaminated_spec
 from tests.pipeline.figures.cubes import NAMES
 from tests.support import assert_same_bits, binary
 
@@ -129,6 +130,19 @@ def test_the_advice_from_points_without_labels_says_so(tmp_path):
 @pytest.mark.slow
 def test_failed_runs_are_part_of_the_advice(page):
     assert "picky gave no answer in up to 100% of the runs" in inside(page("fragile"), "header")
+
+
+@pytest.mark.slow
+def test_the_advice_does_not_follow_a_decider_that_skips_the_hard_runs(run_spec, tmp_path):
+    cube = run_spec(contaminated_spec())
+
+    def advice(shares, *deciders):
+        where = {"share": shares, "decider": list(deciders)}
+        return inside(report(cube, tmp_path / "page.html", measure="rmse", where=where).read_text("utf-8"), "header")
+
+    assert "Use median: it is clearly the best." in advice(0.1, "mean", "median", "blunt")
+    assert "no clear winner among wary and median." in advice(0.1, "mean", "median", "wary")
+    assert "take wary" not in advice([0, 0.1], "mean", "median", "wary")
 
 
 @pytest.mark.slow
