@@ -9,11 +9,12 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import Any, TypeVar
 
-from obstore.exceptions import AlreadyExistsError, BaseError, GenericError
+from obstore.exceptions import AlreadyExistsError, BaseError, GenericError, PreconditionError
 from obstore.store import AzureStore, GCSStore, S3Store
 
 from demsweep_storage.errors import InputError, StoreError
 from demsweep_storage.s3_settings import s3_settings
+from demsweep_storage.snapshots import ABSENT, Snapshot
 
 T = TypeVar("T")
 
@@ -59,13 +60,18 @@ class Bucket:
             raise InputError(f"Cannot open {self.location}: {_cause(error)}. Check the store's settings.") from None
 
     def get(self, key: str) -> bytes | None:
-        def read() -> bytes | None:
+        return self.snapshot(key).data
+
+    def snapshot(self, key: str) -> Snapshot:
+        def read() -> Snapshot:
             try:
-                return bytes(self._objects.get(key).bytes())
+                found = self._objects.get(key)
+                version = {name: found.meta[name] for name in ("e_tag", "version") if found.meta[name]}
+                return Snapshot(bytes(found.bytes()), version)
             except FileNotFoundError as error:
                 if "NoSuchBucket" in str(error):
                     raise
-                return None
+                return ABSENT
 
         return self._patiently("read", key, read)
 
@@ -73,17 +79,25 @@ class Bucket:
         options = {"use_multipart": len(data) > _LARGEST_SINGLE_PUT, "max_concurrency": 2}
         self._patiently("write", key, lambda: self._objects.put(key, data, **options))
 
-    def create(self, key: str, data: bytes) -> bool:
+    def swap(self, key: str, before: Snapshot, data: bytes) -> bool:
         def write() -> bool:
             try:
-                self._objects.put(key, data, mode="create")
-            except AlreadyExistsError as error:  # obstore says so of any conflict, even one that nobody won
-                if (found := self.get(key)) is None:
+                self._objects.put(key, data, mode="create" if before == ABSENT else before.version or "overwrite")
+            except BaseError as error:
+                lacks_if_match = before != ABSENT and _code(error) == "NotImplemented"
+                if not (lacks_if_match or isinstance(error, AlreadyExistsError | PreconditionError)):
+                    raise
+                if (found := self.snapshot(key)) != before:
+                    return found.data == data  # a repeated request may have met its own first attempt
+                if isinstance(error, AlreadyExistsError):  # obstore says so of any conflict, even one that nobody won
                     raise GenericError(f"another request was in the way: {_cause(error)}") from None
-                return found == data  # a repeated request may have met its own first attempt
+                self.put(key, data)  # a store that refuses every If-Match leaves only the comparison above
             return True
 
         return self._patiently("write", key, write)
+
+    def create(self, key: str, data: bytes) -> bool:
+        return self.swap(key, ABSENT, data)
 
     def delete(self, key: str) -> None:
         def remove() -> None:

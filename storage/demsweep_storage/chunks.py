@@ -15,22 +15,34 @@ from demsweep_storage.encoding import CHECKSUM_BYTES, checksum, pack, trailing_c
 from demsweep_storage.errors import DamageError
 from demsweep_storage.manifest import Block, Manifest, Slot, fill_value
 from demsweep_storage.markers import Entry
+from demsweep_storage.snapshots import ABSENT, Snapshot
 from demsweep_storage.stores import Store
 
 
 def read_chunk(store: Store, manifest: Manifest, block: Block, slot: Slot, entry: Entry | None) -> NDArray[Any]:
     """The committed values, checked, with the fill value everywhere else."""
+    return open_chunk(store, manifest, block, slot, entry)[0]
+
+
+def open_chunk(
+    store: Store, manifest: Manifest, block: Block, slot: Slot, entry: Entry | None
+) -> tuple[NDArray[Any], Snapshot]:
+    """The committed values, and the state of the file that `extend_chunk` may replace."""
     variable = manifest.variables[slot.variable]
     if entry is None or not entry.done.any():
-        return np.full(manifest.chunk_shape(slot.variable), variable.fill, variable.dtype)
+        return np.full(manifest.chunk_shape(slot.variable), variable.fill, variable.dtype), ABSENT
     key = manifest.chunk_key(block, slot)
     try:
-        return _decoded(unpack(store.get(key)), manifest, slot.variable, entry)
+        file = store.snapshot(key)
+        values = _decoded(data := unpack(file.data), manifest, slot.variable, entry)
     except DamageError as error:
         raise DamageError(
             f"{store.location}: the chunk {key} {error}. `demsweep verify` lists all damage, and "
             "`demsweep resume` mends it."
         ) from None
+    # Runs beyond the entry are another task's, and may have been committed since. No write may replace such a file.
+    holds_more = (entry.done < manifest.block_runs).any() and checksum(data) != entry.checksum
+    return values, ABSENT if holds_more else file
 
 
 def _decoded(data: bytes, manifest: Manifest, name: str, entry: Entry) -> NDArray[Any]:
@@ -62,15 +74,35 @@ def write_chunk(
     done: NDArray[np.int64],
     summary: NDArray[np.float64] | None = None,
 ) -> Entry:
-    """The chunk counts only once the returned entry is in the block's marker.
+    """For the holder of the lease. The chunk counts only once the returned entry is in the block's marker."""
+    packed, entry = _encoded(manifest, slot, values, done)
+    store.put(manifest.chunk_key(block, slot), packed)
+    return replace(entry, summary=summary)
 
-    A chunk is only ever replaced by one that extends it, so the old marker holds until the new one is written.
+
+def extend_chunk(
+    store: Store,
+    manifest: Manifest,
+    block: Block,
+    slot: Slot,
+    values: NDArray[Any],
+    done: NDArray[np.int64],
+    before: Snapshot,
+) -> Entry | None:
+    """For a task, which may have been superseded. None if the file is no longer as `open_chunk` said it must be.
+
+    The values begin with the committed ones, so the old marker holds until the new one is written.
     """
+    packed, entry = _encoded(manifest, slot, values, done)
+    return entry if store.swap(manifest.chunk_key(block, slot), before, packed) else None
+
+
+def _encoded(manifest: Manifest, slot: Slot, values: NDArray[Any], done: NDArray[np.int64]) -> tuple[bytes, Entry]:
     variable = manifest.variables[slot.variable]
     data = _committed_bytes(np.asarray(values, variable.dtype), done, variable.fill)
-    store.put(manifest.chunk_key(block, slot), packed := pack(data))
-    entry = Entry(done.copy(), checksum(data), manifest.revision(slot), summary, form=manifest.forms[slot.variable])
-    return replace(entry, file_checksum=trailing_checksum(packed))
+    packed = pack(data)
+    entry = Entry(done.copy(), checksum(data), manifest.revision(slot), form=manifest.forms[slot.variable])
+    return packed, replace(entry, file_checksum=trailing_checksum(packed))
 
 
 def is_as_written(store: Store, key: str, entry: Entry) -> bool:

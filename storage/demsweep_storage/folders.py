@@ -1,6 +1,7 @@
 """A store in a folder of a local or shared file system."""
 
 import errno
+import hashlib
 import os
 import time
 import uuid
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from demsweep_storage.errors import StoreError
+from demsweep_storage.snapshots import Snapshot
 
 T = TypeVar("T")
 
@@ -37,16 +39,32 @@ class Folder:
 
         return self._attempt("read", key, read)
 
+    def snapshot(self, key: str) -> Snapshot:
+        return Snapshot(self.get(key))
+
     def put(self, key: str, data: bytes) -> None:
         def write() -> None:
             with self._draft(key, data) as draft:
-                try:
-                    os.replace(draft, self.root / key)
-                except IsADirectoryError:  # an array that had more dimensions has left its folders
-                    _remove_empty_folders(self.root / key)
-                    os.replace(draft, self.root / key)
+                _rename(draft, self.root / key)
 
         self._attempt("write", key, write)
+
+    def swap(self, key: str, before: Snapshot, data: bytes) -> bool:
+        """A rival may be frozen between its comparison and its rename. Without its draft, that rename fails."""
+
+        def write() -> bool:
+            with self._draft(key, data) as draft:
+                for name in os.listdir(draft.parent):
+                    if name.startswith(prefix) and name != draft.name:
+                        draft.with_name(name).unlink(missing_ok=True)
+                if self.get(key) == before.data:
+                    with suppress(FileNotFoundError):
+                        _rename(draft, self.root / key)
+                        return True
+                return self.get(key) == data
+
+        prefix = _draft_prefix(key)
+        return self._attempt("write", key, write)
 
     def create(self, key: str, data: bytes) -> bool:
         def write() -> bool:
@@ -80,7 +98,7 @@ class Folder:
 
     @contextmanager
     def _draft(self, key: str, data: bytes) -> Iterator[Path]:
-        draft, home = self.root / SCRATCH / uuid.uuid4().hex, (self.root / key).parent
+        draft, home = self.root / SCRATCH / (_draft_prefix(key) + uuid.uuid4().hex), (self.root / key).parent
         for folder in (draft.parent, home):
             _make_folder(folder)
         try:
@@ -123,6 +141,18 @@ def sync_folder(folder: Path) -> None:
     except OSError as error:
         if error.errno not in (errno.EACCES, errno.EINVAL, errno.ENOSYS, errno.ENOTSUP):  # not every system can
             raise
+
+
+def _draft_prefix(key: str) -> str:
+    return hashlib.sha256(key.encode()).hexdigest()[:16]
+
+
+def _rename(draft: Path, target: Path) -> None:
+    try:
+        os.replace(draft, target)
+    except IsADirectoryError:  # an array that had more dimensions has left its folders
+        _remove_empty_folders(target)
+        os.replace(draft, target)
 
 
 def _make_folder(folder: Path) -> None:

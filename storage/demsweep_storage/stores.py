@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from demsweep_storage.errors import InputError
 from demsweep_storage.folders import Folder
+from demsweep_storage.snapshots import Snapshot
 
 
 class Opened(Protocol):
@@ -29,8 +30,16 @@ class Store(Protocol):
 
     def get(self, key: str) -> bytes | None: ...
 
+    def snapshot(self, key: str) -> Snapshot: ...
+
     def put(self, key: str, data: bytes) -> None:
         """Replace the file at once: a reader sees the old bytes or the new."""
+
+    def swap(self, key: str, before: Snapshot, data: bytes) -> bool:
+        """Replace the file only if it is still as `before`, however late the write lands. True if it now holds `data`.
+
+        Of racing callers with different data, at most one gets True.
+        """
 
     def create(self, key: str, data: bytes) -> bool:
         """Write the file unless it exists. Of several racing callers, one gets True."""

@@ -6,7 +6,6 @@ import shutil
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from itertools import product
 from typing import Any
 
 import psutil
@@ -165,8 +164,6 @@ class Writer:
         if lost := {block: retired for block, marker in self.cube.markers.items() if retired & marker.keys()}:
             self.void(lost)
         self._unseal()
-        for block, slot in product(lost, retired):
-            self._store.delete(before.chunk_key(block, slot))
         for name in unreadable:  # one that was never committed could lie where a chunk now needs a folder
             for key in before.spelling(name).stored_keys(self._store, name):
                 self._store.delete(key)
@@ -206,6 +203,18 @@ class Writer:
         for block, marker in kept.items():
             self._backlog.add(block, marker)
         self.flush()
+        for block, slots in lost.items():
+            self.roll_back(block, filter(self.cube.manifest.has, slots))
+
+    def roll_back(self, block: Block, slots: Iterable[Slot]) -> None:
+        """Take all that is not committed out of these chunks, so that a task can extend them."""
+        manifest = self.cube.manifest
+        for slot in slots:
+            self.lease.check()
+            if (done := self.cube.done(block, slot)).any():
+                write_chunk(self._store, manifest, block, slot, self.cube.read(block, slot), done)
+            else:
+                self._store.delete(manifest.chunk_key(block, slot))
 
     def prepare(self) -> None:
         """Clear away what earlier writers left, so that plain zarr readers meet no void cells."""

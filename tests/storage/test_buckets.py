@@ -49,6 +49,10 @@ def test_a_bucket_behaves_as_a_folder_does(url, tmp_path):
         yield store.create("a/1", b"three"), store.create("a/0", b"zero"), store.get("a/1"), store.get("a")
         yield store.keys("a"), store.keys(""), len(store.keys("", limit=2)), store.keys("nothing")
         yield store.delete("a/1"), store.get("a/1"), store.keys("a")
+        absent, present = store.snapshot("a/1"), store.snapshot("a/0")
+        for key, before in (("a/1", absent), ("a/0", present)):
+            assert [store.swap(key, before, data) for data in (b"new", b"late", b"new")] == [True, False, True]
+            yield store.get(key), store.delete(key), store.swap(key, present, b"late"), store.get(key)
 
     assert list(exercise(open_store(url))) == list(exercise(open_store(tmp_path / "folder")))
 
@@ -136,6 +140,25 @@ def test_a_conflict_is_lost_only_if_another_has_won_it(aim, then, created):
         aim(server)
         assert open_store("s3://cubes/a").create("key", b"mine") is created
     assert [request.command for request in requests] == ["PUT", "GET", "PUT"][: 1 + len(then)]
+
+
+@pytest.mark.parametrize(
+    ("answers", "conditions"),
+    [
+        ([(200, "")], ['"1"']),
+        ([(None, ""), (412, ""), (200, "new")], ['"1"', '"1"']),  # the first try landed, and its answer was lost
+        ([(409, error("ConditionalRequestConflict")), (200, "old"), (200, "")], ['"1"', '"1"']),
+        ([(501, error("NotImplemented")), (200, "old"), (200, "")], ['"1"', None]),
+        ([(412, ""), (200, "old"), (200, "")], ['"1"', None]),  # some stores match no quoted ETag
+    ],
+)
+def test_a_swap_is_one_conditional_request_where_the_store_allows(aim, answers, conditions):
+    with scripted((200, "old"), *answers) as (server, requests):
+        aim(server)
+        store = open_store("s3://cubes/a")
+        assert store.swap("key", store.snapshot("key"), b"new")
+    assert len(requests) == 1 + len(answers)
+    assert [request.headers["If-Match"] for request in requests if request.command == "PUT"] == conditions
 
 
 def test_a_store_need_not_delete_in_bulk(aim):

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,10 @@ from demsweep.problems.cells import Cells, Request, Values
 from demsweep.spec.names import WARNED
 from demsweep.sweep.coding import coded
 from demsweep.sweep.subtasks import Counts
-from demsweep_storage.chunks import read_chunk, write_chunk
+from demsweep_storage.chunks import extend_chunk, open_chunk
 from demsweep_storage.manifest import Block, Manifest, Slot
 from demsweep_storage.markers import Entry, Marker
+from demsweep_storage.snapshots import Snapshot
 from demsweep_storage.stores import Store
 
 _WRITERS = 4
@@ -27,11 +28,19 @@ _COUNTED = {"failed": "errors", WARNED: "warnings"}
 """The variables whose markers count runs by message, and under which key."""
 
 
+@dataclass(frozen=True)
+class Contested:
+    """Another run of a task wrote to some of these chunks first, so nothing that this one wrote may be committed."""
+
+    slots: list[Slot]
+
+
 class Chunks:
     def __init__(self, store: Store, manifest: Manifest, block: Block, marker: Marker) -> None:
         self._store, self._manifest, self._block, self._marker = store, manifest, block, marker
         self._first_run = manifest.run_range(block).start
         self._values: dict[Slot, NDArray[Any]] = {}
+        self._files: dict[Slot, Snapshot] = {}
         self._done: dict[Slot, Counts] = {}
         self._first_errors: dict[Slot, dict[int, tuple[int, str]]] = defaultdict(dict)
         """By row, the first run that failed, and its error."""
@@ -57,19 +66,23 @@ class Chunks:
                 if slot.variable in _COUNTED:
                     self._count(slot, row, cells.errors if slot.variable == "failed" else cells.warnings, low)
 
-    def write(self) -> Marker:
+    def write(self) -> Marker | Contested:
         extended = [slot for slot, done in self._done.items() if (done > self._committed(slot)).any()]
         if "run_weight" in self._manifest.variables and any(slot.variable in SUMMARISED for slot in extended):
             self._chunk(Slot("run_weight"))
         # Writes mostly wait for the disk or the network, so they go side by side.
         with ThreadPoolExecutor(_WRITERS) as pool:
-            return dict(zip(extended, pool.map(self._write, extended), strict=True))
+            written = zip(extended, pool.map(self._write, extended), strict=True)
+            entries = {slot: entry for slot, entry in written if entry}
+        return entries if len(entries) == len(extended) else Contested(extended)
 
-    def _write(self, slot: Slot) -> Entry:
-        values, done, summary = self._chunk(slot), self._done[slot], None
+    def _write(self, slot: Slot) -> Entry | None:
+        values, done = self._chunk(slot), self._done[slot]
+        entry = extend_chunk(self._store, self._manifest, self._block, slot, values, done, self._files[slot])
+        if entry is None:
+            return None
         if slot.variable in SUMMARISED:
-            summary = summarise(values, done, self._values.get(Slot("run_weight")))
-        entry = write_chunk(self._store, self._manifest, self._block, slot, values, done, summary)
+            entry = replace(entry, summary=summarise(values, done, self._values.get(Slot("run_weight"))))
         if slot.variable not in _COUNTED:
             return entry
         before, key = self._marker.get(slot, entry), _COUNTED[slot.variable]
@@ -95,7 +108,8 @@ class Chunks:
 
     def _chunk(self, slot: Slot) -> NDArray[Any]:
         if slot not in self._values:
-            self._values[slot] = read_chunk(self._store, self._manifest, self._block, slot, self._marker.get(slot))
+            entry = self._marker.get(slot)
+            self._values[slot], self._files[slot] = open_chunk(self._store, self._manifest, self._block, slot, entry)
         return self._values[slot]
 
 

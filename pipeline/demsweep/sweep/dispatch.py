@@ -12,6 +12,7 @@ from demsweep.clusters.pool import Lost, Pool
 from demsweep.errors import InputError
 from demsweep.problems.base import Problem
 from demsweep.record.schema import Schema
+from demsweep.sweep.chunks import Contested
 from demsweep.sweep.failures import Failures
 from demsweep.sweep.subtasks import Stage, Subtask, subtasks_of
 from demsweep.sweep.tasks import Task, TaskOutcome, perform
@@ -22,6 +23,7 @@ from demsweep_storage.manifest import Block, Manifest
 from demsweep_storage.writer import Writer
 
 _ATTEMPTS = 3
+_MOST_CONTESTS = 20
 _NOTE_EVERY = 1.0
 # A task costs the driver some milliseconds, so tasks grow with the cluster, and about 50 land a second at most.
 _LEAST_SECONDS, _SECONDS_PER_THREAD = 1.5, 0.02
@@ -68,6 +70,7 @@ class Dispatcher:
         self._flying_in: Counter[Stage] = Counter()
         self._measurable: dict[Block, None] = {}
         self._unreachable: Counter[Job] = Counter()
+        self._contests: Counter[Job] = Counter()
         self._advanced = self._cells_done = 0
         self._noted = 0.0
 
@@ -146,7 +149,9 @@ class Dispatcher:
             self._pool.submit(job, job.stage, perform, self._flying[job])
         return bool(goals)
 
-    def _accept(self, job: Job, outcome: TaskOutcome | Lost | LeaseError | StoreError, stage: Stage) -> None:
+    def _accept(
+        self, job: Job, outcome: TaskOutcome | Contested | Lost | LeaseError | StoreError, stage: Stage
+    ) -> None:
         task, manifest = self._flying.pop(job), self._manifest
         self._flying_in[job.stage] -= 1
         if isinstance(outcome, LeaseError):
@@ -158,6 +163,10 @@ class Dispatcher:
             if self._unreachable[job] >= _ATTEMPTS:
                 raise StoreError(f"A worker reports: {outcome}")
             return
+        if isinstance(outcome, Contested):
+            self._roll_back(job, outcome)
+            return
+        del self._contests[job]
         if isinstance(outcome, Lost):
             outcome = self._all_failed(task, outcome.reason)
         if outcome.outgrown:
@@ -178,6 +187,16 @@ class Dispatcher:
         if outcome.failures and time.monotonic() - self._noted > _NOTE_EVERY:
             self._writer.write_note("failures", self.failures.note(manifest))
             self._noted = time.monotonic()
+
+    def _roll_back(self, job: Job, contested: Contested) -> None:
+        """Only the driver knows that what the other run wrote will never be committed. The job is then sent again."""
+        self._contests[job] += 1
+        if self._contests[job] > _MOST_CONTESTS:
+            raise StoreError(
+                f"Workers keep finding chunks of {self._writer.cube.store.location} changed. Check that nothing else "
+                "writes there, and that no cache shows them old files; what was committed is safe."
+            )
+        self._writer.roll_back(job.block, contested.slots)
 
     def _all_failed(self, task: Task, reason: str) -> TaskOutcome:
         runs = self._manifest.run_range(task.block)

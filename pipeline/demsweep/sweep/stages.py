@@ -130,7 +130,6 @@ class Sweep:
             listener(progress)
 
     def _mend(self) -> bool:
-        """A worker that was given up for dead may yet have overwritten a chunk."""
         self._dispatcher.drain()
         damage = damaged_chunks(self.writer.cube, sorted(self._dispatcher.written))
         self._dispatcher.written.clear()

@@ -8,6 +8,7 @@ from demsweep.errors import InputError, SweepError
 from demsweep.recipe import load_recipe
 from demsweep.record.schema import Schema
 from demsweep.spec.values import Point
+from demsweep.sweep.chunks import Contested
 from demsweep.sweep.subtasks import Counts, Subtask
 from demsweep.sweep.work import Context, Failure, Work
 from demsweep_storage.errors import LeaseError, StoreError
@@ -39,7 +40,7 @@ class TaskOutcome:
     """What the user's code returned, if the cube must first grow to hold it."""
 
 
-def perform(task: Task) -> TaskOutcome | LeaseError | StoreError:
+def perform(task: Task) -> TaskOutcome | Contested | LeaseError | StoreError:
     """Trouble in reaching the cube is returned: only the driver can tell whether it is this worker's alone."""
     try:
         context = _context(task.location, task.manifest_digest)
@@ -48,7 +49,8 @@ def perform(task: Task) -> TaskOutcome | LeaseError | StoreError:
         check_lease(context.store, task.lease)  # a worker can outlive its driver
     except (LeaseError, StoreError) as error:
         return error
-    return TaskOutcome(work.chunks.write(), work.failures, work.outgrown)
+    written = work.chunks.write()
+    return written if isinstance(written, Contested) else TaskOutcome(written, work.failures, work.outgrown)
 
 
 def calibrate(location: str, digest: str, decider: str, point: Point) -> list[dict[str, Any]] | str:

@@ -1,0 +1,13 @@
+"""A file as it was at one moment, on which a later write can be made to depend."""
+
+from typing import NamedTuple
+
+
+class Snapshot(NamedTuple):
+    data: bytes | None
+    """None if there was no such file."""
+    version: dict[str, str] | None = None
+    """What an object store calls this state of the file."""
+
+
+ABSENT = Snapshot(None)
