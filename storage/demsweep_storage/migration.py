@@ -73,7 +73,17 @@ def _upgraded_sweep(stored: dict[str, Any]) -> dict[str, Any]:
     unsaid = {"whole_classes": True, "has_levels": recipe["revision"] > 1}
     recipe["table"] = stored["table"] and unsaid | stored["table"]
     recipe["schema"] = _upgraded_schema(stored.get("schema"))
+    _state_nodes(stored["spec"])
     return recipe
+
+
+def _state_nodes(spec: dict[str, Any]) -> None:
+    """A range or a prior stood for its nodes alone, unless it was said to be continuous."""
+    for family in (*spec.get("hypotheses", {}).values(), *spec.get("truth", {}).values()):
+        for unknown in (unknowns := family.get("unknown", {})).values():
+            if not unknown.keys() & {"members", "continuous"}:
+                alone, among_others = (64, 16) if "prior" in unknown else (201, 21)
+                unknown.setdefault("nodes", alone if len(unknowns) == 1 else among_others)
 
 
 def _upgraded_schema(stored: dict[str, Any] | None) -> dict[str, Any]:

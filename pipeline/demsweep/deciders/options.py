@@ -58,8 +58,9 @@ class DeciderOptions:
             if family.continuum and len(unknowns := family.continuum.continuous) > most:
                 takes = "only one continuous unknown" if most else "no continuous unknown"
                 raise InputError(
-                    f"{self.path}: the rule {self.rule!r} takes {takes} in a hypothesis. Remove `continuous` from "
-                    f'hypotheses.{name}.unknown.{unknowns[-1].name}, so that its nodes stand for it, or use "glrt".'
+                    f"{self.path}: the rule {self.rule!r} takes {takes} in a hypothesis. Give "
+                    f"hypotheses.{name}.unknown.{unknowns[-1].name} a number of `nodes` to stand for it, without "
+                    '`continuous`, or use "glrt".'
                 )
 
     def hypothesis(self, key: str) -> int:

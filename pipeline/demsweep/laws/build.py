@@ -110,7 +110,8 @@ def _unknown(unknown: UnknownSpec, point: Point, simulators: Simulators) -> Unkn
         if prior.density == "discrete":
             if unknown.continuous:
                 raise InputError(
-                    f"{unknown.path}.continuous: this prior is discrete. Remove the key, or change the prior."
+                    f"{unknown.path}: this prior is discrete, so the unknown cannot be continuous. Give `nodes`, "
+                    "without `continuous`, or change the prior."
                 )
             values, weights = support(prior)
             if len(values) > unknown.nodes:

@@ -86,7 +86,8 @@ class Continuum(Law):
         except InputError as error:
             at = ", ".join(f"{name} = {value:.6g}" for name, value in point.items())
             raise InputError(
-                f"{error} With continuous = true, the law must hold at every value of the prior, such as {at}."
+                f"{error} The law must hold at every value of a continuous unknown, such as {at}. For some values "
+                "only, list its `members`, or give it `nodes` without `continuous`."
             ) from None
 
     def draw_unknowns(self, rng: np.random.Generator, runs: int) -> Floats:

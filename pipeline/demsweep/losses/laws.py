@@ -193,7 +193,7 @@ class LawDistance(MetricLoss):
             if self.spec.floor and family.continuum:
                 raise InputError(
                     f"distance.floor: the least loss is not sought among the continuous unknowns of {name!r}. Remove "
-                    "floor, or `continuous`."
+                    "floor, or give them `nodes` without `continuous`."
                 )
         mixes = any(treatment_of(spec, name) == "prior-mixture" for name in spec.deciders)
         decided = {

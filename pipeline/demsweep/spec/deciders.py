@@ -10,7 +10,7 @@ from demsweep.spec.values import Record, argument, choice, holds_names, is_choic
 
 MAX_CALIBRATION_RUNS = 2**26
 
-_OWN_KEYS = {
+OWN_KEYS = {
     "rule": ("label",),
     "call": ("per_run", "time_limit"),
     "estimator": ("training_size", "whole_run", "time_limit"),
@@ -43,7 +43,7 @@ def parse_decider_in_a_world(fields: Fields) -> DeciderSpec:
 def _decider(fields: Fields, also_ours: tuple[str, ...] = ()) -> DeciderSpec:
     """Without a statistic's null. Keys that are not ours are the function's parameters."""
     kind = _kind(fields)
-    own = _OWN_KEYS[kind]
+    own = OWN_KEYS[kind]
     not_parameters = (kind, *also_ours, *own)
     if kind == "rule":
         parameters = Record((key, _rule_parameter(fields, key)) for key in fields.others(*not_parameters))
@@ -76,11 +76,11 @@ def _with_label(fields: Fields, not_parameters: tuple[str, ...]) -> Record:
 
 
 def _kind(fields: Fields) -> str:
-    kinds = [kind for kind in _OWN_KEYS if kind in fields]
+    kinds = [kind for kind in OWN_KEYS if kind in fields]
     if len(kinds) == 2 and kinds[1] == "statistic":  # a function may have a parameter of that name
         return kinds[0]
     if len(kinds) != 1:
-        guesses = {key: suggest(key, _OWN_KEYS) for key in fields.table if not kinds}
+        guesses = {key: suggest(key, OWN_KEYS) for key in fields.table if not kinds}
         hints = "".join(f" {shown(key)}: {guess}" for key, guess in guesses.items() if guess.startswith("Did"))
         raise InputError(f"{fields.path}: give exactly one of rule, call, estimator and statistic.{hints}")
     return kinds[0]

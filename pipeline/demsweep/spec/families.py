@@ -13,7 +13,7 @@ from demsweep.spec.values import Number, choice, is_choice, names_in, number, nu
 MAX_MEMBERS = 4096
 MAX_CONTINUOUS = 3
 
-_COMPONENT_KEYS = ("weight", "noise", "hypothesis", "at")
+COMPONENT_KEYS = ("weight", "noise", "hypothesis", "at")
 
 
 def parse_family(fields: Fields, *own_keys: str) -> FamilySpec:
@@ -27,8 +27,8 @@ def parse_family(fields: Fields, *own_keys: str) -> FamilySpec:
             raise InputError(f'{fields.path}.unknown.{name}: the law does not use it. Use it, as in mean = "{name}".')
     if (continuous := sum(each.continuous for each in unknown)) > MAX_CONTINUOUS:
         raise InputError(
-            f"{fields.path}.unknown: {continuous} are continuous, past the limit of {MAX_CONTINUOUS}. Leave the others "
-            "on their nodes, or write the test as a statistic."
+            f"{fields.path}.unknown: {continuous} are continuous, past the limit of {MAX_CONTINUOUS}. Give the others "
+            "`nodes`, which then stand for them, or write the test as a statistic."
         )
     if (members := math.prod(len(each.members) or each.nodes for each in unknown)) > MAX_MEMBERS:
         raise InputError(f"{fields.path}.unknown: {members:,} members are past {MAX_MEMBERS:,}. Use fewer nodes.")
@@ -41,9 +41,9 @@ def parse_component(name: str, fields: Fields, hypotheses: Collection[str]) -> C
         for key in fields.table:
             if "weight" not in fields and suggest(key, ["weight"]).startswith("Did"):
                 raise InputError(f"{fields.where(key)}: unknown key. Did you mean 'weight'?")
-        family = parse_family(fields, *_COMPONENT_KEYS)
+        family = parse_family(fields, *COMPONENT_KEYS)
     else:
-        fields.allow(*_COMPONENT_KEYS, "law")
+        fields.allow(*COMPONENT_KEYS, "law")
     named = (name,) if family is None or name in hypotheses else ()
     return ComponentSpec(
         weight=fields.number("weight"),
@@ -92,9 +92,10 @@ def _chosen_law(fields: Fields, own_keys: tuple[str, ...]) -> LawSpec:
 
 def _unknown(name: str, fields: Fields, how_many: int) -> UnknownSpec:
     fields.allow("members", "weights", "low", "high", "prior", "nodes", "continuous")
-    continuous = bool(fields.flag("continuous"))
+    asked = fields.flag("continuous")
+    continuous = "nodes" not in fields if asked is None else asked
     if "members" in fields:
-        if continuous:
+        if asked:
             raise InputError(f"{fields.path}.continuous: listed members have no range. Give low and high, or a prior.")
         fields.allow("members", "weights", "continuous")
         members = _listed(fields, "members")
@@ -105,13 +106,25 @@ def _unknown(name: str, fields: Fields, how_many: int) -> UnknownSpec:
     if "prior" in fields:
         fields.allow("prior", "nodes", "continuous")
         nodes = fields.whole("nodes", 2, MAX_MEMBERS, 64 if how_many == 1 else 16)
-        return UnknownSpec(fields.path, name, prior=_law(fields.child("prior")), nodes=nodes, continuous=continuous)
+        prior = _law(fields.child("prior"))
+        continuous = bool(asked) or (continuous and not _is_discrete(prior))
+        return UnknownSpec(fields.path, name, prior=prior, nodes=nodes, continuous=continuous)
     if "low" not in fields and "high" not in fields:
         raise InputError(f"{fields.path}: give members = [...], or low and high, or a prior.")
     fields.allow("low", "high", "nodes", "continuous")
     nodes = fields.whole("nodes", 2, MAX_MEMBERS, 201 if how_many == 1 else 11 if continuous and how_many > 2 else 21)
     bounds = fields.number("low"), fields.number("high")
     return UnknownSpec(fields.path, name, bounds=bounds, nodes=nodes, continuous=continuous)
+
+
+def _is_discrete(prior: LawSpec) -> bool:
+    if prior.choice is not None:
+        return all(map(_is_discrete, prior.choice.options.values()))
+    if prior.law == "normal":
+        return False
+    from scipy import stats  # it takes most of a second to load
+
+    return prior.law == "Binomial" or isinstance(getattr(stats, prior.law, None), stats.rv_discrete)
 
 
 def _listed(fields: Fields, key: str) -> tuple[Number, ...]:
