@@ -15,6 +15,7 @@ from demsweep.record.matching import Unfit, in_order_of_truth
 from demsweep.record.measuring import Measure, applies_to, outputs_for
 from demsweep.record.restoring import StoredRecords
 from demsweep.record.stacks import Stack
+from demsweep.spec.defaults import check_defaults
 from demsweep.spec.fields import Fields
 from demsweep.spec.measures import KEYS, parse_measure
 from demsweep.spec.model import MeasureSpec, Spec
@@ -136,6 +137,10 @@ def measure_stored(
     spec = parse_measure(Fields(options | {"call": name}, f"measure {name!r}"))
     signature = signature_of(function, positional=2).without(keywords)
     spec = measure_with(spec, signature, grid, on_batches=study is None or study.on_batches)
+    try:
+        check_defaults(function, 2, spec, [axis for axis in grid if axis not in keywords])
+    except InputError as error:
+        raise InputError(f"measure {name!r}: {error}") from None
     everyone = {
         decider: StoredRecords(recipe, variables, labels, decider)
         for decider in (study.deciders if study else deciders)

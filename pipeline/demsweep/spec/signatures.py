@@ -74,7 +74,7 @@ def with_signatures(spec: Spec, signatures: Mapping[str, Signature]) -> Spec:
     def decider(given: DeciderSpec) -> DeciderSpec:
         if (signature := signatures.get(given.path)) is None:
             return given
-        # A parameter with a default gets no axis, lest the decider learn the truth by accident.
+        # A parameter with a default gets no axis, lest the decider learn the truth by accident. See `defaults.py`.
         given = replace(given, takes=axes_among(signature.required, given.parameters))
         if "label" in signature.names or signature.open_ended:
             return replace(given, title=None) if "label" in given.parameters else given

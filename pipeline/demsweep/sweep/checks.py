@@ -51,16 +51,14 @@ def check_code(recipe: Recipe, owner: CodeOwner) -> Bundle:
                 keys.append("runs")
             remedy = _remedy(recipe, owner)
             sandbox.call(bundle, CHECK_LIMIT, calls.check_function, owner.target, keys, _positional(owner), remedy)
+            sandbox.call(bundle, CHECK_LIMIT, calls.check_axes, _positional(owner), owner, list(recipe.spec.grid))
         strays = sandbox.call(bundle, CHECK_LIMIT, calls.stray_modules) if bundle.modules else {}
     return with_strays(bundle, strays) if strays else bundle
 
 
 def warn_of_idle_axes(recipe: Recipe) -> None:
     for axis in recipe.problem.plain.idle_axes:
-        defaults = [path for path, signature in recipe.signatures.items() if axis in signature.optional]
         remedy = f"Give the world or a decider a parameter {axis!r}, or remove the axis."
-        if defaults:
-            remedy = f'{defaults[0]} has a default for it, so it gets no axis unasked: add {axis} = "{axis}" there.'
         message = f"{recipe.name}: nothing takes the axis {axis!r}, so all its values give the same results. {remedy}"
         warnings.warn(message, DemsweepWarning, stacklevel=4)
 

@@ -13,6 +13,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from demsweep.errors import InputError, suggest
+from demsweep.spec.defaults import check_defaults
+from demsweep.spec.model import CodeOwner
 from demsweep.spec.signatures import Signature, check_order, signature_of
 from demsweep.spec.values import PYTHON_OBJECT, Record, walk
 from demsweep.usercode.loading import Code
@@ -176,6 +178,10 @@ def check_function(code: Code, target: str, keys: Collection[str], positional: i
         raise InputError(
             f"{name} cannot be called so: {error}. {remedy or 'Give its parameters in the spec.'}"
         ) from None
+
+
+def check_axes(code: Code, positional: int, owner: CodeOwner, axes: Collection[str]) -> None:
+    check_defaults(code[owner.target], positional, owner, axes)
 
 
 def stray_modules(code: Code) -> dict[str, str]:

@@ -49,6 +49,36 @@ def test_the_two_sided_z_test():
     np.testing.assert_allclose(cell["distance"], np.abs(truth - np.clip(mean, -9, 9) * rejected), atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("unknown", "prior"),
+    [({"low": 1, "high": 99}, stats.uniform(1, 98)), ({"prior": NORMAL | {"mean": 50, "cov": 25}}, stats.norm(50, 5))],
+)
+def test_an_unknown_is_continuous_unless_its_nodes_are_given(unknown, prior):
+    signal = NORMAL | {"mean": "a", "cov": 0.01, "unknown": {"a": unknown}}
+    spec = spec_of(NORMAL | {"cov": 0.01}, signal, sample_size=10, truth={"H1": {"weight": 1}})
+    x, unknowns, _, cell = swept(spec, 500)
+    assert stats.kstest(unknowns[:, 0], prior.cdf).pvalue > 1e-3
+    estimate = np.clip(x.mean(axis=(1, 2)), *prior.support())
+    np.testing.assert_allclose(cell["distance"], abs(estimate - unknowns[:, 0]), atol=1e-6)
+    assert cell["distance"].mean() == pytest.approx(np.sqrt(0.01 / 10 * 2 / np.pi), rel=0.12)
+    signal["unknown"] = {"a": unknown | {"nodes": 5}}
+    assert len(np.unique(swept(spec, 100)[3]["member"])) == 5
+
+
+def test_the_bayes_test_integrates_over_a_plain_range():
+    signal = NORMAL | {"mean": "a", "unknown": {"a": {"low": 0, "high": 900}}}
+    x, _, _, cell = swept(spec_of(NORMAL, signal, {"rule": "bayes"}, distance={"metric": "mismatch"}), 50)
+    mean = stats.norm(x.mean(axis=(1, 2)), 5**-0.5)
+    exact = np.log((mean.cdf(900) - mean.cdf(0)) / 900) - mean.logpdf(0)
+    np.testing.assert_allclose(np.diff(cell["score"])[:, 0], exact, rtol=1e-5, atol=1e-5)
+
+
+def test_a_discrete_prior_stays_on_its_values():
+    signal = NORMAL | {"mean": "10 * a", "unknown": {"a": {"prior": {"law": "randint", "low": 1, "high": 4}}}}
+    cell = swept(spec_of(NORMAL, signal, truth={"H1": {"weight": 1}}), 100)[3]
+    assert set(cell["member"].ravel()) == {1, 2, 3}
+
+
 def student(decider):
     variance = {"v": between(1e-6, 100)}
     null = {"law": "normal", "cov": "v", "unknown": variance}
@@ -210,12 +240,12 @@ def many(count):
         ),
         (
             {"other": {"law": "binom", "n": "n", "p": 0.5, "unknown": {"n": between(1, 3, nodes=3)}}},
-            "every value of the prior",
+            "every value of a continuous unknown.*`nodes`",
         ),
-        ({"other": many(4)}, "past the limit of 3"),
-        ({"other": many(2), "decider": {"rule": "bayes"}}, "'bayes' takes only one continuous"),
-        ({"decider": {"rule": "nearest"}}, "'nearest' takes no continuous unknown.*H1.unknown.a"),
-        ({"distance": {"floor": True}}, "distance.floor"),
+        ({"other": many(4)}, "past the limit of 3.*`nodes`"),
+        ({"other": many(2), "decider": {"rule": "bayes"}}, "'bayes' takes only one continuous.*`nodes`"),
+        ({"decider": {"rule": "nearest"}}, "'nearest' takes no continuous unknown.*H1.unknown.a.*`nodes`"),
+        ({"distance": {"floor": True}}, "distance.floor.*`nodes`"),
     ],
 )
 def test_refusals(changes, message):

@@ -131,8 +131,8 @@ def test_axes_reach_functions_by_name_and_the_world_runs_once(run_spec, tmp_path
 
 
 def test_an_axis_that_nothing_takes_is_warned_of(run_spec):
-    spec = {"runs": 2, "grid": {"cut": [1, 2]}, "world": lambda rng: (0, 0), "deciders": {"d": lambda x, cut=1: x}}
-    with pytest.warns(demsweep.DemsweepWarning, match="nothing takes the axis 'cut'.*has a default"):
+    spec = {"runs": 2, "grid": {"cut": [1, 2]}, "world": lambda rng: (0, 0), "deciders": {"d": lambda x: x}}
+    with pytest.warns(demsweep.DemsweepWarning, match="nothing takes the axis 'cut'"):
         run_spec(spec)
 
 
