@@ -115,8 +115,8 @@ def test_axes_reach_functions_by_name_and_the_world_runs_once(run_spec, tmp_path
             print(n, file=file)
         return float(type(n) is int and type(fast) is bool), 0.0
 
-    def scaled(n, gain, fast=None):  # the data may have an axis's name
-        return n * gain if fast is None else -1.0
+    def scaled(n, gain):  # the data may have an axis's name
+        return n * gain
 
     spec = {
         "runs": 300,
