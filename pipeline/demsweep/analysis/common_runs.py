@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from demsweep.analysis.named import Named, maximum, where
+from demsweep.analysis.named import Named, apply, maximum, where
 from demsweep.analysis.reading import MeasureReader
 
 
@@ -49,4 +49,4 @@ def contenders(order: Named, count: Named, beats: Callable[[Named, Named, Named]
                 break
             is_unbeaten = is_unbeaten & ~beats(order.at(decider=ahead), order.at(decider=behind), is_unbeaten)
             last = where(is_unbeaten, maximum(last, ahead + 1), last)
-    return last + 1 > order.argsort("decider")
+    return apply(np.less_equal, order.argsort("decider"), last)

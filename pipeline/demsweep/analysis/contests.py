@@ -59,9 +59,8 @@ class Contest:
     @cached_property
     def ranked(self) -> Named:
         """The deciders that take part: those that give the measure, but not where all their runs are left out."""
-        return self.reading.gives & ~(
-            np.isnan(self.values) & (self.estimates.runs == 0) & (self.estimates.left_out > 0)
-        )
+        has_no_run = (self.estimates.runs == 0) & (self.estimates.left_out > 0)
+        return where(has_no_run & np.isnan(self.values), False, self.reading.gives)
 
     @cached_property
     def lacking(self) -> Named:
