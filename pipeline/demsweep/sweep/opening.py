@@ -20,6 +20,7 @@ from demsweep.sweep.manifests import grown, new_manifest
 from demsweep.sweep.migrating import admitted
 from demsweep.sweep.probing import probed
 from demsweep.sweep.remeasuring import remeasuring_start
+from demsweep.sweep.sharing import with_sharing
 from demsweep.sweep.sketches import record_draws
 from demsweep.sweep.subtasks import stage_of
 from demsweep.versions import changed_versions
@@ -92,6 +93,7 @@ def fitted_to(cube: Cube, recipe: Recipe, redo: Collection[str], *, is_tried: bo
     ]
     if untried and not is_tried:
         union = probed(union, untried, recipe.spec.measures)
+        union = with_sharing(union, redone | (union.spec.deciders.keys() - stored.spec.deciders.keys()), is_new=False)
     outdated = slots_of_measures(manifest, union, edited)
     if (loss := union.problem.loss.measure) != stored.problem.loss.measure:
         outdated += [slot for slot in slots_of_measures(manifest, union, [str(loss)]) if slot.variable != loss]
@@ -118,7 +120,8 @@ def _created(
                 source, manifest, recipe, partial(pool_for, manifest, recipe), in_doubt=edited, measuring=False
             )
     if manifest is None:
-        recipe = probed(recipe, recipe.spec.deciders, recipe.spec.measures, is_new=True)
+        recipe = probed(recipe, recipe.spec.deciders, recipe.spec.measures)
+        recipe = with_sharing(recipe, recipe.spec.deciders, is_new=True)
         manifest = new_manifest(recipe, workers)
     create_cube(store, manifest, recipe.files())
     return recipe

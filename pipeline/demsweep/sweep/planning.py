@@ -69,7 +69,7 @@ def plan(recipe: Recipe, location: Location | None, redo: Collection[str], worke
         decided = {manifest.deciders[index]: cells_decided(cube, index) for index in kept}
         measured = {manifest.deciders[index]: cube.count(Slot("distance", index)) for index in kept}
     else:
-        recipe = probed(recipe, recipe.spec.deciders, recipe.spec.measures, is_new=True)
+        recipe = probed(recipe, recipe.spec.deciders, recipe.spec.measures)
         manifest, decided, measured = new_manifest(recipe, workers), {}, {}
     each = manifest.cells // len(manifest.deciders)
     left = {name: each - measured.get(name, 0) for name in manifest.deciders}

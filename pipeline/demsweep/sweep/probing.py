@@ -18,18 +18,14 @@ from demsweep.record.stored import lacking
 from demsweep.spec.values import Point, describe_point
 from demsweep.sweep.calibrating import with_any_thresholds
 from demsweep.sweep.gathering import blamed_on
-from demsweep.sweep.sharing import with_sharing
 from demsweep.usercode.sandbox import Fault
 
 _RUNS = 32
 _SECONDS = 0.2
 
 
-def probed(recipe: Recipe, deciders: Collection[str], measures: Collection[str], *, is_new: bool = False) -> Recipe:
-    """The recipe with what these deciders return. Each of the `measures` must apply to some decider.
-
-    `is_new` says that no run is stored yet, so that the batches may still change.
-    """
+def probed(recipe: Recipe, deciders: Collection[str], measures: Collection[str]) -> Recipe:
+    """The recipe with what these deciders return. Each of the `measures` must apply to some decider."""
     first, last = corners(recipe.spec.grid)
     names = [name for name in recipe.spec.deciders if name in deciders]
     with blamed_on(recipe.name):
@@ -44,7 +40,7 @@ def probed(recipe: Recipe, deciders: Collection[str], measures: Collection[str],
         for name in names:
             with blamed_on(f"deciders.{name}"):
                 problem.try_steering(first, name)
-        return with_sharing(recipe, names, is_new=is_new)
+    return recipe
 
 
 def with_schema(recipe: Recipe, schema: Schema) -> Recipe:

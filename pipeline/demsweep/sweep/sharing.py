@@ -41,7 +41,7 @@ _MOST_POINTS, _MOST_ELEMENTS = 8, 4
 
 def with_sharing(recipe: Recipe, deciders: Collection[str], *, is_new: bool) -> Recipe:
     """The recipe, knowing for which of these deciders the runs of a batch err together."""
-    if recipe.spec.is_rare or not recipe.spec.on_batches or not recipe.bundles:
+    if recipe.spec.is_rare or not (deciders and recipe.spec.on_batches and recipe.bundles):
         return recipe
     sure, unclear = set[str](), dict[str, list[Point]]()
     for point, names, drawing in _counted(recipe, deciders):
@@ -68,7 +68,7 @@ def _counted(recipe: Recipe, deciders: Collection[str]) -> Iterator[tuple[Point,
     for point in {repr([point[axis] for axis in sorted(scenario.axes)]): point for point in points}.values():
         with suppress(sandbox.Fault):  # the sweep will meet that too
             yield from ((point, deciders, drawing) for drawing in _of_the_data(recipe, point))
-    for name in deciders:
+    for name in sorted(deciders):
         spec = recipe.spec.deciders[name]
         with suppress(sandbox.Fault):
             if spec.kind in ("call", "statistic") and not spec.per_run and _takes_rng(recipe, name):

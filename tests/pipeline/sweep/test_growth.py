@@ -20,6 +20,8 @@ def decide(z, *, cut, log, rng):
         file.write(f"{len(z)}\\n")
     return z[:, 0, 0] + rng.normal(0, 0.1, len(z)) > cut + LIFT
 '''
+COUNTED = 2 * (5 + 7)
+"""The runs on which a new decider's draws are counted, at the first point and the last."""
 
 
 @pytest.fixture
@@ -46,7 +48,7 @@ def snapshot(cube):
 def test_growth_computes_only_what_is_new_and_equals_a_fresh_cube(run_spec, run_into, mine):
     decider, runs_seen = mine
     cube = run_spec(binary(runs=100, deciders={"mine": decider}))
-    assert runs_seen() == 4 * 128
+    assert runs_seen() == COUNTED + 4 * 128
     large = binary(runs=256, grid={"r": [3, 2, 1, 0.5, 0.25], "p": [0.7, 0.2]})
     large["deciders"]["mine"] = decider
     run_into(large, cube)
@@ -124,7 +126,9 @@ def test_changed_code_is_refused_until_it_is_redone(run_spec, run_into, mine, tm
     old = demsweep.open(cube).dem
     runs_seen()
     run_into(spec | {"deciders": {"mine": decider}}, cube, redo=["mine"])
-    assert runs_seen() == 4 * 64 + 4 * 64, "the other decider is checked, with the code that the cube holds for it"
+    assert runs_seen() == COUNTED + 4 * 64 + 4 * 64, (
+        "the other decider is checked, with the code that the cube holds for it"
+    )
     new, fresh = demsweep.open(cube).dem, demsweep.open(run_spec(spec)).dem
     assert new[0].equals(fresh[0])
     assert new[1].equals(old[1])
