@@ -76,7 +76,7 @@ def calibrated(
                 raise InputError(f"the statistic does not lead past {tail.values[-1]:g}, which is reached too often")
             return cut_from(tail, alpha)
         except (InputError, Fault) as error:
-            if isinstance(error, Fault) and error.kind != "refusal":
+            if isinstance(error, Fault) and error.kind in ("crash", "timeout"):
                 raise
             if not suffices:
                 raise unsearchable(error, alpha) from None

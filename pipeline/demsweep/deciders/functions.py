@@ -41,17 +41,15 @@ def longest_batch(setting: Setting[TruthMixture], runs_in_memory: int) -> int:
 
 def questions(setting: Setting[TruthMixture], evidence: Evidence, size: int) -> tuple[Floats, Questions]:
     """The data of the runs of one size, ready for the sandbox, and how to put them to a function."""
-    runs, batches = evidence.draws.runs, None
-    if not setting.spec.per_run:  # particles have no address that a batch must keep to
-        batches = (
-            [runs]
-            if isinstance(evidence.draws, SteeredDraws)
-            else batches_in(runs, longest_batch(setting, evidence.longest_batch))
-        )
+    runs, seed, batches = evidence.draws.runs, evidence.draws.seed, None
+    if isinstance(evidence.draws, SteeredDraws):  # particles have no address that batches or numbers could keep to
+        seed, batches = evidence.draws.particles.side_seed(), None if setting.spec.per_run else [runs]
+    elif not setting.spec.per_run:
+        batches = batches_in(runs, longest_batch(setting, evidence.longest_batch))
     standard, placing = evidence.unplaced(size) or (None, None)
     z = evidence.data(size, sandbox.stage) if standard is None else sandbox.staged_copy(standard)
     stream = f"decider {setting.name}"
-    return z, Questions(runs.start + evidence.by_size[size], batches, evidence.draws.seed, stream, placing)
+    return z, Questions(runs.start + evidence.by_size[size], batches, seed, stream, placing)
 
 
 def function_decider(setting: Setting[TruthMixture]) -> CachedByAxes[Decider]:

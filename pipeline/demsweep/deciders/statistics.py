@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from functools import partial
+from threading import Lock
 
 import numpy as np
+from cachetools import LRUCache, cached
 
 from demsweep.deciders.calibration import Cut, calibrated
 from demsweep.deciders.evidence import Decider, Evidence
@@ -14,6 +16,7 @@ from demsweep.errors import InputError
 from demsweep.laws.base import Family, Floats, Law
 from demsweep.parts import CachedByAxes, parameters_of, part
 from demsweep.randomness import generator
+from demsweep.rare import steering
 from demsweep.rare.draws import SteeredDraws
 from demsweep.rare.particles import Particles
 from demsweep.rare.tails import search_tail
@@ -21,7 +24,7 @@ from demsweep.scenarios.mixture import TruthMixture, position
 from demsweep.spec.values import Choice, Point, Record, resolve
 from demsweep.usercode import functions, sandbox
 from demsweep.usercode.byproducts import Byproducts
-from demsweep.usercode.calls import Call
+from demsweep.usercode.calls import Call, describe
 from demsweep.usercode.functions import Verdicts
 
 _MOST_NULL_MEMBERS = 17
@@ -100,6 +103,15 @@ def _values(setting: Setting[TruthMixture], point: Point, truth: Truth, draws: D
 
 def _evaluate(
     setting: Setting[TruthMixture], parameters: Record, evidence: Evidence, size: int
-) -> tuple[Floats, Byproducts]:
-    arguments = (Call(setting.spec.target, parameters), *questions(setting, evidence, size), setting.contract)
-    return sandbox.call(setting.bundle, setting.time_limit, functions.evaluate, *arguments)
+) -> tuple[Floats, Byproducts | None]:
+    call, ask = Call(setting.spec.target, parameters), partial(sandbox.call, setting.bundle, setting.time_limit)
+    if isinstance(evidence.draws, SteeredDraws) and takes_rng(setting):
+        rows = evidence.by_size[size]
+        steered = partial(ask, steering.evaluate, call, evidence.data(size), rows, setting.spec.per_run)
+        return evidence.draws.particles.apply("decider", steered)[rows], None
+    return ask(functions.evaluate, call, *questions(setting, evidence, size), setting.contract)
+
+
+@cached(LRUCache(1024), key=lambda setting: (setting.bundle.digest, setting.spec.target), lock=Lock())
+def takes_rng(setting: Setting[TruthMixture]) -> bool:
+    return "rng" in sandbox.call(setting.bundle, setting.time_limit, describe, setting.spec.target, 1).names

@@ -16,7 +16,7 @@ from demsweep.losses.elements import default_loss, has_default_distance
 from demsweep.problems.cells import Cells, Values
 from demsweep.problems.measuring import Measurements, Measuring, differ
 from demsweep.randomness import quick_generator
-from demsweep.rare.particles import Shortage
+from demsweep.rare.particles import Numbers, Shortage
 from demsweep.rare.steering import play
 from demsweep.record.batches import Runs, as_slice, picked
 from demsweep.record.columns import ValueColumn
@@ -163,14 +163,15 @@ def under_the_null(codes: list[Code], world: World, decider: DeciderCall, count:
     return np.concatenate(values)[:count]
 
 
-def steered(codes: list[Code], world: World, decider: DeciderCall, normals: Floats) -> Floats | Shortage:
+def steered(codes: list[Code], world: World, decider: DeciderCall, numbers: Numbers) -> Floats | Shortage:
     """(runs, 2): the statistic, and whether the null is false, which is NaN if the truth does not say."""
-    outcome = play(codes, world, _asker(codes, world, decider), decider.per_run, normals)
-    if isinstance(outcome, Shortage):
-        return outcome
-    truths = np.asarray(outcome.truths) if decider.null is None else differ(outcome.truths, decider.null)
-    says = truths.ndim == 1 and truths.dtype.kind in "biuf" and ((truths == 0) | (truths == 1)).all()
-    return np.stack([outcome.statistics, truths if says else np.full(len(truths), np.nan)], axis=1)
+
+    def is_null_false(truths: Runs) -> Floats:
+        said = np.asarray(truths) if decider.null is None else differ(truths, decider.null)
+        says = said.ndim == 1 and said.dtype.kind in "biuf" and ((said == 0) | (said == 1)).all()
+        return said if says else np.full(len(said), np.nan)
+
+    return play(codes, world, decider.call, decider.per_run, is_null_false, numbers)
 
 
 class ResultBuffer:

@@ -5,18 +5,17 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache
 
 from demsweep.deciders.calibration import Cut
 from demsweep.errors import InputError
 from demsweep.problems.base import Batching, Layout, Planned, Problem
 from demsweep.problems.cells import Cells, Request, Results
 from demsweep.problems.one_of_m import OneOfM
+from demsweep.problems.repeats import Sampler
 from demsweep.problems.searching import searched
 from demsweep.problems.world import InAWorld
-from demsweep.randomness import generator
-from demsweep.rare.subset import first_population
 from demsweep.rare.tails import LEAST_REPEATS
-from demsweep.rare.tallies import Tally
 from demsweep.record.layout import RecordLayout
 from demsweep.spec.parse import MIN_BLOCK_RUNS
 from demsweep.spec.values import Point, describe_point
@@ -33,6 +32,7 @@ class Rare(Problem[Any]):
     def __init__(self, plain: OneOfM | InAWorld) -> None:
         super().__init__(plain.scenario, plain.findings)
         self._plain, self._searched, self.loss = plain, searched(plain), plain.loss
+        self._samplers: LRUCache[str, Sampler] = LRUCache(4096)
 
     @property
     def plain(self) -> OneOfM | InAWorld:
@@ -71,11 +71,10 @@ class Rare(Problem[Any]):
 
     def try_steering(self, point: Point, decider: str) -> None:
         try:
-            for subject in self._searched.subjects(point, decider):
-                first_population(subject.observe, generator(self.spec.seed, "trial"))
+            self._sampler(point, decider).try_out()
         except (InputError, Fault) as error:
             if not isinstance(error, Fault) or error.kind == "refusal":
-                raise unserved(str(error)) from None
+                raise InputError(str(error)) from None
 
     def batching(self, elements: int) -> Batching:
         return Batching(longest=MIN_BLOCK_RUNS)
@@ -89,12 +88,11 @@ class Rare(Problem[Any]):
     def decide(self, requests: Sequence[Request], runs: range, *, scores: bool) -> Results:
         for index, (point, name, repeats, *_) in enumerate(requests):
             try:
-                tallies = [self._repeat(point, str(name), repeat) for repeat in repeats]
+                tallies = [self._sampler(point, str(name)).repeat(repeat) for repeat in repeats]
             except Exception as error:
                 if isinstance(error, Fault):
                     error.run = None  # it counts particles, not repeats
-                is_refusal = isinstance(error, InputError) or getattr(error, "kind", None) == "refusal"
-                yield index, unserved(str(error)) if is_refusal else error
+                yield index, error
                 continue
             values = {
                 "distance": [tally.loss for tally in tallies],
@@ -150,12 +148,13 @@ class Rare(Problem[Any]):
             variables["chances_swing"] = Planned("float64", erring, ("pair",))
         return Layout(labels, self._searched.right, variables)
 
-    def _repeat(self, point: Point, decider: str, repeat: int) -> Tally:
-        tally = Tally(len(self._searched.truths), len(self._searched.hypotheses))
-        place = describe_point(dict(sorted(point.items())))
-        for index, subject in enumerate(self._searched.subjects(point, decider)):
-            tally.add(subject, generator(self.spec.seed, f"rare {decider} at {place}", repeat, index))
-        return tally
+    def _sampler(self, point: Point, decider: str) -> Sampler:
+        stream = f"rare {decider} at {describe_point(dict(sorted(point.items())))}"
+        if (sampler := self._samplers.get(key := repr((decider, point)))) is None:
+            subjects = list(self._searched.subjects(point, decider))
+            batched = self.spec.on_batches and not self.spec.deciders[decider].per_run
+            sampler = self._samplers[key] = Sampler(self._searched, subjects, self.spec.seed, stream, batched)
+        return sampler
 
 
 def unserved(reason: str) -> InputError:

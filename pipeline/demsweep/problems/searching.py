@@ -9,6 +9,7 @@ import numpy as np
 from demsweep.deciders.baselines import BASELINES
 from demsweep.deciders.evidence import Evidence
 from demsweep.deciders.kinds import options_at
+from demsweep.draws import runs_in_memory
 from demsweep.errors import InputError
 from demsweep.losses.base import Chosen
 from demsweep.losses.laws import treatment_of
@@ -19,6 +20,8 @@ from demsweep.rare.particles import Floats, Particles
 from demsweep.rare.tallies import Rows, Subject
 from demsweep.record.columns import BOOLEANS
 from demsweep.spec.values import Point
+
+_LONGEST = 2**16
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,9 @@ def _on_component(problem: OneOfM, point: Point, name: str, component: int) -> S
     elif spec.kind == "rule" and "prior" in spec.parameters and "cost" not in spec.parameters:
         possible = np.array(options_at(problem.settings[name], point).prior(required=True)) > 0
     null = problem.null_of(name) if name in problem.tests else None
-    return Subject(whole.weights[component], observe, losses, possible, None if null is None else (null, 1 - null))
+    longest = min(runs_in_memory(max(whole.sizes) * whole.families[0].dimensions), _LONGEST)
+    sides = None if null is None else (null, 1 - null)
+    return Subject(whole.weights[component], observe, losses, possible, longest, sides)
 
 
 def _in_a_world(problem: InAWorld, point: Point, name: str) -> Iterator[Subject]:
@@ -96,6 +101,7 @@ def _in_a_world(problem: InAWorld, point: Point, name: str) -> Iterator[Subject]
             [truths, cut.is_passed(values), cut.nearness(values), np.zeros(len(values)), values - cut.level]
         )
 
-    yield Subject(
-        1.0, observe, lambda _, truths, decisions: (decisions != truths).astype(float), np.ones(2, bool), (0, 1)
-    )
+    def losses(particles: Particles, truths: Rows, decisions: Rows) -> Floats:
+        return np.asarray(decisions != truths, float)
+
+    yield Subject(1.0, observe, losses, np.ones(2, bool), _LONGEST, (0, 1))

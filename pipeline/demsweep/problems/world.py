@@ -163,10 +163,7 @@ class InAWorld(Problem[WorldScenario]):
 
     def steered(self, world: World, call: DeciderCall, particles: Particles) -> Floats:
         """As `judging.steered` gives it."""
-        strict = replace(call, contract=replace(call.contract, records_errors=False))
-        return np.asarray(
-            particles.apply("world", partial(self.call_in_sandbox, [call.name], judging.steered, world, strict))
-        )
+        return particles.apply("world", partial(self.call_in_sandbox, [call.name], judging.steered, world, call))
 
     def null_world(self, decider: str, point: Point) -> World:
         threshold = self.spec.deciders[decider].threshold

@@ -1,5 +1,6 @@
 """The runs of a truth mixture that some particles stand for."""
 
+from collections.abc import Callable, Hashable
 from functools import partial
 
 import numpy as np
@@ -10,9 +11,9 @@ from demsweep.laws.continuum import Continuum
 from demsweep.laws.simulated import Simulated
 from demsweep.randomness import choose
 from demsweep.rare import steering
+from demsweep.rare.batches import Maker
 from demsweep.rare.particles import Particles
 from demsweep.rare.quantiles import as_uniform
-from demsweep.rare.stand_in import StandIn
 from demsweep.usercode import sandbox
 
 
@@ -21,19 +22,18 @@ class SteeredDraws(Draws):
 
     def __init__(self, seed: int, particles: Particles) -> None:
         super().__init__(seed, range(len(particles)))
-        self._particles = particles
+        self.particles = particles
 
     def uniforms(self, stream: str) -> Floats:
-        return as_uniform(self._particles.normals(stream, 1)[:, 0])
+        return as_uniform(self.particles.normals(stream, 1)[:, 0])
 
     def unknowns(self, source: Source) -> Floats:
         assert isinstance(source.law, Continuum)
-        normals = self._particles.normals("truth", len(source.law.unknowns))
-        return source.law.draw_unknowns(StandIn(normals), len(normals))
+        return self._drawn((source.law, source.size, "unknowns"), source.law.draw_unknowns, source.law.longest_page)
 
     def _noise(self, stream: str, shape: tuple[int, int]) -> Floats:
         count = shape[0] * shape[1]
-        return self._particles.normals(stream, count)[:, :count].reshape(-1, *shape).copy()
+        return self.particles.normals(stream, count)[:, :count].reshape(-1, *shape).copy()
 
     def _sample(self, law: Law, size: int, stream: str) -> Floats:
         if stream == "truth" and law.placement is None:
@@ -47,11 +47,13 @@ class SteeredDraws(Draws):
 
     def _steered(self, law: Law, size: int, depth: int = 0) -> Floats:
         if isinstance(law, Mixed):
-            chosen = choose(law.weights, as_uniform(self._particles.normals(f"part {depth}", size)[:, :size]))
+            chosen = choose(law.weights, as_uniform(self.particles.normals(f"part {depth}", size)[:, :size]))
             parts = [self._steered(part, size, depth + 1) for part in law.parts]
             return np.select([(chosen == index)[..., None] for index in range(len(parts))], parts)
         if isinstance(law, Simulated):
-            arguments = (law.bundle, law.time_limit, steering.simulate, law.call, size, law.dimensions)
-            return np.asarray(self._particles.apply("truth", partial(sandbox.call, *arguments)))
-        make = partial(steering.drawn, (law, size), lambda rng, runs: law.draw(rng, runs, size))
-        return self._particles.apply("truth", make)
+            arguments = (steering.simulate, law.call, (size, law.dimensions), law.longest_page)
+            return self.particles.apply("truth", partial(sandbox.call, law.bundle, law.time_limit, *arguments))
+        return self._drawn((law, size), lambda rng, runs: law.draw(rng, runs, size), law.longest_page)
+
+    def _drawn(self, key: Hashable, draw: Callable[[np.random.Generator, int], Floats], longest: int) -> Floats:
+        return self.particles.apply("truth", Maker(lambda rng, rows: [draw(rng, len(rows))], key, longest).made)

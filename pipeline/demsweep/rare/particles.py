@@ -1,16 +1,18 @@
 """A population of runs, each given by its standard normal numbers."""
 
+import copy
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from demsweep.errors import InputError
+from demsweep.randomness import generator
 
 Floats = NDArray[np.float64]
-T = TypeVar("T")
 
 MAX_NORMALS = 8192
 
@@ -22,8 +24,22 @@ class Shortage:
     needed: int
 
 
+@dataclass(frozen=True)
+class Numbers:
+    """What a function that draws from `rng` is to make its runs from."""
+
+    normals: Floats
+    """A row for each run."""
+    seed: int
+    """For all other generators. No two calls share it, so what they draw cannot pass for a constant."""
+    real: Literal["batches", "apart"] | None = None
+    """Whether `rng` is a real Generator instead, and if so whether runs that may share a draw are kept "apart"."""
+
+
 class Particles:
     """Numbers are drawn when first asked for. Nothing has depended on them before, so they are independent."""
+
+    most_normals: float = MAX_NORMALS
 
     def __init__(self, rng: np.random.Generator, count: int, streams: dict[str, Floats] | None = None) -> None:
         self._rng, self._count, self._streams = rng, count, streams or {}
@@ -37,7 +53,7 @@ class Particles:
         own = self._streams.get(stream, np.empty((self._count, 0)))
         if own.shape[1] >= least:
             return own
-        if least > MAX_NORMALS:
+        if least > self.most_normals:
             raise InputError(f"a run takes {least:,} random numbers or more, past the limit of {MAX_NORMALS:,}")
         more = self._rng.standard_normal((self._count, least - own.shape[1]))
         if self._origin is not None:
@@ -47,12 +63,16 @@ class Particles:
         self._streams[stream] = np.hstack([own, more]) if own.size else more
         return self._streams[stream]
 
-    def apply(self, stream: str, function: Callable[[Floats], T | Shortage]) -> T:
+    def apply(self, stream: str, function: Callable[[Numbers], NDArray[Any] | Shortage]) -> NDArray[Any]:
         """A function of a stream's numbers, which says only when it has run how many it takes."""
-        result = function(self.normals(stream))
+        result = function(Numbers(self.normals(stream), self.side_seed()))
         while isinstance(result, Shortage):
-            result = function(self.normals(stream, result.needed))
+            result = function(Numbers(self.normals(stream, result.needed), self.side_seed()))
         return result
+
+    def side_seed(self) -> int:
+        """As `seed`, without changing which numbers the particles draw next."""
+        return int(self._rng.spawn(1)[0].integers(2**63))
 
     def seed(self) -> int:
         """For random numbers that are no part of any particle."""
@@ -82,3 +102,25 @@ class Particles:
             for name, normals in parts[-1]._streams.items()
         }
         return Particles(parts[0]._rng, sum(map(len, parts)), streams)
+
+
+class PlainRuns(Particles):
+    """Runs that are made with a real Generator. They can be looked at as particles can, but not moved."""
+
+    most_normals = math.inf
+
+    def __init__(self, rng: np.random.Generator, count: int, real: Literal["batches", "apart"]) -> None:
+        super().__init__(rng, count)
+        self._real, self._seed = real, self.seed()
+        self._made, self._rows = count, np.arange(count)
+
+    def apply(self, stream: str, function: Callable[[Numbers], NDArray[Any] | Shortage]) -> NDArray[Any]:
+        seed = int(generator(self._seed, stream).integers(2**63))
+        result = function(Numbers(np.empty((self._made, 0)), seed, self._real))
+        assert not isinstance(result, Shortage)
+        return result[self._rows]
+
+    def at(self, indices: NDArray[np.intp]) -> Particles:
+        some = copy.copy(self)
+        some._count, some._streams, some._rows = len(indices), super().at(indices)._streams, self._rows[indices]
+        return some

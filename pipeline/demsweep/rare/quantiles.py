@@ -1,66 +1,104 @@
-"""Standard normal numbers as those of any law of scipy.stats, keeping their order and their far tails."""
+"""Standard normal numbers as those of continuous laws, keeping their order and their far tails."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from demsweep.rare.particles import Floats
 
-_REACH = 8.2  # beyond this lies a chance of 1e-16
-_NODES = np.linspace(-_REACH, _REACH, 2**14 + 1)
-_MOST_VALUES = 100_000
-_BELOW_ONE = 1 - 2**-53
+REACH = 8.2
+"""Beyond this many standard deviations lies a chance of 1e-16, and most laws stay at their value there."""
+
+_NODES = np.linspace(-REACH, REACH, 2**14 + 1)
+_LEAST_UNIFORM = 2**-53
+
+
+class _Special:
+    """scipy.special, imported on first use, since every sweep loads this module and few draw from it."""
+
+    def __getattr__(self, name: str) -> Any:
+        import scipy.special
+
+        return vars(self).setdefault(name, getattr(scipy.special, name))
+
+
+special = _Special()
 
 
 def as_uniform(z: Floats) -> Floats:
-    from scipy import special  # here and below, since every sweep loads this module and few use it
-
-    return np.asarray(np.minimum(special.ndtr(z), _BELOW_ONE))
+    return np.asarray(np.minimum(np.maximum(special.ndtr(z), _LEAST_UNIFORM), 1 - _LEAST_UNIFORM))
 
 
 def as_exponential(z: Floats) -> Floats:
-    from scipy import special
-
     return np.asarray(-special.log_ndtr(-z))
 
 
-def as_law(z: Floats, family: str, *shapes: Any) -> NDArray[Any]:
-    """`family` names a law of scipy.stats."""
-    if z.size and all(np.size(shape) == 1 for shape in shapes):
-        # Some quantile functions take microseconds, and a search asks for hundreds of millions of values.
-        cuts, values = _table(family, *(float(np.ravel(shape)[0]) for shape in shapes))
-        if cuts is not None:
-            return np.asarray(values[np.searchsorted(cuts, z)])
-        if len(values):
-            place = np.clip((z + _REACH) / (_NODES[1] - _NODES[0]), 0, len(_NODES) - 1.000001)
-            below = place.astype(np.intp)
-            return np.asarray(values[below] + (place - below) * (values[below + 1] - values[below]))
-    return _exactly(z, family, *shapes)
+def tail_of(z: Floats) -> Floats:
+    """The chance of lying further out on the same side."""
+    return np.asarray(special.ndtr(-np.minimum(np.abs(z), REACH)))
 
 
-def _exactly(z: Floats, family: str, *shapes: Any) -> NDArray[Any]:
-    from scipy import special, stats
+def as_law(z: Floats, family: str, *shapes: Any) -> Floats:
+    """`family` is a key of `_QUANTILES`. The shapes broadcast against z."""
+    below, above = _QUANTILES[family]
+    if np.ndim(z) == 0:
+        return np.asarray((below if z < 0 else above)(tail_of(z), *shapes))
+    z, tail, *own = np.broadcast_arrays(z, tail_of(z), *shapes)
+    values = np.empty(z.shape)
+    for side, quantile in ((z < 0, below), (z >= 0, above)):
+        values[side] = quantile(tail[side], *(shape[side] for shape in own))
+    return values
 
-    law, tail = getattr(stats, family), special.ndtr(-np.minimum(np.abs(z), _REACH))
-    values = np.where(z < 0, law.ppf(tail, *shapes), law.isf(tail, *shapes))
-    if np.isnan(values).any():
-        raise ValueError(f"a parameter of {family} is out of range")
-    return np.asarray(values, np.int64 if isinstance(law, stats.rv_discrete) else float)
+
+def as_law_by_table(z: Floats, family: str, *shapes: float) -> Floats:
+    """As `as_law`, to about seven digits. Some quantiles take microseconds, and a search asks for 1e8 of them."""
+    values = _table(family, *shapes)
+    if not np.isfinite(values[[0, -1]]).all():
+        return as_law(z, family, *shapes)
+    place = np.clip((z + REACH) / (_NODES[1] - _NODES[0]), 0, len(_NODES) - 1.000001)
+    below = place.astype(np.intp)
+    return np.asarray(values[below] + (place - below) * (values[below + 1] - values[below]))
+
+
+def as_von_mises(z: Floats, kappa: float) -> Floats:
+    """About 0. Its quantile has no closed form, so the density is summed inwards from the far side of the circle."""
+    far = min(np.pi, 16 / np.sqrt(kappa)) if kappa else np.pi
+    angles = far * np.linspace(1, 0, 1025)
+    density = np.exp(-2 * kappa * np.sin(angles / 2) ** 2)
+    beyond = np.append(0, np.cumsum(density[1:] + density[:-1]))
+    return np.asarray(np.copysign(np.interp(tail_of(z), beyond / beyond[-1] / 2, angles), z))
 
 
 @lru_cache(maxsize=64)
-def _table(family: str, *shapes: float) -> tuple[Floats | None, NDArray[Any]]:
-    """A continuous law's values at the nodes; or a discrete one's values, with the numbers at which they change."""
-    from scipy import special, stats
+def _table(family: str, *shapes: float) -> Floats:
+    return as_law(_NODES, family, *shapes)
 
-    law = getattr(stats, family)
-    if not isinstance(law, stats.rv_discrete):
-        return None, _exactly(_NODES, family, *shapes)
-    low, high = _exactly(np.array([-8.0, 8.0]), family, *shapes)
-    if high - low > _MOST_VALUES:
-        return None, np.empty(0)
-    values = np.arange(low, high + 1)
-    below, above = law.cdf(values[:-1], *shapes), law.sf(values[:-1], *shapes)
-    return np.where(below < 0.5, special.ndtri(below), -special.ndtri(above)), values
+
+Quantile = Callable[..., Any]
+
+
+def _symmetric(below: Quantile) -> tuple[Quantile, Quantile]:
+    return below, lambda *arguments: -below(*arguments)
+
+
+_QUANTILES: dict[str, tuple[Quantile, Quantile]] = {
+    "laplace": _symmetric(lambda tail: np.log(2 * tail)),
+    "logistic": _symmetric(lambda tail: special.logit(tail)),
+    "cauchy": _symmetric(lambda tail: -1 / np.tan(np.pi * tail)),
+    "t": _symmetric(lambda tail, df: special.stdtrit(df, tail)),
+    "gumbel": (lambda tail: -np.log(-np.log(tail)), lambda tail: -np.log(-np.log1p(-tail))),
+    "gamma": (
+        lambda tail, shape: np.where(shape == 0, 0, special.gammaincinv(shape, tail)),
+        lambda tail, shape: np.where(shape == 0, 0, special.gammainccinv(shape, tail)),
+    ),
+    "beta": (lambda tail, a, b: special.betaincinv(a, b, tail), lambda tail, a, b: special.betainccinv(a, b, tail)),
+    "f": (lambda tail, m, n: special.fdtri(m, n, tail), lambda tail, m, n: 1 / special.fdtri(n, m, tail)),
+    "power": (lambda tail, a: tail ** (1 / a), lambda tail, a: np.exp(np.log1p(-tail) / a)),
+    "triangular": (
+        lambda tail, mode: np.where(tail < mode, np.sqrt(tail * mode), 1 - np.sqrt((1 - tail) * (1 - mode))),
+        lambda tail, mode: np.where(tail < 1 - mode, 1 - np.sqrt(tail * (1 - mode)), np.sqrt((1 - tail) * mode)),
+    ),
+}
+"""For each law, its value with a given chance below it, and that with a given chance above it."""

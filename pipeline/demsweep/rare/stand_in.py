@@ -1,177 +1,179 @@
-"""A stand-in for numpy's Generator, whose draws are functions of given standard normal numbers."""
+"""A stand-in for numpy's Generator, whose draws are functions of given standard normal numbers.
 
-import math
+Every call is first made on a real Generator. That raises numpy's own errors and gives the result its type and shape,
+and then the values are replaced.
+"""
+
+import copy
+import operator
+import os
 from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NoReturn
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
 from demsweep.errors import InputError
-from demsweep.rare.particles import MAX_NORMALS, Floats
-from demsweep.rare.quantiles import as_exponential, as_law, as_uniform
+from demsweep.rare.methods import NUMBERS, Draw
+from demsweep.rare.particles import Floats
+from demsweep.rare.quantiles import as_exponential, as_uniform
+from demsweep.rare.tape import Shape, Stream, Tape
 
-
-class NotByRuns(InputError):
-    """A draw whose numbers cannot be told apart by run."""
+_REAL = np.random.default_rng(0)
+"""None of its values is ever used."""
+_COPIED: WeakValueDictionary[tuple[int, int], Tape] = WeakValueDictionary()
 
 
 class StandIn(np.random.Generator):
-    """`normals` has a row for each run. If they run out, others fill in, and `needed` says how many there should be."""
+    """Compiled code can reach past the methods. It then draws from `_REAL`, and shows as a run that does not repeat."""
 
-    def __init__(self, normals: Floats) -> None:
-        super().__init__(_UNUSED)
-        self._normals, self.needed = normals, 0
+    def __init__(self, tape: Tape, stream: Stream = (), position: int = 0, children: int = 0) -> None:
+        super().__init__(_REAL.bit_generator)
+        self._tape, self._stream, self._position, self._children = tape, stream, position, children
 
     @property
-    def is_short(self) -> bool:
-        return bool(self.needed > self._normals.shape[1])
+    def bit_generator(self) -> NoReturn:
+        self._tape.refuse(InputError("it uses rng.bit_generator, which cannot be steered. Draw from `rng` itself"))
 
-    def take(self, size: Any, *parameters: Any) -> Any:
-        runs = len(self._normals)
-        if size is None:
-            shape = np.broadcast_shapes(*map(np.shape, parameters)) if parameters else ()
+    def __repr__(self) -> str:
+        return "Generator(steered)"
+
+    __str__ = __repr__
+
+    def __copy__(self) -> "StandIn":
+        return self  # numpy's shallow copy shares its state
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A deep copy draws what the original would draw next."""
+        _COPIED[key := (os.getpid(), id(self._tape))] = self._tape
+        return _restored, (key, self._stream, self._position, self._children)
+
+    def spawn(self, n_children: int) -> list[np.random.Generator]:
+        first = self._children
+        self._children += len(_REAL.spawn(n_children))
+        return [StandIn(self._tape, (*self._stream, child)) for child in range(first, self._children)]
+
+    def bytes(self, length: Any) -> bytes:
+        return self.integers(256, size=len(_REAL.bytes(length)), dtype=np.uint8).tobytes()
+
+    def choice(  # type: ignore[override]
+        self, a: Any, size: Any = None, replace: bool = True, p: Any = None, axis: int = 0, shuffle: bool = True
+    ) -> Any:
+        real, options = _REAL.choice(a, size, replace, p, axis, shuffle), np.asarray(a)
+        count = options.shape[axis] if options.ndim else operator.index(options.item())
+        shape = () if size is None else np.broadcast_shapes(size)
+        if not replace:
+            picks = self._distinct(count, int(np.prod(shape)), p, shuffle=shuffle).reshape(shape)
+        elif p is None:
+            picks = np.asarray(self.integers(count, size=shape))
         else:
-            shape = (size,) if isinstance(size, int | np.integer) else tuple(size)
-        count = math.prod(shape)
-        if count % runs or (runs > 1 and len(shape) > 1 and runs not in shape):
-            raise NotByRuns(f"it draws the shape {shape} for {runs} runs")
-        first, self.needed = self.needed, self.needed + count // runs
-        if self.needed > MAX_NORMALS:
-            raise InputError(f"a run takes {self.needed:,} random numbers or more, past the limit of {MAX_NORMALS:,}")
-        block = self._normals[:, first : self.needed].copy()
-        if self.is_short:
-            block = np.random.default_rng(first).standard_normal((runs, count // runs))
-        if runs == 1 or len(shape) == 1 or shape[0] == runs:
-            return block.reshape(shape)[()]
-        axis = shape.index(runs)
-        return np.moveaxis(block.reshape(runs, *shape[:axis], *shape[axis + 1 :]), 0, axis)
+            edges = np.cumsum(np.asarray(p, float))
+            picks = np.asarray(np.searchsorted(edges / edges[-1], as_uniform(self._take(shape)), side="right"))
+        if not options.ndim:
+            return picks if isinstance(real, np.ndarray) else int(picks)
+        if size is None or options.ndim > 1:
+            return options.take(picks, axis=axis)
+        return options[picks.ravel()].reshape(shape)
 
-    def law(self, family: str, size: Any, *shapes: Any, beside: tuple[Any, ...] = ()) -> Any:
-        """`beside` are the parameters that only shift or stretch, which bear on the shape too."""
-        return as_law(np.asarray(self.take(size, *shapes, *beside)), family, *shapes)[()]
+    def permutation(self, x: Any, axis: int = 0) -> Any:
+        real = _REAL.permutation(x, axis)
+        if isinstance(x, int | np.integer):
+            return self._order(len(real))
+        return np.asarray(x).take(self._order(real.shape[axis]), axis=axis)
 
+    def permuted(self, x: Any, *, axis: int | None = None, out: Any = None) -> Any:
+        given = np.array(x)  # `out` may be x itself
+        result = _REAL.permuted(x, axis=axis, out=out)
+        order = np.argsort(self._take(given.shape), axis=axis)
+        result[...] = np.take_along_axis(given, order, axis).reshape(given.shape)
+        return result
 
-_UNUSED = np.random.PCG64(0)
+    def shuffle(self, x: Any, axis: int = 0) -> None:
+        if isinstance(x, np.ndarray):
+            _REAL.shuffle(x.copy() if x.flags.writeable else x, axis)
+            x[...] = x.take(self._order(x.shape[axis]), axis=axis) if x.size else x
+            return
+        _REAL.shuffle(copy.copy(x), axis)
+        for place, item in enumerate([x[index] for index in self._order(len(x)).tolist()]):
+            x[place] = item
 
+    def _take(self, shape: Shape) -> Floats:
+        normals, self._position = self._tape.take(shape, self._stream, self._position)
+        return normals
 
-def _integers(
-    rng: StandIn, low: Any, high: Any = None, size: Any = None, dtype: Any = np.int64, endpoint: bool = False
-) -> Any:
-    low, high = (0, low) if high is None else (low, high)
-    count = np.subtract(high, low, dtype=float) + endpoint
-    if np.any(count >= 2**31 - 1):
-        raise InputError("it draws a seed for another generator. Draw from `rng` itself")
-    return np.asarray(low + np.floor(as_uniform(rng.take(size, low, high)) * count)).astype(dtype)[()]
+    def _order(self, count: int) -> NDArray[np.intp]:
+        return np.argsort(self._take((count,)))
 
-
-def _choice(rng: StandIn, a: Any, size: Any = None, replace: bool = True, p: Any = None) -> Any:
-    options = np.arange(a) if np.ndim(a) == 0 else np.asarray(a)
-    if replace:
-        edges = np.cumsum(np.full(len(options), 1 / len(options)) if p is None else p)[:-1]
-        return options[np.searchsorted(edges, as_uniform(rng.take(size)), side="right")]
-    with np.errstate(divide="ignore"):  # the winners of a race of exponential clocks
-        order = np.argsort(as_exponential(_of_one_run(rng, len(options))) / (1 if p is None else np.asarray(p)))
-    return options[order[0] if size is None else order[: np.prod(size)].reshape(size)]
-
-
-def _permutation(rng: StandIn, x: Any) -> Any:
-    options = np.arange(x) if np.ndim(x) == 0 else np.asarray(x)
-    return options[np.argsort(_of_one_run(rng, len(options)))]
-
-
-def _shuffle(rng: StandIn, x: Any) -> None:
-    order = np.argsort(_of_one_run(rng, len(x)))
-    x[:] = x[order] if isinstance(x, np.ndarray) else [x[index] for index in order]
+    def _distinct(self, count: int, wanted: int, p: Any, *, shuffle: bool) -> NDArray[np.intp]:
+        if p is not None:  # the winners of a race of exponential clocks
+            with np.errstate(divide="ignore"):
+                return np.argsort(as_exponential(self._take((count,))) / np.asarray(p, float))[:wanted]
+        if shuffle and count <= 2 * wanted:
+            return self._order(count)[:wanted]
+        picked: dict[int, None] = {}  # by Floyd's method, as in numpy, which needs no number for each option
+        lasts = np.arange(count - wanted, count)
+        for last, pick in zip(lasts.tolist(), self.integers(lasts + 1).tolist(), strict=True):
+            picked[last if pick in picked else pick] = None
+        picks = np.array(list(picked), np.intp)
+        return picks[self._order(wanted)] if shuffle else picks
 
 
-def _of_one_run(rng: StandIn, count: int) -> Floats:
-    if len(rng._normals) > 1:
-        raise NotByRuns("it shuffles")
-    return np.asarray(rng.take(count))
+def _restored(key: tuple[int, int], *state: Any) -> StandIn:
+    if key[0] != os.getpid() or key not in _COPIED:
+        raise InputError("it hands `rng` to another process, or keeps it for later runs, where it cannot be steered")
+    return StandIn(_COPIED[key], *state)
 
 
-def _multivariate_normal(rng: StandIn, mean: Any, cov: Any, size: Any = None, *_: Any, **__: Any) -> Any:
-    values, vectors = np.linalg.eigh(np.asarray(cov, float))
-    shape = () if size is None else tuple(np.atleast_1d(size))
-    flat = len(shape) == 1 and shape[0] % len(rng._normals) == 0  # as scipy draws the points of all runs
-    z = rng.take(shape[0] * len(values)).reshape(-1, len(values)) if flat else rng.take((*shape, len(values)))
-    return np.asarray(mean) + (z * np.sqrt(np.maximum(values, 0))) @ vectors.T
+def _drawing(name: str) -> Callable[..., Any]:
+    real, values_of = getattr(_REAL, name), NUMBERS[name]
+    as_argument = (lambda value: value) if name == "integers" else _as_floats  # a float cannot hold every bound
+
+    @lru_cache(maxsize=256, typed=True)
+    def form(*given: Any, **named: Any) -> tuple[Shape, np.dtype[Any]] | None:
+        """Batches repeat their calls, and need not pay for numpy's draw each time."""
+        result = real(*given, **named)
+        return (result.shape, result.dtype) if isinstance(result, np.ndarray) else None
+
+    def method(rng: StandIn, *given: Any, **named: Any) -> Any:
+        is_batch, known = rng._tape.runs > 1, None
+        if is_batch:
+            with suppress(TypeError):  # an array among the arguments
+                known = form(*given, **named)
+        result = np.zeros(*known) if known else real(*given, **named)
+        array = np.asarray(result)
+        if not array.size:
+            return result
+        draw = Draw(rng._take, array.shape, array.dtype, is_batch)
+        with np.errstate(all="ignore"):
+            values = values_of(draw, *map(as_argument, given), **{k: as_argument(v) for k, v in named.items()})
+            if np.any(values != values) and (np.isnan(values) & ~np.isnan(real(*given, **named))).any():
+                rng._tape.refuse(InputError(f"it draws by rng.{name} with parameters too extreme to be steered"))
+            if not isinstance(result, np.ndarray):
+                return type(result)(values)
+            result[...] = values
+        return result
+
+    return method
 
 
-def _typed(values: NDArray[Any], dtype: Any, out: Any) -> Any:
-    if out is None:
-        return np.asarray(values).astype(dtype, copy=False)[()]
-    out[...] = values
-    return out
+def _as_floats(value: Any) -> Any:
+    """A parameter as numpy takes it. Sizes, types and names of methods pass too, and are not looked at."""
+    if isinstance(value, int | float):
+        return np.float64(value)
+    return value if value is None or isinstance(value, str | type | np.dtype) else np.asarray(value, float)
 
 
-def _standard(transform: Callable[[Any], Any]) -> Callable[..., Any]:
-    def draw(rng: StandIn, size: Any = None, dtype: Any = np.float64, out: Any = None, method: str = "") -> Any:
-        return _typed(transform(rng.take(size if out is None else out.shape)), dtype, out)
+def _unknown(name: str) -> Callable[..., NoReturn]:
+    def method(rng: StandIn, *_: Any, **__: Any) -> NoReturn:
+        rng._tape.refuse(InputError(f"it draws by rng.{name}, which cannot be steered"))
 
-    return draw
-
-
-def _placed(family: str) -> Callable[..., Any]:
-    return lambda rng, loc=0.0, scale=1.0, size=None: loc + scale * rng.law(family, size, beside=(loc, scale))
+    return method
 
 
-def _exponentials(rng: StandIn, size: Any, parameter: Any) -> Any:
-    return as_exponential(rng.take(size, parameter))[()]
-
-
-_METHODS: dict[str, Callable[..., Any]] = {
-    "standard_normal": _standard(lambda z: z),
-    "random": _standard(as_uniform),
-    "standard_exponential": _standard(as_exponential),
-    "normal": lambda rng, loc=0.0, scale=1.0, size=None: loc + scale * rng.take(size, loc, scale),
-    "lognormal": lambda rng, mean=0.0, sigma=1.0, size=None: np.exp(mean + sigma * rng.take(size, mean, sigma)),
-    "uniform": lambda rng, low=0.0, high=1.0, size=None: (
-        low + np.subtract(high, low) * as_uniform(rng.take(size, low, high))
-    ),
-    "exponential": lambda rng, scale=1.0, size=None: scale * _exponentials(rng, size, scale),
-    "rayleigh": lambda rng, scale=1.0, size=None: scale * np.sqrt(2 * _exponentials(rng, size, scale)),
-    "weibull": lambda rng, a, size=None: _exponentials(rng, size, a) ** np.divide(1, a),
-    "pareto": lambda rng, a, size=None: np.expm1(_exponentials(rng, size, a) / a),
-    "laplace": _placed("laplace"),
-    "logistic": _placed("logistic"),
-    "gumbel": _placed("gumbel_r"),
-    "standard_cauchy": lambda rng, size=None: rng.law("cauchy", size),
-    "standard_t": lambda rng, df, size=None: rng.law("t", size, df),
-    "standard_gamma": lambda rng, shape, size=None: rng.law("gamma", size, shape),
-    "gamma": lambda rng, shape, scale=1.0, size=None: scale * rng.law("gamma", size, shape, beside=(scale,)),
-    "chisquare": lambda rng, df, size=None: rng.law("chi2", size, df),
-    "noncentral_chisquare": lambda rng, df, nonc, size=None: rng.law("ncx2", size, df, nonc),
-    "f": lambda rng, dfnum, dfden, size=None: rng.law("f", size, dfnum, dfden),
-    "beta": lambda rng, a, b, size=None: rng.law("beta", size, a, b),
-    "power": lambda rng, a, size=None: rng.law("powerlaw", size, a),
-    "wald": lambda rng, mean, scale, size=None: scale * rng.law("invgauss", size, np.divide(mean, scale)),
-    "triangular": lambda rng, left, mode, right, size=None: (
-        left + (right - left) * rng.law("triang", size, (mode - left) / (right - left))
-    ),
-    "poisson": lambda rng, lam=1.0, size=None: rng.law("poisson", size, lam),
-    "binomial": lambda rng, n, p, size=None: rng.law("binom", size, n, p),
-    "geometric": lambda rng, p, size=None: rng.law("geom", size, p),
-    "negative_binomial": lambda rng, n, p, size=None: rng.law("nbinom", size, n, p),
-    "hypergeometric": lambda rng, ngood, nbad, nsample, size=None: rng.law(
-        "hypergeom", size, ngood + nbad, ngood, nsample
-    ),
-    "integers": _integers,
-    "choice": _choice,
-    "permutation": _permutation,
-    "shuffle": _shuffle,
-    "multivariate_normal": _multivariate_normal,
-}
-
-
-def _refusal(name: str) -> Callable[..., NoReturn]:
-    def refuse(*_: Any, **__: Any) -> NoReturn:
-        raise InputError(f"it draws by rng.{name}, which cannot be steered")
-
-    return refuse
-
-
+# A later numpy may have more methods than these.
 for _name in dir(np.random.Generator):
-    if not _name.startswith("_") and _name != "bit_generator":
-        setattr(StandIn, _name, _METHODS.get(_name) or _refusal(_name))
+    if not _name.startswith("_") and _name not in vars(StandIn):
+        setattr(StandIn, _name, _drawing(_name) if _name in NUMBERS else _unknown(_name))

@@ -1,99 +1,95 @@
-"""Simulators and worlds as functions of given standard normal numbers. This runs in the sandbox."""
+"""Simulators, worlds and statistics as functions of given standard normal numbers. This runs in the sandbox."""
 
-from collections.abc import Callable, Hashable
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
-from cachetools import LRUCache
+from numpy.typing import NDArray
 
-from demsweep.rare.particles import MAX_NORMALS, Floats, Shortage
-from demsweep.rare.stand_in import NotByRuns, StandIn
+from demsweep.rare.batches import Made, Maker, Rows
+from demsweep.rare.particles import Floats, Numbers, Shortage
 from demsweep.record.batches import Runs, by_run
-from demsweep.usercode.answers import Asker
+from demsweep.record.copies import private_copy
 from demsweep.usercode.batches import taken
-from demsweep.usercode.calls import Call, Function
+from demsweep.usercode.calls import Call, Function, seed_globals
 from demsweep.usercode.functions import as_statistic, checked_page
 from demsweep.usercode.loading import Code
-from demsweep.usercode.worlds import World, checked_pair, paging_of
-
-_TRIAL_RUNS = 37
-_TAKES_BATCHES: LRUCache[Hashable, bool] = LRUCache(1024)
+from demsweep.usercode.worlds import USUAL_PAGE, World, checked_pair, paging_of
 
 
-class SteeredRuns(NamedTuple):
-    statistics: Floats
-    truths: Runs
-
-
-def simulate(code: Code, call: Call, size: int, dimensions: int, normals: Floats) -> Any:
+def simulate(code: Code, call: Call, shape: tuple[int, int], longest: int, numbers: Numbers) -> NDArray[Any] | Shortage:
+    """`shape` is that of one run, and `longest` the most plain runs in a call."""
     function = Function(code, call)
 
-    def make(rng: StandIn, runs: int) -> Any:
-        return checked_page(function, function.with_rng(rng, runs, size), (runs, size, dimensions))
+    def make(rng: np.random.Generator, rows: Rows) -> Made:
+        return [checked_page(function, function.with_rng(rng, len(rows), shape[0]), (len(rows), *shape))]
 
-    return drawn((function.key, size), make, normals)
-
-
-def drawn(key: Hashable, make: Callable[[StandIn, int], Floats], normals: Floats) -> Floats | Shortage:
-    """`make(rng, runs)` for a run in each row of `normals`. `key` names the function."""
-    parts = _steered(make, normals, _takes_batches(key, make))
-    return parts if isinstance(parts, Shortage) else np.concatenate(parts)
+    return _made(Maker(make, (function.key, shape), longest), numbers)
 
 
-def play(codes: list[Code], world: World, asker: Asker, per_run: bool, normals: Floats) -> SteeredRuns | Shortage:
-    """A statistic's values and the truths. Each run is asked about at once, since a stream draws as it is read."""
-    function = Function(codes[0], world.call)
+def evaluate(code: Code, call: Call, z: Floats, places: Rows, per_run: bool, numbers: Numbers) -> Floats | Shortage:
+    """The values of a statistic that takes `rng`. `places` are those of its runs among the `numbers`."""
+    function = Function(code, call)
+
+    def make(rng: np.random.Generator, rows: Rows) -> Made:
+        data = z.take(rows, axis=0, mode="wrap")  # a trial may ask for more runs than there are
+        return [_statistics([function.with_rng(rng, data[0])] if per_run else function.with_rng(rng, data), len(rows))]
+
+    maker = Maker(make, (function.key, z.shape[1:]), 1 if per_run else USUAL_PAGE)
+    values = _made(maker, Numbers(numbers.normals[places], numbers.seed, numbers.real))
+    if isinstance(values, Shortage):
+        return values
+    everyones = np.full(len(numbers.normals), np.nan)
+    everyones[places] = values
+    return everyones
+
+
+def play(
+    codes: list[Code], world: World, call: Call, per_run: bool, of_truths: Callable[[Runs], Floats], numbers: Numbers
+) -> Floats | Shortage:
+    """(runs, 2): the statistic, and a number for the truth. The statistic draws on from where the world has stopped."""
+    function, statistic = Function(codes[0], world.call), Function(codes[call.who], call)
     paging = paging_of(codes[0], function, world) if world.batched else None
-    nesting = paging and paging.nesting
 
-    def make(rng: StandIn, runs: int) -> SteeredRuns:
+    def make(rng: np.random.Generator, rows: Rows) -> Made:
         function.activate()
-        data, truth = checked_pair(
-            function, function.with_rng(rng, **{"runs": runs} if world.batched else {}), "a search"
-        )
-        if rng.is_short:
-            return SteeredRuns(np.zeros(runs), [False] * runs)
+        runs = len(rows)
+        data, truth = checked_pair(function, function.with_rng(rng, **{"runs": runs} if paging else {}), "a search")
         truths = [truth] * runs if paging is None or paging.truth else by_run(truth, runs)
         assert truths is not None  # the probe has seen to that
-        asker.function.activate()
-        if world.batched and not per_run:
-            (answers,) = asker.batch(range(runs), -1, lambda _: data)
-        elif world.batched:
-            answers = asker.each([-1] * runs, partial(taken, data, nesting))
+        seen = np.empty((runs, 2))
+        seen[:, 1] = of_truths(truths)
+        statistic.activate()
+        if paging is None:
+            answer = [statistic.with_rng(rng, data)]
+        elif per_run:
+            answer = [private_copy(statistic.with_rng(rng, taken(data, paging.nesting, run))) for run in range(runs)]
         else:
-            answers = asker.each([-1], lambda _: data)
-        return SteeredRuns(as_statistic(answers.decisions, runs), truths)
+            answer = statistic.with_rng(rng, data)
+        seen[:, 0] = _statistics(answer, runs)
+        return [seen, *(_arrays_by_run(data, paging.nesting) if paging else ())]
 
-    key = function.key, asker.function.key
-    in_batches = world.batched and _takes_batches(key, lambda rng, runs: make(rng, runs).statistics)
-    parts = asker.function.unseeded(lambda: _steered(make, normals, in_batches))
-    if isinstance(parts, Shortage):
-        return parts
-    return SteeredRuns(
-        np.concatenate([part.statistics for part in parts]), np.concatenate([part.truths for part in parts])
-    )
+    return _made(Maker(make, (function.key, statistic.key, per_run), paging.longest if paging else 1), numbers)
 
 
-def _steered(make: Callable[[StandIn, int], Any], normals: Floats, in_batches: bool) -> list[Any] | Shortage:
-    parts = []
-    for own in [normals] if in_batches else normals[:, None]:
-        parts.append(make(rng := StandIn(own), len(own)))
-        if rng.is_short:
-            # Where runs differ in what they take, some to spare save many restarts.
-            return Shortage(rng.needed if in_batches or not normals.size else min(2 * rng.needed, MAX_NORMALS))
-    return parts
+def _made(maker: Maker, numbers: Numbers) -> NDArray[Any] | Shortage:
+    seed_globals(np.random.default_rng([numbers.seed, 1]))
+    return maker.made(numbers)
 
 
-def _takes_batches(key: Hashable, make: Callable[[StandIn, int], Any]) -> bool:
-    """Whether each run of a batch rests on its own numbers. If not, as when a count is random, runs are made singly."""
-    if key not in _TAKES_BATCHES:
-        try:
-            make(rng := StandIn(np.empty((_TRIAL_RUNS, 0))), _TRIAL_RUNS)
-            normals = np.random.default_rng(0).standard_normal((_TRIAL_RUNS, rng.needed))
-            whole = make(StandIn(normals), _TRIAL_RUNS)
-            part = make(StandIn(normals[:8:-1]), _TRIAL_RUNS - 9)
-            _TAKES_BATCHES[key] = bool(np.allclose(whole[:8:-1], part, rtol=1e-4, atol=1e-9))
-        except NotByRuns:
-            _TAKES_BATCHES[key] = False
-    return _TAKES_BATCHES[key]
+def _statistics(answer: Any, runs: int) -> Floats:
+    """`answer` is a batch's, or a list of single runs' answers. Outputs are not kept."""
+
+    def decision(each: Any) -> Any:
+        return each["decision"] if isinstance(each, dict) and "decision" in each else each
+
+    return as_statistic(list(map(decision, answer)) if isinstance(answer, list) else decision(answer), runs)
+
+
+def _arrays_by_run(data: Any, nesting: Any) -> Iterator[NDArray[Any]]:
+    """A statistic may be too flat to show whose numbers a run was made from, and its data are not."""
+    if not isinstance(nesting, bool):
+        for key in nesting if isinstance(nesting, dict) else range(len(nesting)):
+            yield from _arrays_by_run(data[key], nesting[key])
+    elif nesting and hasattr(data, "__array__") and (array := np.asarray(data)).dtype.kind in "biufc":
+        yield array

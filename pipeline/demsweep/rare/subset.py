@@ -19,6 +19,8 @@ SMALLEST = 1e-16
 _MOVES = 2
 """Between two states of a chain that are kept."""
 _ACCEPTANCE = 0.35
+_STALLED = 0.05
+"""A level at which no move is accepted more often than this holds little but copies."""
 _CHECKED = 13
 
 Look = Callable[[Particles], Floats]
@@ -60,19 +62,15 @@ class Population:
 def first_population(look: Look, rng: np.random.Generator) -> Population:
     particles = Particles(rng, PARTICLES)
     seen = look(particles)
-    again = np.arange(_CHECKED)[::-1]
-    rounding = 1e-4 * np.array([_spread(column) for column in seen.T])
-    if not np.allclose(look(particles.at(again)), seen[again], rtol=1e-4, atol=rounding):
-        raise InputError(
-            "the same random numbers gave another result the second time. Each run must depend on its own draws from "
-            "`rng` alone: not on another generator, nor on the other runs of its batch"
-        )
+    rows = np.arange(_CHECKED)[::-1]
+    if differing(seen[rows], look(particles.at(rows)), seen).any():
+        raise unrepeatable()
     return Population(particles, seen, 1.0, PARTICLES + _CHECKED)
 
 
 def levels(population: Population, look: Look) -> Iterator[Population]:
     """The given population and those above it, until the score leads no further."""
-    step = 0.6
+    step, first = 0.6, population.seen[:, :1]
     while True:
         yield population
         survivors = np.flatnonzero(population.survivors)
@@ -80,8 +78,14 @@ def levels(population: Population, look: Look) -> Iterator[Population]:
         if chance < SMALLEST:
             return
         level = population.next_level
+        # Numbers that the search does not steer may matter only this far out. A stray one may be rounding.
+        rows = survivors[:: -(-len(survivors) // _CHECKED)]
+        again = look(population.particles.at(rows))
+        if differing(population.seen[rows, :1], again[:, :1], first).mean() > 0.2:
+            raise unrepeatable()
         seeds = np.tile(survivors, max(1, round(KEPT * PARTICLES / len(survivors))))
         states, shown = [(population.particles.at(seeds), population.seen[seeds])], population.shown
+        most_accepted = 0.0
         for _ in range(max(2, round(PARTICLES / len(seeds))) - 1):
             particles, seen = states[-1]
             for _ in range(_MOVES):
@@ -90,12 +94,34 @@ def levels(population: Population, look: Look) -> Iterator[Population]:
                 accepted = found[:, 0] > level
                 particles, seen = particles.accepting(proposal, accepted), np.where(accepted[:, None], found, seen)
                 step = min(step * math.exp(accepted.mean() - _ACCEPTANCE), 1.0)
-                shown += len(seeds)
+                shown, most_accepted = shown + len(seeds), max(most_accepted, accepted.mean())
             states.append((particles, seen))
+        if most_accepted < _STALLED:
+            raise jumpy()
         joined = Particles.joined([particles for particles, _ in states])
         population = Population(joined, np.concatenate([seen for _, seen in states]), chance, shown)
 
 
-def _spread(scores: Floats) -> float:
+def differing(seen: Floats, again: Floats, usual: Floats, tolerance: float = 1e-4) -> NDArray[np.bool_]:
+    """For each row, whether it has changed by more than this share of its size and of the `usual` rows' spread."""
+    rounding = tolerance * np.array([spread(column) for column in usual.T])
+    return np.asarray(~np.isclose(again, seen, rtol=tolerance, atol=rounding, equal_nan=True).all(axis=1))
+
+
+def unrepeatable() -> InputError:
+    return InputError(
+        "the same random numbers gave another result the second time. For a search, each run must depend on its own "
+        "draws from `rng` alone: not on another generator, nor on the other runs of its batch"
+    )
+
+
+def jumpy() -> InputError:
+    return InputError(
+        "a slight change in a run's random numbers gives another run altogether, as when `rng` only seeds another "
+        "generator. For a search, draw from `rng` itself"
+    )
+
+
+def spread(scores: Floats) -> float:
     finite = scores[np.isfinite(scores)]
     return float(np.subtract(*np.quantile(finite, [0.75, 0.25]))) if len(finite) else 0.0

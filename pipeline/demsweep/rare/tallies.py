@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from demsweep.rare.checks import plain_looks
 from demsweep.rare.particles import Floats, Particles
 from demsweep.rare.subset import Population, first_population, levels
 
@@ -28,6 +29,8 @@ class Subject:
     """Of particles with these truths, under decisions (rows, particles)."""
     possible: NDArray[np.bool_]
     """The hypotheses that it could decide on."""
+    longest: int
+    """The most plain runs to hold at once."""
     sides: tuple[int, int] | None = None
     """Its decisions below and above a threshold that has an error."""
 
@@ -40,12 +43,33 @@ class Tally:
         self.loss_swing, self.shown = 0.0, 0
 
     def add(self, subject: Subject, rng: np.random.Generator) -> None:
-        first = first_population(subject.observe, rng)
+        self._add(subject, first_population(subject.observe, rng), searches=True)
+
+    def add_plainly(self, subject: Subject, rng: np.random.Generator, runs: int) -> None:
+        """By counting, in place of a search."""
+        parts = []
+        for plain, seen in plain_looks(subject.observe, rng, runs, subject.longest, "batches"):
+            parts.append(part := Tally(*self.chances.shape))
+            part._add(subject, Population(plain, seen, 1.0, len(plain)), searches=False)
+        chances, swings, unseen, losses = np.array(
+            [[own.chances, own.swings, own.unseen, own.losses] for own in parts]
+        ).swapaxes(0, 1)
+        # A pair that no run had takes its loss from the parts that had its truth.
+        weights = np.where(chances.any(axis=0), chances, chances.any(axis=2, keepdims=True))
+        with np.errstate(invalid="ignore"):
+            self.losses += np.where(weights > 0, weights * losses / weights.sum(axis=0), 0).sum(axis=0)
+        self.chances += chances.mean(axis=0)
+        self.swings += swings.mean(axis=0)
+        self.unseen += unseen.max(axis=0) / len(parts)
+        self.loss_swing += float(np.mean([part.loss_swing for part in parts]))
+        self.shown += sum(part.shown for part in parts)
+
+    def _add(self, subject: Subject, first: Population, *, searches: bool) -> None:
         self.shown += first.shown
         for truth in np.unique(first.seen[:, TRUTH]).astype(int).tolist():
-            self._add_truth(subject, first, truth)
+            self._add_truth(subject, first, truth, searches=searches)
 
-    def _add_truth(self, subject: Subject, first: Population, truth: int) -> None:
+    def _add_truth(self, subject: Subject, first: Population, truth: int, *, searches: bool) -> None:
         """The usual decision needs no search. All the others are sought together, and it gets what they leave."""
         own = np.flatnonzero(first.seen[:, TRUTH] == truth)
         decided, count = first.seen[own, DECISION].astype(np.intp), len(subject.possible)
@@ -55,7 +79,7 @@ class Tally:
             return _scored(subject.observe(particles), truth, usual)
 
         last = replace(first, seen=_scored(first.seen, truth, usual), shown=0)
-        if first.seen[:, LEADS].size and subject.possible.sum() > 1:
+        if searches and first.seen[:, LEADS].size and subject.possible.sum() > 1:
             for last in levels(last, look):  # noqa: B020 - the last population is wanted
                 if last.next_level >= 0:
                     break
