@@ -169,7 +169,7 @@ def steered(codes: list[Code], world: World, decider: DeciderCall, numbers: Numb
     def is_null_false(truths: Runs) -> Floats:
         said = np.asarray(truths) if decider.null is None else differ(truths, decider.null)
         says = said.ndim == 1 and said.dtype.kind in "biuf" and ((said == 0) | (said == 1)).all()
-        return said if says else np.full(len(said), np.nan)
+        return said.astype(float) if says else np.full(len(said), np.nan)
 
     return play(codes, world, decider.call, decider.per_run, is_null_false, numbers)
 

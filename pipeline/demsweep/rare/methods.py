@@ -37,7 +37,7 @@ class Draw(NamedTuple):
             return as_law_by_table(self.normal(), family, *numbers)
         return as_law(self.normal(), family, *shapes)
 
-    def count(self, family: str, *shapes: Any) -> Floats:
+    def counted(self, family: str, *shapes: Any) -> Floats:
         if (numbers := _as_numbers(shapes)) is not None:
             return as_count_by_table(self.normal(), family, *numbers, longest=100_000 if self.is_batch else 1000)
         return as_count(self.normal(), family, *shapes)
@@ -85,7 +85,7 @@ def _integers(
 def _noncentral_chisquare(draw: Draw, df: Any, nonc: Any, size: Any = None) -> Any:
     if np.all(df >= 1):
         return 2 * draw.law("gamma", (df - 1) / 2) + (draw.normal() + np.sqrt(nonc)) ** 2
-    return 2 * as_law(draw.normal(), "gamma", df / 2 + draw.count("poisson", nonc / 2))
+    return 2 * as_law(draw.normal(), "gamma", df / 2 + draw.counted("poisson", nonc / 2))
 
 
 def _noncentral_f(draw: Draw, dfnum: Any, dfden: Any, nonc: Any, size: Any = None) -> Any:
@@ -131,7 +131,7 @@ def _multinomial(draw: Draw, n: Any, pvals: Any, size: Any = None) -> Any:
     counts, left, unspent = np.empty(draw.shape), np.trunc(n), 1.0
     for index in range(draw.shape[-1] - 1):
         chance = np.where(unspent > pvals[..., index], pvals[..., index] / unspent, 1)
-        counts[..., index] = draw.of_one_part().count("binomial", left, chance)
+        counts[..., index] = draw.of_one_part().counted("binomial", left, chance)
         left, unspent = left - counts[..., index], unspent - pvals[..., index]
     counts[..., -1] = left
     return counts
@@ -179,10 +179,10 @@ NUMBERS: dict[str, Callable[..., Any]] = {
     "triangular": lambda draw, left, mode, right, size=None: (
         left + (right - left) * draw.law("triangular", (mode - left) / (right - left))
     ),
-    "poisson": lambda draw, lam=1.0, size=None: draw.count("poisson", lam),
-    "binomial": lambda draw, n, p, size=None: draw.count("binomial", np.trunc(n), p),
-    "negative_binomial": lambda draw, n, p, size=None: draw.count("negative_binomial", n, p),
-    "zipf": lambda draw, a, size=None: 1 + draw.count("zipf", a),
+    "poisson": lambda draw, lam=1.0, size=None: draw.counted("poisson", lam),
+    "binomial": lambda draw, n, p, size=None: draw.counted("binomial", np.trunc(n), p),
+    "negative_binomial": lambda draw, n, p, size=None: draw.counted("negative_binomial", n, p),
+    "zipf": lambda draw, a, size=None: 1 + draw.counted("zipf", a),
     "geometric": _geometric,
     "logseries": _logseries,
     "hypergeometric": lambda draw, ngood, nbad, nsample, size=None: draw.law_by_law(

@@ -59,7 +59,7 @@ class StandIn(np.random.Generator):
     def bytes(self, length: Any) -> bytes:
         return self.integers(256, size=len(_REAL.bytes(length)), dtype=np.uint8).tobytes()
 
-    def choice(  # type: ignore[override]
+    def choice(
         self, a: Any, size: Any = None, replace: bool = True, p: Any = None, axis: int = 0, shuffle: bool = True
     ) -> Any:
         real, options = _REAL.choice(a, size, replace, p, axis, shuffle), np.asarray(a)
@@ -129,7 +129,9 @@ def _restored(key: tuple[int, int], *state: Any) -> StandIn:
 
 def _drawing(name: str) -> Callable[..., Any]:
     real, values_of = getattr(_REAL, name), NUMBERS[name]
-    as_argument = (lambda value: value) if name == "integers" else _as_floats  # a float cannot hold every bound
+    as_argument: Callable[[Any], Any] = (
+        (lambda value: value) if name == "integers" else _as_floats
+    )  # a float cannot hold every bound
 
     @lru_cache(maxsize=256, typed=True)
     def form(*given: Any, **named: Any) -> tuple[Shape, np.dtype[Any]] | None:

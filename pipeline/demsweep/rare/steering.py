@@ -11,7 +11,7 @@ from demsweep.rare.particles import Floats, Numbers, Shortage
 from demsweep.record.batches import Runs, by_run
 from demsweep.record.copies import private_copy
 from demsweep.usercode.batches import taken
-from demsweep.usercode.calls import Call, Function, seed_globals
+from demsweep.usercode.calls import Call, Function, describe, seed_globals
 from demsweep.usercode.functions import as_statistic, checked_page
 from demsweep.usercode.loading import Code
 from demsweep.usercode.worlds import USUAL_PAGE, World, checked_pair, paging_of
@@ -47,13 +47,14 @@ def evaluate(code: Code, call: Call, z: Floats, places: Rows, per_run: bool, num
 def play(
     codes: list[Code], world: World, call: Call, per_run: bool, of_truths: Callable[[Runs], Floats], numbers: Numbers
 ) -> Floats | Shortage:
-    """(runs, 2): the statistic, and a number for the truth. The statistic draws on from where the world has stopped."""
+    """(runs, 2): the statistic, and a number for the truth."""
     function, statistic = Function(codes[0], world.call), Function(codes[call.who], call)
     paging = paging_of(codes[0], function, world) if world.batched else None
+    takes_rng = "rng" in describe(codes[call.who], call.target, 1).names
 
     def make(rng: np.random.Generator, rows: Rows) -> Made:
         function.activate()
-        runs = len(rows)
+        runs, own = len(rows), rng.spawn(1)[0] if takes_rng else rng
         data, truth = checked_pair(function, function.with_rng(rng, **{"runs": runs} if paging else {}), "a search")
         truths = [truth] * runs if paging is None or paging.truth else by_run(truth, runs)
         assert truths is not None  # the probe has seen to that
@@ -61,11 +62,12 @@ def play(
         seen[:, 1] = of_truths(truths)
         statistic.activate()
         if paging is None:
-            answer = [statistic.with_rng(rng, data)]
+            answer = [statistic.with_rng(own, private_copy(data))]
         elif per_run:
-            answer = [private_copy(statistic.with_rng(rng, taken(data, paging.nesting, run))) for run in range(runs)]
+            each = (private_copy(taken(data, paging.nesting, run)) for run in range(runs))
+            answer = [private_copy(statistic.with_rng(own, one)) for one in each]
         else:
-            answer = statistic.with_rng(rng, data)
+            answer = statistic.with_rng(own, private_copy(data))
         seen[:, 0] = _statistics(answer, runs)
         return [seen, *(_arrays_by_run(data, paging.nesting) if paging else ())]
 

@@ -76,11 +76,10 @@ class Tape:
 
     def _expected(self, layout: Layout) -> tuple[int, Shape]:
         """The layout's entry for the latest draw."""
-        if len(self.shapes) <= len(layout.draws):
-            axis, own = layout.draws[len(self.shapes) - 1]
-            if self.shapes[-1] == (*own[:axis], own[axis] * self.runs, *own[axis + 1 :]):
-                return axis, own
-        self.refuse(NotByRuns(f"it draws the shape {self.shapes[-1]} for {self.runs} runs"))
+        expected = layout.draws[len(self.shapes) - 1 : len(self.shapes)]
+        if [self.shapes[-1]] != [(*own[:axis], own[axis] * self.runs, *own[axis + 1 :]) for axis, own in expected]:
+            self.refuse(NotByRuns(f"it draws the shape {self.shapes[-1]} for {self.runs} runs"))
+        return expected[0]
 
     def _block(self, stream: Stream, position: int, count: int) -> Floats:
         """(runs, count). A stream is given columns as it needs them, so that a copy of it finds the same ones."""

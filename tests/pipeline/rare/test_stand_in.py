@@ -61,11 +61,13 @@ VECTORS = {
     "multinomial": [(9, [0.2, 0.5, 0.3]), (4, [0, 1, 0]), (0, [0.5, 0.5]), (6, [0.1, 0.2]), (3, [1])],
     "multivariate_hypergeometric": [([5, 9, 3], 7), ([0, 2, 2], 4), ([3, 3], 0)],
 }
+SERIES = pd.Series([0.1, 0.2, 0.3, 0.4], index=list("dcba"))
 TABLE = np.arange(12).reshape(3, 4)
 
 
 def shuffled(x, rng, **keywords):
-    assert rng.shuffle(x := copy.deepcopy(x), **keywords) is None
+    x = copy.deepcopy(x)
+    assert rng.shuffle(x, **keywords) is None
     return x
 
 
@@ -76,7 +78,7 @@ def filled(draw, out, *given, **keywords):
 
 CALLS = [
     "rng.normal(loc=[0, 5], scale=np.float32([[1], [2]]))",
-    "rng.normal(pd.Series([0, 5], index=['a', 'b']), 1)",
+    "rng.normal(SERIES, 0.1)",
     "rng.normal(np.array(1.0))",
     "rng.uniform(size=np.array([2, 1]))",
     "rng.random(dtype=np.float32)",
@@ -113,7 +115,7 @@ CALLS = [
     "rng.choice([5.0, 1, 9], size=())",
     "rng.choice(['a', 'bc'])",
     "rng.choice(np.array([None, 'x'], object)) is None",
-    "rng.choice(range(4), (2, 1), p=pd.Series([0.1, 0.2, 0.3, 0.4]))",
+    "rng.choice(range(4), (2, 1), p=SERIES)",
     "rng.choice(a=TABLE)",
     "rng.choice(TABLE, 2, axis=1)",
     "rng.choice(TABLE, (1, 2), replace=False, axis=-1)",

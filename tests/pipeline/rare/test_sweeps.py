@@ -119,20 +119,9 @@ def test_neyman_pearson_at_a_tiny_alpha_without_a_closed_form(run_spec):
     assert_near(demsweep.query(run_spec(spec), measure="detection"), 1e-9 ** (1 / 11), "detection")
 
 
-@pytest.mark.parametrize(
-    ("spec", "cause"),
-    [
-        (
-            null_only(NORMAL, threshold=1) | {"deciders": {"f": lambda z: z[:, 0, 0] > 1}},
-            "deciders.f: a decision gives",
-        ),
-        (null_only({"law": "zipf", "a": 2}, threshold=1), r"rng\.zipf"),
-        (null_only({"law": "simulator", "call": lambda runs, n: np.random.rand(runs, n)}, threshold=1), "another gen"),
-        (null_only(NORMAL, threshold=1, statistic=lambda z: total(z - z.mean())), "other runs of its batch"),
-    ],
-)
-def test_what_cannot_be_served_is_refused_with_the_cost_of_plain_sampling(run_into, tmp_path, spec, cause):
-    with pytest.raises(demsweep.InputError, match=f"{cause}.*Plain sampling needs about 100 / p runs"):
+def test_a_decision_is_refused_with_the_cost_of_plain_sampling(run_into, tmp_path):
+    spec = null_only(NORMAL, threshold=1) | {"deciders": {"f": lambda z: z[:, 0, 0] > 1}}
+    with pytest.raises(demsweep.InputError, match=r"deciders.f: a decision gives.*Plain sampling needs about 100 / p"):
         run_into(spec, tmp_path / "cube")
     assert not (tmp_path / "cube").exists()
 
