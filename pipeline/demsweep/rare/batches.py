@@ -44,8 +44,8 @@ class Maker:
                 made = self._from(tape := Tape(normals, layout), rows)
                 return Shortage(tape.needed) if tape.is_short else made[0]
         parts = []
-        for row in rows[:, None]:
-            parts.append(self._from(tape := Tape(normals[row]), row)[0].copy())
+        for row, own in zip(rows[:, None], normals[:, None], strict=True):
+            parts.append(self._from(tape := Tape(own), row)[0].copy())
             if tape.is_short:
                 # Where runs differ in what they take, some to spare save many restarts.
                 return Shortage(min(2 * tape.needed, MAX_NORMALS) if normals.size else tape.needed)

@@ -19,7 +19,6 @@ class Draw(NamedTuple):
 
     take: Callable[[Shape], Floats]
     shape: Shape
-    dtype: np.dtype[Any]
     is_batch: bool
     """A batch asks for one law again and again, which repays a table. A single run may have a law of its own."""
 
@@ -64,9 +63,9 @@ def _as_numbers(shapes: tuple[Any, ...]) -> list[float] | None:
     return [number.item() for number in numbers] if all(number.size == 1 for number in numbers) else None
 
 
-def _random(draw: Draw, *_: Any, **__: Any) -> Any:
-    # Rounding to single precision could give 1.
-    return np.floor(draw.uniform() * 2**24) / 2**24 if draw.dtype == np.float32 else draw.uniform()
+def _random(draw: Draw, size: Any = None, dtype: Any = None, out: Any = None) -> Any:
+    is_single = dtype is not None and np.dtype(dtype) == np.float32  # to which rounding could give 1
+    return np.floor(draw.uniform() * 2**24) / 2**24 if is_single else draw.uniform()
 
 
 def _integers(

@@ -28,7 +28,10 @@ special = _Special()
 
 
 def as_uniform(z: Floats) -> Floats:
-    return np.asarray(np.minimum(np.maximum(special.ndtr(z), _LEAST_UNIFORM), 1 - _LEAST_UNIFORM))
+    uniform = special.ndtr(z)
+    if isinstance(uniform, float):  # runs that are made singly draw millions of these
+        return np.float64(min(max(uniform, _LEAST_UNIFORM), 1 - _LEAST_UNIFORM))  # type: ignore[return-value]
+    return np.asarray(uniform.clip(_LEAST_UNIFORM, 1 - _LEAST_UNIFORM))
 
 
 def as_exponential(z: Floats) -> Floats:

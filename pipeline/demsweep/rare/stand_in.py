@@ -53,7 +53,7 @@ class StandIn(np.random.Generator):
 
     def spawn(self, n_children: int) -> list[np.random.Generator]:
         first = self._children
-        self._children += len(_REAL.spawn(n_children))
+        self._children += len(range(n_children))
         return [StandIn(self._tape, (*self._stream, child)) for child in range(first, self._children)]
 
     def bytes(self, length: Any) -> bytes:
@@ -139,23 +139,24 @@ def _drawing(name: str) -> Callable[..., Any]:
         result = real(*given, **named)
         return (result.shape, result.dtype) if isinstance(result, np.ndarray) else None
 
+    @np.errstate(all="ignore")
     def method(rng: StandIn, *given: Any, **named: Any) -> Any:
         is_batch, known = rng._tape.runs > 1, None
         if is_batch:
             with suppress(TypeError):  # an array among the arguments
                 known = form(*given, **named)
         result = np.zeros(*known) if known else real(*given, **named)
-        array = np.asarray(result)
-        if not array.size:
+        is_array = isinstance(result, np.ndarray)
+        if is_array and not result.size:
             return result
-        draw = Draw(rng._take, array.shape, array.dtype, is_batch)
-        with np.errstate(all="ignore"):
-            values = values_of(draw, *map(as_argument, given), **{k: as_argument(v) for k, v in named.items()})
-            if np.any(values != values) and (np.isnan(values) & ~np.isnan(real(*given, **named))).any():
-                rng._tape.refuse(InputError(f"it draws by rng.{name} with parameters too extreme to be steered"))
-            if not isinstance(result, np.ndarray):
-                return type(result)(values)
-            result[...] = values
+        draw = Draw(rng._take, result.shape if is_array else (), is_batch)
+        values = values_of(draw, *map(as_argument, given), **{key: as_argument(each) for key, each in named.items()})
+        has_nan = np.any(values != values) if is_array else values != values
+        if has_nan and (np.isnan(values) & ~np.isnan(real(*given, **named))).any():
+            rng._tape.refuse(InputError(f"it draws by rng.{name} with parameters too extreme to be steered"))
+        if not is_array:
+            return type(result)(values)
+        result[...] = values
         return result
 
     return method

@@ -1,6 +1,7 @@
 """Simulators, worlds and statistics as functions of given standard normal numbers. This runs in the sandbox."""
 
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from demsweep.rare.batches import Made, Maker, Rows
 from demsweep.rare.particles import Floats, Numbers, Shortage
 from demsweep.record.batches import Runs, by_run
-from demsweep.record.copies import private_copy
+from demsweep.record.copies import IMMUTABLE, private_copy
 from demsweep.usercode.batches import taken
 from demsweep.usercode.calls import Call, Function, describe, seed_globals
 from demsweep.usercode.functions import as_statistic, checked_page
@@ -50,16 +51,20 @@ def play(
     """(runs, 2): the statistic, and a number for the truth."""
     function, statistic = Function(codes[0], world.call), Function(codes[call.who], call)
     paging = paging_of(codes[0], function, world) if world.batched else None
+    of_truth = lru_cache(typed=True)(lambda truth: of_truths([truth]))
     takes_rng = "rng" in describe(codes[call.who], call.target, 1).names
 
     def make(rng: np.random.Generator, rows: Rows) -> Made:
         function.activate()
         runs, own = len(rows), rng.spawn(1)[0] if takes_rng else rng
         data, truth = checked_pair(function, function.with_rng(rng, **{"runs": runs} if paging else {}), "a search")
-        truths = [truth] * runs if paging is None or paging.truth else by_run(truth, runs)
-        assert truths is not None  # the probe has seen to that
         seen = np.empty((runs, 2))
-        seen[:, 1] = of_truths(truths)
+        if paging is None or paging.truth:
+            seen[:, 1] = of_truth(truth) if isinstance(truth, IMMUTABLE) else of_truths([truth])
+        else:
+            truths = by_run(truth, runs)
+            assert truths is not None  # the probe has seen to that
+            seen[:, 1] = of_truths(truths)
         statistic.activate()
         if paging is None:
             answer = [statistic.with_rng(own, private_copy(data))]
@@ -82,10 +87,15 @@ def _made(maker: Maker, numbers: Numbers) -> NDArray[Any] | Shortage:
 def _statistics(answer: Any, runs: int) -> Floats:
     """`answer` is a batch's, or a list of single runs' answers. Outputs are not kept."""
 
-    def decision(each: Any) -> Any:
-        return each["decision"] if isinstance(each, dict) and "decision" in each else each
+    if isinstance(answer, list):
+        if runs == 1 == len(answer) and isinstance(value := answer[0], float) and value == value:
+            return np.array(answer)  # the usual answer about a single run, for which the checks would take longest
+        return as_statistic(list(map(_decision, answer)), runs)
+    return as_statistic(_decision(answer), runs)
 
-    return as_statistic(list(map(decision, answer)) if isinstance(answer, list) else decision(answer), runs)
+
+def _decision(answer: Any) -> Any:
+    return answer["decision"] if isinstance(answer, dict) and "decision" in answer else answer
 
 
 def _arrays_by_run(data: Any, nesting: Any) -> Iterator[NDArray[Any]]:

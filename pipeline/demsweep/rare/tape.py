@@ -1,7 +1,6 @@
 """The standard normal numbers of some runs, as they are handed out draw by draw."""
 
 import math
-from collections import defaultdict
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -39,7 +38,7 @@ class Tape:
         self.runs, self.needed = len(normals), 0
         self.shapes: list[Shape] = []
         self._normals, self._layout = normals, layout
-        self._columns: dict[Stream, list[int]] = defaultdict(list)
+        self._columns: dict[Stream, list[int]] = {}
         self._refusal: InputError | None = None
 
     @property
@@ -83,7 +82,7 @@ class Tape:
 
     def _block(self, stream: Stream, position: int, count: int) -> Floats:
         """(runs, count). A stream is given columns as it needs them, so that a copy of it finds the same ones."""
-        columns = self._columns[stream]
+        columns = self._columns.setdefault(stream, [])
         if (lacking := position + count - len(columns)) > 0:
             self.needed += lacking
             if self.needed > MAX_NORMALS:
