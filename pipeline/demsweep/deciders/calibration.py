@@ -64,12 +64,16 @@ def runs_for(alpha: float, given: int | None, path: str, *, batched: bool) -> in
     return given or min(math.ceil(alarms / tail), MAX_CALIBRATION_RUNS)
 
 
+def is_searched(alpha: float, given: int | None) -> bool:
+    """`given` is the decider's `calibration_runs`, which are plain ones if they suffice."""
+    return alpha < SEARCHED_BELOW and (given or 0) * alpha < _LEAST_ALARMS
+
+
 def calibrated(
     alpha: float, runs: int, given: int | None, sample: Callable[[], Floats], search: Callable[[], Tail]
 ) -> Cut:
-    """By a search where alpha is small. Where that cannot be done, by plain sampling if that is within reach."""
-    suffices = runs * alpha >= _LEAST_ALARMS
-    if alpha < SEARCHED_BELOW and not (given and suffices):
+    """By a search where alpha is small. Where that fails or plain runs contradict it, by plain sampling if in reach."""
+    if is_searched(alpha, given):
         try:
             tail = search()
             if tail.masses[tail.values == tail.values[-1]].sum() > alpha:
@@ -78,7 +82,7 @@ def calibrated(
         except (InputError, Fault) as error:
             if isinstance(error, Fault) and error.kind in ("crash", "timeout"):
                 raise
-            if not suffices:
+            if runs * alpha < _LEAST_ALARMS:
                 raise unsearchable(error, alpha) from None
     return cut_from(plain_tail(sample(), alpha), alpha)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 from threading import Lock
+from typing import Any
 
 import numpy as np
 from cachetools import LRUCache, cached
@@ -113,5 +114,5 @@ def _evaluate(
 
 
 @cached(LRUCache(1024), key=lambda setting: (setting.bundle.digest, setting.spec.target), lock=Lock())
-def takes_rng(setting: Setting[TruthMixture]) -> bool:
+def takes_rng(setting: Setting[Any]) -> bool:
     return "rng" in sandbox.call(setting.bundle, setting.time_limit, describe, setting.spec.target, 1).names

@@ -21,6 +21,7 @@ from demsweep.spec.values import names_in, resolve
 from demsweep.sweep.behaviour import kept_deciders
 from demsweep.sweep.calibrating import missing_thresholds
 from demsweep.sweep.checks import CHECK_LIMIT, loading
+from demsweep.sweep.old_searches import was_steered_unsoundly
 from demsweep.sweep.probing import probed
 from demsweep.sweep.sketches import recorded_sketches
 from demsweep.usercode import estimators, sandbox
@@ -46,6 +47,9 @@ def admitted(cube: Cube, manifest: Manifest, recipe: Recipe) -> Recipe:
             'into a new cube, with metric = "wasserstein" under [distance] if the former loss is the one you want.'
         )
     reasons = {name: reason for name in kept if (reason := _why_outdated(recipe, name) or _why_misread(now, name))}
+    for name in (manifest.deciders[index] for index in kept_deciders(cube, manifest)):
+        if (name in kept or name in recipe.findings.thresholds) and was_steered_unsoundly(recipe, name):
+            reasons[name] = "an earlier demsweep's search of the far tail did not always draw as numpy does"
     if kept and (truth := _complex_truth(cube, recipe)):
         reasons = dict.fromkeys(kept, f"{truth} draws complex numbers, and the stored runs had only their real parts")
     if reasons:

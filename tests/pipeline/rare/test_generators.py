@@ -81,8 +81,8 @@ CASES = {
         stats.norm.sf(10 / SPREAD),
     ),
     "800 rows": (
-        in_a_world(lambda rng, runs: (rng.normal(size=(800, runs)).T, False), lambda x: x.sum(axis=1), threshold=40),
-        stats.norm.sf(40 / 800**0.5),
+        in_a_world(lambda rng, runs: (rng.normal(size=(800, runs)).T, False), lambda x: x.sum(axis=1), threshold=30),
+        stats.norm.sf(30 / 800**0.5),
     ),
     "13 rows": (
         in_a_world(lambda rng, runs: (rng.normal(size=(13, runs)).T, False), lambda x: x.sum(axis=1), threshold=15),
