@@ -88,9 +88,8 @@ def answer_audit(selection: Selection, *, cap: Any, cost: Any) -> Answer:
     require_runs(results, "audit")
     dem = build_measure(selection, "dem")
     if dem.better != "lower":
-        raise InputError(
-            "audit judges losses, and for the measure that stands as this cube's, lower is not better. Use `compare`."
-        )
+        problem = "audit judges losses, and for the measure that stands as this cube's, lower is not better."
+        raise InputError(" ".join([problem, *(dem.notes or ["Use `compare`."])]))
     others = list(_classical(selection, cost))
     capped = None if cap is None else builtin_measure(selection, "dem", MeasureOptions(cap=cap))
     possible = possible_losses(selection)

@@ -19,7 +19,7 @@ from matplotlib.markers import MarkerStyle
 from matplotlib.path import Path as Outline
 from matplotlib.transforms import Affine2D
 
-from demsweep.analysis.measures import MeasureOptions
+from demsweep.analysis.measures import MeasureOptions, build_measure
 from demsweep.analysis.selection import Where
 from demsweep.analysis.sources import Measures, Source
 from demsweep.errors import InputError
@@ -35,7 +35,6 @@ from demsweep.reporting.measures import measures_for
 from demsweep.reporting.packing import Json, Packer
 from demsweep.reporting.pairs import pairs_of
 from demsweep.reporting.reproducing import reproduction
-from demsweep.stored import StoredLoss
 
 _ASSETS = resources.files("demsweep.reporting") / "assets"
 _SCRIPTS = ("numbers", "state", "elements", "saving", "scales", "charts", "verdicts", "exploring", "measures", "page")
@@ -129,7 +128,7 @@ def _render(view: View) -> str:
     return _template().render(
         view=view,
         name=name,
-        loss_side=StoredLoss(view.results).better,
+        loss_side=build_measure(view.of_whole_runs().selection, "dem").better,
         finding=advice.finding,
         caveats=caveats(view, view.deciders[advice.leader]),
         oracles=_others(view, view.deciders, advice.usable),

@@ -272,3 +272,25 @@ def test_the_best_value_of_a_tuning_axis_has_a_paired_verdict(run_spec):
         assert_allclose([own.difference, own.stderr], [(first - second).mean(), stats.sem(first - second)])
     with pytest.raises(InputError, match="Did you mean 'factor'"):
         compare(cube, tune="facter")
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.* decides True or False")
+def test_dem_names_no_winner_among_tests_of_a_truth_that_is_a_number(run_spec, tmp_path):
+    def world(rng, runs, effect):
+        return rng.normal(effect, 1 / 7, runs), np.full(runs, float(effect))
+
+    spec = {"runs": 200, "grid": {"effect": [0, 0.4, 1]}, "world": world}
+    cube = run_spec(spec | {"deciders": {"z": lambda x: x > 0.25, "never": lambda x: x > 9}})
+    assert (compare(cube).verdict == "").all()
+    assert compare(cube, where={"effect": 0.4}, better="lower").verdict == "never"
+    assert compare(cube, where={"effect": 1}).verdict == "z"
+    with pytest.raises(InputError, match="Ask for the measure rejection"):
+        audit(cube)
+    page = demsweep.report(cube, tmp_path / "page.html").read_text("utf-8")
+    assert "No winner is named" in page
+    assert "so lower is better" not in page
+    # These know the truth under which False is right, so their loss is that of a wrong answer.
+    test = {"statistic": lambda x: x, "null": 0}
+    cube = run_spec(spec | {"deciders": {"z": test | {"threshold": 0.25}, "never": test | {"threshold": 9}}})
+    assert compare(cube, where={"effect": 0.4}).verdict == "z"

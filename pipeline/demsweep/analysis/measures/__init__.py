@@ -239,6 +239,7 @@ def builtin_measure(selection: Selection, name: str, options: MeasureOptions = N
         is_rate=entry.is_rate,
         options=options,
     )
+    measure = losses.unsided_for_tests(measure, selection) if name == "dem" else measure
     if name == "dem" and measure.better != "lower":
         measure = replace(measure, meaning=f"the mean of {results.recipe['measured']}")
     measure = on_elements(measure, selection)

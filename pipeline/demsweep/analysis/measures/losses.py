@@ -1,12 +1,15 @@
 """DEM, and its parts."""
 
 import math
+from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 from demsweep.analysis.arguments import number
 from demsweep.analysis.measures.base import Measure, having, require_stored
 from demsweep.analysis.named import Named, minimum, where
-from demsweep.analysis.runs import Runs
+from demsweep.analysis.runs import Runs, Wanted, by_block
+from demsweep.analysis.selection import Selection
 from demsweep.cubes.results import Results
 from demsweep.errors import InputError
 from demsweep.stored import StoredLoss
@@ -31,6 +34,26 @@ def dem(results: Results, cap: Any = None) -> Measure:
         skips=skips,
         cap=limit,
     )
+
+
+def unsided_for_tests(dem: Measure, selection: Selection) -> Measure:
+    """A test's True or False is no estimate of a number. By that distance, never to reject an effect of 0.4 is best."""
+    results = selection.results
+    # A statistic whose `null` is a value of the truth is measured against whether the truth is that value.
+    nulls = [results.spec.get("deciders", {}).get(name, {}).get("null", {}) for name in selection.names]
+    is_test = selection.has("decision") & Named([isinstance(null, dict) for null in nulls], "decider")
+    is_of_tests = {"False", "True"}.intersection(results.hypotheses) and is_test.any()
+    if not (is_of_tests and StoredLoss(results).is_euclidean and "truth_value" in results.variables):
+        return dem
+    blocks = by_block(selection, Wanted(["truth_value"]), selection.points)
+    first = takewhile(lambda runs: runs.span.start == 0, blocks)
+    if not any((runs.done & (runs["truth_value"] != 0) & (runs["truth_value"] != 1)).any() for runs in first):
+        return dem
+    note = (
+        "DEM is here the distance from a truth that is a number to a decision of True or False, so it cannot say which "
+        "test is better. Ask for the measure rejection, or let the world return a truth such as `effect != 0`."
+    )
+    return replace(dem, better=None, notes=(note,))
 
 
 def floor(results: Results) -> Measure:
