@@ -1,6 +1,5 @@
 """Pairing the tables of one job: the data's columns with the references', and rows of answers with the points'."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from demsweep.errors import DemsweepWarning, InputError
+from demsweep.errors import InputError
 from demsweep.scoring.runs import GroupedRows
 from demsweep.scoring.sets import Ints
 from demsweep.tables import Table
@@ -119,8 +118,7 @@ def _rows_by_id(table: Table, points: Table, partial: bool, *, by_run: bool) -> 
         elif found:
             doubts.append(f"other values of {key}: {table.name} lacks {wanted[int(rows.argmin())]!r}")
         elif named:
-            message = f"{table.name} and {points.name} have no value of {key} in common, and are matched by order."
-            warnings.warn(message, DemsweepWarning, stacklevel=2)
+            doubts.append(f"no value of {key} in common, so they may be of different rows")
     if doubts:
         raise InputError(
             f"{table.name} and {points.name} have {doubts[0]}. Give both the same index or id to match their rows by "

@@ -58,6 +58,8 @@ def test_a_new_index_is_matched_by_order_unless_it_could_be_the_old_one():
 def test_rows_that_cannot_be_paired_are_refused():
     with pytest.raises(InputError, match=f"lacks '{NEW.index[0]}'"):
         dem(decisions=DECIDED.rename({NEW.index[0]: 7}))
+    with pytest.raises(InputError, match="no value of case in common"):
+        dem(NEW.rename_axis("case"), OLD, DECIDED.set_axis(pd.Index(9000 + np.arange(14), name="case")))
     twice = np.arange(14) // 2
     with pytest.raises(InputError, match="different orders, and its values repeat"):
         dem(NEW.set_axis(twice), OLD, DECIDED.set_axis(twice)[::-1])
