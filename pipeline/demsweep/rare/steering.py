@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from demsweep.randomness import USUAL_PAGE
 from demsweep.rare.batches import Made, Maker, Rows
 from demsweep.rare.particles import Floats, Numbers, Shortage
 from demsweep.record.batches import Runs, by_run
@@ -15,7 +16,7 @@ from demsweep.usercode.batches import taken
 from demsweep.usercode.calls import Call, Function, describe, seed_globals
 from demsweep.usercode.functions import as_statistic, checked_page
 from demsweep.usercode.loading import Code
-from demsweep.usercode.worlds import USUAL_PAGE, World, checked_pair, paging_of
+from demsweep.usercode.worlds import World, checked_pair, paging_of
 
 
 def simulate(code: Code, call: Call, shape: tuple[int, int], longest: int, numbers: Numbers) -> NDArray[Any] | Shortage:
