@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from obstore.exceptions import AlreadyExistsError, BaseError, GenericError, PreconditionError
 from obstore.store import AzureStore, GCSStore, S3Store
 
+from demsweep_storage.azure import delete_singly
 from demsweep_storage.errors import InputError, StoreError
 from demsweep_storage.s3_settings import s3_settings
 from demsweep_storage.snapshots import ABSENT, Snapshot
@@ -22,6 +23,7 @@ _KINDS: dict[str, Any] = {"s3": S3Store, "gs": GCSStore, "az": AzureStore}
 _SECRET_NAME = re.compile(r"(AWS|AZURE|GOOGLE)_.*(KEY|SECRET|TOKEN)")
 _STATUS = re.compile(r"status code: (\d{3})([A-Za-z ]*)")
 _CODE = re.compile(r"<Code>(\w+)</Code>")
+_BAD_CERTIFICATE = re.compile(r"InvalidCertificate\(\s*(?:Other\w*\(\s*)*([A-Za-z]+?)(?:Context)?\b")
 _PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 # S3 asks that these be tried again, though it sends them with 400, with 409, or inside a 200.
 _PASSING_CODES = (
@@ -38,24 +40,26 @@ _REMEDIES = {
     "ExpiredToken": "Renew the credentials",
 }
 _MENTION_WAIT_AFTER = 10.0
-# Each request has 30 s, so a large file goes in parts.
-_LARGEST_SINGLE_PUT = 2**24
+_SILENCE = 30.0
+"""The seconds for which a store may send nothing. A transfer as a whole has no limit."""
+# A store is also silent while it takes an upload, so that gets as long again for every so many bytes. On Linux, the
+# connection of one that has stalled is still ended after 30 s.
+_UPLOAD_PER_SILENCE = 2**19
+_LARGEST_SINGLE_PUT, _PART, _PARTS_AT_ONCE = 2**24, 5 * 2**20, 2
 
 _log = logging.getLogger("demsweep")
 
 
 class Bucket:
     def __init__(self, url: str, patience: float) -> None:
-        scheme, self._bucket, prefix = _parts(url)
-        self.location = f"{scheme}://{self._bucket}/{prefix}".rstrip("/")
+        self._scheme, self._bucket, self._prefix = _parts(url)
+        self.location = f"{self._scheme}://{self._bucket}/{self._prefix}".rstrip("/")
         self._patience, self._mentioned_wait = patience, False
         # Files are deleted one by one, and not every store has the request that deletes many.
-        settings = s3_settings() | {"disable_bulk_delete": True} if scheme == "s3" else {}
+        self._settings: dict[str, Any] = s3_settings() | {"disable_bulk_delete": True} if self._scheme == "s3" else {}
+        self._clients: dict[float, Any] = {}
         try:
-            # obstore's own retries cannot be interrupted by Ctrl-C, so the waiting is done here.
-            self._objects = _KINDS[scheme](
-                self._bucket, prefix=prefix or None, retry_config={"max_retries": 0}, **settings
-            )
+            self._objects = self._client(upload=0)
         except (BaseError, ValueError) as error:
             raise InputError(f"Cannot open {self.location}: {_cause(error)}. Check the store's settings.") from None
 
@@ -67,7 +71,7 @@ class Bucket:
             try:
                 found = self._objects.get(key)
                 version = {name: found.meta[name] for name in ("e_tag", "version") if found.meta[name]}
-                return Snapshot(bytes(found.bytes()), version)
+                return Snapshot(b"".join(found.stream(2**18)), version)  # in pieces, between which Ctrl-C is heard
             except FileNotFoundError as error:
                 if "NoSuchBucket" in str(error):
                     raise
@@ -76,13 +80,16 @@ class Bucket:
         return self._patiently("read", key, read)
 
     def put(self, key: str, data: bytes) -> None:
-        options = {"use_multipart": len(data) > _LARGEST_SINGLE_PUT, "max_concurrency": 2}
-        self._patiently("write", key, lambda: self._objects.put(key, data, **options))
+        in_parts = len(data) > _LARGEST_SINGLE_PUT
+        client = self._client(upload=_PART * _PARTS_AT_ONCE if in_parts else len(data))
+        options = {"use_multipart": in_parts, "chunk_size": _PART, "max_concurrency": _PARTS_AT_ONCE}
+        self._patiently("write", key, lambda: client.put(key, data, **options))
 
     def swap(self, key: str, before: Snapshot, data: bytes) -> bool:
         def write() -> bool:
             try:
-                self._objects.put(key, data, mode="create" if before == ABSENT else before.version or "overwrite")
+                mode = "create" if before == ABSENT else before.version or "overwrite"
+                self._client(upload=len(data)).put(key, data, mode=mode, use_multipart=False)
             except BaseError as error:
                 lacks_if_match = before != ABSENT and _code(error) == "NotImplemented"
                 if not (lacks_if_match or isinstance(error, AlreadyExistsError | PreconditionError)):
@@ -101,8 +108,12 @@ class Bucket:
 
     def delete(self, key: str) -> None:
         def remove() -> None:
-            with suppress(FileNotFoundError):
-                self._objects.delete(key)
+            try:
+                with suppress(FileNotFoundError):
+                    self._objects.delete(key)
+            except BaseError as error:
+                if self._scheme != "az" or _may_pass(error) or not delete_singly(self._objects, key, _SILENCE):
+                    raise
 
         self._patiently("delete", key, remove)
 
@@ -113,6 +124,20 @@ class Bucket:
             return sorted(islice((item["path"] for item in found if item["size"]), limit))
 
         return self._patiently("list", folder, listed)
+
+    def _client(self, *, upload: int) -> Any:
+        """One that waits long enough for the answer to an upload of so many bytes."""
+        seconds = _SILENCE * 2 ** (upload // _UPLOAD_PER_SILENCE).bit_length()
+        if seconds not in self._clients:
+            limits = {"timeout": "1y", "read_timeout": f"{seconds * 1000:.0f}ms"}
+            # As keywords they leave the environment's other options alone. `client_options` replaces all of those.
+            options = self._settings.get("client_options")
+            settings = self._settings | ({"client_options": options | limits} if options else limits)
+            # obstore's own retries cannot be interrupted by Ctrl-C, so the waiting is done here.
+            self._clients[seconds] = _KINDS[self._scheme](
+                self._bucket, prefix=self._prefix or None, retry_config={"max_retries": 0}, **settings
+            )
+        return self._clients[seconds]
 
     def _patiently(self, action: str, key: str, request: Callable[[], T]) -> T:
         began, pause = time.monotonic(), 0.05
@@ -138,6 +163,9 @@ class Bucket:
         remedy = "Check the endpoint, the credentials and their rights"
         if _may_pass(error):
             remedy = "Check the network and that the store is up"
+        elif _BAD_CERTIFICATE.search(str(error)):
+            variable = "AWS_CA_BUNDLE" if self._scheme == "s3" else "SSL_CERT_FILE"
+            remedy = f"Check the endpoint's name, and set {variable} to the PEM file of the authority that signed it"
         elif _code(error) in _REMEDIES:
             remedy = _REMEDIES[_code(error)]
         elif "region" in str(error).lower():
@@ -174,7 +202,7 @@ def _may_pass(error: Exception) -> bool:
         return True
     if status := _STATUS.search(str(error)):
         return int(status[1]) in _PASSING_STATUSES
-    return isinstance(error, GenericError) and "redirect" not in str(error)
+    return isinstance(error, GenericError) and "redirect" not in str(error) and not _BAD_CERTIFICATE.search(str(error))
 
 
 def _cause(error: Exception) -> str:
@@ -183,7 +211,11 @@ def _cause(error: Exception) -> str:
     if status := _STATUS.search(text):
         return f"the store answered {status[1]} {_code(error) or status[2].strip()}"
     if server := re.search(r"Error performing \w+ \w+://(?:[^/\s]*@)?([^/?\s]+)", text):
-        return f"{server[1]} {'has no trusted certificate' if 'Certificate' in str(error) else 'does not answer'}"
+        if fault := _BAD_CERTIFICATE.search(str(error)):
+            return f"{server[1]} has no trusted certificate ({fault[1]})"
+        return f"{server[1]} does not answer"
+    if "TimedOut" in str(error):
+        return "the store stopped sending"
     for name, value in os.environ.items():
         if value and _SECRET_NAME.match(name):
             text = text.replace(value, f"<{name}>")

@@ -2,9 +2,11 @@
 
 import os
 import re
+import ssl
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from demsweep_storage.errors import InputError, StoreError
@@ -12,6 +14,7 @@ from demsweep_storage.errors import InputError, StoreError
 _KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 _FILES = {"AWS_SHARED_CREDENTIALS_FILE": "~/.aws/credentials", "AWS_CONFIG_FILE": "~/.aws/config"}
 _ENDPOINT = re.compile(r"https?://([\w.-]+|\[[\w:.]+\])(:\d{1,4}|:[1-5]\d{4}|:6[0-5]\d{3})?(/[\w./-]*)?", re.ASCII)
+_CLIENT_OPTIONS = ("proxy_url", "proxy_ca_certificate", "proxy_excludes", "allow_invalid_certificates", "allow_http")
 # botocore renews temporary keys a quarter of an hour before they end, so it is asked more often than that.
 _ASK_EVERY = timedelta(minutes=10)
 
@@ -37,8 +40,25 @@ def s3_settings() -> dict[str, Any]:
             )
         settings["endpoint"] = endpoint.rstrip("/")
         if endpoint.startswith("http://"):
-            settings["client_options"] = {"allow_http": True}
+            settings["allow_http"] = True
+    in_profile = settings.pop("ca_bundle", None)
+    if (bundle := os.environ.get("AWS_CA_BUNDLE") or in_profile) and "allow_http" not in settings:
+        # Given any client option, obstore no longer takes the others from the environment.
+        options = {name: value for name in _CLIENT_OPTIONS if (value := os.environ.get(f"AWS_{name.upper()}"))}
+        settings["client_options"] = options | {"root_certificate": _certificates(bundle)}
     return settings
+
+
+def _certificates(bundle: str) -> bytes:
+    path = Path(os.path.expanduser(bundle))
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(path)  # obstore would not name the file
+        return path.read_bytes()
+    except OSError as error:
+        problem = "It holds no sound certificates" if isinstance(error, ssl.SSLError) else error.strerror
+        raise InputError(
+            f"Cannot use {bundle}: {problem}. Set AWS_CA_BUNDLE, or the AWS profile's ca_bundle, to a PEM file."
+        ) from None
 
 
 @lru_cache(maxsize=4)
@@ -62,6 +82,7 @@ def _from_profile(
         raise InputError(f"The AWS profile cannot be used: {str(error).rstrip('.')}. Check AWS_PROFILE.") from None
     found = {
         "region": written.get("region"),
+        "ca_bundle": written.get("ca_bundle"),
         "endpoint": _endpoint_in(written, session.full_config.get("services", {})),
         "credential_provider": credentials and _provider(credentials),
     }

@@ -2,11 +2,11 @@
 
 import threading
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 @contextmanager
-def scripted(*answers):
+def scripted(*answers, tls=None):
     """A server that gives these statuses and bodies in turn, and then the last again. Yields it and its requests."""
     requests = []
 
@@ -23,14 +23,22 @@ def scripted(*answers):
                 self.end_headers()
                 self.wfile.write(body.encode())
 
-        do_PUT = do_DELETE = do_GET  # a POST, which deletes in bulk, is answered with 501
+        do_PUT = do_DELETE = do_POST = do_GET
 
         def log_message(self, *_):
             pass
 
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+    with serving(Handler, tls) as url:
+        yield url, requests
+
+
+@contextmanager
+def serving(handler, tls=None):
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}", requests
+            yield f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()

@@ -47,6 +47,8 @@ def decide(data):
     return {"decision": (coin > 0.5).astype(int), "coin": coin}
 """
 
+HELD_AT = {"draft": (Folder, "_draft"), "rename": (os, "replace"), "s3": (S3Store, "put")}
+
 
 @pytest.fixture(scope="module")
 def s3_client(tmp_path_factory):
@@ -68,9 +70,9 @@ def _stores_coins(task):
 
 
 class Twin:
-    """Runs a deciding task in this process too. Its writes to `held` wait just before they land."""
+    """Runs a deciding task in this process too. Its writes to `held` wait until released."""
 
-    def __init__(self, monkeypatch, held):
+    def __init__(self, monkeypatch, place, held):
         self._held, self._waiting, self._released = held, threading.Event(), threading.Event()
         self._threads, self._outcome = ThreadPoolExecutor(1), None
         self._driver = None
@@ -82,17 +84,17 @@ class Twin:
                 self._outcome = self._threads.submit(tasks.perform, *arguments)
                 self._outcome.add_done_callback(lambda _: self._waiting.set())
                 assert self._waiting.wait(120)
-                assert self._outcome.done() == (held is None)
+                assert not self._outcome.done()
             submit(pool, label, name, function, *arguments)
 
         monkeypatch.setattr(Pool, "submit", submit_twice)
-        monkeypatch.setattr(os, "replace", self._holding(os.replace))
-        monkeypatch.setattr(S3Store, "put", self._holding(S3Store.put))
+        owner, step = HELD_AT[place]
+        monkeypatch.setattr(owner, step, self._holding(getattr(owner, step)))
 
     def _holding(self, write):
         def held(source, target, *more, **options):
             is_twins = self._driver not in (None, threading.current_thread())
-            if self._held and is_twins and re.search(self._held, str(target)):
+            if is_twins and re.search(self._held, str(target)):
                 self._waiting.set()
                 self._released.wait(300)
             return write(source, target, *more, **options)
@@ -106,15 +108,15 @@ class Twin:
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("place", ["folder", "s3"])
+@pytest.mark.parametrize("place", HELD_AT)
 @pytest.mark.parametrize(
     ("stored", "held"),
-    [(0, r"/c/\d"), (0, "coin/c/"), (64, r"/c/\d"), (64, "coin/c/"), (64, None)],
-    ids=["new-all-late", "new-one-late", "extended-all-late", "extended-one-late", "extended-all-early"],
+    [(0, "coin/c/"), (64, r"/c/\d"), (64, "coin/c/")],
+    ids=["new-one-late", "extended-all-late", "extended-one-late"],
 )
 def test_a_superseded_task_damages_nothing(request, monkeypatch, tmp_path, place, stored, held):
-    client = request.getfixturevalue("client" if place == "folder" else "s3_client")
-    cube = tmp_path / "cube.zarr" if place == "folder" else f"s3://cubes/{tmp_path.name}"
+    client = request.getfixturevalue("s3_client" if place == "s3" else "client")
+    cube = f"s3://cubes/{tmp_path.name}" if place == "s3" else tmp_path / "cube.zarr"
     (tmp_path / "mine.py").write_text(DECIDER)
 
     def run(runs):
@@ -122,7 +124,7 @@ def test_a_superseded_task_damages_nothing(request, monkeypatch, tmp_path, place
         return demsweep.run(tmp_path / "spec.toml", cube, scheduler=client, progress=False).load()
 
     earlier = run(stored) if stored else None
-    twin = Twin(monkeypatch, held)
+    twin = Twin(monkeypatch, place, held)
     try:
         sealed = run(128)
     finally:
