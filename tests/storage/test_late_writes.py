@@ -15,6 +15,7 @@ from demsweep.clusters import ClusterOptions, connect
 from demsweep.clusters.pool import Pool
 from demsweep.sweep import tasks
 from demsweep_storage.chunks import extend_chunk, open_chunk
+from demsweep_storage.errors import StoreError
 from demsweep_storage.folders import Folder
 from demsweep_storage.hierarchy import read_manifest
 from demsweep_storage.manifest import Slot, Variable
@@ -136,6 +137,21 @@ def test_a_superseded_task_damages_nothing(request, monkeypatch, tmp_path, place
     np.testing.assert_array_equal(sealed.distance > 0, (sealed.decision != sealed.component))
     if stored:
         np.testing.assert_array_equal(sealed.coin[..., :stored], earlier.coin)
+
+
+@pytest.mark.slow
+def test_chunks_that_keep_changing_end_the_sweep(run_into, monkeypatch, tmp_path):
+    cube, submit = tmp_path / "cube.zarr", Pool.submit
+
+    def spoil_and_submit(pool, label, name, *more):
+        if name == "decide":
+            open_store(cube).put("decision/c/0/0", b"another program's")
+        submit(pool, label, name, *more)
+
+    monkeypatch.setattr(Pool, "submit", spoil_and_submit)
+    laws = {name: {"law": "normal", "mean": mean, "cov": 1} for mean, name in enumerate(["H0", "H1"])}
+    with pytest.raises(StoreError, match="nothing else writes there"):
+        run_into({"runs": 16, "hypotheses": laws, "deciders": {"ML": {"rule": "ml"}}}, cube)
 
 
 @pytest.mark.parametrize("late_runs", [2, 3, 4])
