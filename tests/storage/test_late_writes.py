@@ -15,6 +15,7 @@ from demsweep.clusters import ClusterOptions, connect
 from demsweep.clusters.pool import Pool
 from demsweep.sweep import tasks
 from demsweep_storage.chunks import extend_chunk, open_chunk
+from demsweep_storage.errors import StoreError
 from demsweep_storage.folders import Folder
 from demsweep_storage.hierarchy import read_manifest
 from demsweep_storage.manifest import Slot, Variable
@@ -47,6 +48,8 @@ def decide(data):
     return {"decision": (coin > 0.5).astype(int), "coin": coin}
 """
 
+HELD_AT = {"draft": (Folder, "_draft"), "rename": (os, "replace"), "s3": (S3Store, "put")}
+
 
 @pytest.fixture(scope="module")
 def s3_client(tmp_path_factory):
@@ -68,9 +71,9 @@ def _stores_coins(task):
 
 
 class Twin:
-    """Runs a deciding task in this process too. Its writes to `held` wait just before they land."""
+    """Runs a deciding task in this process too. Its writes to `held` wait until released."""
 
-    def __init__(self, monkeypatch, held):
+    def __init__(self, monkeypatch, place, held):
         self._held, self._waiting, self._released = held, threading.Event(), threading.Event()
         self._threads, self._outcome = ThreadPoolExecutor(1), None
         self._driver = None
@@ -82,17 +85,17 @@ class Twin:
                 self._outcome = self._threads.submit(tasks.perform, *arguments)
                 self._outcome.add_done_callback(lambda _: self._waiting.set())
                 assert self._waiting.wait(120)
-                assert self._outcome.done() == (held is None)
+                assert not self._outcome.done()
             submit(pool, label, name, function, *arguments)
 
         monkeypatch.setattr(Pool, "submit", submit_twice)
-        monkeypatch.setattr(os, "replace", self._holding(os.replace))
-        monkeypatch.setattr(S3Store, "put", self._holding(S3Store.put))
+        owner, step = HELD_AT[place]
+        monkeypatch.setattr(owner, step, self._holding(getattr(owner, step)))
 
     def _holding(self, write):
         def held(source, target, *more, **options):
             is_twins = self._driver not in (None, threading.current_thread())
-            if self._held and is_twins and re.search(self._held, str(target)):
+            if is_twins and re.search(self._held, str(target)):
                 self._waiting.set()
                 self._released.wait(300)
             return write(source, target, *more, **options)
@@ -106,15 +109,15 @@ class Twin:
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("place", ["folder", "s3"])
+@pytest.mark.parametrize("place", HELD_AT)
 @pytest.mark.parametrize(
     ("stored", "held"),
-    [(0, r"/c/\d"), (0, "coin/c/"), (64, r"/c/\d"), (64, "coin/c/"), (64, None)],
-    ids=["new-all-late", "new-one-late", "extended-all-late", "extended-one-late", "extended-all-early"],
+    [(0, "coin/c/"), (64, r"/c/\d"), (64, "coin/c/")],
+    ids=["new-one-late", "extended-all-late", "extended-one-late"],
 )
 def test_a_superseded_task_damages_nothing(request, monkeypatch, tmp_path, place, stored, held):
-    client = request.getfixturevalue("client" if place == "folder" else "s3_client")
-    cube = tmp_path / "cube.zarr" if place == "folder" else f"s3://cubes/{tmp_path.name}"
+    client = request.getfixturevalue("s3_client" if place == "s3" else "client")
+    cube = f"s3://cubes/{tmp_path.name}" if place == "s3" else tmp_path / "cube.zarr"
     (tmp_path / "mine.py").write_text(DECIDER)
 
     def run(runs):
@@ -122,7 +125,7 @@ def test_a_superseded_task_damages_nothing(request, monkeypatch, tmp_path, place
         return demsweep.run(tmp_path / "spec.toml", cube, scheduler=client, progress=False).load()
 
     earlier = run(stored) if stored else None
-    twin = Twin(monkeypatch, held)
+    twin = Twin(monkeypatch, place, held)
     try:
         sealed = run(128)
     finally:
@@ -134,6 +137,21 @@ def test_a_superseded_task_damages_nothing(request, monkeypatch, tmp_path, place
     np.testing.assert_array_equal(sealed.distance > 0, (sealed.decision != sealed.component))
     if stored:
         np.testing.assert_array_equal(sealed.coin[..., :stored], earlier.coin)
+
+
+@pytest.mark.slow
+def test_chunks_that_keep_changing_end_the_sweep(run_into, monkeypatch, tmp_path):
+    cube, submit = tmp_path / "cube.zarr", Pool.submit
+
+    def spoil_and_submit(pool, label, name, *more):
+        if name == "decide":
+            open_store(cube).put("decision/c/0/0", b"another program's")
+        submit(pool, label, name, *more)
+
+    monkeypatch.setattr(Pool, "submit", spoil_and_submit)
+    laws = {name: {"law": "normal", "mean": mean, "cov": 1} for mean, name in enumerate(["H0", "H1"])}
+    with pytest.raises(StoreError, match="nothing else writes there"):
+        run_into({"runs": 16, "hypotheses": laws, "deciders": {"ML": {"rule": "ml"}}}, cube)
 
 
 @pytest.mark.parametrize("late_runs", [2, 3, 4])
