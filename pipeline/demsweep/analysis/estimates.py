@@ -169,8 +169,10 @@ def means(reading: MeasureReader, watch: Callable[[Piece], None] | None = None, 
     is_calibrated = thresholds.depends_on_threshold(reading)
     is_weighted = reading.is_weighted
     count, unused, moved = Named.full(sizes, 0), Named.full(sizes, 0), Named.full(sizes, 0.0)
+    sides = thresholds.Sides(reading, sizes) if thresholds.hides_threshold(reading) else None
+    also = (*also, *thresholds.VARIABLES * is_calibrated, *(sides.VARIABLES if sides else ()))
     with np.errstate(all="ignore"):
-        for piece in replace(reading, also=(*also, *thresholds.VARIABLES * is_calibrated)).pieces():
+        for piece in replace(reading, also=also).pieces():
             total.merge(np.add, piece.total, point=piece.places)
             mass.merge(np.add, weight := piece.weights.sum("run"), point=piece.places)
             count.merge(np.add, (piece.weights > 0).sum("run") if is_weighted else weight, point=piece.places)
@@ -180,8 +182,11 @@ def means(reading: MeasureReader, watch: Callable[[Piece], None] | None = None, 
             if is_calibrated:
                 moves = thresholds.threshold_moves(reading, piece)
                 moved.merge(np.add, (moves * piece.weights).sum("run"), point=piece.places)
+            if sides:
+                sides.add(piece)
             if watch:
                 watch(piece)
+        moved = sides.moves if sides else moved
         return Means(reading, total / mass, mass, count, heaviest / mass, unused, moved / mass)
 
 

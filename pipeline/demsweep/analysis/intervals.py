@@ -1,6 +1,7 @@
 """Intervals that cover even where errors are so rare that none was seen."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,8 +37,10 @@ def checked_level(level: Any) -> float:
     return value
 
 
-def interval(ranged: RangedMeans, tail: float, contrast: Contrast | None = None) -> Interval:
-    """Each end is wrong with a chance of at most `tail`."""
+def interval(
+    ranged: RangedMeans, tail: float, contrast: Contrast | None = None, errors: Callable[..., Errors] = errors
+) -> Interval:
+    """Each end is wrong with a chance of at most `tail`. `errors` is for runs whose ties only their maker knows."""
     found, measure = ranged.means, ranged.means.reading.measure
     batches = found.reading.selection.results.batches
     spread = errors(found, contrast, extremes=measure.sorts or not ranged.is_shared or batches is not None)
@@ -69,6 +72,9 @@ def interval(ranged: RangedMeans, tail: float, contrast: Contrast | None = None)
             down, up = (where(variance > 0, 0.0, jump) for jump in (down, up))
         low = value - slack - apply(reach, variance, maximum(maximum(down, met_down), row_effect), tail)
         high = value + slack + apply(reach, variance, maximum(maximum(up, met_up), row_effect), tail)
+        if contrast is None and measure.bounds == (0, math.inf):
+            # Few batches give a size, such as a variance, only to within a factor.
+            high = where(spread.is_sharing & (value > 0), value * np.exp(high / value - 1), high)
     low, high = (where(np.isinf(value), value, apply(np.clip, end, lowest, highest)) for end in (low, high))
     return Interval(value, np.sqrt(spread.variance), low, high)
 

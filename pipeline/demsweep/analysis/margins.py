@@ -4,16 +4,16 @@ Stored losses cannot show that runs came in groups, or that a loss is an expecta
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from demsweep.analysis.estimates import Contrast
+from demsweep.analysis.estimates import Contrast, Errors, Means
 from demsweep.analysis.intervals import Interval, reach
-from demsweep.analysis.named import Named
+from demsweep.analysis.named import Named, maximum
 from demsweep.analysis.sampled import Sampled
 from demsweep.cubes.moments import Floats
 
@@ -82,7 +82,7 @@ class Margins:
 
 
 class Scored(Sampled):
-    """An `ErrorModel` for runs that come with `Margins`. Those are of DEM; other measures take the runs as they are."""
+    """An `ErrorModel` for runs that come with `Margins`. Those are of DEM, and other measures follow them."""
 
     def tail(self, risk: float, claims: int) -> float:
         """`score` judges pair by pair, with no correction."""
@@ -102,6 +102,21 @@ class Scored(Sampled):
         ends = margins.interval(tail) if baseline is None else margins.difference(baseline, tail)
         return Interval(value, *map(self._selected, (np.sqrt(margins.variance(baseline)), *ends)))
 
+    def _errors(self, found: Means, contrast: Contrast | None = None, *, extremes: bool = False) -> Errors:
+        """The cube does not say which runs form a group, so a measure's runs are taken to be as alike as DEM's are."""
+        single, margins = super()._errors(found, contrast, extremes=extremes), self._margins
+        if (results := self._reading.selection.results).errors != "clusters":
+            return single
+        with np.errstate(all="ignore"):
+            effects = margins.variance() / results.surface.stderr**2
+        size = margins.runs / margins.groups
+        effect = self._selected(np.clip(np.where(results.surface.stderr > 0, effects, size), 1, size))
+        effect = effect if contrast is None else maximum(effect, effect.at(decider=contrast.baseline))
+        variance = single.variance * effect
+        return replace(
+            single, variance=variance, of_batches=variance, is_sharing=Named(True), units=Named(margins.groups)
+        )
+
     @property
     def notes(self) -> list[str]:
         """How the answer stands to that of `score`."""
@@ -112,8 +127,8 @@ class Scored(Sampled):
             )
         elif self._reading.measure.builtin == "dem":
             notes.append(
-                "Errors here treat the runs as independent and their losses as exact. The verdicts of `demsweep score` "
-                "also allow for groups of runs and for unknown labels, so prefer those."
+                "Errors here treat the runs' losses as exact. The verdicts of `demsweep score` also allow for unknown "
+                "labels, so prefer those."
             )
         else:
             if results.recipe["form"] != "labelled":
@@ -121,9 +136,7 @@ class Scored(Sampled):
                     "Only labelled runs count here. If `to-label` chose them, they are not typical of the rest."
                 )
             if results.errors == "clusters":
-                notes.append(
-                    "These runs come in groups, which only DEM's errors allow for. This error may be too small."
-                )
+                notes.append("These runs come in groups. This error is raised by as much as the groups raise DEM's.")
         if self._margins.is_agreement:
             notes.append("No run is labelled, so DEM is only agreement among the deciders.")
         return notes

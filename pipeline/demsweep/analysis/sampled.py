@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from demsweep.analysis.estimates import Contrast, errors, means
+from demsweep.analysis.estimates import Contrast, Errors, Means, errors, means
 from demsweep.analysis.intervals import Interval, interval
 from demsweep.analysis.measures.base import Conditional
 from demsweep.analysis.named import Named, where
@@ -60,7 +60,7 @@ class Sampled:
             return dict(zip(("value", "stderr", "runs", "left_out", "fewest"), arrays, strict=True))
         else:
             found = means(reading)
-            columns = {"stderr": np.sqrt(errors(found).variance)}
+            columns = {"stderr": np.sqrt(self._errors(found).variance)}
         return columns | {"value": found.value, "runs": found.runs, "left_out": found.left_out, "fewest": found.fewest}
 
     @property
@@ -68,12 +68,15 @@ class Sampled:
         measure = self._reading.measure
         return measure.builtin == "dem" and measure.cap == np.inf and not self._reading.by_truth
 
+    def _errors(self, found: Means, contrast: Contrast | None = None, *, extremes: bool = False) -> Errors:
+        return errors(found, contrast, extremes=extremes)
+
     @cached_property
     def _ranged(self) -> RangedMeans:
         return ranged_means(self._reading)
 
     def interval(self, tail: float, contrast: Contrast | None = None) -> Interval:
-        found = interval(self._ranged, tail, contrast)
+        found = interval(self._ranged, tail, contrast, self._errors)
         if contrast is None or contrast.sign > 0 or not np.isinf(self.value).any():
             return found
         return self._with_infinities(found, tail, contrast)

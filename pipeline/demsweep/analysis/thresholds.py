@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from demsweep.analysis.named import Named, minimum, where
+from demsweep.analysis.named import Named, minimum, stack, where
 from demsweep.analysis.reading import MeasureReader, Piece
+from demsweep.analysis.selection import Selection
 
 VARIABLES = ("near_threshold", "threshold_swing", "decision")
 
@@ -13,22 +14,66 @@ def depends_on_threshold(reading: MeasureReader) -> bool:
     return follows_decision and bool(reading.selection.has("near_threshold").any())
 
 
+def hides_threshold(reading: MeasureReader) -> bool:
+    """Whether the measure may follow the decision, though its value for the other decision is not known."""
+    measure = reading.measure
+    may_follow = "decision_value" in measure.variables or not (measure.builtin or measure.is_output)
+    return may_follow and not depends_on_threshold(reading) and bool(reading.selection.has("near_threshold").any())
+
+
+class Sides:
+    """For such a measure, the runs just above the threshold tell what those just below would give if they passed."""
+
+    VARIABLES = ("near_threshold", "statistic", "decision")
+
+    def __init__(self, reading: MeasureReader, sizes: dict[str, int]) -> None:
+        self._selection = reading.selection
+        self._mass, self._total = (Named.full(sizes | {"side": 2}, 0.0) for _ in range(2))
+
+    def add(self, piece: Piece) -> None:
+        """The piece must hold VARIABLES."""
+        selection, runs = self._selection, piece.runs
+        if selection.results.candidates:
+            is_above = runs["decision"] == _decision(selection, "above")
+        else:
+            levels = selection.of_surface(next(iter(selection.results.thresholds.values())))
+            is_above = runs["statistic"] > levels.at(point=piece.places)
+        near = where(runs["near_threshold"] > 0, runs["near_threshold"], 0.0) * piece.weights
+        weights = near * stack([~is_above, is_above], "side")
+        self._mass.merge(np.add, weights.sum("run"), point=piece.places)
+        self._total.merge(np.add, where(weights > 0, weights * piece.values, 0.0).sum("run"), point=piece.places)
+
+    @property
+    def moves(self) -> Named:
+        """As the weighted sum of `threshold_moves`."""
+        means = self._total / self._mass
+        moves = (means.at(side=1) - means.at(side=0)) * self._mass.sum("side")
+        return where(np.isfinite(moves), moves, 0.0)
+
+
 def threshold_moves(reading: MeasureReader, piece: Piece) -> Named:
     """Values whose mean is the move for one standard error of the threshold. The piece must hold VARIABLES."""
     runs, results = piece.runs, reading.selection.results
     is_near = runs["near_threshold"] > 0
     swing = where(is_near & np.isfinite(runs["threshold_swing"]), runs["threshold_swing"] / runs["near_threshold"], 0.0)
 
-    def decision(side: str) -> Named:
-        names = (results.statistics.get(decider, {}).get(side) for decider in reading.selection.names)
-        return Named([[*results.hypotheses, name].index(name) for name in names], "decider")
-
     def values(side: str) -> Named:
-        changed = {"decision": minimum(decision(side), len(results.hypotheses) - 1)}
+        changed = {"decision": minimum(_decision(reading.selection, side), len(results.hypotheses) - 1)}
         if "distance" in runs.variables:
-            was_above = runs["decision"] == decision("above") if "decision" in runs.variables else Named(False)
+            was_above = (
+                runs["decision"] == _decision(reading.selection, "above")
+                if "decision" in runs.variables
+                else Named(False)
+            )
             changed["distance"] = runs["distance"] + (swing * ~was_above if side == "above" else -swing * was_above)
         return reading.evaluate(runs.but(**changed))[0]
 
     moves = runs["near_threshold"] * (values("above") - values("below"))
     return where(is_near & np.isfinite(moves), moves, 0.0)
+
+
+def _decision(selection: Selection, side: str) -> Named:
+    """Each decider's, "above" or "below" its threshold."""
+    results = selection.results
+    names = (results.statistics.get(decider, {}).get(side) for decider in selection.names)
+    return Named([[*results.hypotheses, name].index(name) for name in names], "decider")

@@ -21,7 +21,7 @@ _ALARMS_IN_BATCHES, _ALARMS_ONE_BY_ONE = 4000, 1000
 _LEAST_ALARMS = 50
 # Many lots of successive runs show weak ties, and few show those of long batches. Beside each number of lots is the
 # ratio of variances that independent runs exceed once in 10,000 times.
-_LOTS = {16: 2.95, 256: 1.37}
+_LOTS = {16: 2.95, 64: 1.81, 256: 1.37}
 
 
 @dataclass(frozen=True)
