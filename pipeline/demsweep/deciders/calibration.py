@@ -82,12 +82,17 @@ def calibrated(
         except (InputError, Fault) as error:
             if isinstance(error, Fault) and error.kind in ("crash", "timeout"):
                 raise
-            if runs * alpha < _LEAST_ALARMS:
-                raise unsearchable(error, alpha) from None
+            check_plain_runs(error, alpha, runs)
     return cut_from(plain_tail(sample(), alpha), alpha)
 
 
-def unsearchable(cause: Exception, alpha: float) -> InputError:
+def check_plain_runs(cause: Exception | str, alpha: float, runs: int) -> None:
+    """Refuse, for the cause that stopped a search, an alpha that so many plain runs cannot calibrate."""
+    if runs * alpha < _LEAST_ALARMS:
+        raise unsearchable(cause, alpha) from None
+
+
+def unsearchable(cause: Exception | str, alpha: float) -> InputError:
     return InputError(
         f"{str(cause).rstrip('.')}. Plain sampling would need {100 / alpha:.1e} runs to know alpha = {alpha:g} within "
         "10%. Give the threshold, or raise alpha."

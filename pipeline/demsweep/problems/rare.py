@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from cachetools import LRUCache
 
-from demsweep.deciders.calibration import Cut
+from demsweep.deciders.calibration import Cut, check_plain_runs
 from demsweep.errors import InputError
 from demsweep.problems.base import Batching, Layout, Planned, Problem
 from demsweep.problems.cells import Cells, Request, Results
@@ -71,7 +71,11 @@ class Rare(Problem[Any]):
 
     def try_steering(self, point: Point, decider: str) -> None:
         try:
-            self._sampler(point, decider).try_out()
+            sampler, setting = self._sampler(point, decider), self._plain.settings[decider]
+            if sampler.obstacle and decider not in self.calibrated:
+                sampler.plain_runs(sampler.obstacle)
+            elif sampler.obstacle and setting.spec.is_calibrated:  # its errors wait for its threshold
+                check_plain_runs(sampler.obstacle, *setting.calibration(point))
         except (InputError, Fault) as error:
             if not isinstance(error, Fault) or error.kind == "refusal":
                 raise InputError(str(error)) from None

@@ -27,13 +27,8 @@ class Sampler:
     stream: str
     batched: bool
 
-    def try_out(self) -> None:
-        """Refuse what neither a search nor plain runs can serve."""
-        if self._obstacle:
-            self._plain_runs(self._obstacle)
-
     def repeat(self, repeat: int) -> Tally:
-        shape, obstacle = (len(self.searched.truths), len(self.searched.hypotheses)), self._obstacle
+        shape, obstacle = (len(self.searched.truths), len(self.searched.hypotheses)), self.obstacle
         if obstacle is None:
             try:
                 tally = Tally(*shape)
@@ -44,13 +39,13 @@ class Sampler:
                 if isinstance(error, Fault) and error.kind != "refusal":
                     raise
                 obstacle = str(error)
-        tally, runs = Tally(*shape), self._plain_runs(obstacle)
+        tally, runs = Tally(*shape), self.plain_runs(obstacle)
         for index, subject in enumerate(self.subjects):
             tally.add_plainly(subject, generator(self.seed, f"plain {self.stream}", repeat, index), runs)
         return tally
 
     @cached_property
-    def _obstacle(self) -> str | None:
+    def obstacle(self) -> str | None:
         """Why the runs cannot be steered, if a trial shows that. An error of the code's own recurs in plain runs."""
         try:
             for index, subject in enumerate(self.subjects):
@@ -61,8 +56,8 @@ class Sampler:
             return str(error)
         return None
 
-    def _plain_runs(self, obstacle: str) -> int:
-        """Those of each subject in a repeat."""
+    def plain_runs(self, obstacle: str) -> int:
+        """Those of each subject in a repeat. Refuses, for this obstacle to a search, if they would be too many."""
         errors, runs = self._pilot
         if errors * self._most >= 100 * runs:
             return max(PARTICLES, math.ceil(_ERRORS_IN_A_REPEAT * runs / errors))

@@ -39,10 +39,7 @@ def check_steering(look: Look, rng: np.random.Generator) -> None:
         levels = just_above(np.concatenate([steered, plain]), steered)
         gap = np.abs(steered.searchsorted(levels, "right") - plain.searchsorted(levels, "right")).max() / PARTICLES
         if gap > math.sqrt(math.log(2 / _SURPRISE) / PARTICLES):
-            raise InputError(
-                "runs made for a search differ from plain ones, as when a run depends on its place in its batch. For a "
-                "search, each run must depend on its own draws from `rng` alone"
-            )
+            raise InputError("the runs that a search makes differ from plain ones")
 
 
 def check_tail(values: Floats, found: list[Passing]) -> None:

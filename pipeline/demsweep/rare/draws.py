@@ -56,4 +56,5 @@ class SteeredDraws(Draws):
         return self._drawn((law, size), lambda rng, runs: law.draw(rng, runs, size), law.longest_page)
 
     def _drawn(self, key: Hashable, draw: Callable[[np.random.Generator, int], Floats], longest: int) -> Floats:
-        return self.particles.apply("truth", Maker(lambda rng, rows: [draw(rng, len(rows))], key, longest).made)
+        maker = Maker(lambda rng, rows: [draw(rng, len(rows))], key, longest, is_independent=True)
+        return self.particles.apply("truth", maker.made)

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from demsweep.rare.batches import Made, Maker, Rows
+from demsweep.rare.batches import Maker
 from demsweep.rare.particles import Floats, Numbers, Shortage
+from demsweep.rare.trials import Made, Rows
 from demsweep.record.batches import Runs, by_run
 from demsweep.record.copies import IMMUTABLE, private_copy
 from demsweep.usercode.batches import taken

@@ -123,5 +123,5 @@ def jumpy() -> InputError:
 
 
 def spread(scores: Floats) -> float:
-    finite = scores[np.isfinite(scores)]
+    finite = scores[np.abs(scores) < 1e300]
     return float(np.subtract(*np.quantile(finite, [0.75, 0.25]))) if len(finite) else 0.0

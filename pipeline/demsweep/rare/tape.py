@@ -34,10 +34,10 @@ class Tape:
     Several runs need a `layout`. Without one every number is a filler, and the tape only learns the draws' `shapes`.
     """
 
-    def __init__(self, normals: Floats, layout: Layout | None = None) -> None:
+    def __init__(self, normals: Floats, layout: Layout | None = None, most: int = MAX_NORMALS) -> None:
         self.runs, self.needed = len(normals), 0
         self.shapes: list[Shape] = []
-        self._normals, self._layout = normals, layout
+        self._normals, self._layout, self._most = normals, layout, most
         self._columns: dict[Stream, list[int]] = {}
         self._refusal: InputError | None = None
 
@@ -85,7 +85,7 @@ class Tape:
         columns = self._columns.setdefault(stream, [])
         if (lacking := position + count - len(columns)) > 0:
             self.needed += lacking
-            if self.needed > MAX_NORMALS:
+            if self.needed > self._most:
                 self.refuse(
                     InputError(f"a run takes {self.needed:,} random numbers or more, past the limit of {MAX_NORMALS:,}")
                 )

@@ -6,6 +6,7 @@ import copy
 import numpy as np
 import pytest
 
+from demsweep import InputError
 from demsweep.rare.batches import Maker
 from demsweep.rare.particles import Numbers
 
@@ -82,6 +83,28 @@ def test_a_run_depends_on_its_own_numbers_alone(name):
     alone = np.concatenate([maker.made(Numbers(row, 0)) for row in normals[:, None]])
     np.testing.assert_allclose(made, alone, rtol=1e-5)
     assert len(np.unique(made, axis=0)) > 10
+
+
+def by_mean_power(rng, runs):
+    faded = rng.rayleigh() * rng.choice([-3, -1, 1, 3], (runs, 9))
+    return faded / np.sqrt(np.mean(faded**2))
+
+
+@pytest.mark.parametrize(
+    ("draw", "cause"),
+    [
+        (lambda rng, runs: (x := rng.normal(size=(runs, 200))) / x.std(), "other runs"),
+        (lambda rng, runs: (x := np.array([rng.normal() for _ in range(runs)])) - x.mean(), "other runs"),
+        (lambda rng, runs: rng.normal(size=runs).cumsum(), "other runs"),
+        (by_mean_power, "other runs"),
+        (lambda rng, runs: rng.normal(size=runs) + np.linspace(0, 0.01, runs), "its place"),
+        (lambda rng, runs: rng.normal(size=runs) + rng.normal() + (np.arange(runs) % 100 == 99), "its place"),
+        (lambda rng, runs: rng.normal(size=runs) / runs, "length"),
+    ],
+)
+def test_runs_that_would_be_otherwise_alone_are_refused(draw, cause):
+    with pytest.raises(InputError, match=cause):
+        Maker(lambda rng, rows: [draw(rng, len(rows))], draw, 1024).made(Numbers(np.zeros((5, 300)), 0))
 
 
 def test_a_function_that_cannot_make_a_single_run_is_served_in_batches():

@@ -147,6 +147,14 @@ def test_beyond_the_reach_of_plain_runs_the_refusal_counts_them(run_into, tmp_pa
     assert not (tmp_path / "cube").exists()
 
 
+def test_a_threshold_is_no_part_of_the_trial(run_into, tmp_path):
+    spec = in_a_world(many, lambda x: noisy_by_numpy(x) - 100, null=False, alpha=1e-9)
+    with pytest.raises(demsweep.InputError, match=r"another generator.*would need 1.0e\+11 runs"):
+        run_into(spec, tmp_path / "cube")
+    spec["deciders"]["d"]["alpha"] = 0.01
+    assert_chance(run_into(spec, tmp_path / "cube"), 0.01)
+
+
 def two_coins(rng):
     return rng.normal() + ((rng.random() < 0.5) + (rng.random() < 0.5)), False
 

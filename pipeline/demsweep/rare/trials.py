@@ -1,0 +1,111 @@
+"""Learning from a batched function's behaviour where its runs lie in its draws, and whether it can make them alone."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demsweep.rare.particles import MAX_NORMALS, Floats
+from demsweep.rare.stand_in import StandIn
+from demsweep.rare.tape import Layout, NotByRuns, Tape, layouts
+
+Rows = NDArray[np.intp]
+Made = list[NDArray[Any]]
+Make = Callable[[np.random.Generator, Rows], Made]
+"""Makes these runs. The first array is the result, and any others show more of each run. All have the runs first."""
+
+_SHORT, _LONG, _LONGEST = 37, 41, 257
+_TRIED_ALONE, _DRAWS_TRIED, _NUMBERS_TRIED = 8, 16, 4
+
+
+def made_from(make: Make, tape: Tape, rows: Rows) -> Made:
+    try:
+        made = make(StandIn(tape), rows)
+    finally:
+        tape.raise_refusal()
+    if not tape.is_complete:
+        raise NotByRuns("it draws less often than before")
+    return made
+
+
+def learnt_layout(make: Make) -> Layout | None:
+    """One with which every run of a batch is what it would be alone, if there is any."""
+    tapes = [Tape(np.empty((runs, 0))) for runs in (_SHORT, _LONG)]
+    with suppress(Exception):  # runs made alone will meet it again, if it is no matter of batches
+        for tape in tapes:
+            made_from(make, tape, np.arange(tape.runs))
+        return next((layout for layout in layouts(*tapes) if _keeps_runs_apart(make, layout)), None)
+    return None
+
+
+def why_not_alone(make: Make) -> str | None:
+    """Why a run that is made alone would not have the law of one in a batch. Sharing a draw is no reason."""
+    normals = np.random.default_rng(0).standard_normal(_LONG * MAX_NORMALS)
+    (_, short), (whole, tape) = (_in_turn(make, normals, np.arange(runs)) for runs in (_SHORT, _LONG))
+    for changed, rows in _single_changes(normals, short, tape):
+        again, other = _in_turn(make, changed, rows)
+        if other.shapes == tape.shapes and len(_as_set(again) - _as_set(whole)) > 1:
+            return "a run depends on the other runs of its batch, or on another generator"
+    # With all numbers equal, nothing but its place and its batch's length can tell one run from another.
+    for number in (-0.7, 0.3):
+        equal = np.full(10 * tape.needed * _LONGEST // _LONG, number)
+        with suppress(Exception), np.errstate(all="ignore"):  # such numbers may be rejected for ever, or be singular
+            many, alone = (_in_turn(make, equal, np.zeros(runs, np.intp))[0] for runs in (_LONGEST, 1))
+            if not _are_close(alone, np.zeros(_LONGEST, np.intp), many):
+                return "a run depends on its place in its batch, on the batch's length, or on a generator that `rng` only seeds"
+    return None
+
+
+def _keeps_runs_apart(make: Make, layout: Layout) -> bool:
+    """Whether a run is the same at another place in another batch, and alone."""
+    width, rows = sum(int(np.prod(shape)) for _, shape in layout.draws), np.arange(_SHORT)
+    normals = np.random.default_rng(0).standard_normal((_SHORT, min(width, MAX_NORMALS)))
+    whole = [part.copy() for part in made_from(make, Tape(normals, layout), rows)]
+
+    def is_the_same(some: Rows) -> bool:
+        return _are_close(whole, some, made_from(make, Tape(normals[some], layout if len(some) > 1 else None), some))
+
+    if not is_the_same(rows[:8:-1]):
+        return False
+    try:
+        return all(map(is_the_same, rows[:_TRIED_ALONE, None]))
+    except Exception:
+        return True  # it cannot make a single run, as when it squeezes its arrays, so batches are all there is
+
+
+def _in_turn(make: Make, normals: Floats, rows: Rows) -> tuple[Made, Tape]:
+    """A batch that takes these numbers one after another, whatever it draws."""
+    tape = Tape(normals[None], most=len(normals))
+    return [part.copy() for part in made_from(make, tape, rows)], tape
+
+
+def _single_changes(normals: Floats, short: Tape, long: Tape) -> Iterator[tuple[Floats, Rows]]:
+    """The long batch with another input to one run, or another number in a draw that grows with the batch."""
+    rows, rng = np.arange(_LONG), np.random.default_rng(0)
+    yield normals, np.where(rows == 0, _LONG, rows)
+    if more := abs(len(long.shapes) - len(short.shapes)):  # a loop over the runs
+        growing = list(range(len(long.shapes)))[len(long.shapes) // 2 :][:more]
+    else:
+        growing = [index for index, shape in enumerate(long.shapes) if shape != short.shapes[index]]
+    ends = np.cumsum([0, *map(np.prod, long.shapes)]).astype(int)
+    for index in rng.permutation(growing)[:_DRAWS_TRIED]:
+        for place in rng.integers(ends[index], ends[index + 1], _NUMBERS_TRIED):
+            changed = normals.copy()
+            changed[place] -= np.copysign(2, changed[place])
+            yield changed, rows
+
+
+def _as_set(made: Made) -> set[bytes]:
+    """The runs, in whatever order."""
+    return {b"".join(np.asarray(part).tobytes() for part in run) for run in zip(*made, strict=True)}
+
+
+def _are_close(whole: Made, rows: Rows, again: Made) -> bool:
+    for part, other in zip(whole, again, strict=False):
+        finite = np.abs(part[np.isfinite(part)] * 1.0)
+        rounding = 1e-5 * np.median(finite) if finite.size else 0
+        if other.shape != part[rows].shape or not np.allclose(part[rows], other, 1e-4, rounding, equal_nan=True):
+            return False
+    return True
