@@ -54,7 +54,7 @@ def why_not_alone(make: Make) -> str | None:
         with suppress(Exception), np.errstate(all="ignore"):  # such numbers may be rejected for ever, or be singular
             many, alone = (_in_turn(make, equal, np.zeros(runs, np.intp))[0] for runs in (_LONGEST, 1))
             if not _are_close(alone, np.zeros(_LONGEST, np.intp), many):
-                return "a run depends on its place in its batch, on the batch's length, or on a generator that `rng` only seeds"
+                return "a run depends on its place in its batch, on `runs`, or on a generator that `rng` only seeds"
     return None
 
 
