@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 
 from demsweep.errors import InputError
 from demsweep.spec.model import DeciderSpec, FunctionSpec, MeasureSpec
-from demsweep.spec.values import Axes, Point, Record, as_argument, describe_point, names_in, resolve, whole_axes
+from demsweep.spec.values import Axes, Point, Record, describe_point, names_in, resolve
 
 T = TypeVar("T", covariant=True)
 
@@ -45,10 +45,9 @@ def corners(grid: Axes) -> tuple[Point, Point]:
 
 def parameters_of(grid: Axes, function: FunctionSpec | DeciderSpec | MeasureSpec) -> CachedByAxes[Record]:
     """Those that the spec gives it, and the axes that it takes by name."""
-    whole = whole_axes({name: grid[name] for name in function.takes})
 
     def build(point: Point) -> Record:
-        by_name = {name: as_argument(point[name], whole=name in whole) for name in function.takes}
+        by_name = {name: grid[name].argument(point[name]) for name in function.takes}
         return Record({**resolve(function.parameters, point), **by_name}.items())
 
     return part(grid, build, function.parameters, also=function.takes)

@@ -48,6 +48,12 @@ class Recipe:
     batches: BatchLengths = field(default_factory=BatchLengths)
     untimed: bool = False
     """A cube that was begun without its deciders' seconds and warnings goes on without them."""
+    floats_stay: bool = False
+    """A cube that was begun when the 0 of [0, 0.5] reached the user's code as a float goes on so."""
+    spaced: frozenset[str] = frozenset()
+    """The axes that were given by start, stop and num, and so in no type. The document lists their values."""
+    refining: dict[str, Any] | None = None
+    """How far `solve` had come when it last grew the cube."""
 
     @cached_property
     def spec(self) -> Spec:
@@ -94,6 +100,8 @@ class Recipe:
             "thresholds": self.findings.thresholds,
             "batches": asdict(self.batches),
             "untimed": self.untimed,
+            "floats_stay": self.floats_stay,
+            "refining": self.refining,
         }
 
 
@@ -127,6 +135,8 @@ def load_recipe(store: Store, manifest: Manifest, *, spare: Recipe | None = None
         whole_classes=table is not None and entries["table"]["whole_classes"],
         batches=BatchLengths(**entries["batches"]),
         untimed=entries["untimed"],
+        floats_stay=entries["floats_stay"],
+        refining=entries["refining"],
     )
 
 

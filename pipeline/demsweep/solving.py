@@ -15,7 +15,10 @@ from demsweep.analysis.selection import Selection, Where, select
 from demsweep.analysis.solutions import Solution, solve_along
 from demsweep.analysis.sources import Measures, Source, opened_for_one
 from demsweep.cubes.moments import Floats
+from demsweep.cubes.results import Results
 from demsweep.errors import InputError
+from demsweep.spec.fields import Fields
+from demsweep_storage.cube import digest_of, read_note
 
 if TYPE_CHECKING:
     import os
@@ -108,7 +111,10 @@ def solve(
         return solve_along(selection, axis, (a, b), built, equals=equals, level=level, whole=whole, better=better)
 
     running = {"workers": workers, "scheduler": scheduler, "cluster": cluster, "progress": progress}
-    return refined(solver, cube, measure, axis, where, over, width=refine, max_runs=max_runs, running=running).dataset()
+    question = a, b, equals, level, whole, better, options
+    return refined(
+        solver, cube, measure, axis, where, over, width=refine, max_runs=max_runs, question=question, running=running
+    ).dataset()
 
 
 def refined(
@@ -121,38 +127,64 @@ def refined(
     *,
     width: Any,
     max_runs: int | None,
+    question: tuple[Any, ...],
     running: Mapping[str, Any],
 ) -> Answer:
-    """The solver's answer, once the cube has grown enough for intervals of this width, if one is given."""
+    """The solver's answer, once the cube has grown enough for intervals of this width, if one is given.
+
+    `question` holds the options that the solver was made with.
+    """
     if width is not None and not 0 < (width := number(width, "refine")) < math.inf:
         raise InputError(f"refine: give the widest interval that will do, in the units of {axis}, such as 0.1.")
     results, where, name = opened_for_one(cube, where, measure)
-    solution = solver(selection := select(results, where, over), name)
+    selection = select(results, where, over)
+    values = selection.axes.get(axis, np.zeros(0))
+    if values.dtype.kind == "f" and 0 < len(_finite(values)) < len(values):
+        where = {**where, axis: _finite(values)}  # nothing can be interpolated towards infinity
+        selection = select(results, where, over)
     if width is None:
-        return solution.answer
+        return solver(selection, name).answer
     if not results.spec or axis not in selection.axes:
+        solver(selection, name)  # which may have a better word for it
         raise InputError("refine: only the cube of a sweep can grow, and only along an axis of its grid. Leave it out.")
-    from demsweep.sweep.running import extend
+    from demsweep.sweep.extending import extend
+    from demsweep.sweep.running import resume
 
     location, values = results.location, selection.axes[axis]
-    where = {**where, axis: slice(values[0], values[-1])}
-    most = _MOST_GROWTH * int(_runs_along(selection, axis).max())
+    widened = {**where, axis: slice(values[0], values[-1])}
+
+    def as_it_is_now() -> Selection:
+        return select(opened_for_one(location, widened, measure)[0], widened, over)
+
+    def task_at(grid: Sequence[float], runs: int) -> str:
+        """Tells this refinement, on a cube that nothing else has grown since, from any other."""
+        lengths = {other: len(listed) for other, listed in results.axes.items()} | {axis: len(grid)}
+        return digest_of(repr((question, axis, name, widened, over, width, max_runs, lengths, runs)).encode())
+
+    rounds_done, most = 0, _MOST_GROWTH * int(_runs_along(selection, axis).max())
     if max_runs is not None:
         most = int(min(number(max_runs, "max_runs"), 2**62))
-    for rounds_done in range(_MOST_ROUNDS):
-        if not (wide := _too_wide(solution, width)):
-            return solution.answer
-        added = _new_values(wide, selection.results.axes[axis], width, is_whole=solution.is_whole)
+    # Each growth stores how far the refinement has come, so one that was stopped goes on as if it had not been.
+    if (begun := results.recipe["refining"]) and not _is_sealed(results):
+        resume(location, **running)
+        selection = select(opened_for_one(location, where, measure)[0], where, over)
+    if begun and begun["task"] == task_at(results.axes[axis].tolist(), _spec_runs(results)):
+        rounds_done, most, selection = begun["rounds"], begun["max_runs"], as_it_is_now()
+    solution = solver(selection, name)
+    while rounds_done < _MOST_ROUNDS and (wide := _too_wide(solution, width)):
+        grid = selection.results.axes[axis]
+        added = _new_values(wide, _finite(grid), width, is_whole=solution.is_whole)
         present, needed = _runs_needed(wide, selection, axis, width)
         if not added and present >= most:
             break
         # Noise moves the ends of a wide interval, so they may ask for new values for ever: runs must get a turn.
         if rounds_done % 2 and present < most:
             added = []
-        grid = {axis: [*selection.results.axes[axis].tolist(), *added]} if added else {}
-        extend(location, grid=grid, runs=None if added else min(needed, most), **running)
-        results = opened_for_one(location, where, measure)[0]
-        solution = solver(selection := select(results, where, over), name)
+        runs = max(0 if added else min(needed, most), _spec_runs(selection.results))
+        rounds_done += 1
+        refining = {"task": task_at([*grid, *added], runs), "rounds": rounds_done, "max_runs": most}
+        extend(location, grid={axis: added}, runs=runs, refining=refining, **running)
+        solution = solver(selection := as_it_is_now(), name)
     if not (wide := _too_wide(solution, width)):
         return solution.answer
     present, needed = _runs_needed(wide, selection, axis, width)
@@ -163,6 +195,19 @@ def refined(
     if selection.results.thresholds:
         shortfall += " The error of a calibrated threshold shrinks only with the decider's calibration_runs."
     return replace(solution.answer, warnings=[*solution.answer.warnings, shortfall])
+
+
+def _finite(values: Floats) -> Floats:
+    return values[np.isfinite(values)]
+
+
+def _spec_runs(results: Results) -> int:
+    return Fields(results.spec, "").whole("runs", 1, 2**62)
+
+
+def _is_sealed(results: Results) -> bool:
+    seal = read_note(results.cube.store, "seal") or {}
+    return bool(seal.get("filled")) and seal["manifest"] == results.cube.manifest.digest
 
 
 def _too_wide(solution: Solution, width: float) -> list[Crossing]:

@@ -68,13 +68,24 @@ def _upgraded_sweep(stored: dict[str, Any]) -> dict[str, Any]:
         "code_hashes": dict(stored["code"]),
         "batches": {"simulator": 64, "decider": 256, "world": 4096},
         "untimed": True,
+        "floats_stay": True,
+        "refining": None,
         "derived": [],
     } | stored
     unsaid = {"whole_classes": True, "has_levels": recipe["revision"] > 1}
     recipe["table"] = stored["table"] and unsaid | stored["table"]
     recipe["schema"] = _upgraded_schema(stored.get("schema"))
     _state_nodes(stored["spec"])
+    _state_ints(stored["spec"])
     return recipe
+
+
+def _state_ints(spec: dict[str, Any]) -> None:
+    """Numbers were listed as floats, and reached the user's code as ints if their whole axis held no fraction."""
+    for axis in spec.get("grid", {}).values():
+        values = axis["values"] if isinstance(axis, dict) else axis
+        if all(isinstance(value, float) and value.is_integer() and abs(value) <= 2**53 for value in values):
+            values[:] = map(int, values)
 
 
 def _state_nodes(spec: dict[str, Any]) -> None:

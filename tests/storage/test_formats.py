@@ -16,7 +16,8 @@ import xarray as xr
 import demsweep
 from demsweep.clusters import ClusterOptions
 from demsweep.recipe import load_recipe
-from demsweep.sweep.running import extend, run_stages
+from demsweep.sweep.extending import extend
+from demsweep.sweep.running import run_stages
 from demsweep.sweep.stages import open_sweep
 from demsweep_storage.cube import open_cube
 from demsweep_storage.manifest import FORMAT

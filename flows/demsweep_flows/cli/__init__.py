@@ -36,6 +36,12 @@ class Terminated(KeyboardInterrupt):
     """SIGTERM unwinds as Ctrl-C does, so that both end what was started."""
 
 
+def stop(interruption: KeyboardInterrupt, advice: str) -> NoReturn:
+    """End a command that was writing to a cube, with the status that a shell gives for the signal."""
+    print(f"Stopped. What was committed is safe; {advice}.", file=sys.stderr)
+    raise SystemExit(128 + (signal.SIGTERM if isinstance(interruption, Terminated) else signal.SIGINT)) from None
+
+
 def main() -> None:
     # Left as it is, the garbage collector spends seconds on the libraries' objects, as they load and again at exit.
     gc.set_threshold(200_000)

@@ -6,7 +6,7 @@ from demsweep.analysis.measures import build_measure
 from demsweep.analysis.selection import Selection
 from demsweep.analysis.solutions import Solution, solve_along
 from demsweep.solving import refined
-from demsweep_flows.cli import options, output
+from demsweep_flows.cli import options, output, stop
 
 
 def solve(
@@ -54,5 +54,20 @@ def solve(
 
     running = {"workers": workers, "scheduler": scheduler, "cluster": cluster}
     given, conditions = output.parse_measure(measure), output.parse_where(where)
-    answer = refined(solver, cube, given, axis, conditions, over, width=refine, max_runs=max_runs, running=running)
+    question = a, b, equals, level, whole, better, details
+    try:
+        answer = refined(
+            solver,
+            cube,
+            given,
+            axis,
+            conditions,
+            over,
+            width=refine,
+            max_runs=max_runs,
+            question=question,
+            running=running,
+        )
+    except KeyboardInterrupt as interruption:
+        stop(interruption, "run the same command again")
     output.emit(answer.columns(), chosen, path, notes=answer.notes, warnings=answer.warnings)

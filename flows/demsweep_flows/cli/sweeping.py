@@ -1,7 +1,5 @@
 """What `run` and `resume` have in common."""
 
-import signal
-import sys
 from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
@@ -14,7 +12,7 @@ from demsweep.cubes.summary import summarise_surface
 from demsweep.sweep.progress import shown_progress
 from demsweep.sweep.stages import Sweep, open_sweep
 from demsweep.sweep.steps import Steps
-from demsweep_flows.cli import Terminated
+from demsweep_flows.cli import stop
 from demsweep_flows.server import prefect_server
 
 
@@ -36,8 +34,7 @@ def sweep_and_summarise(
             parameters = {name: str(value) if isinstance(value, Path) else value for name, value in given.items()}
             _finish(sweep, parameters | {"cube": sweep.writer.cube.store.location}, prefect=prefect)
     except KeyboardInterrupt as interruption:
-        print(f"Stopped. What was committed is safe; {advice}.", file=sys.stderr)
-        raise SystemExit(128 + (signal.SIGTERM if isinstance(interruption, Terminated) else signal.SIGINT)) from None
+        stop(interruption, advice)
     print(summarise_surface(Results(sweep.writer.cube)))
 
 

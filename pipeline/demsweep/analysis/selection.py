@@ -15,6 +15,8 @@ from demsweep.analysis.arguments import index_of, items_in, listed, names_in, nu
 from demsweep.analysis.named import Named
 from demsweep.cubes.results import Elements, Results, positions_in
 from demsweep.errors import DemsweepWarning, InputError, suggest
+from demsweep.spec.axis import position_named
+from demsweep.spec.values import spelling
 
 __all__ = ["Selection", "Where", "indices_on", "listed", "select"]
 
@@ -175,7 +177,7 @@ def union(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
 def indices_on(axis: str, values: NDArray[Any], given: Any, option: str = "where") -> NDArray[np.intp]:
     """Of the values that are asked for, in the axis's own order."""
     if values.dtype.kind in "iuf":
-        numbers = values.astype(float)
+        numbers = values if values.dtype.kind == "i" else values.astype(float)
         found = [index for item in items_in(given) for index in _numbers_matching(axis, numbers, item, option)]
     else:
         found = _names_matching(axis, values, given, option)
@@ -194,7 +196,10 @@ def _names_matching(axis: str, values: NDArray[Any], given: Any, option: str) ->
     known = [str(value) for value in values.tolist()]
     if any(isinstance(item, slice) for item in listed(given)):
         raise InputError(f"{option} {axis}: a range needs an axis of numbers. List some of: {', '.join(known[:30])}.")
-    names = names_in(given, known)
+    if isinstance(given, tuple | list) and (position := position_named(known, given)) is not None:
+        return [position]
+    positions = [(item, position_named(known, item)) for item in listed(given)]
+    names = names_in([item if position is None else known[position] for item, position in positions], known)
     if values.dtype.kind == "b":
         names = [str(_BOOLEANS.get(name.casefold(), name)) for name in names]
     for name in names:
@@ -203,11 +208,14 @@ def _names_matching(axis: str, values: NDArray[Any], given: Any, option: str) ->
     return [known.index(name) for name in names]
 
 
-def _numbers_matching(axis: str, values: NDArray[np.float64], item: Any, option: str) -> list[int]:
+def _numbers_matching(axis: str, values: NDArray[Any], item: Any, option: str) -> list[int]:
     def snapped(given: Any) -> float:
         """0.1 + 0.2 means the grid's 0.3."""
-        value = number(given, f"{option} {axis}")
-        nearest = float(values[np.abs(values - value).argmin()])
+        if values.dtype.kind == "i" and re.fullmatch(r"\s*-?[0-9]{1,30}\s*", str(given)):
+            return int(given)
+        if math.isinf(value := number(given, f"{option} {axis}")):
+            return value
+        nearest: float = values[np.abs(values - value).argmin()].item()
         return nearest if math.isclose(nearest, value, rel_tol=_ROUNDING) else value
 
     if isinstance(item, str) and len(ends := re.split(r":|\.\.", item)) == 2:
@@ -217,13 +225,13 @@ def _numbers_matching(axis: str, values: NDArray[np.float64], item: Any, option:
             raise InputError(f"{option} {axis}: a range takes no step. List the values instead.")
         low = -math.inf if item.start is None else snapped(item.start)
         high = math.inf if item.stop is None else snapped(item.stop)
-        wanted = f"from {low:.12g} to {high:.12g}"
+        wanted = f"from {spelling(low)} to {spelling(high)}"
     else:
         low = high = snapped(item)
-        wanted = f"{low:.12g}"
+        wanted = spelling(low)
     if not len(found := np.flatnonzero((values >= low) & (values <= high))):
         start = max(0, min(int(np.searchsorted(values, low)) - 30, len(values) - 60))
-        near = (["..."] if start > 0 else []) + [f"{value:.12g}" for value in values[start : start + 60]]
+        near = (["..."] if start > 0 else []) + list(map(spelling, values[start : start + 60].tolist()))
         if start + 60 < len(values):
             near.append("...")
         raise InputError(f"{option}: {axis} has no value {wanted}. Choose from: {', '.join(near)}")

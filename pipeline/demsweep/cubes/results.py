@@ -213,7 +213,7 @@ class Results:
     def axes(self) -> dict[str, NDArray[Any]]:
         """Numbers are sorted. Names (as objects) and booleans keep the order in which they were written."""
         stored = {name: as_coordinate(values) for name, values in self.cube.manifest.axes.items()}
-        return {name: np.sort(values) if values.dtype.kind == "f" else values for name, values in stored.items()}
+        return {name: np.sort(values) if values.dtype.kind in "if" else values for name, values in stored.items()}
 
     @cached_property
     def runs_wanted(self) -> NDArray[np.int64]:
@@ -243,7 +243,7 @@ class Results:
 
     def in_sorted_order(self, array: Any, first_axis: int = 1) -> Any:
         for axis, values in enumerate(self.cube.manifest.axes.values(), first_axis):
-            if isinstance(values[0], float) and values != sorted(values):
+            if type(values[0]) in (int, float) and values != sorted(values):
                 array = array[(slice(None),) * axis + (np.argsort(values),)]
         return array
 

@@ -34,8 +34,8 @@ class Axis:
 
     @property
     def is_named(self) -> bool:
-        """Names, booleans and coordinates have nothing between them, so no line joins them."""
-        return self.values.dtype.kind != "f"
+        """Names, booleans and coordinates have nothing between them, and infinity has no place on a line."""
+        return self.values.dtype.kind != "f" or bool(np.isinf(self.values).any())
 
     @property
     def is_of_parts(self) -> bool:
@@ -50,7 +50,7 @@ class Axis:
     def labels(self) -> list[str]:
         """With few digits, yet enough that no two values read the same."""
         if self.is_named:
-            return [str(value) for value in self.values.tolist()]
+            return [str(value).removesuffix(".0" * isinstance(value, float)) for value in self.values.tolist()]
         for digits in range(3, 18):
             labels = [f"{value + 0.0:.0f}" if _is_whole(value) else f"{value:.{digits}g}" for value in self.values]
             if len(set(labels)) == len(labels):

@@ -28,6 +28,7 @@ from demsweep.record.columns import name_of
 from demsweep.record.kinds import ValueKind
 from demsweep.record.schema import Schema
 from demsweep.scenarios.world import WorldScenario
+from demsweep.spec.axis import Axis
 from demsweep.spec.values import Point, Record, holds_names, resolve, shown
 from demsweep.usercode import sandbox
 from demsweep.usercode.calls import Call
@@ -309,7 +310,7 @@ class InAWorld(Problem[WorldScenario]):
         for name, value in null.items():
             if name not in known:
                 raise InputError(f"{path}.{name}: the world has no such parameter or axis. {suggest(name, known)}")
-            values = self.spec.grid.get(name, ())
+            values = self.spec.grid.get(name, Axis())
             is_chosen_by = name in self.scenario.axes and name not in self.scenario.function.takes
             if holds_names(values) and (type(value) is not type(values[0]) or (is_chosen_by and value not in values)):
                 raise InputError(

@@ -15,6 +15,7 @@ from demsweep.record.matching import Unfit, in_order_of_truth
 from demsweep.record.measuring import Measure, applies_to, outputs_for
 from demsweep.record.restoring import StoredRecords
 from demsweep.record.stacks import Stack
+from demsweep.spec.axis import as_python
 from demsweep.spec.defaults import check_defaults
 from demsweep.spec.fields import Fields
 from demsweep.spec.measures import KEYS, parse_measure
@@ -22,7 +23,7 @@ from demsweep.spec.model import MeasureSpec, Spec
 from demsweep.spec.names import NOT_FOR_MEASURES, RESERVED, why_unfit
 from demsweep.spec.parse import parse_spec
 from demsweep.spec.signatures import Signature, check_order, measure_with, signature_of, with_signatures
-from demsweep.spec.values import Point, as_argument, describe_point, whole_axes
+from demsweep.spec.values import Axes, Point, describe_point
 from demsweep_storage.manifest import Variable
 
 
@@ -35,7 +36,7 @@ class StoredMeasure:
     records: Mapping[str, StoredRecords]
     """By decider, for those that have the outputs that it needs."""
     truth_dims: tuple[str, ...]
-    whole_axes: Sequence[str]
+    grid: Axes
     dims_like: Mapping[str, tuple[str, ...]]
     """Those of the truth and of the decision."""
     labels: Mapping[str, Sequence[Label]]
@@ -68,7 +69,7 @@ class StoredMeasure:
         """Its value for each run, with NaN for one that failed. `values` has these runs of each of its variables."""
         stored, column = self.records[decider], Column(len(runs))
         function_name = getattr(self.function, "__name__", type(self.function).__name__)
-        keywords = {axis: as_argument(point[axis], whole=axis in self.whole_axes) for axis in self.spec.takes}
+        keywords = {axis: as_python(self.grid[axis].argument(point[axis])) for axis in self.spec.takes}
 
         def call(run: int, truth: Any, decision: Any, **outputs: Any) -> Any:
             try:
@@ -164,7 +165,7 @@ def measure_stored(
     shown = {dim: recipe["names"].get(dim, stored) for dim, stored in labels.items()}
     taken = RESERVED | {*grid, *variables}
     truth_dims = study.dims if study else ()
-    return StoredMeasure(name, spec, function, keywords, records, truth_dims, whole_axes(grid), dims_like, shown, taken)
+    return StoredMeasure(name, spec, function, keywords, records, truth_dims, grid, dims_like, shown, taken)
 
 
 def place(stack: Stack, dims: Mapping[str, Sequence[Label]]) -> NDArray[np.float64]:

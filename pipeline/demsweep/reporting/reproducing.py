@@ -13,7 +13,7 @@ from demsweep.errors import InputError
 from demsweep.figures.axis import Axis
 from demsweep.figures.view import View
 from demsweep.spec.fields import Fields
-from demsweep.spec.grid import parse_grid
+from demsweep.spec.grid import listing, parse_grid
 from demsweep.spec.values import PYTHON_OBJECT
 
 
@@ -102,7 +102,7 @@ def _short_grid(spec: dict[str, Any]) -> dict[str, Any]:
         for spacing in ({}, {"spacing": "log"}) if isinstance(values, list) and len(values) > 6 else ():
             short = {"start": values[0], "stop": values[-1], "num": len(values), **spacing}
             with suppress(InputError):
-                if list(parse_grid(Fields({name: short}, "grid"))[name]) == values:
+                if repr(listing(parse_grid(Fields({name: short}, "grid"))[name])) == repr(values):
                     grid[name] = short
     return {"grid": grid} if grid else {}
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from demsweep.errors import InputError, suggest
+from demsweep.spec.axis import position_named
 from demsweep.spec.fields import Fields
 from demsweep.spec.model import TREATMENTS, DeciderSpec, ThresholdSpec
 from demsweep.spec.values import Record, argument, choice, holds_names, is_choice, number, numbers, shown
@@ -127,7 +128,8 @@ def _null_of_a_world(fields: Fields) -> Any:
     values = {}
     for name, value in sorted(given.items()):
         if holds_names(fields.axes.get(name, ())):
-            values[name] = value
+            position = position_named(list(map(str, axis := fields.axes[name])), value)
+            values[name] = value if position is None else axis[position]
         elif name in fields.axes:
             values[name] = number(value, fields.axes, f"{path}.{name}")
         else:  # a parameter of the world, which only its code can tell

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from demsweep.errors import InputError, suggest
+from demsweep.spec.axis import Axis
 
 MAX_LENGTH = 1000
 MAX_DEPTH = 100
@@ -27,7 +28,8 @@ _OPERATORS: dict[type, str] = {
     ast.USub: "negative",
     ast.UAdd: "positive",
 }
-_UNARY = ("sqrt", "exp", "log", "log2", "log10", "sin", "cos", "tan", "tanh", "abs", "floor", "ceil", "round")
+_ROUNDINGS = ("floor", "ceil", "round")
+_UNARY = ("sqrt", "exp", "log", "log2", "log10", "sin", "cos", "tan", "tanh", "abs", *_ROUNDINGS)
 _FOLDS: dict[str, Callable[[Any, Any], Any]] = {"min": np.minimum, "max": np.maximum}
 _CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf}
 
@@ -44,12 +46,16 @@ class Expression:
     tree: Tree
     text: str = field(compare=False, repr=False)
     path: str = field(compare=False, repr=False)
-    keeps_whole: bool = False
-    """Whether a whole result is an int. Users' own code can tell 1 from 1.0."""
+    axes: Mapping[str, Axis] | None = field(default=None, compare=False, repr=False)
+    """Those that it mentions, if its value goes to the user's code, which can tell 1 from 1.0."""
 
     @property
     def names(self) -> frozenset[str]:
         return frozenset(leaf for leaf in _leaves(self.tree) if isinstance(leaf, str))
+
+    def computes_with(self, axis: str) -> bool:
+        """Whether the axis has to hold numbers. One that is only handed to the user's code need not."""
+        return axis in self.names and (self.axes is None or self.tree != axis)
 
     def is_integral(self, whole_axes: Collection[str]) -> bool:
         """As Python would have it: nothing but whole numbers, and no true division."""
@@ -61,9 +67,20 @@ class Expression:
 
     def at(self, point: Mapping[str, float]) -> float:
         value = float(self.over(point)) + 0.0
-        if math.isnan(value) or (math.isinf(value) and math.inf not in _leaves(self.tree)):
+        if math.isnan(value) or (math.isinf(value) and not self._mentions_infinity(point)):
             raise InputError(f"{self.path}: {self.text!r} is not a finite number. Change it, or the grid.")
-        return int(value) if self.keeps_whole and value.is_integer() else value
+        if self.axes is None or not value.is_integer():
+            return value
+        arguments = {name: axis.argument(point[name]) for name, axis in self.axes.items()}
+        if not self.is_integral([name for name, argument in arguments.items() if type(argument) is int]):
+            return value
+        try:
+            return int(_evaluate_in_ints(self.tree, {**point, **arguments}))
+        except (ArithmeticError, ValueError):
+            return int(value)
+
+    def _mentions_infinity(self, point: Mapping[str, float]) -> bool:
+        return any(math.isinf(point[leaf] if isinstance(leaf, str) else leaf) for leaf in _leaves(self.tree))
 
 
 def parse_expression(text: str, names: Collection[str], path: str) -> Expression:
@@ -113,21 +130,34 @@ def parse_expression(text: str, names: Collection[str], path: str) -> Expression
 
 def _evaluate(tree: Tree, values: Mapping[str, Any]) -> Any:
     if isinstance(tree, str):
-        return float(value) if isinstance(value := values[tree], bool) else value
+        return float(value) if isinstance(value := values[tree], int) else value
     if not isinstance(tree, tuple):
         return float(tree)
     arguments = [_evaluate(argument, values) for argument in tree[1:]]
     return reduce(_FOLDS[tree[0]], arguments) if tree[0] in _FOLDS else getattr(np, tree[0])(*arguments)
 
 
-def _leaves(tree: Tree) -> list[Tree]:
+def _evaluate_in_ints(tree: Tree, values: Mapping[str, Any]) -> Any:
+    """With all the digits, which floats lose past 2**53. The tree must be integral."""
+    if not isinstance(tree, tuple):
+        return values[tree] if isinstance(tree, str) else tree
+    if tree[0] in _ROUNDINGS:
+        return int(_evaluate(tree, values))
+    arguments = [_evaluate_in_ints(argument, values) for argument in tree[1:]]
+    if tree[0] == "power":
+        float(arguments[0]) ** float(arguments[1])  # raises OverflowError where ints would take for ever
+    boxed = [np.array([argument], object) for argument in arguments]
+    return (reduce(_FOLDS[tree[0]], boxed) if tree[0] in _FOLDS else getattr(np, tree[0])(*boxed))[0]
+
+
+def _leaves(tree: Tree) -> list[Any]:
     return [leaf for branch in tree[1:] for leaf in _leaves(branch)] if isinstance(tree, tuple) else [tree]
 
 
 def _is_integral(tree: Tree, whole_axes: Collection[str]) -> bool:
     if not isinstance(tree, tuple):
         return isinstance(tree, int) or tree in whole_axes
-    if tree[0] in ("floor", "ceil", "round"):
+    if tree[0] in _ROUNDINGS:
         return True
     exact = tree[0] in (*_OPERATORS.values(), *_FOLDS, "abs") and tree[0] != "divide"
     return exact and all(_is_integral(branch, whole_axes) for branch in tree[1:])

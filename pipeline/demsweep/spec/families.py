@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from demsweep.errors import InputError, suggest
+from demsweep.spec.axis import Axis
 from demsweep.spec.fields import Fields
 from demsweep.spec.model import ComponentSpec, FamilySpec, LawSpec, UnknownSpec
 from demsweep.spec.values import Number, choice, is_choice, names_in, number, numbers
@@ -19,7 +20,7 @@ COMPONENT_KEYS = ("weight", "noise", "hypothesis", "at")
 def parse_family(fields: Fields, *own_keys: str) -> FamilySpec:
     tables = fields.child("unknown", {}).children()
     unknown = tuple(_unknown(name, tables[name], len(tables)) for name in sorted(tables))
-    law = _law(replace(fields, axes={**fields.axes, **dict.fromkeys(tables, ())}), "unknown", *own_keys)
+    law = _law(replace(fields, axes={**fields.axes, **dict.fromkeys(tables, Axis())}), "unknown", *own_keys)
     for name in tables:
         if name in fields.axes:
             raise InputError(f"{fields.path}.unknown.{name}: an axis has that name too. Rename one of them.")

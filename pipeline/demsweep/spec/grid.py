@@ -1,27 +1,38 @@
 """The [grid] table."""
 
 import math
+import re
 from collections import Counter
+from dataclasses import replace
 from fractions import Fraction
 from itertools import pairwise
 from typing import Any
 
 from demsweep.errors import InputError
+from demsweep.spec.axis import LARGEST_EXACT_FLOAT, Axis, Tuple
 from demsweep.spec.expressions import parse_expression
 from demsweep.spec.fields import MAX_NAME, Fields
-from demsweep.spec.values import AxisValue, number, shown
+from demsweep.spec.values import number, shown
 
 MAX_AXES = 16
 MAX_POINTS = 1_000_000
 
+_SURELY_ARITHMETIC = re.compile(r"\*\*|\w\(| \* |\bpi\b.|.\bpi\b|^\d / \d+$")
+"""A power, a call, a spaced product, a multiple of pi, or a small fraction such as "1 / 3"."""
 
-def parse_grid(grid: Fields) -> dict[str, tuple[AxisValue, ...]]:
+
+def parse_grid(grid: Fields) -> dict[str, Axis]:
     if len(grid.table) > MAX_AXES:
         raise InputError(f"grid: there are {len(grid.table)} axes. Use at most {MAX_AXES}.")
-    axes: dict[str, tuple[AxisValue, ...]] = {}
+    axes: dict[str, Axis] = {}
     for name in grid.table:
         _check_name(name)
-        axes[name] = _axis(grid, name)
+        try:
+            axes[name] = _axis(grid, name)
+        except InputError:
+            if may_be_names(given := grid.get(name)) and len(set(_items(given))) == len(_items(given)):
+                raise ambiguous(name, given) from None
+            raise
         if (points := math.prod(map(len, axes.values()))) > MAX_POINTS:
             raise InputError(f"grid: {points:,} points or more are past the limit of {MAX_POINTS:,}. Use fewer values.")
     return axes
@@ -44,27 +55,41 @@ def _check_name(name: str) -> None:
         raise InputError(f"grid: the name {shown(name)} is too long. Keep it to {MAX_NAME} bytes.")
 
 
-def _axis(grid: Fields, name: str) -> tuple[AxisValue, ...]:
+def _axis(grid: Fields, name: str) -> Axis:
     path, given = grid.where(name), grid.get(name)
-    if isinstance(given, dict) and "values" in given:
-        grid.child(name).allow("values", "label", "units")
-        given = given["values"]
-    items = given if isinstance(given, list) else [given]
-    if any(map(_is_name, items)):
-        return _names(items, path)
-    values = _spaced(Fields(given, path)) if isinstance(given, dict) else [_value(item, path) for item in items]
-    if not values:
-        raise InputError(f"{path}: the list is empty. Give at least one value.")
-    values = sorted(value + 0.0 for value in values)
-    for low, high in pairwise(values):
-        if math.isclose(low, high, rel_tol=1e-14):
-            raise InputError(f"{path}: the value {high:.15g} is repeated. List each value once.")
-    return tuple(values)
+    if is_spaced(given):
+        values = _spaced(Fields(given, path))
+        axis = Axis.of(list(map(int, values)) if all(map(_is_small_and_whole, values)) else values)
+    else:
+        if isinstance(given, dict):
+            grid.child(name).allow("values", "label", "units")
+        if not (items := _items(given)):
+            raise InputError(f"{path}: the list is empty. Give at least one value.")
+        if any(map(_is_no_number, items)):
+            _check_kinds(items, path)
+            axis = Axis.of([_as_written(item, path) for item in items])
+        else:
+            axis = Axis.of([_number(item, path) for item in items])
+    _check_coordinates(axis, path)
+    return axis
 
 
-def _is_name(item: object) -> bool:
+def is_spaced(given: Any) -> bool:
+    return isinstance(given, dict) and "values" not in given
+
+
+def _is_small_and_whole(value: float) -> bool:
+    return value.is_integer() and abs(value) <= LARGEST_EXACT_FLOAT
+
+
+def _items(given: Any) -> list[Any]:
+    values = given["values"] if isinstance(given, dict) else given
+    return values if isinstance(values, list) else [values]
+
+
+def _is_no_number(item: object) -> bool:
     if not isinstance(item, str):
-        return isinstance(item, bool)
+        return type(item) not in (int, float)
     try:
         parse_expression(item, (), "")
     except InputError:
@@ -72,31 +97,91 @@ def _is_name(item: object) -> bool:
     return False
 
 
-def _names(items: list[Any], path: str) -> tuple[AxisValue, ...]:
-    name = next(filter(_is_name, items))
-    if others := [item for item in items if type(item) is not type(name)]:
+def _check_kinds(items: list[Any], path: str) -> None:
+    """One word among numbers is more likely a slip than a name. Beside None or a tuple, values are meant to differ."""
+    first = next(filter(_is_no_number, items))
+    others = [item for item in items if type(item) is not type(first)]
+    if others and all(isinstance(item, str | int | float) for item in items):
         raise InputError(
-            f"{path}: {shown(name)} is no number, and {shown(others[0])} is not of its kind. An axis holds only "
-            "numbers, only names, or only true and false. Correct it, or give every value a name in quotes."
+            f"{path}: {shown(first)} is no number, and {shown(others[0])} is not of its kind. Correct it, or write a "
+            'name that stands among other values as { text = "..." }.'
         )
-    for item, count in Counter(items).items():
-        if count > 1:
-            raise InputError(f"{path}: the value {shown(item)} is repeated. List each value once.")
-        if isinstance(item, str) and (not item.strip() or len(item) > MAX_NAME or not item.isprintable()):
-            raise InputError(f"{path}: {shown(item)} is no name. Use 1 to {MAX_NAME} printable characters.")
-    return tuple(items)
 
 
-def _value(item: object, path: str) -> float:
+def _as_written(item: Any, path: str) -> Any:
+    match item:
+        case {"text": str(text)} if len(item) == 1:
+            return text
+        case {"tuple": list(items)} if len(item) == 1:
+            return Tuple(_as_written(items, path))
+        case dict():
+            raise InputError(
+                f"{path}: a table cannot be a value of an axis. List names, and choose by them: "
+                '{ by = "AXIS", NAME = ..., ... }.'
+            )
+        case list():
+            return tuple(_as_written(part, path) for part in item)
+    return _number(item, path) if isinstance(item, float) else item
+
+
+def _number(item: str | float, path: str) -> float:
+    """An int stays one, as does arithmetic on ints without a division."""
+    if isinstance(item, str):
+        return replace(parse_expression(item, (), path), axes={}).at({})
+    number(item, {}, path)
+    return item + 0  # which turns -0.0 into 0.0
+
+
+def _check_coordinates(axis: Axis, path: str) -> None:
+    repeated = [value for value, count in Counter(axis).items() if count > 1]
+    if isinstance(axis[0], float) and float in axis.types:
+        repeated += [high for low, high in pairwise(map(float, axis)) if math.isclose(low, high, rel_tol=1e-14)]
+    for value in repeated:
+        text = f"{value:.15g}" if isinstance(value, float) else shown(value)
+        raise InputError(f"{path}: the value {text} is repeated. List each value once.")
+    for name in axis:
+        if isinstance(name, str) and (not name.strip() or len(name) > MAX_NAME or not name.isprintable()):
+            raise InputError(f"{path}: {shown(name)} is no name. Use 1 to {MAX_NAME} printable characters.")
+
+
+def may_be_names(given: Any) -> bool:
+    """Whether an axis lists only text that is arithmetic, yet could as well be names, as "18-24" and "1e3" could."""
+    items = [] if is_spaced(given) else _items(given)
+    is_arithmetic = bool(items) and all(isinstance(item, str) and not _is_no_number(item) for item in items)
+    return is_arithmetic and not any(map(_SURELY_ARITHMETIC.search, items))
+
+
+def ambiguous(name: str, given: Any) -> InputError:
+    first = _items(given)[0]
+    return InputError(
+        f"grid.{name}: {first!r} is ambiguous, since it could be a name or arithmetic. For names, write it as "
+        f'{{ text = "{first}" }}. For numbers, write one of the values as a plain number, without quotes.'
+    )
+
+
+def listing(axis: Axis) -> list[Any]:
+    """The list that is read as this very axis."""
+
+    def written(value: Any) -> Any:
+        if isinstance(value, Tuple):
+            return {"tuple": written(value.items)}
+        return list(map(written, value)) if isinstance(value, tuple) else value
+
+    if axis.types == {str} and any(map(_is_no_number, axis)):
+        return list(axis)
+    return [{"text": value} if isinstance(value, str) else written(value) for value in axis.arguments.values()]
+
+
+def _end(item: object, path: str) -> float:
     value = number(item, {}, path)
     if not isinstance(value, float) or not math.isfinite(value):
-        raise InputError(f"{path}: {shown(item)} is not allowed. Grid values are finite numbers.")
+        raise InputError(f"{path}: {shown(item)} is not allowed. Give a finite number, or list the values.")
     return value
 
 
 def _spaced(axis: Fields) -> list[float]:
     axis.allow("start", "stop", "num", "spacing", "values", "label", "units")
-    start, stop = (_value(axis.get(key), axis.where(key)) for key in ("start", "stop"))
+    start, stop = (_end(axis.get(key), axis.where(key)) for key in ("start", "stop"))
     count = axis.whole("num", 1, MAX_POINTS)
     steps = max(count - 1, 1)
     if axis.choice("spacing", ("linear", "log"), "linear") == "log":

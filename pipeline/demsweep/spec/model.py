@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from demsweep.spec.axis import Axis
 from demsweep.spec.expressions import Expression
-from demsweep.spec.values import AxisValue, Choice, Number, Record, walk
+from demsweep.spec.values import Choice, Number, Record, walk
 
 TREATMENTS = ("most-likely", "prior-mixture", "prior-mean", "members-mean")
 
@@ -180,7 +181,7 @@ class Spec:
     sample_size: tuple[Number, ...]
     """Each run takes one of these, all with equal chance."""
     run_weight: Number | None
-    grid: dict[str, tuple[AxisValue, ...]]
+    grid: dict[str, Axis]
     axis_titles: dict[str, str]
     world: FunctionSpec | None
     hypotheses: dict[str, FamilySpec]
@@ -233,6 +234,14 @@ class Spec:
         laws = [law for law in walk((self.hypotheses, self.truth)) if isinstance(law, LawSpec) and law.call is not None]
         deciders = [decider for decider in self.deciders.values() if decider.kind != "rule"]
         return [*laws, *filter(None, [self.world, self.distance.own]), *deciders, *self.measures.values()]
+
+    @property
+    def typed_axes(self) -> set[str]:
+        """The axes on which the user's code can tell an int from a float."""
+        owners = self.code_owners
+        parts = [part for owner in owners for part in walk(owner.parameters) if isinstance(part, Expression)]
+        by_name = {name for owner in owners if not isinstance(owner, LawSpec) for name in owner.takes}
+        return by_name.union(*(part.names for part in parts if part.is_integral(part.names)))
 
     @property
     def continuous_unknowns(self) -> list[UnknownSpec]:

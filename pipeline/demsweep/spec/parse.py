@@ -6,14 +6,16 @@ from dataclasses import replace
 from typing import Any
 
 from demsweep.errors import InputError, suggest
+from demsweep.spec.axis import Axis
 from demsweep.spec.deciders import parse_decider_among_hypotheses, parse_decider_in_a_world
 from demsweep.spec.distance import parse_distance_among_hypotheses, parse_distance_in_a_world
+from demsweep.spec.expressions import Expression
 from demsweep.spec.families import parse_component, parse_family
 from demsweep.spec.fields import Fields
-from demsweep.spec.grid import axis_titles, parse_grid
+from demsweep.spec.grid import ambiguous, axis_titles, may_be_names, parse_grid
 from demsweep.spec.measures import parse_dims, parse_measures
 from demsweep.spec.model import DataSpec, FunctionSpec, Spec
-from demsweep.spec.values import Record, number
+from demsweep.spec.values import Record, number, walk
 
 MAX_CELLS = 10**11
 MAX_RUNS = 2**31
@@ -32,6 +34,26 @@ _NOT_IN_A_WORLD = {
 
 
 def parse_spec(document: dict[str, Any]) -> Spec:
+    """An axis of text that could be names or arithmetic holds numbers only if the spec computes with it."""
+    grid = Fields(document, "").child("grid", {}).table
+    doubtful = {name: given for name, given in grid.items() if may_be_names(given)}
+    for name, given in doubtful.items():
+        if _chooses_by(document, name):
+            raise ambiguous(name, given)
+    spec = _spec(document)
+    for name, given in doubtful.items():
+        if not any(isinstance(part, Expression) and part.computes_with(name) for part in walk(spec)):
+            raise ambiguous(name, given)
+    return spec
+
+
+def _chooses_by(value: Any, axis: str) -> bool:
+    if isinstance(value, dict):
+        return value.get("by") == axis or _chooses_by(list(value.values()), axis)
+    return isinstance(value, list) and any(_chooses_by(item, axis) for item in value)
+
+
+def _spec(document: dict[str, Any]) -> Spec:
     top = Fields(document, "")
     if "period" in top:
         raise InputError("period: this key belongs to the table [distance]. Move it there.")
@@ -70,7 +92,7 @@ def parse_spec(document: dict[str, Any]) -> Spec:
         runs=runs,
         seed=top.whole("seed", 0, 2**128, 0),
         sample_size=tuple(number(size, grid, "sample_size") for size in sizes),
-        run_weight=number(top.get("run_weight"), {**grid, "sample_size": ()}, "run_weight")
+        run_weight=number(top.get("run_weight"), {**grid, "sample_size": Axis()}, "run_weight")
         if "run_weight" in top
         else None,
         grid=grid,

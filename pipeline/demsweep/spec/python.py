@@ -53,7 +53,9 @@ def plain_document(spec: Mapping[str, Any]) -> tuple[dict[str, Any], Objects]:
             items = value.tolist() if isinstance(value, np.ndarray) else value
             if not isinstance(items, list | tuple | range):
                 return items
-            return [convert(item, f"{path}[{index}]", owner, depth + 1) for index, item in enumerate(items)]
+            converted = [convert(item, f"{path}[{index}]", owner, depth + 1) for index, item in enumerate(items)]
+            is_axis_value = path.startswith("grid.") and depth > 2 and path.endswith("]")
+            return {"tuple": converted} if is_axis_value and isinstance(value, tuple) else converted
         if owner is None:
             raise InputError(
                 f"{path}: {shown(value)} cannot stand here. Use numbers, text, lists and dicts, as in TOML."

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from demsweep.errors import InputError, suggest
+from demsweep.spec.axis import Axis, AxisValue
 from demsweep.spec.expressions import Expression, parse_expression
 
-AxisValue = float | str | bool
-Axes = Mapping[str, tuple[AxisValue, ...]]
+Axes = Mapping[str, Axis]
 """What a spec's expressions may mention, with the values of each. An unknown has none."""
 Point = Mapping[str, Any]
 
@@ -63,7 +63,7 @@ def spelling(value: AxisValue) -> str:
     """An axis's value as a spec writes it."""
     if isinstance(value, bool):
         return str(value).lower()
-    return value if isinstance(value, str) else f"{value:.12g}"
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
 def holds_names(values: Iterable[AxisValue]) -> bool:
@@ -127,23 +127,12 @@ def argument(value: Any, axes: Axes, path: str) -> Any:
         case list():
             return tuple(argument(item, axes, path) for item in value)
         case str() if holds_names(axes.get(value, ())):
-            return Choice(value, Record(sorted((spelling(name), name) for name in axes[value])))
+            return Choice(
+                value, Record(sorted((spelling(name), given) for name, given in axes[value].arguments.items()))
+            )
         case str():
             return _text_or_arithmetic(value, axes, path)
     return value
-
-
-def whole_axes(axes: Axes) -> list[str]:
-    return [
-        name
-        for name, values in axes.items()
-        if values and all(isinstance(value, float) and value.is_integer() for value in values)
-    ]
-
-
-def as_argument(value: Any, *, whole: bool) -> Any:
-    """An axis's value as the user's code gets it."""
-    return int(value) if whole and float(value).is_integer() else value
 
 
 def _arithmetic(text: str, axes: Axes, path: str) -> Expression:
@@ -168,7 +157,7 @@ def _text_or_arithmetic(text: str, axes: Axes, path: str) -> Any:
         if has_operand and re.search(r"\s[-+/^]\s|\*", text):
             raise InputError(f'{error} If it is meant as text, write {{ text = "..." }}.') from None
         return text
-    expression = replace(expression, keeps_whole=expression.is_integral(whole_axes(axes)))
+    expression = replace(expression, axes={name: axes[name] for name in expression.names if axes[name]})
     return expression if expression.names else expression.at({})
 
 

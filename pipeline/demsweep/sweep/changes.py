@@ -10,6 +10,7 @@ from demsweep.recipe import Recipe
 from demsweep.scenarios.mixture import TruthMixture
 from demsweep.spec.model import DeciderSpec, MeasureSpec
 from demsweep.spec.values import Axes, holds_names, is_choice, shown, spelling
+from demsweep.sweep.axes import joined_axis
 from demsweep.sweep.gathering import blamed_on, with_grid
 from demsweep.usercode.fingerprint import changed_parts, is_in_doubt
 
@@ -18,7 +19,7 @@ def join(stored: Recipe, new: Recipe, *, replaceable: Collection[str], location:
     """The union of both specs, and those of the `replaceable` deciders that have changed."""
     with blamed_on(new.name):
         _check_axes(stored, new, location)
-        union = _union(stored, new)
+        union = _union(stored, new, location)
         alike = _on_stored_names(union, stored)
         if shared := list(_shared_changes(stored, alike)):
             remedy = "Undo that, or run into a new cube."
@@ -80,23 +81,12 @@ def _check_axes(stored: Recipe, new: Recipe, location: str) -> None:
             f"grid: {location} has the axes {list(stored.spec.grid)}, and the spec has {list(new.spec.grid)}. An "
             "axis cannot be added or removed; run into a new cube."
         )
-    for name, values in stored.spec.grid.items():
-        if type(values[0]) is not type(new.spec.grid[name][0]):
-            raise InputError(
-                f"grid.{name}: {location} has values such as {shown(values[0])} there, and the spec has "
-                f"{shown(new.spec.grid[name][0])}. List a stored value too, or run into a new cube."
-            )
     if stored.spec.scenario != new.spec.scenario:
         raise InputError(f"{location} is a sweep of another scenario ({stored.spec.scenario}). Run into a new cube.")
 
 
-def _union(stored: Recipe, new: Recipe) -> Recipe:
-    grid = {
-        name: list(dict.fromkeys([*values, *new.spec.grid[name]]))
-        if holds_names(values)
-        else sorted({*values, *new.spec.grid[name]})
-        for name, values in stored.spec.grid.items()
-    }
+def _union(stored: Recipe, new: Recipe, location: str) -> Recipe:
+    grid = {name: joined_axis(stored, new, name, location) for name in stored.spec.grid}
     document = with_grid(_with_stored_choices(new.document, stored.document, stored.spec.grid), grid)
     document |= {
         "runs": max(stored.spec.runs, new.spec.runs),
@@ -119,6 +109,7 @@ def _union(stored: Recipe, new: Recipe) -> Recipe:
         name=new.name,
         signatures=signatures,
         source=new.source,
+        refining=new.refining or stored.refining,
     )
     with blamed_on("with the names that the cube's axes already have"):
         paths = [owner.path for owner in union.spec.code_owners]
@@ -194,6 +185,6 @@ def _described(path: str, old: Any, new: Any) -> list[str]:
         old, new = old or {}, new or {}
         differing = [key for key in old | new if repr(old.get(key)) != repr(new.get(key))]
         found = [change for key in differing for change in _described(f"{path}.{key}", old.get(key), new.get(key))]
-        return found or [f"{path} (an axis of whole numbers, which it got as ints, gains a fraction)"]
+        return found or [path]
     before, after = ("unset" if value is None else shown(value) for value in (old, new))
     return [f"{path} ({before} became {after})"]

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -12,10 +12,11 @@ from demsweep.errors import InputError
 from demsweep.gaps import warn_of_gaps
 from demsweep.recipe import Recipe, read_data
 from demsweep.spec.documents import parse_document, read_text
+from demsweep.spec.grid import is_spaced, listing
 from demsweep.spec.model import CodeOwner, DeciderSpec
 from demsweep.spec.parse import parse_spec
 from demsweep.spec.python import Objects, plain_document
-from demsweep.spec.values import AxisValue, Record, StoredFile, shown, walk
+from demsweep.spec.values import Axes, Record, StoredFile, shown, walk
 from demsweep.sweep.checks import check_code, signatures_in, warn_of_idle_axes
 from demsweep.usercode.collect import collect
 
@@ -49,6 +50,7 @@ def gather(source: SpecSource, *, tell: bool = False) -> Recipe:
         recipe = Recipe(
             with_grid(document, spec.grid), {}, name=name, source=text if len(text or "") <= _LONGEST_SOURCE else None
         )
+        recipe = replace(recipe, spaced=frozenset(name for name in spec.grid if is_spaced(document["grid"][name])))
         for owner in spec.code_owners:
             with blamed_on(owner.path):
                 files = [value.name for value in walk(owner.parameters) if isinstance(value, StoredFile)]
@@ -71,13 +73,13 @@ def gather(source: SpecSource, *, tell: bool = False) -> Recipe:
     return recipe
 
 
-def with_grid(document: dict[str, Any], grid: Mapping[str, Iterable[AxisValue]]) -> dict[str, Any]:
+def with_grid(document: dict[str, Any], grid: Axes) -> dict[str, Any]:
     """The document with these values listed, and its axes' labels kept."""
     axes: dict[str, Any] = {}
     for name, values in grid.items():
         given = document["grid"][name]
         titles = {key: given[key] for key in ("label", "units") if isinstance(given, dict) and key in given}
-        axes[name] = {"values": list(values), **titles} if titles else list(values)
+        axes[name] = {"values": listing(values), **titles} if titles else listing(values)
     return document | {"grid": axes}
 
 

@@ -16,6 +16,7 @@ from demsweep.recipe import REVISION, Recipe
 from demsweep.record.schema import Schema
 from demsweep.scenarios.base import Scenario
 from demsweep.scenarios.mixture import TruthMixture
+from demsweep.spec.axis import LARGEST_EXACT_FLOAT
 from demsweep.spec.model import LawSpec
 from demsweep.spec.values import names_in, resolve
 from demsweep.sweep.behaviour import kept_deciders
@@ -45,6 +46,11 @@ def admitted(cube: Cube, manifest: Manifest, recipe: Recipe) -> Recipe:
             f"{location} cannot gain cells, since an earlier demsweep {change}. It can still be read. Run the spec "
             'into a new cube, with metric = "wasserstein" under [distance] if the former loss is the one you want.'
         )
+    if kept and (axis := _rounded_axis(recipe)):
+        raise InputError(
+            f"{location} cannot gain cells, since an earlier demsweep rounded the large whole numbers of the axis "
+            f"{axis!r}. It can still be read. Run the spec into a new cube."
+        )
     reasons = {name: reason for name in kept if (reason := _why_outdated(recipe, name) or _why_misread(now, name))}
     if kept and (truth := _complex_truth(cube, recipe)):
         reasons = dict.fromkeys(kept, f"{truth} draws complex numbers, and the stored runs had only their real parts")
@@ -68,6 +74,18 @@ def _schema_of_a_new_cube(recipe: Recipe, deciders: list[str]) -> Schema:
 def _changed_default_loss(recipe: Recipe, now: Schema) -> str | None:
     distance = recipe.spec.distance
     return None if distance.metric or distance.own else _NEW_DEFAULTS.get(str(now.metric))
+
+
+def _rounded_axis(recipe: Recipe) -> str | None:
+    for name, axis in recipe.spec.grid.items():
+        is_whole = all(isinstance(value, float) and value.is_integer() for value in axis)
+        if (
+            is_whole
+            and max(abs(float(value)) for value in axis) > LARGEST_EXACT_FLOAT
+            and name in recipe.spec.typed_axes
+        ):
+            return name
+    return None
 
 
 def _why_misread(now: Schema, decider: str) -> str | None:

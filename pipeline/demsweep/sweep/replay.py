@@ -13,6 +13,7 @@ from demsweep.laws.base import Floats
 from demsweep.problems.base import Problem
 from demsweep.problems.cells import Cells
 from demsweep.recipe import load_recipe
+from demsweep.spec.axis import position_named
 from demsweep.spec.values import Axes, Point, holds_names, spelling
 from demsweep.usercode import sandbox
 from demsweep_storage.cube import open_cube
@@ -131,6 +132,9 @@ def _point(grid: Axes, where: Mapping[str, Any]) -> Point:
     point = {}
     for name, values in grid.items():
         near = [value for value in values if name not in where or value == where[name]]
+        if not near and isinstance(values[0], str):
+            position = position_named(list(map(str, values)), where[name])
+            near = [] if position is None else [values[position]]
         if not near and not holds_names(values) and isinstance(where[name], float | np.floating):
             near = [value for value in values if math.isclose(float(value), where[name], rel_tol=1e-9)]
         if len(near) != 1:

@@ -1,21 +1,18 @@
 """Sweeps from Python. They run the same stages as the command line, without Prefect."""
 
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Collection
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from demsweep.clusters import ClusterOptions
 from demsweep.processes import loading_libraries
-from demsweep.recipe import load_recipe
 from demsweep.sweep.dispatch import Progress
-from demsweep.sweep.gathering import SpecSource, blamed_on, with_grid
+from demsweep.sweep.gathering import SpecSource
 from demsweep.sweep.progress import shown_progress
 from demsweep.sweep.stages import Sweep, open_sweep
 from demsweep.sweep.steps import Steps
-from demsweep_storage.cube import open_cube
-from demsweep_storage.stores import Location, open_store
+from demsweep_storage.stores import Location
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -118,19 +115,6 @@ def resume(
     with open_sweep(cube, None, ClusterOptions(workers, scheduler, cluster, worker_timeout, dashboard)) as sweep:
         run_stages(sweep, progress=progress)
     return _opened(cube)
-
-
-def extend(cube: Location, *, grid: Mapping[str, Iterable[Any]] = {}, runs: int | None = None, **options: Any) -> None:
-    """Grow a cube from its own spec, by more values on its axes or by more runs. `options` are those of `resume`."""
-    progress, store = options.pop("progress", True), open_store(cube)
-    recipe = load_recipe(store, open_cube(store).manifest)
-    axes = {name: list(dict.fromkeys([*values, *grid.get(name, ())])) for name, values in recipe.spec.grid.items()}
-    document = with_grid(recipe.document, axes) | {"runs": max(runs or 0, recipe.spec.runs)}
-    recipe = replace(recipe, document=document, source=None)
-    with blamed_on(recipe.name):
-        recipe.problem.check()
-    with open_sweep(cube, recipe, ClusterOptions(**options)) as sweep:
-        run_stages(sweep, progress=progress)
 
 
 def run_stages(sweep: Sweep, *, progress: bool) -> None:

@@ -20,6 +20,7 @@ import numpy as np
 
 from demsweep.errors import InputError, suggest
 from demsweep.scratch import Scratch
+from demsweep.spec.axis import Tuple, as_python
 from demsweep.spec.values import Record, StoredFile
 from demsweep.usercode.bundle import Bundle, Module
 
@@ -61,6 +62,8 @@ class Code:
             return {key: self.plain(item) for key, item in value.items()}
         if isinstance(value, tuple):
             return [self.plain(item) for item in value]
+        if isinstance(value, Tuple):
+            return as_python(value)
         if isinstance(value, StoredFile):
             if value.name not in self._values:
                 self._values[value.name] = self._copy(value.name)

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from demsweep.spec.axis import Axis
 from demsweep.spec.expressions import parse_expression
 from demsweep.spec.fields import Fields
 from demsweep.spec.grid import parse_grid
@@ -46,6 +47,10 @@ def test_grid_values_are_the_decimals_that_people_type():
         ("k / 2", 2.0),
         ("share", 1.0),
         ("round(10 * share)", 10),
+        ("2**60 + k", 2**60 + 4),
+        ("max(k, (2**60 + 1) % 7)", max(4, (2**60 + 1) % 7)),
+        ("min(9**9**9, k)", 4),
+        ("k * 2**-1", 2),
         ("pi / 2", math.pi / 2),
         (1.0, 1.0),
         ("newton-cg", "newton-cg"),
@@ -55,5 +60,7 @@ def test_grid_values_are_the_decimals_that_people_type():
     ],
 )
 def test_the_users_code_gets_ints_floats_and_text_as_meant(given, expected):
-    value = resolve(argument(given, {"k": (2.0, 4.0), "share": (0.5, 1.0)}, "key"), {"k": 4.0, "share": 1.0})
+    value = resolve(
+        argument(given, {"k": Axis.of([2, 4]), "share": Axis.of([0.5, 1.0])}, "key"), {"k": 4.0, "share": 1.0}
+    )
     assert (value, type(value)) == (expected, type(expected))
