@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 
 GAPS = {
     "runs": 200,
-    "grid": {"gap": [0.5, 9]},
+    "grid": {"gap": [1, 2, 3, 4]},
     "hypotheses": {"H0": {"law": "normal"}, "H1": {"law": "normal", "mean": "gap"}},
     "deciders": {"ML": {"rule": "ml"}},
 }
@@ -48,6 +48,7 @@ def test_a_refinement_that_is_stopped_after_each_growth_ends_as_a_clean_one(run_
     clean = run_spec(GAPS)
     stopped = shutil.copytree(clean, tmp_path / "stopped")
     options = {"measure": "detection", "equals": 0.9, "refine": 0.01, "scheduler": client, "progress": False}
+    monkeypatch.setattr("demsweep.solving._MOST_ROUNDS", 3)
     with pytest.warns(DemsweepWarning, match="stopped at 20,000 runs"):
         expected = demsweep.solve(clean, "gap", **options)
     finish, seen = Sweep.finish, set()
@@ -76,8 +77,8 @@ def test_a_refinement_that_is_stopped_after_each_growth_ends_as_a_clean_one(run_
 def test_signals(run_spec, client, tmp_path):
     clean = run_spec(GAPS)
     stopped = shutil.copytree(clean, tmp_path / "stopped")
-    demsweep.solve(clean, "gap", measure="detection", equals=0.9, refine=0.3, scheduler=client, progress=False)
-    words = ["solve", stopped, "gap", "--measure", "detection", "--equals", "0.9", "--refine", "0.3", "--workers", "1"]
+    demsweep.solve(clean, "gap", measure="detection", equals=0.9, refine=0.2, scheduler=client, progress=False)
+    words = ["solve", stopped, "gap", "--measure", "detection", "--equals", "0.9", "--refine", "0.2", "--workers", "1"]
     for number, status in ((signal.SIGTERM, 143), (signal.SIGKILL, -9)):
         before = (stopped / "zarr.json").read_bytes()
         with subprocess.Popen([COMMAND, *words], stderr=subprocess.PIPE, text=True, env=environment()) as process:

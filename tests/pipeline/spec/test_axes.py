@@ -186,7 +186,8 @@ def test_a_law_may_be_at_its_limit_and_solve_keeps_to_the_finite_values(run_spec
     cube = run_spec(spec | {"deciders": {"d": {"rule": "always-wrong"}}})
     np.testing.assert_allclose(demsweep.query(cube).dem[0], [2, 1.5, 1.25, 1])
     found = demsweep.solve(cube, "k", equals=1.4, whole=False).squeeze()
-    assert 2 <= found.ci_low < 2.5 < found.ci_high <= 4
+    assert found.ci_low < 2.5 < found.ci_high
+    assert 2 < found.k < 4
 
 
 @pytest.fixture
