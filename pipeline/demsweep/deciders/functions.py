@@ -8,7 +8,7 @@ from demsweep.deciders.evidence import Decider, Evidence
 from demsweep.deciders.setting import Setting
 from demsweep.laws.base import Floats
 from demsweep.parts import CachedByAxes, parameters_of, part
-from demsweep.randomness import power_of_two_below
+from demsweep.randomness import batch_of
 from demsweep.rare.draws import SteeredDraws
 from demsweep.scenarios.mixture import TruthMixture
 from demsweep.spec.values import Point
@@ -16,16 +16,6 @@ from demsweep.usercode import functions, sandbox
 from demsweep.usercode.byproducts import Byproducts
 from demsweep.usercode.calls import Call
 from demsweep.usercode.functions import Questions, Verdicts
-
-
-def batch_of(run: int, most: int) -> range:
-    """The runs that reach a batched decider together with this one.
-
-    A function's last bits, and its random numbers, can depend on the batch. So batches are fixed by address alone,
-    and the last one is whole even where it overhangs the sweep. They lengthen as a sweep does.
-    """
-    length = min(power_of_two_below(run / 32, 64, 2**31), most)
-    return range(run - run % length, run - run % length + length)
 
 
 def batches_in(runs: range, most: int) -> list[range]:
@@ -41,17 +31,15 @@ def longest_batch(setting: Setting[TruthMixture], runs_in_memory: int) -> int:
 
 def questions(setting: Setting[TruthMixture], evidence: Evidence, size: int) -> tuple[Floats, Questions]:
     """The data of the runs of one size, ready for the sandbox, and how to put them to a function."""
-    runs, batches = evidence.draws.runs, None
-    if not setting.spec.per_run:  # particles have no address that a batch must keep to
-        batches = (
-            [runs]
-            if isinstance(evidence.draws, SteeredDraws)
-            else batches_in(runs, longest_batch(setting, evidence.longest_batch))
-        )
+    runs, seed, batches = evidence.draws.runs, evidence.draws.seed, None
+    if isinstance(evidence.draws, SteeredDraws):  # particles have no address that batches or numbers could keep to
+        seed, batches = evidence.draws.particles.side_seed(), None if setting.spec.per_run else [runs]
+    elif not setting.spec.per_run:
+        batches = batches_in(runs, longest_batch(setting, evidence.longest_batch))
     standard, placing = evidence.unplaced(size) or (None, None)
     z = evidence.data(size, sandbox.stage) if standard is None else sandbox.staged_copy(standard)
     stream = f"decider {setting.name}"
-    return z, Questions(runs.start + evidence.by_size[size], batches, evidence.draws.seed, stream, placing)
+    return z, Questions(runs.start + evidence.by_size[size], batches, seed, stream, placing)
 
 
 def function_decider(setting: Setting[TruthMixture]) -> CachedByAxes[Decider]:
