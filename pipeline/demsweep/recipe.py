@@ -46,8 +46,16 @@ class Recipe:
     whole_classes: bool = False
     """A cube that was begun without samples of its table's classes goes on without them."""
     batches: BatchLengths = field(default_factory=BatchLengths)
+    sharing: tuple[str, ...] = ()
+    """The deciders for which the trial of the code showed that the runs of a batch share a random draw."""
     untimed: bool = False
     """A cube that was begun without its deciders' seconds and warnings goes on without them."""
+    floats_stay: bool = False
+    """A cube that was begun when the 0 of [0, 0.5] reached the user's code as a float goes on so."""
+    spaced: frozenset[str] = frozenset()
+    """The axes that were given by start, stop and num, and so in no type. The document lists their values."""
+    refining: dict[str, Any] | None = None
+    """How far `solve` had come when it last grew the cube."""
 
     @cached_property
     def spec(self) -> Spec:
@@ -93,7 +101,10 @@ class Recipe:
             "schema": json.loads(json.dumps(asdict(self.findings.schema), sort_keys=True)),
             "thresholds": self.findings.thresholds,
             "batches": asdict(self.batches),
+            "sharing": list(self.sharing),
             "untimed": self.untimed,
+            "floats_stay": self.floats_stay,
+            "refining": self.refining,
         }
 
 
@@ -126,7 +137,10 @@ def load_recipe(store: Store, manifest: Manifest, *, spare: Recipe | None = None
         revision=entries["revision"],
         whole_classes=table is not None and entries["table"]["whole_classes"],
         batches=BatchLengths(**entries["batches"]),
+        sharing=tuple(entries["sharing"]),
         untimed=entries["untimed"],
+        floats_stay=entries["floats_stay"],
+        refining=entries["refining"],
     )
 
 

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from demsweep.cubes.batches import Batches, batches_of
 from demsweep.cubes.surface import Surface, reduce_surface, runs_done
 from demsweep.cubes.thresholds import threshold_surfaces
 from demsweep.errors import DemsweepWarning
@@ -78,6 +79,11 @@ class Results:
     def errors(self) -> Literal["independent", "clusters", "repeats"]:
         """How the runs depend on each other: not at all, within clusters, or as repeats of a search for rare errors."""
         return self.recipe["errors"]  # type: ignore[no-any-return]
+
+    @cached_property
+    def batches(self) -> Batches | None:
+        """The runs that went through the user's code together, and so may be less independent than `errors` says."""
+        return batches_of(self.cube.manifest)
 
     @property
     def keeps_runs(self) -> bool:
@@ -213,7 +219,7 @@ class Results:
     def axes(self) -> dict[str, NDArray[Any]]:
         """Numbers are sorted. Names (as objects) and booleans keep the order in which they were written."""
         stored = {name: as_coordinate(values) for name, values in self.cube.manifest.axes.items()}
-        return {name: np.sort(values) if values.dtype.kind == "f" else values for name, values in stored.items()}
+        return {name: np.sort(values) if values.dtype.kind in "if" else values for name, values in stored.items()}
 
     @cached_property
     def runs_wanted(self) -> NDArray[np.int64]:
@@ -243,7 +249,7 @@ class Results:
 
     def in_sorted_order(self, array: Any, first_axis: int = 1) -> Any:
         for axis, values in enumerate(self.cube.manifest.axes.values(), first_axis):
-            if isinstance(values[0], float) and values != sorted(values):
+            if type(values[0]) in (int, float) and values != sorted(values):
                 array = array[(slice(None),) * axis + (np.argsort(values),)]
         return array
 

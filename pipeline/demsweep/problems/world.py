@@ -21,17 +21,18 @@ from demsweep.problems.base import Batching, Findings, Layout, Planned, Problem
 from demsweep.problems.cells import Cells, Request, Results
 from demsweep.problems.judging import DeciderCall, Storing
 from demsweep.problems.measuring import Measuring, measure_records
-from demsweep.randomness import power_of_two_below
+from demsweep.randomness import USUAL_PAGE, page_of, power_of_two_below
 from demsweep.rare.particles import Floats, Particles
 from demsweep.rare.tails import search_tail
 from demsweep.record.columns import name_of
 from demsweep.record.kinds import ValueKind
 from demsweep.record.schema import Schema
 from demsweep.scenarios.world import WorldScenario
+from demsweep.spec.axis import Axis
 from demsweep.spec.values import Point, Record, holds_names, resolve, shown
 from demsweep.usercode import sandbox
 from demsweep.usercode.calls import Call
-from demsweep.usercode.worlds import TRIAL_LENGTHS, USUAL_PAGE, World, page_of
+from demsweep.usercode.worlds import TRIAL_LENGTHS, World
 
 _LONGEST_STEP = 2**14
 _NUMBERS_IN_A_PAGE = 2**19
@@ -306,7 +307,7 @@ class InAWorld(Problem[WorldScenario]):
         for name, value in null.items():
             if name not in known:
                 raise InputError(f"{path}.{name}: the world has no such parameter or axis. {suggest(name, known)}")
-            values = self.spec.grid.get(name, ())
+            values = self.spec.grid.get(name, Axis())
             is_chosen_by = name in self.scenario.axes and name not in self.scenario.function.takes
             if holds_names(values) and (type(value) is not type(values[0]) or (is_chosen_by and value not in values)):
                 raise InputError(

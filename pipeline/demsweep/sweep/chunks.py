@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from demsweep.cubes.batches import batches_of
 from demsweep.cubes.moments import summarise
 from demsweep.cubes.surface import SUMMARISED
 from demsweep.problems.cells import Cells, Request, Values
@@ -82,7 +83,10 @@ class Chunks:
         if entry is None:
             return None
         if slot.variable in SUMMARISED:
-            entry = replace(entry, summary=summarise(values, done, self._values.get(Slot("run_weight"))))
+            batches = batches_of(self._manifest) if slot.variable == "distance" else None
+            batches = batches if batches and batches.batched[slot.decider] else None
+            weights = self._values.get(Slot("run_weight"))
+            entry = replace(entry, summary=summarise(values, done, weights, batches, self._first_run))
         if slot.variable not in _COUNTED:
             return entry
         before, key = self._marker.get(slot, entry), _COUNTED[slot.variable]
