@@ -99,7 +99,7 @@ def by_mean_power(rng, runs):
         (by_mean_power, "other runs"),
         (lambda rng, runs: rng.normal(size=runs) + np.linspace(0, 0.01, runs), "its place"),
         (lambda rng, runs: rng.normal(size=runs) + rng.normal() + (np.arange(runs) % 100 == 99), "its place"),
-        (lambda rng, runs: rng.normal(size=runs) / runs, "length"),
+        (lambda rng, runs: rng.normal(size=runs) / runs, "on `runs`"),
     ],
 )
 def test_runs_that_would_be_otherwise_alone_are_refused(draw, cause):
