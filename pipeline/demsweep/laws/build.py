@@ -12,7 +12,7 @@ from demsweep.distances import Gaussian
 from demsweep.errors import InputError, suggest
 from demsweep.laws.base import Family, Floats, Law, Mixed
 from demsweep.laws.continuum import Continuum, Prior, Unknown
-from demsweep.laws.members import members_of
+from demsweep.laws.members import at_its_limit, members_of
 from demsweep.laws.normal import Normal
 from demsweep.laws.simulated import Simulated
 from demsweep.spec.model import FamilySpec, LawSpec, UnknownSpec
@@ -62,6 +62,7 @@ def build_family(spec: FamilySpec, point: Point, simulators: Simulators) -> Fami
 def build_law(spec: LawSpec, point: Point, simulators: Simulators) -> Law:
     if spec.choice is not None:
         return build_law(resolve(spec.choice, point), point, simulators)
+    spec = at_its_limit(spec, point)
     parameters = resolve(spec.parameters, point)
     if spec.law == "mixture":
         parts = tuple(build_law(part, point, simulators) for _, part in spec.parts)

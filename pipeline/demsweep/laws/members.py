@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from demsweep.laws.base import Floats, Law
 from demsweep.laws.continuum import OUTSIDE, Members, Values
 from demsweep.spec.expressions import Expression
 from demsweep.spec.model import LawSpec
-from demsweep.spec.values import Choice, Point, names_in, resolve, spelling
+from demsweep.spec.values import Choice, Point, Record, names_in, resolve, spelling
 
 Parameter = Callable[[Values], Floats]
 """Its first axis has an entry for each run, or one for all."""
@@ -23,6 +23,7 @@ def members_of(
 ) -> Members:
     if spec.choice is not None:
         return members_of(resolve(spec.choice, point), point, unknowns, build)
+    spec = at_its_limit(spec, point)
     if spec.law == "mixture":
         weights = _parameter(tuple(weight for weight, _ in spec.parts), point, unknowns)
         return _Mixtures(weights, tuple(members_of(part, point, unknowns, build) for _, part in spec.parts))
@@ -41,6 +42,14 @@ def members_of(
         if (family := classic_family(spec.law)) is not None:
             return _Named(family, given)
     return _OneByOne(lambda values: build(spec, {**point, **values}))
+
+
+def at_its_limit(spec: LawSpec, point: Point) -> LawSpec:
+    """Student's law with infinite `df` is the normal one, where scipy would draw NaN."""
+    df = spec.parameters.get("df")
+    if spec.law != "t" or not names_in(df) <= point.keys() or resolve(df, point) != math.inf:
+        return spec
+    return replace(spec, law="norm", parameters=Record(item for item in spec.parameters.items() if item[0] != "df"))
 
 
 def _parameter(template: Any, point: Point, unknowns: Collection[str]) -> Parameter:

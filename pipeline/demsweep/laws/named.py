@@ -47,7 +47,11 @@ def named_law(name: str, parameters: Mapping[str, Any], path: str) -> Law:
     try:
         arrays = {key: np.array(value, float)[()] for key, value in parameters.items()}
         with warnings.catch_warnings(action="ignore"):
-            return _Joint(name, arrays) if name in _MULTIVARIATE else _Independent(family, arrays)
+            law = _Joint(name, arrays) if name in _MULTIVARIATE else _Independent(family, arrays)
+            has_infinity = any(np.isinf(value).any() for value in arrays.values())
+            if has_infinity and not np.isfinite(law.draw(np.random.default_rng(0), 8, 1)).all():
+                raise ValueError("it draws no finite numbers there")
+            return law
     except (ValueError, TypeError, OverflowError, IndexError, np.linalg.LinAlgError) as error:
         given = ", ".join(f"{key} = {value}" for key, value in parameters.items())
         raise InputError(f"{path}: {name} does not take {given} ({error}). See scipy.stats.{name}.") from None

@@ -11,6 +11,7 @@ from typing import Any
 from demsweep.errors import InputError
 from demsweep.gaps import warn_of_gaps
 from demsweep.recipe import Recipe, read_data
+from demsweep.spec.dashes import check_dashes
 from demsweep.spec.documents import parse_document, read_text
 from demsweep.spec.grid import is_spaced, listing
 from demsweep.spec.model import CodeOwner, DeciderSpec
@@ -47,6 +48,7 @@ def gather(source: SpecSource, *, tell: bool = False) -> Recipe:
             path = Path(source).expanduser()
             document, base = parse_document(text := read_text(path)), path.parent
         spec = parse_spec(document)
+        check_dashes(document)
         recipe = Recipe(
             with_grid(document, spec.grid), {}, name=name, source=text if len(text or "") <= _LONGEST_SOURCE else None
         )

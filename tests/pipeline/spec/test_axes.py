@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
+from scipy import stats
 
 import demsweep
 from demsweep.errors import InputError
@@ -21,7 +22,7 @@ from demsweep.spec.python import plain_document
 from demsweep.spec.values import resolve
 from demsweep.sweep.axes import joined_axis
 from demsweep.sweep.extending import extend
-from demsweep.sweep.gathering import with_grid
+from demsweep.sweep.gathering import gather, with_grid
 from tests.support import binary
 
 LISTS = [
@@ -123,6 +124,23 @@ def test_such_text_is_numbers_if_the_spec_computes_with_it_and_never_if_it_choos
 def test_refusals(values, message):
     with pytest.raises(InputError, match=message):
         arguments(values)
+
+
+@pytest.mark.parametrize("given", ["18-24", ["2020-10-15"], {"by": "v", "a": "0.5-1.5"}])
+def test_a_parameter_of_digits_and_dashes_is_refused(given):
+    with pytest.raises(InputError, match=r"world\.band.* is ambiguous.*text ="):
+        gather(document_with(["a"], world={"call": "m:f", "band": given}))
+
+
+@pytest.mark.parametrize("more", [{"loc": 1}, {"loc": "a", "unknown": {"a": {"low": 1, "high": 1.001}}}])
+def test_students_law_is_normal_at_infinity(more):
+    law = {"law": "t", "df": "nu", "scale": 2} | more
+    spec = {"runs": 1, "sample_size": 2000, "grid": {"nu": [math.inf]}, "deciders": {"d": {"rule": "random"}}}
+    spec |= {"distance": {"metric": "mismatch"}}
+    data, _ = gather(spec | {"hypotheses": {"H": law}}).problem.scenario.sample({"nu": math.inf}, 0)
+    assert stats.kstest(data.ravel(), stats.norm(1, 2).cdf).pvalue > 1e-3
+    with pytest.raises(InputError, match=r"at nu=inf, .*draws no finite numbers"):
+        gather(spec | {"hypotheses": {"H": {"law": "chi2", "df": "nu"}}})
 
 
 def test_a_report_can_write_the_axis_as_toml():

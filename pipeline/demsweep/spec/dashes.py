@@ -1,0 +1,26 @@
+"""Refusing a parameter of the user's code, such as "18-24" or "2020-10-15", that would reach it as a difference."""
+
+import re
+from typing import Any
+
+from demsweep.errors import InputError
+
+_DASHED = re.compile(r"(0|[1-9]\d*)(\.\d+)?(-(0|[1-9]\d*)(\.\d+)?)+")
+_NAME_CODE = ("call", "statistic", "estimator")
+_HOLD_TEXT = ("text", "file", "label", "null", "hypothesis")
+
+
+def check_dashes(value: Any, path: str = "", *, is_for_code: bool = False) -> None:
+    if isinstance(value, dict):
+        is_for_code = is_for_code or any(isinstance(value.get(key), str) for key in _NAME_CODE)
+        for key in value:
+            if not (is_for_code and key in _HOLD_TEXT):
+                check_dashes(value[key], f"{path}.{key}".removeprefix("."), is_for_code=is_for_code)
+    elif isinstance(value, list):
+        for item in value:
+            check_dashes(item, path, is_for_code=is_for_code)
+    elif is_for_code and isinstance(value, str) and _DASHED.fullmatch(value):
+        raise InputError(
+            f'{path}: {value!r} is ambiguous, since it could be text or arithmetic. Write {{ text = "{value}" }}, or '
+            "the number."
+        )
