@@ -74,7 +74,10 @@ def interval(
         high = value + slack + apply(reach, variance, maximum(maximum(up, met_up), row_effect), tail)
         if contrast is None and measure.bounds == (0, math.inf):
             # Few batches give a size, such as a variance, only to within a factor.
-            high = where(spread.is_sharing & (value > 0), value * np.exp(high / value - 1), high)
+            factor = np.exp(high / value - 1)
+            if measure.centre:  # a spread about the batches' own mean lacks one batch's worth of the variance
+                factor = factor * (spread.units / (spread.units - 1)) ** 0.5
+            high = where(spread.is_sharing & (value > 0) & np.isfinite(high), value * factor, high)
     low, high = (where(np.isinf(value), value, apply(np.clip, end, lowest, highest)) for end in (low, high))
     return Interval(value, np.sqrt(spread.variance), low, high)
 

@@ -1,6 +1,7 @@
 """Counting the random numbers that batched code draws, to see whether its runs share any. This runs in the sandbox."""
 
 import random
+import warnings
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -58,7 +59,8 @@ def _drawing(function: Function, call: Callable[[Counting, int], Any], *, may_be
     def attempt(seed: int) -> list[Counting]:
         generators = [Counting(quick_generator(seed, "trial", runs).bit_generator) for runs in TRIAL_LENGTHS]
         for rng, runs in zip(generators, TRIAL_LENGTHS, strict=True):
-            call(rng, runs)
+            with warnings.catch_warnings(action="ignore"):  # the sweep counts those of its own runs
+                call(rng, runs)
         return generators
 
     before, (few, many), (fewer, more) = _global_states(), TRIAL_LENGTHS, attempt(0)

@@ -1,6 +1,6 @@
 """Studies whose right answers are known. Each function takes `run`, which sweeps a spec and gives its cube's path.
 
-`run.folder` is for other files. A function yields a condition, a measure and their `Figures`. `python -m tests.pipeline.coverage.table` prints them all.
+`run.folder` is for other files. A function yields a condition, a measure and their `Figures`.
 """
 
 import warnings
@@ -274,20 +274,20 @@ def stopping(run):
 
 def searches(run):
     """Each grid point and decider has repeats of its own. The twins are one rule under two names."""
-    chance = stats.norm.sf(4)
+    chance = stats.norm.sf(3.5)
     spec = {
         "runs": 1000,
         "sampling": "rare",
         "grid": {"study": list(range(50))},
-        "hypotheses": {"no": {"law": "normal"}, "yes": {"law": "normal", "mean": "8 + 0 * study"}},
+        "hypotheses": {"no": {"law": "normal"}, "yes": {"law": "normal", "mean": "7 + 0 * study"}},
+        "truth": {"no": {"weight": 1}},
         "deciders": {name: {"rule": "ml"} for name in TWINS},
         "distance": {"metric": "mismatch"},
     }
     cube = open_results(run(spec))
-    right = {"dem": chance, "error_rate": chance, "false_alarm": chance, "detection": 1 - chance}
-    right |= {"youden": 1 - 2 * chance, "confusion": np.array([[1 - chance, chance], [chance, 1 - chance]])[..., None]}
-    yield from (("repeats of a search", name, figures(cube, name, value)) for name, value in right.items())
-    yield "repeats of a search", "cost", figures(cube, "cost", 3 * chance, cost=[[0, 1], [5, 0]])
+    for name in ("dem", "error_rate", "false_alarm", "rejection"):
+        yield "repeats of a search", name, figures(cube, name, chance)
+    yield "repeats of a search", "cost", figures(cube, "cost", 2 * chance, cost=[[0, 2], [5, 0]])
 
 
 def holdouts(run):

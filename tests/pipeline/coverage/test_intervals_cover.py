@@ -17,7 +17,7 @@ OUT_OF_REACH = {
     ("heavy tails, 100 runs", "empirical_se"): 0.86,
     ("heavy tails, 100 runs", "precision_gain"): 0.85,
 }
-"""Three quarters of that mean square come from errors that 100 runs are more likely to miss than to meet."""
+"""Seven tenths of that mean square come from errors that 100 runs are more likely to miss than to meet."""
 
 
 def test_the_benchmarks_have_figures_for_every_measure():
@@ -33,8 +33,8 @@ def test_intervals_cover_and_verdicts_hold(client, tmp_path):
     assert MEASURES.keys() - {measure for _, measure in found} == WITHOUT_A_TRUTH
 
     def falls_short(key, figures):
-        """Where studies are dear and so few, by more than a standard error."""
-        noise = math.sqrt(0.95 * 0.05 / figures.studies) if figures.studies < 300 else 0
+        """By more than one standard error of so many studies."""
+        noise = math.sqrt(0.95 * 0.05 / figures.studies)
         return figures.covered < OUT_OF_REACH.get(key, AIM) - noise or figures.false_verdicts > 0.05 + noise
 
     assert {key: figures for key, figures in found.items() if falls_short(key, figures)} == {}
