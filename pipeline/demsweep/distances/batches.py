@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from demsweep.distances.angles import moved_to, shared_turn
 from demsweep.distances.checks import Floats, finite
 from demsweep.distances.dispatch import between, require_defined
 from demsweep.distances.gaussians import from_single_points
@@ -44,6 +45,8 @@ def against(xs: Floats, operand: Any, metric: Metric, *, swapped: bool = False) 
     if len(xs) == 0:
         return np.empty(0)
     require_defined(Points(xs[0]), operand, metric)
+    if (turn := shared_turn([operand], metric.name)) is not None:
+        xs, operand = turn.wrap(xs), moved_to(turn, operand)
     if metric.name not in GEOMETRIC:
         from demsweep.distances.comparisons import compare_runs
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from demsweep.distances.angles import is_von_mises, warn_if_wrapped
+from demsweep.distances.angles import on_one_turn
 from demsweep.distances.gaussians import between_gaussians, between_normals_on_a_line, from_single_points
 from demsweep.distances.ground import Ground
 from demsweep.distances.integers import require_digits
@@ -74,8 +74,6 @@ def distance(
     >>> distance(["a", "b", "c"], ["b", "a", "c"], metric="kendall")
     1.0
     """
-    if is_von_mises(a) or is_von_mises(b):
-        warn_if_wrapped(simplest(a), simplest(b))
     return between(a, b, Metric(metric, order, ground, unequal, f, cutoff, solver, projections, seed))
 
 
@@ -89,6 +87,7 @@ def between(a: Any, b: Any, metric: Metric) -> float:
         return quick
     a, b, metric = aligned(a, b, metric)
     require_defined(a, b, metric)
+    a, b = on_one_turn(a, b, metric.name)
     value = _between_aligned(a, b, metric)
     require_digits(a, b, metric, value)
     return value

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from demsweep.distances.angles import draw_unwrapped, is_von_mises
+from demsweep.distances.angles import draw_in_turn, on_one_turn
 from demsweep.distances.checks import Floats, whole_number
 from demsweep.distances.dispatch import between
 from demsweep.distances.gaussians import factor
@@ -72,7 +72,7 @@ def estimate_distance(
     50
     """
     metric = Metric(order=order, ground=ground)
-    operands = simplest(a), simplest(b)
+    operands = on_one_turn(simplest(a), simplest(b), metric.name)
     if size is None:
         size = next((len(operand.x) for operand in operands if isinstance(operand, Points)), DEFAULT_SIZE)
     size, sets = whole_number(size, "size", 1), whole_number(sets, "sets", 2)
@@ -97,7 +97,4 @@ def _draw(law: Any, size: int, generator: np.random.Generator) -> Floats:
     if isinstance(law, Mixture):
         counts = generator.multinomial(size, law.weights)
         return np.concatenate([_draw(part, count, generator) for part, count in zip(law.parts, counts, strict=True)])
-    if is_von_mises(law):
-        return draw_unwrapped(law, size, generator).reshape(size, 1)
-    drawn = law.rvs(size=size, random_state=generator) if hasattr(law, "rvs") else law.sample(size, rng=generator)
-    return np.asarray(drawn, dtype=np.float64).reshape(size, 1)
+    return draw_in_turn(law, size, generator).reshape(size, 1)

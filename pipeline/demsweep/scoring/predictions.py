@@ -115,7 +115,8 @@ def _as_tabular(decisions: Any) -> Any:
             if all(_has_length(part, len(series[0])) for part in parts):
                 return pd.DataFrame(dict(decisions))
         elif len(series) == len(parts) and all(part.index.is_unique for part in series):
-            return pd.concat(dict(decisions), axis=1)
+            # As objects, since pandas would round large integers to make room for NaN.
+            return pd.concat({name: part.astype(object) for name, part in decisions.items()}, axis=1)
         else:
             raise InputError("The Series in `decisions` have different indexes. Join them in one data frame.")
     return decisions
@@ -136,7 +137,7 @@ def _with_truth(
     if isinstance(truth, Mapping) and not any(map(np.ndim, truth.values())):
         if not truth:
             return replace(table, index={**table.index, _TRUTH: pa.nulls(len(table), pa.string())})
-        truth = pd.Series(truth).rename_axis(key)
+        truth = pd.Series(truth, dtype=object).rename_axis(key)
     elif isinstance(truth, pd.Series) and truth.index.name is None and truth.index.dtype.kind not in "iu":
         # Whole numbers may be the frame's own index, but other values can only be ids.
         truth = truth.rename_axis(key)
@@ -219,7 +220,8 @@ def _ids(table: Table, key: str | None, layout: GroupedRows) -> Any:
     key = key or next((name for name in table.index if name != _TRUTH), None)
     if key is None or len(layout) < len(table):
         return None
-    ids = np.asarray(plain(table[key]).to_numpy(zero_copy_only=False))
+    cells = plain(table[key])
+    ids = np.array(cells.to_pylist(), object) if cells.null_count else np.asarray(cells.to_numpy(zero_copy_only=False))
     return None if key.startswith("Unnamed: ") and np.array_equal(ids, np.arange(len(ids))) else ids
 
 

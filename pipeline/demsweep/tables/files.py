@@ -16,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from demsweep.errors import InputError, suggest
+from demsweep.tables.decoding import choose_encoding, decoded_lines
 from demsweep.tables.layout import assemble
 from demsweep.tables.memory import from_memory
 from demsweep.tables.table import MAX_BYTES, ReadOptions, Table, check_size, from_columns, numbered_names
@@ -67,7 +68,9 @@ def _from_bytes(name: str, content: bytes, sheet: str, reading: ReadOptions) -> 
     if content.startswith(b"PAR1") and (content.endswith(b"PAR1") or name.endswith(".parquet")):
         import pyarrow.parquet
 
-        return from_memory(name, pyarrow.parquet.read_table(pa.BufferReader(content)).to_pandas())
+        # Only pandas knows which columns were its index. It must not round whole numbers to make room for NaN.
+        frame = pyarrow.parquet.read_table(pa.BufferReader(content)).to_pandas(integer_object_nulls=True)
+        return from_memory(name, frame)
     if content.startswith(b"\x93NUMPY"):
         return from_memory(name, np.load(io.BytesIO(content), allow_pickle=False))
     if content.startswith(b"PK\x03\x04"):
@@ -80,13 +83,15 @@ def _from_bytes(name: str, content: bytes, sheet: str, reading: ReadOptions) -> 
         raise InputError(f"{name} is an archive, but neither .xlsx nor .npz. Unpack it, or save the table as CSV.")
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{name} is an old or password-protected Excel file. Save it as plain .xlsx or CSV.")
-    for kind, start, read in (("ARFF", _ARFF, _from_arff), ("libsvm", _LIBSVM, _from_libsvm)):
-        if start.match(content):
-            try:
-                return replace(read(name, content), format=kind)
-            except (ValueError, OSError, NotImplementedError, LookupError, StopIteration) as error:
-                raise InputError(f"{name} cannot be read as {kind}: {error}. Save it as CSV.") from None
-    return read_text(name, content, reading)
+    if not (kind := "ARFF" if _ARFF.match(content) else "libsvm" if _LIBSVM.match(content) else None):
+        return read_text(name, content, reading)
+    try:
+        table = _from_arff(name, content, reading) if kind == "ARFF" else _from_libsvm(name, content)
+    except InputError:
+        raise
+    except (ValueError, OSError, NotImplementedError, LookupError, StopIteration) as error:
+        raise InputError(f"{name} cannot be read as {kind}: {error}. Save it as CSV.") from None
+    return replace(table, format=kind)
 
 
 def _from_arrays(name: str, arrays: dict[str, Any]) -> Table:
@@ -120,10 +125,11 @@ def _from_workbook(name: str, content: bytes, sheet: str, reading: ReadOptions) 
     return assemble(name, enumerate(([*row, *[None] * (width - len(row))] for row in rows), start=1), reading, "row")
 
 
-def _from_arff(name: str, content: bytes) -> Table:
+def _from_arff(name: str, content: bytes, reading: ReadOptions) -> Table:
     from scipy.io import arff
 
-    records, fields = arff.loadarff(io.StringIO(content.decode("utf-8-sig", "replace"), newline=None))
+    text = "".join(decoded_lines(name, content, choose_encoding(name, content, reading)))
+    records, fields = arff.loadarff(io.StringIO(text, newline=None))
     columns = [records[key] for key in fields]
     nominal = (pa.array(cells, mask=cells == b"?").cast(pa.string()) for cells in columns if cells.dtype.kind == "S")
     columns = [next(nominal).dictionary_encode() if cells.dtype.kind == "S" else cells for cells in columns]

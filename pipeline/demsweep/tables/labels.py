@@ -9,6 +9,7 @@ from decimal import Decimal
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
@@ -17,6 +18,7 @@ from demsweep.tables.table import MISSING, Table, fold, is_text, plain
 
 _NUMBER = re.compile(r"[-+]?[0-9]{1,40}([.,][0-9]{0,40})?(e[-+][0-9]{1,3})?")
 _WHOLE = re.compile(r"^(-?[0-9]+)[.,]0*$")
+_LONG_FLOAT = re.compile(r"-?([0-9]{8,}[.,]0+|[0-9][.,][0-9]{4,}[eE]\+[0-9]{2})")
 
 
 def label_key(text: str) -> tuple[bool, Decimal, str]:
@@ -40,12 +42,23 @@ def read_spellings(table: Table, column: str) -> tuple[NDArray[np.int64], list[s
     distinct = pc.unique(cells := plain(table[column]))
     codes = np.asarray(pc.index_in(cells, distinct), dtype=np.int64)
     written = ["" if value is None else str(value) for value in distinct.to_pylist()]
+    _refuse_rounded_ids(table, column, codes, written, 2**24 if cells.type == pa.float32() else 2**53)
     tidy = [_WHOLE.sub(r"\1", " ".join(text.split())) for text in written]
     if is_text(cells) and not table.reading.merge_spellings:
         return codes, written
     warn_of_merging(table, column, zip(tidy, written, strict=True))
     positions: dict[str, int] = {}
     return np.array([positions.setdefault(text, len(positions)) for text in tidy])[codes], list(positions)
+
+
+def _refuse_rounded_ids(table: Table, column: str, codes: NDArray[np.int64], texts: list[str], exact: int) -> None:
+    """Above `exact` a float stands for many integers, so rows that share one may have had different ids."""
+    for code in np.flatnonzero(np.bincount(codes) > 1):
+        if _LONG_FLOAT.fullmatch(text := texts[code]) and exact <= abs(float(text.replace(",", "."))) < 2**64:
+            raise InputError(
+                f"{table.at(int(np.argmax(codes == code)), column)}: {text} is too large for a float to hold its last "
+                "digits, so different ids may have become one. Give the column as text or integers, such as Int64."
+            )
 
 
 def warn_of_merging(table: Table, column: str, keyed: Iterable[tuple[Any, str]]) -> None:

@@ -36,7 +36,9 @@ def from_memory(name: str, source: Any) -> Table:
             f"{name} must be a path, a data frame, or an array (rows, columns) or (sets, points, columns) "
             f"that is not empty, but is a {type(source).__name__} of shape {array.shape}."
         )
-    if np.ma.is_masked(source) or (isinstance(source, list | tuple) and array.dtype.kind == "U"):
+    # A list's numbers become text beside text, and its large integers are rounded beside fractions.
+    is_cast = array.dtype.kind == "U" or (array.dtype.kind == "f" and (np.abs(array) >= 2**53).any())
+    if np.ma.is_masked(source) or (isinstance(source, list | tuple) and is_cast):
         array = np.array(source.tolist() if np.ma.is_masked(source) else source, object)  # Keeps each cell's type.
     index = {SET_COLUMN: np.repeat(np.arange(len(array)), array.shape[1])} if array.ndim == 3 else {}
     return from_columns(name, None, list(array.reshape(-1, array.shape[-1] if array.ndim > 1 else 1).T), index)

@@ -1,6 +1,6 @@
 """A table's cells, how they were read, and what a message needs in order to point at one."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -67,7 +67,13 @@ class Table:
         return len(self.row_numbers)
 
     def __getitem__(self, column: str) -> Cells:
-        return self.columns[column] if column in self.columns else self.index[column]
+        cells = self.columns[column] if column in self.columns else self.index[column]
+        if pa.types.is_nested(cells.type):
+            raise InputError(
+                f"{self.name}: the cells of {column!r} hold lists or records. Give each number a column of its own, "
+                "or leave the column out with `ignore`."
+            )
+        return cells
 
     def find(self, wanted: str) -> str | None:
         """The column's name as this table spells it, case, spaces and a leading # aside."""
@@ -157,16 +163,41 @@ def _cells(name: str, column: str, values: Any, typed: dict[str, Floats]) -> Cel
     try:
         cells = values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):
-        numeric = int | float | np.number
-        typed[column] = np.array([cell if isinstance(cell, numeric) else np.nan for cell in values], float)
-        cells = pa.array(["" if cell is None or str(cell) in ("nan", "<NA>") else str(cell) for cell in values])
-    if pa.types.is_nested(cells.type):
-        raise InputError(f"{name}: the cells of {column!r} hold lists. Give each number a column of its own.")
-    if pa.types.is_dictionary(cells.type) and cells.type.ordered:
-        cells = cells.cast(cells.type.value_type)
-    if pa.types.is_binary(cells.type) or pa.types.is_null(cells.type) or pa.types.is_string_view(cells.type):
-        cells = cells.cast(pa.string())
+        real = int | float | np.integer | np.floating
+        typed[column] = np.array([cell if isinstance(cell, real) else np.nan for cell in values], float)
+        cells = _as_text(values)
+    cells = _in_common_type(cells)
     return pc.utf8_trim_whitespace(cells).fill_null("") if is_text(cells) else cells
+
+
+def _in_common_type(cells: Cells) -> Cells:
+    """Cells of a type that Arrow can compute on. The rarer types become what they print as."""
+    kind = cells.type
+    if pa.types.is_dictionary(kind):
+        whole = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+        values = _in_common_type(whole.dictionary).take(whole.indices)
+        return values if kind.ordered or pa.types.is_nested(values.type) else values.dictionary_encode()
+    if pa.types.is_run_end_encoded(kind):
+        return _in_common_type(pc.run_end_decode(cells))
+    if pa.types.is_float16(kind):
+        return cells.cast(pa.float32())
+    if pa.types.is_null(kind) or pa.types.is_string_view(kind):
+        return cells.cast(pa.string())
+    if isinstance(kind, pa.BaseExtensionType):
+        if kind.extension_name == "arrow.bool8":
+            return pa.array(cells.to_pylist(), pa.bool_())
+        # What they are stored as is not what they mean: pandas keeps the month 2020-01 as 600.
+        return _as_text(cells.to_pandas() if kind.extension_name.startswith("pandas.") else cells.to_pylist())
+    return _as_text(cells.to_pylist()) if "binary" in str(kind) and not pa.types.is_nested(kind) else cells
+
+
+def _as_text(values: Iterable[Any]) -> Cells:
+    def text(cell: Any) -> str:
+        if isinstance(cell, bytes):
+            return cell.decode(errors="backslashreplace")
+        return "" if cell is None or str(cell) in ("nan", "<NA>", "NaT") else str(cell)
+
+    return pa.array(map(text, values), pa.string())
 
 
 def _is_saved_index(column: str, cells: Cells) -> bool:

@@ -1,71 +1,62 @@
-"""Delimited text. chardet finds its encoding, CleverCSV its delimiter, and `csv` cuts it into cells."""
+"""Delimited text. CleverCSV finds its delimiter, and `csv` cuts it into cells."""
 
 import csv
-import io
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 
 from demsweep.errors import InputError
-from demsweep.tables.layout import HEAD_ROWS, Row, assemble, is_number
+from demsweep.tables.decoding import choose_encoding, decoded_lines
+from demsweep.tables.layout import HEAD_ROWS, Row, assemble
+from demsweep.tables.spaces import has_spaced_columns, refuse_joined_columns
 from demsweep.tables.table import ReadOptions, Table
 
-# Offered other code pages too, chardet takes half of all Western tables for one of them.
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-_OTHER_SCRIPT = re.compile(rb"[\xc0-\xff]{3}|[\x80-\x9f\xa1-\xff]{4}")
-_DECIMAL = re.compile(r"[-+−]?(\d+|\d{1,3}(\.\d{3})+)(,\d+)?([eE][-+]?\d+)?|NA")
+# Offered the space as well, CleverCSV cuts dates and labels into their words, and overlooks the delimiter.
+_DELIMITERS = ("\t", ";", "|", ",")
+_QUOTED_OR_LONG = re.compile(r'(?<![^\s,;|])"(?:[^"]|"")*+"?|\w{30,}')
+_DECIMAL_COMMA = re.compile(r"[-+−]?(\d+|\d{1,3}(\.\d{3})+),\d+([eE][-+]?\d+)?")
+_NO_PAIR_OF_INTEGERS = re.compile(r",0\d|-0,|,\d+ ")
 _WORD = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
 
 
 def read_text(name: str, content: bytes, reading: ReadOptions) -> Table:
-    import chardet
-
-    found = chardet.detect(content, max_bytes=len(content) or 1, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
-    encoding = found.lower() if reading.companion and "1252" not in found else reading.encoding or found.lower()
-
-    def lines() -> Iterator[str]:
-        return (line.lstrip("\ufeff") for line in io.TextIOWrapper(io.BytesIO(content), encoding, newline=""))
-
-    try:
-        if any("\0" in line for line in lines()):
-            raise UnicodeError("it holds zero bytes, so it is binary or damaged")
-        if "1252" in found and not reading.encoding and _OTHER_SCRIPT.search(content):
-            raise UnicodeError("it is neither Unicode nor Western European")
-    except (UnicodeError, LookupError) as error:
-        remedy = "Save it as CSV in UTF-8, or name its `encoding`, such as cp1251 or shift_jis."
-        raise InputError(f"{name} is not readable as text ({error}). {remedy}") from None
-    head = list(islice((line.rstrip("\r\n") for line in lines() if line.strip()), HEAD_ROWS))
-    delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(str(reading.delimiter), reading.delimiter)
-    if delimiter is not None and not (isinstance(delimiter, str) and len(delimiter) == 1):
-        raise InputError(f"`delimiter` must be one character, 'tab' or 'space', not {delimiter!r}.")
-    if delimiter is None or (reading.companion and delimiter not in "".join(head[-1:])):
-        delimiter = _delimiter([line for line in head if not line.startswith("#")] or head or [""], name)
-    table = assemble(name, _rows(name, lines(), delimiter), reading, "line")
+    encoding = choose_encoding(name, content, reading)
+    filled = (line.strip(" \r\n") for line in decoded_lines(name, content, encoding) if line.strip())
+    if not (head := list(islice(filled, HEAD_ROWS))):
+        raise InputError(f"{name} is empty.")
+    named = {"tab": "\t", "\\t": "\t", "space": " "}.get(str(reading.delimiter), reading.delimiter)
+    if named is not None and not (isinstance(named, str) and len(named) == 1):
+        raise InputError(f"`delimiter` must be one character, 'tab' or 'space', not {named!r}.")
+    delimiter = named if named and (named in head[-1] or not reading.companion) else _delimiter(name, head)
+    table = assemble(name, _rows(name, decoded_lines(name, content, encoding), delimiter), reading, "line")
+    if delimiter != named and delimiter in ("\t", ""):
+        refuse_joined_columns(table)
     return replace(table, delimiter=delimiter, format=f"delimiter {delimiter!r}, {encoding}" if delimiter else encoding)
 
 
-def _delimiter(lines: list[str], name: str) -> str:
-    """Empty for a single column. CleverCSV is not offered the spaces within labels, or the commas within numbers."""
+def _delimiter(name: str, head: list[str]) -> str:
+    """Empty for a single column."""
     from clevercsv import Detector
 
-    lines = [re.sub(r'"[^"]{40,}"', '"long"', line) for line in lines]
-    words = lines[-1].split()
-    numbers = sum(map(is_number, words))
-    offered = {"\t", ";", "|", ","}
-    below = " ".join(lines[1:]).split() if "," not in lines[0] and not words[1:] else words[1:] and words
-    if below and all(map(_DECIMAL.fullmatch, below)):
-        offered.remove(",")
-    named = not name.lower().endswith((".csv", ".tsv")) and len(lines[0].split()) > 1
-    if words[1:] and "\t" not in lines[-1] and (len(words) > 3 or 2 * numbers > len(words) or named):
-        offered.add(" ")
-    # Its time grows quickly with the length of a line, and with that of a cell.
-    short = (re.sub(r"(\w{30})\w+", r"\1", re.sub(" +", " ", line.strip(" "))[:20_000]) for line in lines)
-    sample = "\n".join([*short][-max(50_000 // (len(lines[-1]) + 1), 4) :]) + "\n"
-    dialect = Detector().detect(sample, delimiters=sorted(offered))
+    # CleverCSV's time grows quickly with the length of a cell, and with that of the sample.
+    sample = _QUOTED_OR_LONG.sub("x", "\n".join([line for line in head if not line.startswith("#")] or head))
+    lines = [line[:20_000] for line in sample.split("\n")]
+    dialect = Detector().detect("\n".join(lines[-max(50_000 // len(lines[-1]), 4) :]), delimiters=_DELIMITERS)
     if dialect is None:
         raise InputError(f"{name}: it is not clear what separates the cells. Name it as `delimiter`.")
-    return str(dialect.delimiter)
+    if _separates_cells(dialect.delimiter, lines):
+        return str(dialect.delimiter)
+    return " " if has_spaced_columns(name, lines) else ""
+
+
+def _separates_cells(mark: str, lines: list[str]) -> bool:
+    """A mark does not if it stands only in a title or an odd cell, or only within numbers such as 1,5."""
+    with_commas = (word for line in lines for word in line.split() if "," in word)
+    could_be_decimal = mark == "," and all(map(_DECIMAL_COMMA.fullmatch, with_commas))
+    if could_be_decimal and ("," not in lines[0] or any(map(_NO_PAIR_OF_INTEGERS.search, lines))):
+        return False
+    return bool(mark) and 2 * sum(mark in line for line in lines[-20:]) >= len(lines[-20:])
 
 
 def _rows(name: str, lines: Iterable[str], delimiter: str) -> Iterator[Row]:

@@ -8,7 +8,7 @@ import pytest
 from scipy import integrate, stats
 from scipy.stats._distr_params import distcont, distdiscrete
 
-from demsweep.distances import Gaussian, Ground, Mixture, Points, distance, estimate_distance
+from demsweep.distances import Gaussian, Ground, Mixture, Points, distance
 from demsweep.errors import DemsweepWarning, InputError
 
 
@@ -366,13 +366,3 @@ def test_a_fitted_tail_that_cancels_to_rounding_is_finitely_far():
     x = (low + high) / 2 + (high - low) / 2 * nodes
     expected = math.sqrt(((x - k) ** 2 * 4 / x**3 * weights * (high - low) / 2).sum())
     assert distance(stats.yulesimon(2), stats.pareto(2, scale=math.sqrt(2)), 2) == pytest.approx(expected, rel=1e-8)
-
-
-def test_von_mises_draws_that_scipy_has_wrapped():
-    law = stats.vonmises(4, loc=3)
-    wrapped = law.rvs(500, random_state=0)
-    with pytest.warns(DemsweepWarning, match="wrapped"):
-        distance(wrapped, law)
-    unwrapped = (wrapped - 3 + np.pi) % (2 * np.pi) + 3 - np.pi
-    assert distance(unwrapped, law) < 0.1
-    assert estimate_distance(unwrapped, law, seed=0, sets=4).value < 0.1

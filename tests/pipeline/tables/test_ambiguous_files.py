@@ -200,3 +200,48 @@ def test_one_line_says_how_a_file_was_read(saved):
 def test_a_bad_option_is_named(saved, option):
     with pytest.raises(InputError, match=f"`{next(iter(option))}`"):
         read_table(saved("a,b\n1,2\n"), ReadOptions(**option))
+
+
+@pytest.mark.parametrize("classes", [("góður", "þýðing"), ("Þórður", "óþýðanlegt"), ("größe", "weiß")])
+def test_runs_of_accented_letters_are_western_too(saved, classes):
+    path = saved(("hæð;y\n" + lines(X[:, 0], classes * 15, delimiter=";")).encode("cp1252"))
+    table = read_labelled(path, label="y")
+    assert (table.columns, {*table.classes}) == (("hæð",), {*classes})
+
+
+@pytest.mark.parametrize(("encoding", "classes"), [("cp1250", ("błąd", "więcej")), ("mac_roman", ("arrêt", "défaut"))])
+def test_other_latin_code_pages_are_settled_by_encoding(saved, encoding, classes):
+    path = saved(("a,y\n" + lines(X[:, 0], classes * 15)).encode(encoding))
+    with pytest.raises(InputError, match="`encoding`"):
+        read_labelled(path, label="y")
+    assert read_labelled(path, label="y", reading=ReadOptions(encoding=encoding)).classes == classes
+
+
+@pytest.mark.parametrize("header", ["", "a  b  c\tx4\n", "a  b  c  x4\n"])
+@pytest.mark.parametrize("form", ["{:6.2f} {:6.2f} {:6.2f}\t{}\n", "{} {} {}\t{}\n"])
+def test_spaces_with_a_tab_before_the_last_column_are_settled_by_delimiter(saved, form, header):
+    path = saved(header + "".join(map(form.format, *X.T, Y)), "table.txt")
+    with pytest.raises(InputError, match="`delimiter`"):
+        read_labelled(path, label="x4")
+    np.testing.assert_array_equal(read_labelled(path, label="x4", reading=ReadOptions(delimiter="space")).points, X)
+
+
+@pytest.mark.parametrize("delimiter", ",;\t|")
+@pytest.mark.parametrize("cell", ["Jan 5 2024 10:30 PM", "fault 1", "12 345"])
+def test_the_words_of_a_cell_are_no_columns(saved, cell, delimiter):
+    table = read_table(saved(lines([cell] * 30, X[:, 0], delimiter=delimiter)), ReadOptions(header=False))
+    assert [cells[0].as_py() for cells in table.columns.values()] == [cell, str(X[0, 0])]
+
+
+@pytest.mark.parametrize(
+    ("content", "first"),
+    [
+        ("0,5\n1,05\n2,25\n", ["0,5"]),
+        ("3,1\n0,1\n2,10\n", ["3", "1"]),
+        ("0,5 1,5\n2,5 3\n1,5 7,25\n", ["0,5", "1,5"]),
+        ('1,"a\nb\nc"\n2,"d\ne\nf"\n', ["1", "a\nb\nc"]),
+    ],
+)
+def test_commas_within_numbers_and_between_them(saved, content, first):
+    table = read_table(saved(content), ReadOptions(header=False))
+    assert [cells[0].as_py() for cells in table.columns.values()] == first

@@ -1,0 +1,49 @@
+"""A file's bytes as lines of text. chardet ranks the encodings, and what it leaves in doubt is refused."""
+
+import io
+from collections.abc import Iterator
+
+from demsweep.errors import InputError
+from demsweep.tables.table import ReadOptions
+
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_WESTERN = "cp1252"
+# A table has too few words to tell these from each other, so they are read only if named.
+_OTHERS = ("cp1250", "cp1251", "cp1253", "cp1254", "mac-roman", "cp932", "cp949", "gb18030")
+# On Western tables chardet scores another code page up to three times as high. See benchmarks/table_dialects.py.
+_CLEAR_LEAD = 4
+_REMEDY = "Save it as CSV in UTF-8, or name its `encoding`"
+
+
+def choose_encoding(name: str, content: bytes, reading: ReadOptions) -> str:
+    """The encoding that was named, Unicode, or Windows-1252. A companion in Unicode ignores the one named."""
+    if reading.encoding and not reading.companion:
+        return reading.encoding
+    import chardet
+
+    ranking = chardet.detect_all(
+        content,
+        ignore_threshold=True,
+        max_bytes=len(content) or 1,
+        compat_names=False,
+        include_encodings=(*_UNICODE, _WESTERN, *_OTHERS),
+        no_match_encoding=None,
+    )
+    likely = [each["encoding"] for each in ranking if _CLEAR_LEAD * each["confidence"] >= ranking[0]["confidence"]]
+    if (best := likely[0]) in _UNICODE:
+        return best
+    if reading.encoding or _WESTERN in likely:
+        return reading.encoding or _WESTERN
+    if best is None:
+        raise InputError(f"{name} is binary, damaged or in an unusual encoding. {_REMEDY}.")
+    raise InputError(f"{name} is neither Unicode nor Western European text. {_REMEDY}, which may be {best}.")
+
+
+def decoded_lines(name: str, content: bytes, encoding: str) -> Iterator[str]:
+    try:
+        for line in io.TextIOWrapper(io.BytesIO(content), encoding, newline=""):
+            if "\0" in line:
+                raise UnicodeError("it holds zero bytes, so it is binary or damaged")
+            yield line.lstrip("\ufeff")
+    except (UnicodeError, LookupError) as error:
+        raise InputError(f"{name} is not readable as text ({error}). {_REMEDY}, such as cp1251 or shift_jis.") from None
