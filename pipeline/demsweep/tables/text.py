@@ -45,8 +45,8 @@ def _delimiter(name: str, head: list[str]) -> str:
     dialect = Detector().detect("\n".join(lines[-max(50_000 // len(lines[-1]), 4) :]), delimiters=_DELIMITERS)
     if dialect is None:
         raise InputError(f"{name}: it is not clear what separates the cells. Name it as `delimiter`.")
-    if _separates_cells(dialect.delimiter, lines):
-        return str(dialect.delimiter)
+    if dialect.delimiter and _separates_cells(dialect.delimiter, lines):
+        return dialect.delimiter
     return " " if has_spaced_columns(name, lines) else ""
 
 
@@ -56,7 +56,7 @@ def _separates_cells(mark: str, lines: list[str]) -> bool:
     could_be_decimal = mark == "," and all(map(_DECIMAL_COMMA.fullmatch, with_commas))
     if could_be_decimal and ("," not in lines[0] or any(map(_NO_PAIR_OF_INTEGERS.search, lines))):
         return False
-    return bool(mark) and 2 * sum(mark in line for line in lines[-20:]) >= len(lines[-20:])
+    return 2 * sum(mark in line for line in lines[-20:]) >= len(lines[-20:])
 
 
 def _rows(name: str, lines: Iterable[str], delimiter: str) -> Iterator[Row]:
