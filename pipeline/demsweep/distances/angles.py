@@ -12,7 +12,7 @@ from demsweep.distances.operands import LAWS_KEPT, Gaussian, Mixture, Points, pa
 _CIRCULAR_LAWS = ("vonmises", "wrapcauchy")
 _CIRCULAR_METRICS = ("kuiper", "watson")
 # These have the same value wherever the circle is cut.
-_WITHOUT_ORIGIN = (*_CIRCULAR_METRICS, "kl", "symmetric-kl", "total-variation", "f-divergence")
+WITHOUT_ORIGIN = (*_CIRCULAR_METRICS, "kl", "symmetric-kl", "total-variation", "f-divergence")
 
 
 class Turn(NamedTuple):
@@ -27,7 +27,7 @@ class Turn(NamedTuple):
 
 def on_one_turn(a: Any, b: Any, metric: str) -> tuple[Any, Any]:
     """Two operands in their simplest form, moved to one turn if they are angles."""
-    if isinstance(a, Points) or isinstance(b, Points) or metric in _WITHOUT_ORIGIN:
+    if isinstance(a, Points) or isinstance(b, Points) or metric in WITHOUT_ORIGIN:
         turn = shared_turn([a, b], metric)
         if turn is not None:
             return moved_to(turn, a), moved_to(turn, b)

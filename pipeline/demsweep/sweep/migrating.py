@@ -9,12 +9,14 @@ from dataclasses import replace
 
 from demsweep.cubes.status import cells_decided
 from demsweep.deciders.thresholds import SEARCHED_BELOW
+from demsweep.distances.angles import WITHOUT_ORIGIN, moved_to, shared_turn
 from demsweep.errors import InputError, SweepError
 from demsweep.parts import corners, points
 from demsweep.problems.base import Findings
 from demsweep.recipe import REVISION, Recipe
 from demsweep.record.schema import Schema
 from demsweep.scenarios.base import Scenario
+from demsweep.scenarios.hypotheses import Hypotheses
 from demsweep.scenarios.mixture import TruthMixture
 from demsweep.spec.model import LawSpec
 from demsweep.spec.values import names_in, resolve
@@ -45,6 +47,11 @@ def admitted(cube: Cube, manifest: Manifest, recipe: Recipe) -> Recipe:
             f"{location} cannot gain cells, since an earlier demsweep {change}. It can still be read. Run the spec "
             'into a new cube, with metric = "wasserstein" under [distance] if the former loss is the one you want.'
         )
+    if _has_angles_in_several_turns(recipe):
+        raise InputError(
+            f"{location} cannot gain cells, since an earlier demsweep measured its angles along a line, each in its "
+            "own turn. It can still be read. Run the spec into a new cube."
+        )
     reasons = {name: reason for name in kept if (reason := _why_outdated(recipe, name) or _why_misread(now, name))}
     if kept and (truth := _complex_truth(cube, recipe)):
         reasons = dict.fromkeys(kept, f"{truth} draws complex numbers, and the stored runs had only their real parts")
@@ -68,6 +75,23 @@ def _schema_of_a_new_cube(recipe: Recipe, deciders: list[str]) -> Schema:
 def _changed_default_loss(recipe: Recipe, now: Schema) -> str | None:
     distance = recipe.spec.distance
     return None if distance.metric or distance.own else _NEW_DEFAULTS.get(str(now.metric))
+
+
+def _has_angles_in_several_turns(recipe: Recipe) -> bool:
+    """Whether a distance now moves some law, or its data, to the turn of a circular law."""
+    distance, scenario = recipe.spec.distance, recipe.problem.scenario
+    sides, metric = [distance.truth, distance.decided].count("data"), distance.metric or "wasserstein"
+    if not isinstance(scenario, Hypotheses) or distance.own or metric == "mismatch" or sides == 2:
+        return False
+    for point in corners(recipe.spec.grid) if sides or metric in WITHOUT_ORIGIN else ():
+        families = (*scenario.candidates(point).families, *scenario.truth(point).families)
+        laws = [law.operand for family in families for law in family.members]
+        turns = [None if law is None else shared_turn([law], metric) for law in laws]
+        if (first := next(filter(None, turns), None)) is not None:
+            may_leave_it = sides and (None in turns or any(scenario.noises(point)))
+            if may_leave_it or any(law is not None and moved_to(first, law) is not law for law in laws):
+                return True
+    return False
 
 
 def _why_misread(now: Schema, decider: str) -> str | None:

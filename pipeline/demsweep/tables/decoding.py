@@ -1,6 +1,7 @@
 """A file's bytes as lines of text. chardet ranks the encodings, and what it leaves in doubt is refused."""
 
 import io
+import re
 from collections.abc import Iterator
 
 from demsweep.errors import InputError
@@ -10,8 +11,11 @@ _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "
 _WESTERN = "cp1252"
 # A table has too few words to tell these from each other, so they are read only if named.
 _OTHERS = ("cp1250", "cp1251", "cp1253", "cp1254", "mac-roman", "cp932", "cp949", "gb18030")
-# On Western tables chardet scores another code page up to three times as high. See benchmarks/table_dialects.py.
-_CLEAR_LEAD = 4
+# A few accents fit many code pages, so Windows-1252 stands unless another scores 8 times as high, and 0.005 more.
+_CLEAR_FACTOR, _CLEAR_MARGIN = 8, 0.005
+# Most of a table is ASCII, which all code pages share, and which would drown the scores. It goes in pairs of
+# bytes, so that UTF-16 stays in step.
+_INSIDE_ASCII = re.compile(rb"(?<=[\t-~]{2})(?:[\t-~]{2}(?=[\t-~]{2}))++")
 _REMEDY = "Save it as CSV in UTF-8, or name its `encoding`"
 
 
@@ -22,21 +26,20 @@ def choose_encoding(name: str, content: bytes, reading: ReadOptions) -> str:
     import chardet
 
     ranking = chardet.detect_all(
-        content,
+        _INSIDE_ASCII.sub(b"", content),
         ignore_threshold=True,
         max_bytes=len(content) or 1,
         compat_names=False,
         include_encodings=(*_UNICODE, _WESTERN, *_OTHERS),
-        no_match_encoding=None,
     )
-    likely = [each["encoding"] for each in ranking if _CLEAR_LEAD * each["confidence"] >= ranking[0]["confidence"]]
-    if (best := likely[0]) in _UNICODE:
+    best, scores = ranking[0]["encoding"], {guess["encoding"]: guess["confidence"] for guess in ranking}
+    if best in _UNICODE:
         return best
-    if reading.encoding or _WESTERN in likely:
-        return reading.encoding or _WESTERN
     if best is None:
-        raise InputError(f"{name} is binary, damaged or in an unusual encoding. {_REMEDY}.")
-    raise InputError(f"{name} is neither Unicode nor Western European text. {_REMEDY}, which may be {best}.")
+        raise InputError(f"{name} is binary or damaged. {_REMEDY}.")
+    if not reading.encoding and scores[best] > _CLEAR_FACTOR * scores.get(_WESTERN, 0) + _CLEAR_MARGIN:
+        raise InputError(f"{name} is neither Unicode nor Western European text. {_REMEDY}, which may be {best}.")
+    return reading.encoding or _WESTERN
 
 
 def decoded_lines(name: str, content: bytes, encoding: str) -> Iterator[str]:

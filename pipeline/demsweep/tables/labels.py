@@ -17,13 +17,14 @@ from demsweep.errors import DemsweepWarning, InputError
 from demsweep.tables.table import MISSING, Table, fold, is_text, plain
 
 _NUMBER = re.compile(r"[-+]?[0-9]{1,40}([.,][0-9]{0,40})?(e[-+][0-9]{1,3})?")
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 _WHOLE = re.compile(r"^(-?[0-9]+)[.,]0*$")
 _LONG_FLOAT = re.compile(r"-?([0-9]{8,}[.,]0+|[0-9][.,][0-9]{4,}[eE]\+[0-9]{2})")
 
 
 def label_key(text: str) -> tuple[bool, Decimal, str]:
     """What two spellings of one label share. Keys sort numbers first, by value, and then words."""
-    folded = unicodedata.normalize("NFC", fold(text))
+    folded = unicodedata.normalize("NFC", fold(text.translate(_FULL_WIDTH)))
     if _NUMBER.fullmatch(number := folded.replace("−", "-")):
         return False, Decimal(number.replace(",", ".")), ""
     return True, Decimal(0), folded

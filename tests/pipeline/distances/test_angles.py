@@ -1,5 +1,8 @@
 """Angles in any turn against laws on a circle, by formulas that know of no turn."""
 
+from contextlib import nullcontext
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -7,6 +10,12 @@ from scipy import special, stats
 from demsweep import Mixture, Points, distance, estimate_distance, pairwise
 from demsweep.distances.batches import against
 from demsweep.distances.metric import Metric
+from demsweep.errors import InputError
+from demsweep.recipe import REVISION
+from demsweep.sweep.gathering import gather
+from demsweep.sweep.migrating import admitted
+from demsweep_storage.cube import open_cube
+from demsweep_storage.stores import open_store
 
 TAU = 2 * np.pi
 GRID = np.linspace(0, TAU, 200_001)
@@ -94,3 +103,16 @@ def test_a_law_of_the_line_is_not_wrapped():
     assert distance([20], stats.uniform(0, TAU)) == pytest.approx(20 - np.pi)
     assert distance([20], stats.vonmises_line(2)) == pytest.approx(20)
     assert distance([7, 8], stats.uniform(0, 6), metric="kuiper") == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("centre", "loss", "is_changed"),
+    [(3, {"metric": "kuiper"}, True), (3, {}, False), (0, {"metric": "kuiper", "truth": "data"}, False)],
+)
+def test_an_older_cube_grows_only_if_its_angles_share_a_turn(run_spec, centre, loss, is_changed):
+    laws = {"north": {"law": "vonmises", "kappa": 1}, "other": {"law": "vonmises", "kappa": 2, "loc": centre}}
+    spec = {"runs": 4, "hypotheses": laws, "deciders": {"ML": {"rule": "ml"}}, "distance": loss}
+    cube, older = open_cube(open_store(run_spec(spec))), replace(gather(spec), revision=2)
+    with pytest.raises(InputError, match=r"angles along a line.*new cube") if is_changed else nullcontext():
+        assert admitted(cube, cube.manifest, older).revision == REVISION

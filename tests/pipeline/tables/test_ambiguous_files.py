@@ -110,7 +110,9 @@ def test_a_mark_that_could_be_either_is_settled_by_decimal(saved):
         read_labelled(saved("a,y\n0.5,p\n1.25,q\n"), label="y", reading=ReadOptions(decimal=","))
 
 
-@pytest.mark.parametrize("spellings", [("AA", "Aa", "aa"), ("4.1", "4.10"), ("1", "1.0"), ("a b", "ab")])
+@pytest.mark.parametrize(
+    "spellings", [("AA", "Aa", "aa"), ("4.1", "4.10"), ("1", "1.0"), ("a b", "ab"), ("a", "\uff41")]
+)
 def test_spellings_are_merged_with_a_warning_or_not_at_all(saved, spellings):
     cells = [*spellings, "other"] * 3
     path = saved("type,y\n" + lines(cells, cells))
