@@ -18,11 +18,13 @@ from demsweep.record.schema import Schema
 from demsweep.scenarios.base import Scenario
 from demsweep.scenarios.hypotheses import Hypotheses
 from demsweep.scenarios.mixture import TruthMixture
+from demsweep.spec.axis import LARGEST_EXACT_FLOAT
 from demsweep.spec.model import LawSpec
 from demsweep.spec.values import names_in, resolve
 from demsweep.sweep.behaviour import kept_deciders
 from demsweep.sweep.calibrating import missing_thresholds
 from demsweep.sweep.checks import CHECK_LIMIT, loading
+from demsweep.sweep.old_searches import was_steered_unsoundly
 from demsweep.sweep.probing import probed
 from demsweep.sweep.sketches import recorded_sketches
 from demsweep.usercode import estimators, sandbox
@@ -52,7 +54,15 @@ def admitted(cube: Cube, manifest: Manifest, recipe: Recipe) -> Recipe:
             f"{location} cannot gain cells, since an earlier demsweep measured its angles along a line, each in its "
             "own turn. It can still be read. Run the spec into a new cube."
         )
+    if kept and (axis := _rounded_axis(recipe)):
+        raise InputError(
+            f"{location} cannot gain cells, since an earlier demsweep rounded the large whole numbers of the axis "
+            f"{axis!r}. It can still be read. Run the spec into a new cube."
+        )
     reasons = {name: reason for name in kept if (reason := _why_outdated(recipe, name) or _why_misread(now, name))}
+    for name in (manifest.deciders[index] for index in kept_deciders(cube, manifest)):
+        if (name in kept or name in recipe.findings.thresholds) and was_steered_unsoundly(recipe, name):
+            reasons[name] = "an earlier demsweep's search of the far tail did not always draw as numpy does"
     if kept and (truth := _complex_truth(cube, recipe)):
         reasons = dict.fromkeys(kept, f"{truth} draws complex numbers, and the stored runs had only their real parts")
     if reasons:
@@ -92,6 +102,18 @@ def _has_angles_in_several_turns(recipe: Recipe) -> bool:
             if may_leave_it or any(law is not None and moved_to(first, law) is not law for law in laws):
                 return True
     return False
+
+
+def _rounded_axis(recipe: Recipe) -> str | None:
+    for name, axis in recipe.spec.grid.items():
+        is_whole = all(isinstance(value, float) and value.is_integer() for value in axis)
+        if (
+            is_whole
+            and max(abs(float(value)) for value in axis) > LARGEST_EXACT_FLOAT
+            and name in recipe.spec.typed_axes
+        ):
+            return name
+    return None
 
 
 def _why_misread(now: Schema, decider: str) -> str | None:

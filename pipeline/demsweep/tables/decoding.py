@@ -1,7 +1,6 @@
 """A file's bytes as lines of text. chardet ranks the encodings, and what it leaves in doubt is refused."""
 
 import io
-import re
 from collections.abc import Iterator
 
 from demsweep.errors import InputError
@@ -10,12 +9,21 @@ from demsweep.tables.table import ReadOptions
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _WESTERN = "cp1252"
 # A table has too few words to tell these from each other, so they are read only if named.
-_OTHERS = ("cp1250", "cp1251", "cp1253", "cp1254", "mac-roman", "cp932", "cp949", "gb18030")
-# A few accents fit many code pages, so Windows-1252 stands unless another scores 8 times as high, and 0.005 more.
-_CLEAR_FACTOR, _CLEAR_MARGIN = 8, 0.005
-# Most of a table is ASCII, which all code pages share, and which would drown the scores. It goes in pairs of
-# bytes, so that UTF-16 stays in step.
-_INSIDE_ASCII = re.compile(rb"(?<=[\t-~]{2})(?:[\t-~]{2}(?=[\t-~]{2}))++")
+_OTHERS = (
+    "cp1250",
+    "cp1254",
+    "mac-roman",
+    "cp1251",
+    "koi8-r",
+    "cp1253",
+    "cp1256",
+    "cp874",
+    "cp932",
+    "cp949",
+    "gb18030",
+)
+# A few accents fit many code pages: on Western tables, another one can score over four times as high.
+_CLEAR_LEAD = 6
 _REMEDY = "Save it as CSV in UTF-8, or name its `encoding`"
 
 
@@ -26,7 +34,7 @@ def choose_encoding(name: str, content: bytes, reading: ReadOptions) -> str:
     import chardet
 
     ranking = chardet.detect_all(
-        _INSIDE_ASCII.sub(b"", content),
+        content,
         ignore_threshold=True,
         max_bytes=len(content) or 1,
         compat_names=False,
@@ -37,8 +45,8 @@ def choose_encoding(name: str, content: bytes, reading: ReadOptions) -> str:
         return best
     if best is None:
         raise InputError(f"{name} is binary or damaged. {_REMEDY}.")
-    if not reading.encoding and scores[best] > _CLEAR_FACTOR * scores.get(_WESTERN, 0) + _CLEAR_MARGIN:
-        raise InputError(f"{name} is neither Unicode nor Western European text. {_REMEDY}, which may be {best}.")
+    if not reading.encoding and scores[best] > _CLEAR_LEAD * scores.get(_WESTERN, 0):
+        raise InputError(f"{name} is neither Unicode nor Western European text. {_REMEDY}, such as cp1251 or gbk.")
     return reading.encoding or _WESTERN
 
 
