@@ -69,4 +69,4 @@ def plain_looks(
 
 def just_above(levels: Floats, usual: Floats) -> Floats:
     """Past the values that differ from each level by rounding alone."""
-    return np.asarray(levels + 1e-6 * (np.abs(np.where(np.isfinite(levels), levels, 0)) + spread(usual)))
+    return np.asarray(levels + 1e-9 * np.abs(np.where(np.isfinite(levels), levels, 0)) + 1e-5 * spread(usual))

@@ -96,8 +96,11 @@ def levels(population: Population, look: Look) -> Iterator[Population]:
                 step = min(step * math.exp(accepted.mean() - _ACCEPTANCE), 1.0)
                 shown, most_accepted = shown + len(seeds), max(most_accepted, accepted.mean())
             states.append((particles, seen))
-        if most_accepted < _STALLED:
-            raise jumpy()
+        if most_accepted < _STALLED:  # either the steps are far too long, or no step is short enough
+            scores = look(particles.proposed(step / 100))[:, 0]
+            if np.mean((scores > level) & (scores != seen[:, 0])) < _ACCEPTANCE:
+                raise jumpy()
+            step /= 10
         joined = Particles.joined([particles for particles, _ in states])
         population = Population(joined, np.concatenate([seen for _, seen in states]), chance, shown)
 

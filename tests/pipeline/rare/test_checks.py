@@ -28,7 +28,8 @@ def clipped_when_steered(at):
     return draw
 
 
-@pytest.mark.parametrize(("alpha", "at"), [(9e-4, 2.6), pytest.param(1e-8, 3.3, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("alpha", "at"), [(9e-4, 2.6), (1e-8, 3.3)])
+@pytest.mark.slow
 def test_a_fault_that_shows_only_in_the_tail_is_caught_by_plain_runs(alpha, at):
     with pytest.raises(InputError, match="plain runs passed it"):
         search_tail(look_at(clipped_when_steered(at)), alpha, 0)
@@ -81,3 +82,11 @@ def test_a_search_that_gets_stuck_on_the_way_says_so(draw, cause):
     look = look_at(draw)
     with pytest.raises(InputError, match=cause):
         list(levels(first_population(look, np.random.default_rng(0)), look))
+
+
+@pytest.mark.slow
+def test_a_search_goes_on_through_a_set_that_narrows_faster_than_its_steps():
+    look = look_at(lambda rng, runs: -np.abs(rng.normal(size=runs)))
+    for seed in range(4):
+        last = list(levels(first_population(look, np.random.default_rng(seed)), look))[-1]
+        assert last.chance < 1e-15

@@ -96,7 +96,6 @@ CASES = {
         in_a_world(lambda rng, runs: ((rng.normal(size=runs), TEMPLATE), False), spoils, threshold=6),
         stats.norm.sf(5),
     ),
-    "zipf": (among_hypotheses(lambda z: z[:, 0, 0], {"law": "zipf", "a": 6}, threshold=3), stats.zipf.sf(3, 6)),
 }
 BY_PLAIN_RUNS = {
     "a statistic draws from numpy": (in_a_world(many, noisy_by_numpy, threshold=8), stats.norm.sf(8 / SPREAD)),

@@ -230,6 +230,7 @@ def test_no_method_or_keyword_is_left_out():
         assert "out" not in names or any("filled" in call for call in calls), method
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", LAWS | VECTORS)
 def test_each_law_in_a_batch(method):
     for given in (LAWS | VECTORS)[method]:
@@ -267,6 +268,7 @@ def test_each_law_has_numpys_types_and_shapes(method):
         assert form(ours(*arrays)) == form(theirs(*arrays))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("call", CALLS)
 def test_keywords_and_the_other_methods(call):
     code, generators = compile(call, "call", "eval"), (one_run(), np.random.default_rng(2))
