@@ -39,10 +39,7 @@ def check_steering(look: Look, rng: np.random.Generator) -> None:
         levels = just_above(np.concatenate([steered, plain]), steered)
         gap = np.abs(steered.searchsorted(levels, "right") - plain.searchsorted(levels, "right")).max() / PARTICLES
         if gap > math.sqrt(math.log(2 / _SURPRISE) / PARTICLES):
-            raise InputError(
-                "runs made for a search differ from plain ones, as when a run depends on its place in its batch. For a "
-                "search, each run must depend on its own draws from `rng` alone"
-            )
+            raise InputError("the runs that a search makes differ from plain ones")
 
 
 def check_tail(values: Floats, found: list[Passing]) -> None:
@@ -72,4 +69,4 @@ def plain_looks(
 
 def just_above(levels: Floats, usual: Floats) -> Floats:
     """Past the values that differ from each level by rounding alone."""
-    return np.asarray(levels + 1e-6 * (np.abs(np.where(np.isfinite(levels), levels, 0)) + spread(usual)))
+    return np.asarray(levels + 1e-9 * np.abs(np.where(np.isfinite(levels), levels, 0)) + 1e-5 * spread(usual))

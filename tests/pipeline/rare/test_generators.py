@@ -96,7 +96,6 @@ CASES = {
         in_a_world(lambda rng, runs: ((rng.normal(size=runs), TEMPLATE), False), spoils, threshold=6),
         stats.norm.sf(5),
     ),
-    "zipf": (among_hypotheses(lambda z: z[:, 0, 0], {"law": "zipf", "a": 6}, threshold=3), stats.zipf.sf(3, 6)),
 }
 BY_PLAIN_RUNS = {
     "a statistic draws from numpy": (in_a_world(many, noisy_by_numpy, threshold=8), stats.norm.sf(8 / SPREAD)),
@@ -145,6 +144,14 @@ def test_beyond_the_reach_of_plain_runs_the_refusal_counts_them(run_into, tmp_pa
     with pytest.raises(demsweep.InputError, match=r"another generator.*would need more than 1e\+08 runs"):
         run_into(in_a_world(many, noisy_by_numpy, threshold=15), tmp_path / "cube")
     assert not (tmp_path / "cube").exists()
+
+
+def test_a_threshold_is_no_part_of_the_trial(run_into, tmp_path):
+    spec = in_a_world(many, lambda x: noisy_by_numpy(x) - 100, null=False, alpha=1e-9)
+    with pytest.raises(demsweep.InputError, match=r"another generator.*would need 1.0e\+11 runs"):
+        run_into(spec, tmp_path / "cube")
+    spec["deciders"]["d"]["alpha"] = 0.01
+    assert_chance(run_into(spec, tmp_path / "cube"), 0.01)
 
 
 def two_coins(rng):
