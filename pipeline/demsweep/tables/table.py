@@ -86,6 +86,8 @@ class Table:
         if (found := self.find(wanted)) is None:
             hint = suggest(wanted, [*self.index, *self.columns] if self.format == "libsvm" else self.columns)
             hint += "" if self.has_header else " It was read without a `header`."
+            if self.format.endswith("cp1252") and not wanted.isascii():
+                hint += " It was read as Windows-1252: if its names look wrong, set `encoding`."
             raise InputError(f"{self.name} has no column {wanted!r} ({purpose}). {hint}")
         return found
 

@@ -247,3 +247,10 @@ def test_the_words_of_a_cell_are_no_columns(saved, cell, delimiter):
 def test_commas_within_numbers_and_between_them(saved, content, first):
     table = read_table(saved(content), ReadOptions(header=False))
     assert [cells[0].as_py() for cells in table.columns.values()] == first
+
+
+def test_a_name_that_passes_for_western_leads_to_encoding(saved):
+    path = saved(("a,класс\n" + lines(X[:, 0], Y)).encode("cp1251"))
+    with pytest.raises(InputError, match="`encoding`"):
+        read_labelled(path, label="класс")
+    assert read_labelled(path, label="класс", reading=ReadOptions(encoding="cp1251")).classes == ("p", "q")
