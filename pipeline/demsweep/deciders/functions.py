@@ -10,6 +10,7 @@ from demsweep.laws.base import Floats
 from demsweep.parts import CachedByAxes, parameters_of, part
 from demsweep.randomness import batch_of
 from demsweep.rare.draws import SteeredDraws
+from demsweep.rare.particles import PlainRuns
 from demsweep.scenarios.mixture import TruthMixture
 from demsweep.spec.values import Point
 from demsweep.usercode import functions, sandbox
@@ -31,11 +32,11 @@ def longest_batch(setting: Setting[TruthMixture], runs_in_memory: int) -> int:
 
 def questions(setting: Setting[TruthMixture], evidence: Evidence, size: int) -> tuple[Floats, Questions]:
     """The data of the runs of one size, ready for the sandbox, and how to put them to a function."""
-    runs, seed, batches = evidence.draws.runs, evidence.draws.seed, None
+    runs, seed, batches, is_moved = evidence.draws.runs, evidence.draws.seed, None, False
     if isinstance(evidence.draws, SteeredDraws):  # particles have no address that batches or numbers could keep to
-        seed, batches = evidence.draws.particles.side_seed(), None if setting.spec.per_run else [runs]
-    elif not setting.spec.per_run:
-        batches = batches_in(runs, longest_batch(setting, evidence.longest_batch))
+        seed, is_moved = evidence.draws.particles.side_seed(), not isinstance(evidence.draws.particles, PlainRuns)
+    if not setting.spec.per_run:
+        batches = [runs] if is_moved else batches_in(runs, longest_batch(setting, evidence.longest_batch))
     standard, placing = evidence.unplaced(size) or (None, None)
     z = evidence.data(size, sandbox.stage) if standard is None else sandbox.staged_copy(standard)
     stream = f"decider {setting.name}"

@@ -17,7 +17,7 @@ from demsweep.rare.particles import MAX_NORMALS, Numbers, Shortage
 from demsweep.rare.tape import Layout, NotByRuns, Tape
 from demsweep.rare.trials import Make, learnt_layout, made_from, why_not_alone
 
-_BATCH_FOR_ONE = 8
+_BATCH_FOR_ONE, _SHORTEST_BATCH, _LEAST_BATCHES = 8, 64, 256
 _LEARNT: LRUCache[Hashable, tuple[Layout | None, str | None]] = LRUCache(1024)
 
 
@@ -57,8 +57,8 @@ class Maker:
             # Its runs may share a draw, so only one is kept from each batch.
             places = rng.integers(_BATCH_FOR_ONE, size=(len(rows), 1))
             return np.concatenate([self.make(rng, np.full(_BATCH_FOR_ONE, row))[0][places[row]] for row in rows])
-        # Every batch is whole, since not every function can make a single run.
-        length = min(self.longest, max(len(rows), 2))
+        # Batches are many, lest they share a draw, and whole, since not every function can make a single run.
+        length = min(self.longest, max(len(rows) // _LEAST_BATCHES, _SHORTEST_BATCH))
         batches = np.resize(rows, (-(-len(rows) // length), length))
         return np.concatenate([self.make(rng, batch)[0].copy() for batch in batches])[: len(rows)]
 

@@ -103,6 +103,11 @@ BY_PLAIN_RUNS = {
         among_hypotheses(lambda z: z[:, 0, 0] + 0.1 * np.random.normal(), threshold=1),
         stats.norm.sf(1 / 1.01**0.5),
     ),
+    "a rare state of a whole batch": (
+        in_a_world(lambda runs: (np.random.randn(runs) + 9 * (np.random.rand() < 0.02), False), threshold=3)
+        | {"target_relative_error": 0.1},
+        0.02 + 0.98 * stats.norm.sf(3),
+    ),
     "random": (in_a_world(lambda: (random.gauss(0, 1), False), threshold=1.5), stats.norm.sf(1.5)),
     "a generator of its own": (
         in_a_world(lambda runs: (np.random.default_rng().normal(size=runs), False), threshold=1),
