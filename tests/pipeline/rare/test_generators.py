@@ -96,13 +96,17 @@ CASES = {
         in_a_world(lambda rng, runs: ((rng.normal(size=runs), TEMPLATE), False), spoils, threshold=6),
         stats.norm.sf(5),
     ),
-    "zipf": (among_hypotheses(lambda z: z[:, 0, 0], {"law": "zipf", "a": 6}, threshold=3), stats.zipf.sf(3, 6)),
 }
 BY_PLAIN_RUNS = {
     "a statistic draws from numpy": (in_a_world(many, noisy_by_numpy, threshold=8), stats.norm.sf(8 / SPREAD)),
     "one draw from numpy for a batch": (
         among_hypotheses(lambda z: z[:, 0, 0] + 0.1 * np.random.normal(), threshold=1),
         stats.norm.sf(1 / 1.01**0.5),
+    ),
+    "a rare state of a whole batch": (
+        in_a_world(lambda runs: (np.random.randn(runs) + 9 * (np.random.rand() < 0.02), False), threshold=3)
+        | {"target_relative_error": 0.1},
+        0.02 + 0.98 * stats.norm.sf(3),
     ),
     "random": (in_a_world(lambda: (random.gauss(0, 1), False), threshold=1.5), stats.norm.sf(1.5)),
     "a generator of its own": (

@@ -1,0 +1,60 @@
+"""A file's bytes as lines of text. chardet ranks the encodings, and what it leaves in doubt is refused."""
+
+import io
+from collections.abc import Iterator
+
+from demsweep.errors import InputError
+from demsweep.tables.table import ReadOptions
+
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_WESTERN = "cp1252"
+# A table has too few words to tell these from each other, so they are read only if named.
+_OTHERS = (
+    "cp1250",
+    "cp1254",
+    "mac-roman",
+    "cp1251",
+    "koi8-r",
+    "cp1253",
+    "cp1256",
+    "cp874",
+    "cp932",
+    "cp949",
+    "gb18030",
+)
+# A few accents fit many code pages: on Western tables, another one can score over four times as high.
+_CLEAR_LEAD = 6
+_REMEDY = "Save it as CSV in UTF-8, or name its `encoding`"
+
+
+def choose_encoding(name: str, content: bytes, reading: ReadOptions) -> str:
+    """The encoding that was named, Unicode, or Windows-1252. A companion in Unicode ignores the one named."""
+    if reading.encoding and not reading.companion:
+        return reading.encoding
+    import chardet
+
+    ranking = chardet.detect_all(
+        content,
+        ignore_threshold=True,
+        max_bytes=len(content) or 1,
+        compat_names=False,
+        include_encodings=(*_UNICODE, _WESTERN, *_OTHERS),
+    )
+    best, scores = ranking[0]["encoding"], {guess["encoding"]: guess["confidence"] for guess in ranking}
+    if best in _UNICODE:
+        return best
+    if best is None:
+        raise InputError(f"{name} is binary or damaged. {_REMEDY}.")
+    if not reading.encoding and scores[best] > _CLEAR_LEAD * scores.get(_WESTERN, 0):
+        raise InputError(f"{name} is neither Unicode nor Western European text. {_REMEDY}, such as cp1251 or gbk.")
+    return reading.encoding or _WESTERN
+
+
+def decoded_lines(name: str, content: bytes, encoding: str) -> Iterator[str]:
+    try:
+        for line in io.TextIOWrapper(io.BytesIO(content), encoding, newline=""):
+            if "\0" in line:
+                raise UnicodeError("it holds zero bytes, so it is binary or damaged")
+            yield line.lstrip("\ufeff")
+    except (UnicodeError, LookupError) as error:
+        raise InputError(f"{name} is not readable as text ({error}). {_REMEDY}, such as cp1251 or shift_jis.") from None
