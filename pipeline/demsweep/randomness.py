@@ -27,10 +27,10 @@ def generator(seed: int, stream: str, *address: int) -> np.random.Generator:
 def quick_generator(seed: int, stream: str, run: int) -> np.random.Generator:
     """As `generator`, with other numbers, in a fifth of the time. That counts where each run has its own."""
     key = hashlib.sha256(b"%d %d %b" % (seed, run, stream.encode())).digest()
-    return np.random.Generator(np.random.PCG64(_Hashed(key)))  # type: ignore[arg-type]
+    return np.random.Generator(np.random.PCG64(Hashed(key)))
 
 
-class _Hashed(ISpawnableSeedSequence):
+class Hashed(ISpawnableSeedSequence):
     """A hash is as well mixed as numpy's SeedSequence could make it, so it serves as the state itself."""
 
     def __init__(self, key: bytes) -> None:
@@ -43,6 +43,12 @@ class _Hashed(ISpawnableSeedSequence):
 
     def spawn(self, n_children: int) -> list[Any]:
         return self._sequence.spawn(n_children)
+
+    def __getattr__(self, name: str) -> Any:
+        """`entropy`, `spawn_key` and the rest of what numpy's own has."""
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._sequence, name)
 
     @cached_property
     def _sequence(self) -> np.random.SeedSequence:

@@ -10,7 +10,8 @@ import numpy as np
 
 from demsweep.errors import InputError
 from demsweep.problems import build_problem
-from demsweep.problems.base import Findings, Problem
+from demsweep.problems.base import Problem
+from demsweep.problems.findings import Findings, Repeatability
 from demsweep.record.schema import Schema
 from demsweep.scenarios.base import BatchLengths, Inputs
 from demsweep.spec.model import DataSpec, Spec
@@ -56,6 +57,10 @@ class Recipe:
     """The axes that were given by start, stop and num, and so in no type. The document lists their values."""
     refining: dict[str, Any] | None = None
     """How far `solve` had come when it last grew the cube."""
+    unlisted: tuple[str, ...] = ()
+    """The deciders that the cube has and the latest spec does not. They gain cells, but their faults fail nothing."""
+    is_on_trial: bool = False
+    """As in `OutputContract`. No cube keeps it."""
 
     @cached_property
     def spec(self) -> Spec:
@@ -66,7 +71,8 @@ class Recipe:
 
     @cached_property
     def problem(self) -> Problem[Any]:
-        return build_problem(Inputs(self.spec, self.bundles, self.table, self.batches), self.findings)
+        inputs = Inputs(self.spec, self.bundles, self.table, self.batches, self.is_on_trial)
+        return build_problem(inputs, self.findings)
 
     @cached_property
     def encoded_table(self) -> bytes:
@@ -105,6 +111,8 @@ class Recipe:
             "untimed": self.untimed,
             "floats_stay": self.floats_stay,
             "refining": self.refining,
+            "repeatability": asdict(self.findings.repeatability),
+            "unlisted": list(self.unlisted),
         }
 
 
@@ -132,7 +140,9 @@ def load_recipe(store: Store, manifest: Manifest, *, spare: Recipe | None = None
         table_source=location,
         name=f"the spec in {store.location}",
         signatures={path: Signature(**fields) for path, fields in entries["signatures"].items()},
-        findings=Findings(Schema.decode(entries["schema"]), entries["thresholds"]),
+        findings=Findings(
+            Schema.decode(entries["schema"]), entries["thresholds"], Repeatability(**entries["repeatability"])
+        ),
         source=entries["source"],
         revision=entries["revision"],
         whole_classes=table is not None and entries["table"]["whole_classes"],
@@ -141,6 +151,7 @@ def load_recipe(store: Store, manifest: Manifest, *, spare: Recipe | None = None
         untimed=entries["untimed"],
         floats_stay=entries["floats_stay"],
         refining=entries["refining"],
+        unlisted=tuple(entries["unlisted"]),
     )
 
 

@@ -72,6 +72,8 @@ def _upgraded_sweep(stored: dict[str, Any]) -> dict[str, Any]:
         "floats_stay": True,
         "refining": None,
         "derived": [],
+        "repeatability": {},
+        "unlisted": [],
     } | stored
     unsaid = {"whole_classes": True, "has_levels": recipe["revision"] > 1}
     recipe["table"] = stored["table"] and unsaid | stored["table"]

@@ -93,6 +93,17 @@ class Pool:
     def submit(self, label: Hashable, name: str, function: Callable[..., Any], *arguments: Any) -> None:
         self._send(label, _Flight(name, pickle.dumps((function, arguments))))
 
+    @property
+    def is_local(self) -> bool:
+        return self._options.is_local
+
+    def result(self, name: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Of one task, while no other is in flight."""
+        self.submit(name, name, function, *arguments)
+        while (taken := self.take()) is None:
+            pass
+        return taken[1].reason if isinstance(taken[1], Lost) else taken[1]
+
     def take(self) -> tuple[Any, Any] | None:
         """A finished task's label and result, or None if a moment passes without one."""
         self._scaling_state.tasks = len(self.flying)

@@ -5,11 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from demsweep.laws.base import Floats, Law
-from demsweep.randomness import Pages
+from demsweep.randomness import Pages, power_of_two_below
 from demsweep.usercode import sandbox
 from demsweep.usercode.bundle import Bundle
 from demsweep.usercode.calls import Call
 from demsweep.usercode.functions import simulate, simulate_page
+from demsweep.usercode.trying import check_simulator_seed
+
+_VALUES_IN_A_TRIAL = 2**16
 
 
 @dataclass(eq=False)
@@ -27,3 +30,8 @@ class Simulated(Law):
 
     def draw_pages(self, pages: Pages) -> Floats:
         return sandbox.call(self.bundle, self.time_limit, simulate, self.call, pages)
+
+    def check_seed(self, seed: int, size: int) -> None:
+        runs = power_of_two_below(_VALUES_IN_A_TRIAL / (size * self.dimensions), 4, self.longest_page)
+        shape = runs, size, self.dimensions
+        sandbox.call(self.bundle, self.time_limit, check_simulator_seed, self.call, shape, seed)

@@ -70,6 +70,16 @@ class Loss(ABC):
         return False
 
     @property
+    def needs_finite(self) -> bool:
+        """Whether it cannot take a decision with an infinite number in it."""
+        return False
+
+    @property
+    def reads_data(self) -> bool:
+        """Whether it draws a run's data again to measure the run."""
+        return False
+
+    @property
     def bounds(self) -> tuple[float, float]:
         return -math.inf, math.inf
 

@@ -63,6 +63,12 @@ class LawDistance(MetricLoss):
             phrase += self.scenario.describe_samples(first, self.metric_at(first))
         return phrase
 
+    @property
+    def reads_data(self) -> bool:
+        spec = self.scenario.spec
+        is_fitted = spec.unknown_names and any(treatment_of(spec, name) == "most-likely" for name in spec.deciders)
+        return self.spec.truth == "data" or bool(is_fitted)
+
     @cached_property
     def comparison(self) -> CachedByAxes[Comparison]:
         whole = (self.mixture.weights, *self.mixture.makers) if self.spec.truth == "mixture" else ()

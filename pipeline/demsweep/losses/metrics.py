@@ -59,6 +59,10 @@ class MetricLoss(Loss):
         return METRICS[str(self.metric)].outputs
 
     @property
+    def needs_finite(self) -> bool:
+        return not self.is_by_names
+
+    @property
     def is_by_element(self) -> bool:
         """Whether an array is one point, whatever its shape. A metric that the spec names reads a matrix as a set."""
         return self.spec.metric is None and self.metric == "wasserstein"

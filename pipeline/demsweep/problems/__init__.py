@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from demsweep.problems.base import Findings, Problem
+from demsweep.problems.base import Problem
+from demsweep.problems.findings import Findings
 from demsweep.problems.one_of_m import OneOfM
 from demsweep.problems.rare import Rare
 from demsweep.problems.world import InAWorld

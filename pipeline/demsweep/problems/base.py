@@ -4,7 +4,6 @@ import json
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic, NamedTuple
 
@@ -14,6 +13,7 @@ from demsweep.errors import InputError, SweepError
 from demsweep.losses.base import Loss
 from demsweep.parts import CachedByAxes, check_everywhere, parameters_of, part
 from demsweep.problems.cells import Cells, Request, Results
+from demsweep.problems.findings import Findings
 from demsweep.problems.measuring import MeasureCall, Measuring
 from demsweep.record.layout import RecordLayout, lay_out
 from demsweep.record.measuring import applies_to
@@ -23,15 +23,6 @@ from demsweep.spec.values import Point, resolve
 from demsweep.usercode import sandbox
 from demsweep.usercode.answers import OutputContract
 from demsweep.usercode.calls import Call
-
-
-@dataclass(frozen=True)
-class Findings:
-    """What has been learnt by running the user's code, and is kept in the cube."""
-
-    schema: Schema = field(default_factory=Schema)
-    thresholds: Mapping[str, Any] = field(default_factory=dict)
-    """By decider, as in FORMAT.md."""
 
 
 class Planned(NamedTuple):
@@ -153,6 +144,16 @@ class Problem(ABC, Generic[S]):
         self.record_layout(math.inf)
 
     @property
+    def draws_repeat(self) -> bool:
+        """Whether a run can be made again with the same data and truth."""
+        return self.spec.draws_repeat and self.findings.repeatability.draws
+
+    @property
+    def keeps_in_step(self) -> bool:
+        """Whether all deciders must get a run together, since its truth could not be made again for one of them."""
+        return self.spec.world is not None and not self.draws_repeat and self.errors != "repeats"
+
+    @property
     def needs_trial(self) -> bool:
         """Whether new deciders must be tried on a few runs before anything is stored."""
         return bool(self.spec.measures)
@@ -257,6 +258,8 @@ class Problem(ABC, Generic[S]):
                     spec.records_errors,
                     self.findings.schema.outputs.get(name),
                     taken | {"statistic"} if decider.threshold else taken,
+                    needs_finite=spec.world is not None and not decider.threshold and self.loss.needs_finite,
+                    is_on_trial=self.scenario.inputs.is_on_trial,
                 ),
                 self._cuts(name),
                 name in self.findings.thresholds,
@@ -272,6 +275,28 @@ class Problem(ABC, Generic[S]):
         if (rest := self.left_to_measure(request, cells)) is None:
             return cells
         return cells.including(only(self.measure([rest], runs)))
+
+    def results(self, requests: Sequence[Request], *, measured: bool = False) -> list[Cells | Exception]:
+        """Each request's cells or its error, apart from any sweep. What a failure cuts short is asked again."""
+        found: dict[int, Cells | Exception] = {}
+        while waiting := [index for index in range(len(requests)) if index not in found]:
+            asked = [requests[index] for index in waiting]
+            ends = [self.batch_of(point, name, run) for point, name, runs, *_ in asked for run in (runs[0], runs[-1])]
+            whole = range(min(batch.start for batch in ends), max(batch.stop for batch in ends))
+            found |= {waiting[position]: result for position, result in self.decide(asked, whole, scores=True)}
+        return [
+            self._with_rest(each, found[index]) if measured else found[index] for index, each in enumerate(requests)
+        ]
+
+    def _with_rest(self, request: Request, decided: Cells | Exception) -> Cells | Exception:
+        if isinstance(decided, Exception) or request.decider is None:
+            return decided
+        if (rest := self.left_to_measure(request, decided)) is None:
+            return decided
+        try:
+            return decided.including(only(self.measure([rest._replace(wanted=self.spec.measures)], request.runs)))
+        except Exception as error:
+            return error
 
     def left_to_measure(self, request: Request, decided: Cells) -> Request | None:
         """The request that measures what has just been decided, unless `decide` has done so."""

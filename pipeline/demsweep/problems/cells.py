@@ -9,10 +9,14 @@ from demsweep.record.columns import Column
 from demsweep.record.schema import Schema
 from demsweep.record.sorting import Record
 from demsweep.record.stacks import Places
+from demsweep.spec.names import CPU_TIME, WARNED
 from demsweep.spec.values import Point
 
 LOSS_VARIABLES = ("distance", "floor", "member", "threshold_swing")
 """Those that taking the loss gives."""
+
+UNREPEATED = (CPU_TIME, WARNED)
+"""The variables that may differ between two equal sweeps. A library may warn only once."""
 
 Values = dict[str, NDArray[Any]]
 """By variable, with the runs along the first axis."""

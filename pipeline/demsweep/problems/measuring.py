@@ -27,8 +27,8 @@ from demsweep.record.sorting import Alike, Record
 from demsweep.record.stacks import Places
 from demsweep.spec.model import MeasureSpec
 from demsweep.spec.values import shown
-from demsweep.usercode.answers import is_nan
 from demsweep.usercode.calls import Call, Function
+from demsweep.usercode.failing import is_nan
 from demsweep.usercode.loading import Code
 
 Blame = Callable[[str, int], str]
@@ -145,7 +145,7 @@ class Measurements:
             answer = record["decision"].given[error.index]
             if error.side != "truth" and isinstance(answer, dict):
                 clause = f"a dict of {shown(list(answer))}. Put the decision in it too, under the key 'decision'."
-            elif error.side != "truth" and is_nan(answer):
+            elif error.side != "truth" and is_nan(answer, or_infinite=True):
                 clause += ' To keep such runs as failed, set on_error = "record".'
             raise InputError(
                 f"as the {error.side} of run {run}, {self._blame(error.side, run)} returned {clause}"

@@ -19,8 +19,9 @@ from demsweep.losses import LOSSES
 from demsweep.losses.base import Chosen
 from demsweep.losses.laws import treatment_of
 from demsweep.parts import check_everywhere, part
-from demsweep.problems.base import Batching, Findings, Layout, Planned, Problem
+from demsweep.problems.base import Batching, Layout, Planned, Problem
 from demsweep.problems.cells import LOSS_VARIABLES, Cells, Request, Results, Values
+from demsweep.problems.findings import Findings
 from demsweep.problems.measuring import measure_records
 from demsweep.randomness import batch_of
 from demsweep.record.matching import related

@@ -17,8 +17,9 @@ from demsweep.errors import InputError, suggest
 from demsweep.losses import LOSSES
 from demsweep.parts import check_everywhere, parameters_of, part
 from demsweep.problems import judging
-from demsweep.problems.base import Batching, Findings, Layout, Planned, Problem
+from demsweep.problems.base import Batching, Layout, Planned, Problem
 from demsweep.problems.cells import Cells, Request, Results
+from demsweep.problems.findings import Findings
 from demsweep.problems.judging import DeciderCall, Storing
 from demsweep.problems.measuring import Measuring, measure_records
 from demsweep.randomness import USUAL_PAGE, page_of, power_of_two_below

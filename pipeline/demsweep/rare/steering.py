@@ -16,6 +16,7 @@ from demsweep.record.copies import IMMUTABLE, private_copy
 from demsweep.usercode.batches import taken
 from demsweep.usercode.calls import Call, Function, describe, seed_globals
 from demsweep.usercode.functions import as_statistic, checked_page
+from demsweep.usercode.generators import seed_held
 from demsweep.usercode.loading import Code
 from demsweep.usercode.worlds import World, checked_pair, paging_of
 
@@ -27,7 +28,7 @@ def simulate(code: Code, call: Call, shape: tuple[int, int], longest: int, numbe
     def make(rng: np.random.Generator, rows: Rows) -> Made:
         return [checked_page(function, function.with_rng(rng, len(rows), shape[0]), (len(rows), *shape))]
 
-    return _made(Maker(make, (function.key, shape), longest), numbers)
+    return _made([code], Maker(make, (function.key, shape), longest), numbers)
 
 
 def evaluate(code: Code, call: Call, z: Floats, places: Rows, per_run: bool, numbers: Numbers) -> Floats | Shortage:
@@ -39,7 +40,7 @@ def evaluate(code: Code, call: Call, z: Floats, places: Rows, per_run: bool, num
         return [_statistics([function.with_rng(rng, data[0])] if per_run else function.with_rng(rng, data), len(rows))]
 
     maker = Maker(make, (function.key, z.shape[1:]), 1 if per_run else USUAL_PAGE)
-    values = _made(maker, Numbers(numbers.normals[places], numbers.seed, numbers.real))
+    values = _made([code], maker, Numbers(numbers.normals[places], numbers.seed, numbers.real))
     if isinstance(values, Shortage):
         return values
     everyones = np.full(len(numbers.normals), np.nan)
@@ -78,11 +79,15 @@ def play(
         seen[:, 0] = _statistics(answer, runs)
         return [seen, *(_arrays_by_run(data, paging.nesting) if paging else ())]
 
-    return _made(Maker(make, (function.key, statistic.key, per_run), paging.longest if paging else 1), numbers)
+    maker = Maker(make, (function.key, statistic.key, per_run), paging.longest if paging else 1)
+    return _made([codes[0], codes[call.who]], maker, numbers)
 
 
-def _made(maker: Maker, numbers: Numbers) -> NDArray[Any] | Shortage:
+def _made(codes: list[Code], maker: Maker, numbers: Numbers) -> NDArray[Any] | Shortage:
+    """Generators other than `rng` are not steered, but they must not draw alike in every process."""
     seed_globals(np.random.default_rng([numbers.seed, 1]))
+    for position, code in enumerate(codes):
+        seed_held(code.generators, (numbers.seed, position))
     return maker.made(numbers)
 
 

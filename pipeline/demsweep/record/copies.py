@@ -18,9 +18,9 @@ def private_copy(value: Any) -> Any:
         return value
     if type(value) is np.ndarray and not value.dtype.hasobject:
         return value.copy("K")
-    if type(value) in (tuple, list):
+    if type(value) in (tuple, list) and all(isinstance(part, (*IMMUTABLE, np.ndarray)) for part in value):
         return type(value)(map(private_copy, value))
     try:
-        return deepcopy(value, dict(_SHARED))
+        return deepcopy(value, dict(_SHARED))  # as a whole, so that what its parts share stays shared
     except Exception:
-        return value
+        return type(value)(map(private_copy, value)) if type(value) in (tuple, list) else value

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from demsweep.spec.model import Spec
+from demsweep.spec.model import LawSpec, Spec
 from demsweep.spec.values import Point
 from demsweep.usercode.bundle import Bundle
+from demsweep.usercode.contents import Contents
 from demsweep.usercode.sketching import Sketch
 
 if TYPE_CHECKING:
@@ -33,6 +34,8 @@ class Inputs:
     """By the path in the spec of the table that names the code."""
     table: "Labelled | None" = None
     batches: BatchLengths = BatchLengths()
+    is_on_trial: bool = False
+    """As in `OutputContract`."""
 
 
 class Scenario(ABC):
@@ -56,6 +59,19 @@ class Scenario(ABC):
     @abstractmethod
     def sample(self, point: Point, run: int) -> tuple[Any, Any]:
         """One run's data and truth."""
+
+    @property
+    def has_code(self) -> bool:
+        """Whether the user's code makes any of its data."""
+        return any(isinstance(owner, LawSpec) or owner.path == "world" for owner in self.spec.code_owners)
+
+    @abstractmethod
+    def contents(self, point: Point, runs: range) -> Contents:
+        """Of what the user's code makes for these runs."""
+
+    @abstractmethod
+    def check_seeds(self, point: Point) -> None:
+        """Raise a `Fault` if that code seeds itself, so that its runs repeat each other."""
 
     @abstractmethod
     def sketches(self, point: Point, runs: int) -> dict[str, Sketch]:

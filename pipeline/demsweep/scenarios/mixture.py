@@ -10,13 +10,15 @@ import numpy as np
 
 from demsweep.draws import Draws, Rows, Source, Truth, as_real
 from demsweep.errors import InputError, suggest
-from demsweep.laws.base import Family, Floats
+from demsweep.laws.base import Family, Floats, Mixed
 from demsweep.laws.build import Simulators, build_family, checked_weights
+from demsweep.laws.simulated import Simulated
 from demsweep.parts import CachedByAxes, check_everywhere, part
 from demsweep.randomness import generator
 from demsweep.scenarios.base import Inputs, Scenario
 from demsweep.spec.model import ComponentSpec, FamilySpec
 from demsweep.spec.values import Number, Point, resolve, whole_number
+from demsweep.usercode.contents import Contents, contents_of
 from demsweep.usercode.sketching import Sketch, sketch_of
 from demsweep.usercode.units import Units
 
@@ -77,6 +79,21 @@ class TruthMixture(Scenario):
         draws = Draws(self.spec.seed, range(run, run + 1))
         drawn = draws.drawn(self.truth(point))
         return draws.gather(drawn.groups, np.zeros(1, np.intp), np.empty)[0], list(self.components)[drawn.component[0]]
+
+    def contents(self, point: Point, runs: range) -> Contents:
+        draws, size = Draws(self.spec.seed, runs), max(self.sizes(point))
+        return contents_of([draws.data(Source(law, 0.0, size)) for law in self._simulators(point)])
+
+    def check_seeds(self, point: Point) -> None:
+        for law in self._simulators(point):
+            law.check_seed(self.spec.seed, max(self.sizes(point)))
+
+    def _simulators(self, point: Point) -> list[Simulated]:
+        """One member of each family, and the parts of its mixtures."""
+        laws = [family.members[-1] for family in (*self.truth(point).families, *self.candidates(point).families)]
+        for law in laws:
+            laws += law.parts if isinstance(law, Mixed) else ()
+        return list({id(law): law for law in laws if isinstance(law, Simulated)}.values())
 
     def sketches(self, point: Point, runs: int) -> dict[str, Sketch]:
         truth, draws, names = self.truth(point), Draws(self.spec.seed, range(runs)), list(self.components)

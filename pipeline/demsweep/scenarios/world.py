@@ -7,8 +7,10 @@ from demsweep.scenarios.base import Inputs, Scenario
 from demsweep.spec.values import Point
 from demsweep.usercode import sandbox
 from demsweep.usercode.calls import Call
+from demsweep.usercode.contents import Contents
 from demsweep.usercode.loading import Code
 from demsweep.usercode.sketching import Sketch, sketch_world
+from demsweep.usercode.trying import check_world_seed, world_contents
 from demsweep.usercode.worlds import World, rounds
 
 
@@ -36,6 +38,12 @@ class WorldScenario(Scenario):
         # In this process, since data such as a stream cannot be sent from another.
         with sandbox.inline():
             return sandbox.call(self.bundle, self.spec.time_limit, _one_run, self.at(point), run)
+
+    def contents(self, point: Point, runs: range) -> Contents:
+        return sandbox.call(self.bundle, self.spec.time_limit, world_contents, self.at(point), runs)
+
+    def check_seeds(self, point: Point) -> None:
+        sandbox.call(self.bundle, self.spec.time_limit, check_world_seed, self.at(point))
 
     def sketches(self, point: Point, runs: int) -> dict[str, Sketch]:
         return {"world": sandbox.call(self.bundle, self.spec.time_limit, sketch_world, self.at(point), runs)}

@@ -5,14 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from demsweep.errors import InputError
-from demsweep.problems.base import Findings
 from demsweep.recipe import Recipe
 from demsweep.scenarios.mixture import TruthMixture
 from demsweep.spec.model import DeciderSpec, MeasureSpec
 from demsweep.spec.values import Axes, holds_names, is_choice, shown, spelling
 from demsweep.sweep.axes import joined_axis
 from demsweep.sweep.gathering import blamed_on, with_grid
-from demsweep.usercode.fingerprint import changed_parts, is_in_doubt
+from demsweep.usercode.fingerprint import changed_parts
 
 
 def join(stored: Recipe, new: Recipe, *, replaceable: Collection[str], location: str) -> tuple[Recipe, set[str]]:
@@ -51,18 +50,11 @@ def edited_measures(stored: Recipe, union: Recipe) -> set[str]:
     }
 
 
-def in_doubt(stored: Recipe, union: Recipe, replaced: Collection[str]) -> list[str]:
-    """The paths of code whose files were edited in a way that may or may not bear on it."""
-    paths = (stored.bundles.keys() & union.bundles.keys()) - {f"deciders.{name}" for name in replaced}
-    return [path for path in sorted(paths) if is_in_doubt(stored.bundles[path], union.bundles[path])]
-
-
 def forgetting(recipe: Recipe, deciders: Collection[str], measures: Collection[str] = ()) -> Recipe:
     """Without what was learnt of these deciders and measures."""
     if not deciders and not measures:
         return recipe
-    thresholds = {name: table for name, table in recipe.findings.thresholds.items() if name not in deciders}
-    return replace(recipe, findings=Findings(recipe.findings.schema.without(deciders, measures), thresholds))
+    return replace(recipe, findings=recipe.findings.without(deciders, measures))
 
 
 def _on_stored_names(union: Recipe, stored: Recipe) -> Recipe:
@@ -110,6 +102,7 @@ def _union(stored: Recipe, new: Recipe, location: str) -> Recipe:
         signatures=signatures,
         source=new.source,
         refining=new.refining or stored.refining,
+        unlisted=tuple(name for name in stored.spec.deciders if name in new.unlisted or name not in new.spec.deciders),
     )
     with blamed_on("with the names that the cube's axes already have"):
         paths = [owner.path for owner in union.spec.code_owners]
@@ -149,9 +142,7 @@ def _shared_changes(old: Recipe, new: Recipe) -> Iterator[str]:
         yield from _changed_entries("truth", before.components, after.components, old, new)
     for owner in old.spec.code_owners:
         if not isinstance(owner, DeciderSpec | MeasureSpec) and owner.path in new.bundles:
-            # A needless refusal would cost the whole cube, so what is in doubt is left to the check of behaviour.
-            is_unchecked = not new.spec.draws_repeat or owner.path in new.spec.unrepeatable
-            parts = changed_parts(old.bundles[owner.path], new.bundles[owner.path], cautious=is_unchecked)
+            parts = changed_parts(old.bundles[owner.path], new.bundles[owner.path])
             yield from (f"{owner.path} ({part})" for part in parts)
 
 

@@ -59,10 +59,18 @@ def subtask_groups(stage: Stage, manifest: Manifest, problem: Problem[Any]) -> l
     return [group for group in (together, *((subtask,) for subtask in alone)) if group]
 
 
+def useful_workers(manifest: Manifest, problem: Problem[Any]) -> int:
+    """As many as there can be tasks at once."""
+    blocks = len(manifest.tiles()) * -(-problem.spec.max_runs // manifest.block_runs)
+    return blocks * len(subtask_groups("decide", manifest, problem) or [()])
+
+
 class Dispatcher:
-    def __init__(self, writer: Writer, problem: Problem[Any], pool: Pool, report: Callable[[Progress], None]) -> None:
+    def __init__(
+        self, writer: Writer, problem: Problem[Any], pool: Pool, report: Callable[[Progress], None], failures: Failures
+    ) -> None:
         self._writer, self._problem, self._pool, self._report = writer, problem, pool, report
-        self.failures = Failures()
+        self.failures = failures
         self.written: set[Block] = set()
         self.outgrown: Schema | None = None
         """Once this is set, no more is handed out until the cube has grown."""
@@ -138,8 +146,8 @@ class Dispatcher:
         goals = {}
         for subtask in job.subtasks:
             goal = subtask.goal(manifest, job.block, marker)
-            goal[self.failures.barred(subtask, job.block)] = 0
-            if (subtask.done(manifest, marker) < goal).any():
+            goal[self.failures.barred(subtask, job.block, job.subtasks)] = 0
+            if subtask.decider not in self.failures.held_back and (subtask.done(manifest, marker) < goal).any():
                 goals[subtask] = goal
         if goals:
             location, lease = self._writer.cube.store.location, self._writer.lease.token

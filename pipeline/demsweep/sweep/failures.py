@@ -1,6 +1,7 @@
 """The driver's record of what has failed, and of what is no longer worth trying."""
 
 from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +21,11 @@ _MOST_TRACES = 20
 
 @dataclass
 class Failures:
+    keeps_in_step: bool = False
+    """As in `Problem`. Then a fault stops all deciders at that point, and an error is not tried again on other data."""
+    unlisted: Collection[int] = ()
+    held_back: Collection[int] = ()
+    """The deciders that the spec no longer lists, and those of them that are not to be called."""
     _first: dict[tuple[Subtask, int], Failure] = field(default_factory=dict)
     """By subtask and position in the grid."""
     _passed_over: defaultdict[tuple[Subtask, Block], set[int]] = field(default_factory=lambda: defaultdict(set))
@@ -31,15 +37,21 @@ class Failures:
         if key not in self._first or failure.runs.start < self._first[key].runs.start:
             self._first[key] = failure
         self._passed_over[failure.subtask, block].add(failure.row)
-        self._strikes[failure.subtask, block[:-1]][failure.row] += _STRIKES[failure.kind]
+        is_final = self.keeps_in_step and (not _STRIKES[failure.kind] or failure.subtask.decider in self.unlisted)
+        self._strikes[failure.subtask, block[:-1]][failure.row] += _OUT if is_final else _STRIKES[failure.kind]
 
     def note_progress(self, subtask: Subtask, block: Block, rows: NDArray[np.intp]) -> None:
         if strikes := self._strikes.get((subtask, block[:-1])):
-            for row in rows:
-                strikes.pop(int(row), None)
+            for row in rows.tolist():
+                if not (self.keeps_in_step and strikes[row] >= _OUT):
+                    strikes.pop(row, None)
 
-    def barred(self, subtask: Subtask, block: Block) -> list[int]:
-        """The rows not to try now."""
+    def barred(self, subtask: Subtask, block: Block, others: Iterable[Subtask]) -> list[int]:
+        """The rows not to try now. `others` are the subtasks that share its task."""
+        leading = [other for other in others if self.keeps_in_step and other.decider not in self.unlisted]
+        return [row for each in (subtask, *leading) for row in self._barred(each, block)]
+
+    def _barred(self, subtask: Subtask, block: Block) -> list[int]:
         out = [row for row, count in self._strikes.get((subtask, block[:-1]), {}).items() if count >= _OUT]
         return [*self._passed_over.get((subtask, block), ()), *out]
 

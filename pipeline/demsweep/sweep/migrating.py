@@ -12,7 +12,7 @@ from demsweep.deciders.thresholds import SEARCHED_BELOW
 from demsweep.distances.angles import WITHOUT_ORIGIN, moved_to, shared_turn
 from demsweep.errors import InputError, SweepError
 from demsweep.parts import corners, points
-from demsweep.problems.base import Findings
+from demsweep.problems.findings import Findings
 from demsweep.recipe import REVISION, Recipe
 from demsweep.record.schema import Schema
 from demsweep.scenarios.base import Scenario
@@ -21,8 +21,8 @@ from demsweep.scenarios.mixture import TruthMixture
 from demsweep.spec.axis import LARGEST_EXACT_FLOAT
 from demsweep.spec.model import LawSpec
 from demsweep.spec.values import names_in, resolve
-from demsweep.sweep.behaviour import kept_deciders
 from demsweep.sweep.calibrating import missing_thresholds
+from demsweep.sweep.checklist import kept_deciders
 from demsweep.sweep.checks import CHECK_LIMIT, loading
 from demsweep.sweep.old_searches import was_steered_unsoundly
 from demsweep.sweep.probing import probed

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -13,9 +13,11 @@ from demsweep.cubes.surface import finished_surface
 from demsweep.errors import DemsweepWarning, InputError, suggest
 from demsweep.recipe import Recipe, load_recipe
 from demsweep.scratch import clear_abandoned
-from demsweep.sweep.behaviour import check_behaviour, has_work, keeps_runs, kept_deciders, slots_of_measures
-from demsweep.sweep.changes import edited_measures, forgetting, in_doubt, join
+from demsweep.sweep.behaviour import check_behaviour, has_work, keeps_runs, slots_of_measures
+from demsweep.sweep.changes import edited_measures, forgetting, join
+from demsweep.sweep.checklist import Occasion
 from demsweep.sweep.coding import restorable
+from demsweep.sweep.dispatch import useful_workers
 from demsweep.sweep.manifests import grown, new_manifest
 from demsweep.sweep.migrating import admitted
 from demsweep.sweep.probing import probed
@@ -23,6 +25,7 @@ from demsweep.sweep.remeasuring import remeasuring_start
 from demsweep.sweep.sharing import with_sharing
 from demsweep.sweep.sketches import record_draws
 from demsweep.sweep.subtasks import stage_of
+from demsweep.sweep.vetting import vetted
 from demsweep.versions import changed_versions
 from demsweep_storage.cube import Cube, Damage, digest_of, open_cube, require_manifest
 from demsweep_storage.manifest import Block, Manifest, Slot
@@ -30,7 +33,8 @@ from demsweep_storage.stores import WRITE_PATIENCE, Location, Store, open_store
 from demsweep_storage.verify import damaged_chunks
 from demsweep_storage.writer import Writer, create_cube, holds_cube
 
-PoolFor = Callable[[Manifest, Recipe], Pool]
+Trial = Callable[[Recipe, Collection[str], Collection[str]], Recipe]
+"""Takes the deciders and the measures to try, and gives the recipe with what it has learnt."""
 
 
 class Growth(NamedTuple):
@@ -42,16 +46,23 @@ class Growth(NamedTuple):
     """The chunks of edited measures, which must be void before the manifest counts."""
 
 
+class Opened(NamedTuple):
+    writer: Writer
+    recipe: Recipe
+    held_back: Collection[str]
+    """The deciders that the spec no longer lists, and that are to gain no cells."""
+
+
 def open_for_writing(
     location: Location,
     recipe: Recipe | None,
-    pool_for: PoolFor,
+    pool: Pool,
     *,
     redo: Collection[str] = (),
     decisions_from: Location | None = None,
     workers: int | None = None,
-) -> tuple[Writer, Recipe]:
-    """Without a recipe, the cube's own is used. The pool is only asked for if stored runs have to be checked."""
+) -> Opened:
+    """Without a recipe, the cube's own is used. The pool is only connected if its workers have something to check."""
     clear_abandoned()
     store, is_new = open_store(location), False
     for name in redo:
@@ -60,7 +71,7 @@ def open_for_writing(
     if recipe is None:
         require_manifest(store)  # before the lease, which would write to a place that is no cube
     elif not holds_cube(store):
-        recipe = _created(store, recipe, pool_for, redo, decisions_from, workers)
+        recipe = _created(store, recipe, pool, redo, decisions_from, workers)
         redo, is_new = (), True
     writer = Writer(open_store(location, patience=WRITE_PATIENCE), finished_surface)
     try:
@@ -68,18 +79,18 @@ def open_for_writing(
         if recipe is None:
             growth = Growth(cube.manifest, load_recipe(cube.store, cube.manifest))
         else:
-            growth = fitted_to(cube, recipe, redo, is_tried=is_new)
+            growth = fitted_to(cube, recipe, redo, None if is_new else partial(_tried, pool=pool))
             writer.attach(
                 data for data in growth.recipe.files() if digest_of(data) in cube.manifest.files
             )  # if damaged
-        return writer, _made_ready(writer, growth, pool_for, is_new=is_new)
+        return _made_ready(writer, growth, pool, is_new=is_new)
     except BaseException:
         writer.close()
         raise
 
 
-def fitted_to(cube: Cube, recipe: Recipe, redo: Collection[str], *, is_tried: bool = False) -> Growth:
-    """The cube once it has grown to hold this spec too. `is_tried` says that its code has just had its trial."""
+def fitted_to(cube: Cube, recipe: Recipe, redo: Collection[str], trial: Trial | None = probed) -> Growth:
+    """The cube once it has grown to hold this spec too. There is no `trial` if its code has just had one."""
     manifest = cube.manifest
     # A decider that never gave a result may be corrected without more ado.
     barren = [name for index, name in enumerate(manifest.deciders) if not cells_decided(cube, index)]
@@ -91,8 +102,8 @@ def fitted_to(cube: Cube, recipe: Recipe, redo: Collection[str], *, is_tried: bo
     untried = [
         name for name in union.spec.deciders if has_new_measures or name in redone or name not in stored.spec.deciders
     ]
-    if untried and not is_tried:
-        union = probed(union, untried, recipe.spec.measures)
+    if trial and (untried := [name for name in untried if name not in union.unlisted]):
+        union = trial(union, untried, recipe.spec.measures)
         union = with_sharing(union, redone | (union.spec.deciders.keys() - stored.spec.deciders.keys()), is_new=False)
     outdated = slots_of_measures(manifest, union, edited)
     if (loss := union.problem.loss.measure) != stored.problem.loss.measure:
@@ -100,10 +111,15 @@ def fitted_to(cube: Cube, recipe: Recipe, redo: Collection[str], *, is_tried: bo
     return Growth(grown(manifest, union, redone), union, outdated)
 
 
+def _tried(recipe: Recipe, deciders: Collection[str], measures: Collection[str], pool: Pool) -> Recipe:
+    elsewhere = None if pool.is_local else partial(pool.result, "trial")
+    return vetted(probed(recipe, deciders, measures), deciders, elsewhere)
+
+
 def _created(
     store: Store,
     recipe: Recipe,
-    pool_for: PoolFor,
+    pool: Pool,
     redo: Collection[str],
     decisions_from: Location | None,
     workers: int | None,
@@ -115,31 +131,38 @@ def _created(
         if manifest is not None:
             recipe = admitted(source, manifest, recipe)
             manifest = grown(manifest, recipe, ())
-            edited = [path for path in _edited_code(source, manifest, recipe) if not _is_for_measuring(path)]
-            check_behaviour(
-                source, manifest, recipe, partial(pool_for, manifest, recipe), in_doubt=edited, measuring=False
-            )
+            edited = [path for path in _edited_code(source, recipe) if not _is_for_measuring(path)]
+            pool.most_useful = useful_workers(manifest, recipe.problem)
+            recipe = check_behaviour(source, manifest, recipe, pool, Occasion(True, edited, measuring=False)).recipe
+            manifest = grown(manifest, recipe, ())
     if manifest is None:
-        recipe = probed(recipe, recipe.spec.deciders, recipe.spec.measures)
+        recipe = _tried(recipe, recipe.spec.deciders, recipe.spec.measures, pool)
         recipe = with_sharing(recipe, recipe.spec.deciders, is_new=True)
         manifest = new_manifest(recipe, workers)
     create_cube(store, manifest, recipe.files())
     return recipe
 
 
-def _made_ready(writer: Writer, growth: Growth, pool_for: PoolFor, *, is_new: bool) -> Recipe:
+def _made_ready(writer: Writer, growth: Growth, pool: Pool, *, is_new: bool) -> Opened:
     """Check that the cube's stored runs and its new ones belong together, and only then change anything."""
     cube, (manifest, recipe, outdated) = writer.cube, growth
     damage = cube.damage + damaged_chunks(cube, cube.markers)
-    sound = _without_slots(cube.without(damage), set(outdated))
+    sound = _without_slots(cube.without(damage), _lost(cube.manifest, recipe, damage), outdated)
     is_busy, is_afresh = has_work(sound, manifest, recipe), not keeps_runs(sound, manifest)
     if is_busy and (current := admitted(sound, manifest, recipe)) is not recipe:
         manifest, recipe = grown(manifest, current, ()), current
-    remade = {f"measures.{slot.variable}" for slot in outdated}
-    edited = [path for path in _edited_code(cube, manifest, recipe) if path not in remade]
-    if edited or (is_busy and not is_new):
-        pool = partial(pool_for, manifest, recipe)
-        outdated = [*outdated, *check_behaviour(sound, manifest, recipe, pool, in_doubt=edited)]
+    pool.most_useful, held_back = useful_workers(manifest, recipe.problem), list[str]()
+    if not is_new:
+        remade = {f"measures.{slot.variable}" for slot in outdated}
+        occasion = Occasion(is_busy, [path for path in _edited_code(cube, recipe) if path not in remade])
+        try:
+            current, changed, held_back = check_behaviour(sound, manifest, recipe, pool, occasion)
+        except InputError:
+            admitted(sound, manifest, recipe)  # which knows the cause, if the cube is of an earlier release
+            raise
+        outdated = [*outdated, *changed]
+        if current is not recipe:
+            manifest, recipe = grown(manifest, current, ()), current
     if outdated:
         writer.void({block: set(outdated) for block in cube.markers})
     _warn_of_versions(cube)
@@ -149,14 +172,14 @@ def _made_ready(writer: Writer, growth: Growth, pool_for: PoolFor, *, is_new: bo
     if damage:
         mend(writer, recipe, damage)
     writer.prepare()
-    if is_busy and recipe.spec.draws_repeat:
+    if is_busy and recipe.problem.draws_repeat:
         record_draws(writer, recipe, afresh=is_afresh)
-    return recipe
+    return Opened(writer, recipe, held_back)
 
 
-def _without_slots(cube: Cube, slots: set[Slot]) -> Cube:
+def _without_slots(cube: Cube, by_block: Mapping[Block, set[Slot]], everywhere: Collection[Slot]) -> Cube:
     markers = {
-        block: {slot: entry for slot, entry in marker.items() if slot not in slots}
+        block: {slot: marker[slot] for slot in marker if slot not in everywhere and slot not in by_block.get(block, ())}
         for block, marker in cube.markers.items()
     }
     return replace(cube, markers=markers)
@@ -166,25 +189,33 @@ def _is_for_measuring(path: str) -> bool:
     return path == "distance" or path.startswith("measures.")
 
 
-def _edited_code(cube: Cube, manifest: Manifest, recipe: Recipe) -> list[str]:
-    """The paths of the code that only its behaviour can clear."""
-    if manifest.recipe["code"] == cube.manifest.recipe["code"]:
-        return []
-    kept = {manifest.deciders[index] for index in kept_deciders(cube, manifest)}
-    return in_doubt(load_recipe(cube.store, cube.manifest, spare=recipe), recipe, set(manifest.deciders) - kept)
+def _edited_code(cube: Cube, recipe: Recipe) -> list[str]:
+    """The paths of the code whose files are not as the cube has them, which only its behaviour can clear."""
+    stored = cube.manifest.recipe["code_hashes"]
+    return [
+        path
+        for path, bundle in recipe.bundles.items()
+        if stored.get(path) not in (None, bundle.digest, bundle.contents_digest)
+    ]
 
 
 def mend(writer: Writer, recipe: Recipe, damage: Iterable[Damage]) -> None:
     """Void the damaged chunks, with all that was made from them, so that the stages compute them again."""
+    writer.void(_lost(writer.cube.manifest, recipe, damage))
+
+
+def _lost(manifest: Manifest, recipe: Recipe, damage: Iterable[Damage]) -> dict[Block, set[Slot]]:
     lost: dict[Block, set[Slot]] = defaultdict(set)
     for harm in damage:
         if harm.block is not None:
-            lost[harm.block].update(_dependents(writer.cube.manifest, recipe, harm.slot) if harm.slot else ())
-    writer.void(lost)
+            lost[harm.block].update(_dependents(manifest, recipe, harm.slot) if harm.slot else ())
+    return lost
 
 
 def _dependents(manifest: Manifest, recipe: Recipe, slot: Slot) -> list[Slot]:
     """Where a decider must answer again, all its chunks go, since one with a mind of its own could answer otherwise."""
+    if recipe.problem.keeps_in_step:
+        return manifest.slots()
     if slot.decider is None or slot.variable == "score":
         return [slot]
     is_derived = stage_of(slot.variable, manifest) == "measure"

@@ -6,6 +6,7 @@ on interruptions nor on how the cube grew.
 
 import math
 import warnings
+from collections.abc import Collection
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -38,12 +39,16 @@ _FEWEST_TO_TRUST = 4096
 _MOST_REACH = 3
 
 
-def further(cube: Cube, spec: Spec) -> Manifest | None:
-    """What a filled cube must grow to, or None if it is precise enough or may not go on."""
+def further(cube: Cube, spec: Spec, given_up: Collection[str] = ()) -> Manifest | None:
+    """What a filled cube must grow to, or None if it is precise enough or may not go on.
+
+    The deciders that are `given_up` may lack cells, and ask for no runs.
+    """
     results, manifest = Results(cube), cube.manifest
     ladder = LadderOfSearches(spec) if spec.is_rare else Ladder(spec)
     now, spent = results.runs_wanted.ravel(), ladder.spent(results)
     short, hopeless, remarks = _short(results, spec, ladder)
+    short &= ~np.isin(results.deciders, list(given_up))[:, None]
     is_sharing = results.batches is not None and results.batches.sharing.any()
     fewest = min(_FEWEST_TO_TRUST, spec.max_runs) if is_sharing or _unbounded_targets(results, spec) else 0
     rising = ((short & ~hopeless).any(axis=0) | (now < fewest)) & ladder.may_rise(now, spent) | (spent < spec.runs)

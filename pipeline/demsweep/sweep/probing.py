@@ -10,7 +10,7 @@ from typing import Any
 
 from demsweep.errors import InputError
 from demsweep.parts import corners
-from demsweep.problems.base import Problem, only
+from demsweep.problems.base import Problem
 from demsweep.problems.cells import Cells, Request
 from demsweep.recipe import Recipe
 from demsweep.record.schema import Schema
@@ -82,29 +82,15 @@ def _may_go_on(problem: Problem[Any], point: Point, name: str) -> bool:
 
 
 def _tried_at(recipe: Recipe, point: Point, names: list[str], runs: range) -> tuple[Schema, list[str]]:
-    problem, schema = with_any_thresholds(recipe).problem.plain, recipe.findings.schema
-    waiting, sound = [None, *names], []
-    while waiting:
-        requests = [Request(point, name, runs) for name in waiting]
-        batches = [problem.batch_of(point, name, runs[-1]) for name in waiting]
-        for index, result in problem.decide(requests, range(max(batch.stop for batch in batches)), scores=False):
-            waiting.remove(name := requests[index].decider)
-            result = _measured(problem, requests[index], result) if isinstance(result, Cells) and name else result
-            if isinstance(result, Fault) and _is_refused(result, has_truth=schema.truth is not None):
-                raise _refusal(point, result, name)
-            if isinstance(result, Cells):
-                schema = schema.joined(result.schema or Schema())
-                sound += [name] if name else []
-    return schema, [name for name in names if name in sound]
-
-
-def _measured(problem: Problem[Any], request: Request, decided: Cells) -> Cells | Exception:
-    if (rest := problem.left_to_measure(request, decided)) is None:
-        return decided
-    try:
-        return decided.including(only(problem.measure([rest._replace(wanted=problem.spec.measures)], request.runs)))
-    except Exception as error:
-        return error
+    problem, schema, sound = with_any_thresholds(recipe).problem.plain, recipe.findings.schema, []
+    requests = [Request(point, name, runs) for name in (None, *names)]
+    for (_, name, *_), result in zip(requests, problem.results(requests, measured=True), strict=True):
+        if isinstance(result, Fault) and _is_refused(result, has_truth=schema.truth is not None):
+            raise _refusal(point, result, name)
+        if isinstance(result, Cells):
+            schema = schema.joined(result.schema or Schema())
+            sound += [name] if name else []
+    return schema, sound
 
 
 def _is_refused(fault: Fault, *, has_truth: bool) -> bool:

@@ -9,14 +9,13 @@ from demsweep.errors import InputError, SweepError
 from demsweep.losses.metrics import MetricLoss
 from demsweep.parts import part
 from demsweep.problems.base import Problem, only
-from demsweep.problems.cells import Request
+from demsweep.problems.cells import UNREPEATED, Request, Values
 from demsweep.recipe import Recipe, load_recipe
 from demsweep.spec.values import describe_point
 from demsweep.sweep.coding import coded_for_comparison
-from demsweep.sweep.spot_checks import UNREPEATED
 from demsweep_storage.cube import Cube
 from demsweep_storage.errors import DamageError
-from demsweep_storage.manifest import Manifest, Slot
+from demsweep_storage.manifest import Block, Manifest, Slot
 
 _POT_AGREES = 1e-7
 
@@ -35,15 +34,16 @@ class Recomputed:
     beyond_pot: list[str] = field(default_factory=list)
     """Why, for each such cell that POT could not solve."""
     left_out: list[str] = field(default_factory=list)
-    """The deciders whose runs, by the spec, cannot be repeated."""
+    """The deciders whose runs cannot be repeated."""
 
 
 def recompute_sample(cube: Cube, count: int) -> Recomputed:
     """So many cells, chosen at random among those done."""
     manifest, recipe, found = cube.manifest, load_recipe(cube.store, cube.manifest), Recomputed()
     problem, with_pot, spec = recipe.problem, _solved_by_pot(recipe), recipe.spec
-    repeats = spec.draws_repeat and "distance" not in spec.unrepeatable
-    found.left_out = [name for name in manifest.deciders if name in spec.unrepeatable or not repeats]
+    repeats = problem.draws_repeat and "distance" not in spec.unrepeatable
+    varying = {*spec.unrepeatable, *recipe.findings.repeatability.varying}
+    found.left_out = [name for name in manifest.deciders if name in varying or not repeats]
     slots = {Slot("distance", index) for index, name in enumerate(manifest.deciders) if name not in found.left_out}
     chunks = [(block, slot) for block, marker in cube.markers.items() for slot in marker if slot in slots]
     ends = np.cumsum([0, *(cube.done(*chunk).sum() for chunk in chunks)])
@@ -54,12 +54,7 @@ def recompute_sample(cube: Cube, count: int) -> Recomputed:
         row = int(np.searchsorted(starts, cell - ends[index], side="right")) - 1
         column = int(cell - ends[index] - starts[row])
         try:
-            stored = {
-                other.variable: cube.read(block, other)[row, column]
-                for other in manifest.slots()
-                if other.decider == slot.decider and other.variable not in ("score", *UNREPEATED)
-                if cube.done(block, other)[row] > column
-            }
+            stored = stored_cell(cube, block, row, column, slot.decider)
         except DamageError:
             continue  # reported with the other damage
         name, run = manifest.deciders[slot.decider or 0], manifest.run_range(block)[column]
@@ -80,6 +75,18 @@ def recompute_sample(cube: Cube, count: int) -> Recomputed:
                     f"{name}, {where}: stored the loss {stored['distance']}, and POT gives {loss}"
                 )
     return found
+
+
+def stored_cell(cube: Cube, block: Block, row: int, column: int, decider: int | None) -> Values:
+    """By variable, what the cube holds of one run, as far as that should come out the same again."""
+    slots = [
+        slot
+        for slot in cube.manifest.slots()
+        if slot.decider == decider and slot.variable not in ("score", *UNREPEATED)
+    ]
+    return {
+        slot.variable: cube.read(block, slot)[row, column] for slot in slots if cube.done(block, slot)[row] > column
+    }
 
 
 def _solved_by_pot(recipe: Recipe) -> Problem[Any] | None:

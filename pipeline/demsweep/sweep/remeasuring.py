@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from demsweep.errors import DemsweepWarning, InputError, SweepError
 from demsweep.parts import corners
-from demsweep.problems.base import Findings
+from demsweep.problems.findings import Findings
 from demsweep.recipe import REVISION, Recipe, load_recipe
 from demsweep.sweep.changes import forgetting, join
 from demsweep.sweep.gathering import blamed_on

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,12 +11,14 @@ import numpy as np
 from demsweep.errors import InputError, SweepError, suggest
 from demsweep.laws.base import Floats
 from demsweep.problems.base import Problem
-from demsweep.problems.cells import Cells
+from demsweep.problems.cells import Cells, Request
 from demsweep.recipe import load_recipe
 from demsweep.spec.axis import position_named
 from demsweep.spec.values import Axes, Point, holds_names, spelling
+from demsweep.sweep.differences import Differences
+from demsweep.sweep.recomputing import stored_cell
 from demsweep.usercode import sandbox
-from demsweep_storage.cube import open_cube
+from demsweep_storage.cube import Cube, open_cube
 from demsweep_storage.stores import Location, open_store
 
 
@@ -66,6 +68,11 @@ def replay(
     Replay
         The run's `data`, `truth`, `decision`, `scores`, `outputs`, `measures` and `distance`, or its `error`.
 
+    Raises
+    ------
+    InputError
+        If the run does not come out as the cube holds it.
+
     Examples
     --------
     >>> import demsweep
@@ -86,11 +93,50 @@ def replay(
     if not isinstance(run, int | np.integer) or not 0 <= run < opened.manifest.runs:
         raise InputError(f"There is no run {run!r}. Choose from 0 to {opened.manifest.runs - 1}.")
     point = _point(problem.spec.grid, where or {})
+    _check_draws(opened, problem, point, int(run))
     with sandbox.inline() if debug else nullcontext():
-        return _replay(problem, decider, point, int(run), debug=debug)
+        return _replay(opened, problem, decider, point, int(run), debug=debug)
 
 
-def _replay(problem: Problem[Any], name: str, point: Point, run: int, *, debug: bool) -> Replay:
+def _check_draws(cube: Cube, problem: Problem[Any], point: Point, run: int) -> None:
+    runs, is_same = range(run, run + 1), problem.findings.repeatability.draws
+    with suppress(SweepError):  # which the replay reports
+        if is_same and problem.scenario.has_code:
+            is_same = problem.scenario.contents(point, runs).matches(problem.scenario.contents(point, runs))
+    if not is_same:
+        raise InputError(
+            f"Run {run} cannot be made again, since {problem.scenario.draws_name} did not repeat. Draw from the "
+            "parameter `rng`, not from a generator without a seed, and run into a new cube."
+        )
+    request = Request(point, None, runs)
+    if isinstance(cells := problem.results([request])[0], Cells):
+        _check_against_the_cube(cube, problem, request, cells)
+
+
+def _check_against_the_cube(cube: Cube, problem: Problem[Any], request: Request, cells: Cells) -> None:
+    manifest, run, name = cube.manifest, request.runs.start, request.decider
+    place = [values.index(request.point[axis]) for axis, values in manifest.axes.items()]
+    block = (*(index // length for index, length in zip(place, manifest.tile, strict=True)), run // manifest.block_runs)
+    row = (
+        manifest.positions(block[:-1])
+        .tolist()
+        .index(int(np.ravel_multi_index(place, manifest.grid_shape)) if place else 0)
+    )
+    stored = stored_cell(
+        cube, block, row, run % manifest.block_runs, None if name is None else manifest.deciders.index(name)
+    )
+    stored = {variable: value[None] for variable, value in stored.items() if cells.has(variable)}
+    known, found = problem.findings.repeatability, Differences()
+    found.add(manifest, problem, request, stored, cells, known.varying.get(name or "", ()))
+    if found.differing or (stored and name and not known.decides_alike(name)):
+        why = f"as in {found.example}" if found.differing else "since it has randomness of its own"
+        raise InputError(
+            f"{name or problem.scenario.draws_name} did not repeat the run that the cube has stored, {why}. Restore "
+            "any file that it uses, or let it draw from the parameter `rng` and compute it anew."
+        )
+
+
+def _replay(cube: Cube, problem: Problem[Any], name: str, point: Point, run: int, *, debug: bool) -> Replay:
     # Without this, a failure would come back as a line of text, and not as a traceback or an exception.
     strict = replace(problem.scenario.inputs, spec=replace(problem.spec, records_errors=False))
     try:
@@ -105,6 +151,7 @@ def _replay(problem: Problem[Any], name: str, point: Point, run: int, *, debug: 
             return Replay(None, None, error=error.trace or str(error))
         data, truth = problem.scenario.sample(point, run)
         return Replay(data, truth, error=getattr(error, "trace", "") or str(error))
+    _check_against_the_cube(cube, problem, Request(point, name, range(run, run + 1)), cells)
     scores = cells.values["score"][0] if "score" in cells.values else None
     data, truth = problem.scenario.sample(point, run)
     return Replay(

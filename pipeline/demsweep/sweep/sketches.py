@@ -7,13 +7,13 @@ import math
 import time
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from demsweep.errors import InputError, SweepError
 from demsweep.recipe import Recipe
 from demsweep.scenarios.base import Scenario
-from demsweep.spec.model import LawSpec
 from demsweep.spec.values import Point, describe_point
+from demsweep.sweep.repeating import Step
 from demsweep.usercode.sketching import Sketch
 from demsweep_storage.cube import Cube, read_note
 from demsweep_storage.manifest import Manifest
@@ -23,6 +23,12 @@ _NOTE = "draws"
 _POINTS_EACH_TIME, _MOST_POINTS = 8, 32
 # Sketching delays every sweep, so slow code gets fewer points and runs, and a call may not take long.
 _SECONDS_TO_RECORD, _SECONDS_OF_ONE_CALL, _SECONDS_TO_COMPARE = 0.06, 2.0, 10.0
+
+
+class ChangedDraws(NamedTuple):
+    message: str
+    step: Step
+    """The runs that show it."""
 
 
 def record_draws(writer: Writer, recipe: Recipe, *, afresh: bool) -> None:
@@ -44,7 +50,7 @@ def record_draws(writer: Writer, recipe: Recipe, *, afresh: bool) -> None:
     writer.write_note(_NOTE, {"manifest": manifest.tag, "entries": entries})
 
 
-def changed_draws(cube: Cube, recipe: Recipe) -> str | None:
+def changed_draws(cube: Cube, recipe: Recipe) -> ChangedDraws | None:
     """Which draws the recipe no longer makes as the cube had them."""
     scenario, began = _scenario(recipe, _SECONDS_TO_COMPARE), time.monotonic()
     with suppress(InputError, SweepError):
@@ -52,7 +58,8 @@ def changed_draws(cube: Cube, recipe: Recipe) -> str | None:
             for name, sketch in scenario.sketches(entry["point"], entry["runs"]).items():
                 if not Sketch(*entry["sketches"].get(name, sketch)).matches(sketch):
                     where = f" at {describe_point(entry['point'])}" if entry["point"] else ""
-                    return f"{scenario.maker(name)} draws other data{where}"
+                    message = f"{scenario.maker(name)} draws other data{where}"
+                    return ChangedDraws(message, Step(entry["point"], range(entry["runs"])))
             if time.monotonic() - began > _SECONDS_TO_COMPARE:
                 break
     return None
@@ -64,7 +71,7 @@ def recorded_sketches(cube: Cube) -> list[dict[str, Any]] | None:
 
 
 def _scenario(recipe: Recipe, time_limit: float) -> Scenario:
-    if any(isinstance(owner, LawSpec) or owner.path == "world" for owner in recipe.spec.code_owners):
+    if recipe.problem.scenario.has_code:
         recipe = replace(recipe, document=recipe.document | {"time_limit": min(time_limit, recipe.spec.time_limit)})
     scenario: Scenario = recipe.problem.scenario
     return scenario

@@ -1,5 +1,6 @@
 """The stages of a sweep, on a cube that this process holds."""
 
+import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
@@ -9,11 +10,12 @@ from typing import Any
 from demsweep.clusters import ClusterOptions
 from demsweep.clusters.pool import Pool
 from demsweep.cubes.status import describe_failures
-from demsweep.errors import SweepError
+from demsweep.errors import DemsweepWarning, SweepError
 from demsweep.recipe import Recipe
 from demsweep.sweep.calibrating import calibrated, missing_thresholds
 from demsweep.sweep.caveats import warn_of_caveats
-from demsweep.sweep.dispatch import Dispatcher, Progress, subtask_groups
+from demsweep.sweep.dispatch import Dispatcher, Progress
+from demsweep.sweep.failures import Failures
 from demsweep.sweep.gathering import SpecSource, gather
 from demsweep.sweep.manifests import grown
 from demsweep.sweep.opening import mend, open_for_writing
@@ -21,11 +23,10 @@ from demsweep.sweep.precision import further
 from demsweep.sweep.probing import with_schema
 from demsweep.sweep.remeasuring import copy_decisions
 from demsweep.sweep.steps import Steps
-from demsweep.sweep.subtasks import Stage, is_unfinished, subtasks_of
+from demsweep.sweep.subtasks import Stage, is_unfinished, subtasks_of, unfinished_deciders
 from demsweep.usercode.sandbox import stop_idle
 from demsweep_storage.cube import read_note
 from demsweep_storage.errors import DamageError
-from demsweep_storage.manifest import Manifest
 from demsweep_storage.stores import Location, open_store
 from demsweep_storage.verify import damaged_chunks
 from demsweep_storage.writer import Writer
@@ -34,10 +35,12 @@ _MOST_MENDINGS = 3
 
 
 class Sweep:
-    def __init__(self, writer: Writer, recipe: Recipe, pool: Pool) -> None:
+    def __init__(self, writer: Writer, recipe: Recipe, held_back: Collection[str], pool: Pool) -> None:
         self.writer, self._recipe, self._pool = writer, recipe, pool
         self.listeners: list[Callable[[Progress], None]] = []
-        self._dispatcher = Dispatcher(writer, recipe.problem, pool, self._report)
+        index = writer.cube.manifest.deciders.index
+        failures = Failures(recipe.problem.keeps_in_step, [*map(index, recipe.unlisted)], [*map(index, held_back)])
+        self._dispatcher = Dispatcher(writer, recipe.problem, pool, self._report, failures)
         self._mendings: Counter[str] = Counter()
         self._has_voided = False
 
@@ -90,8 +93,14 @@ class Sweep:
         self.writer.seal()
         cube = self.writer.cube
         warn_of_caveats(self._recipe)
-        if not cube.is_filled():
-            failures = self._dispatcher.failures.note(cube.manifest)
+        unfinished = unfinished_deciders(cube)
+        if unfinished and unfinished <= set(self._recipe.unlisted):
+            message = (
+                f"{cube.store.location} lacks cells of {', '.join(sorted(unfinished))}, which the spec no longer lists."
+            )
+            warnings.warn(message, DemsweepWarning, stacklevel=2)
+        elif unfinished:
+            failures = self._failures()
             hint = ' With on_error = "record", a run in which a decider raises or gives NaN is kept as failed.'
             raise SweepError(
                 f"{cube.store.location} is incomplete; all else has finished.\n{describe_failures(failures)}\n"
@@ -112,10 +121,13 @@ class Sweep:
                     raise
                 continue
             if not (outgrown := self._dispatcher.outgrown):
-                noted = self._dispatcher.failures.note(self.writer.cube.manifest)
-                return [failure for failure in noted if failure["stage"] in stages]
+                return [failure for failure in self._failures() if failure["stage"] in stages]
             self._grow(with_schema(self._recipe, self._recipe.findings.schema.joined(outgrown)))
             self._dispatcher.outgrown = None
+
+    def _failures(self) -> list[dict[str, Any]]:
+        noted = self._dispatcher.failures.note(self.writer.cube.manifest)
+        return [failure for failure in noted if failure["decider"] not in self._recipe.unlisted]
 
     def _is_unfinished(self, stage: Stage) -> bool:
         cube = self.writer.cube
@@ -143,7 +155,11 @@ class Sweep:
         return bool(damage)
 
     def _add_runs(self) -> bool:
-        if not self.writer.cube.is_filled() or (manifest := further(self.writer.cube, self._recipe.spec)) is None:
+        cube, unfinished = self.writer.cube, unfinished_deciders(self.writer.cube)
+        if (
+            unfinished - set(self._recipe.unlisted)
+            or (manifest := further(cube, self._recipe.spec, unfinished)) is None
+        ):
             return False
         self.writer.grow(manifest)
         return True
@@ -164,21 +180,12 @@ def open_sweep(
         if cluster.is_local and not (read_note(open_store(cube), "seal") or {}).get("filled"):
             pool.warm_up()
         workers = cluster.workers_on_this_machine()
-
-        def pool_for(manifest: Manifest, recipe: Recipe) -> Pool:
-            blocks = len(manifest.tiles()) * -(-recipe.spec.max_runs // manifest.block_runs)
-            pool.most_useful = blocks * len(subtask_groups("decide", manifest, recipe.problem) or [()])
-            return pool
-
         try:
             recipe = spec if spec is None or isinstance(spec, Recipe) else gather(spec, tell=tell)
-            writer, recipe = open_for_writing(
-                cube, recipe, pool_for, redo=redo, decisions_from=decisions_from, workers=workers
-            )
+            opened = open_for_writing(cube, recipe, pool, redo=redo, decisions_from=decisions_from, workers=workers)
         finally:
             stop_idle()
-        with closing(writer), closing(pool):  # the workers stop before the lease ends
-            pool_for(writer.cube.manifest, recipe)
-            if not writer.cube.is_filled():
+        with closing(opened.writer), closing(pool):  # the workers stop before the lease ends
+            if not opened.writer.cube.is_filled():
                 pool.connect()
-            yield Sweep(writer, recipe, pool)
+            yield Sweep(*opened, pool)

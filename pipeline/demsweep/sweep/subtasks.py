@@ -60,3 +60,10 @@ def is_unfinished(cube: Cube, manifest: Manifest, subtask: Subtask) -> bool:
         if cube.count(slot) * len(manifest.deciders) < manifest.cells:
             return True
     return False
+
+
+def unfinished_deciders(cube: Cube) -> set[str]:
+    """Those that lack cells. All do, if something that they share is lacking."""
+    manifest = cube.manifest
+    short = {slot.decider for slot in manifest.slots() if cube.count(slot) * len(manifest.deciders) < manifest.cells}
+    return {name for index, name in enumerate(manifest.deciders) if short & {index, None}}

@@ -152,4 +152,6 @@ class Work:
         message = str(error) if isinstance(error, InputError | SweepError) else f"{type(error).__name__}: {error}"
         if self.outgrown is None:
             self.failures.append(Failure(self._subtasks[subtask], row, runs, kind, message, trace))
-        self._goal[subtask, row] = runs.start - self._first_run  # the runs before the fault are made again
+        stops_all = self._problem.keeps_in_step and self._names[subtask] not in self._manifest.recipe["unlisted"]
+        goals = self._goal[slice(None) if stops_all else slice(subtask, subtask + 1), row]
+        np.minimum(goals, runs.start - self._first_run, out=goals)  # the runs before the fault are made again

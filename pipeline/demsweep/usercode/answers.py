@@ -1,8 +1,8 @@
 """Asking a decider, and parting its decisions from its outputs and failures. This runs in the sandbox."""
 
-import traceback
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -14,9 +14,12 @@ from demsweep.errors import InputError
 from demsweep.record.batches import Runs, by_run, described, picked
 from demsweep.record.copies import private_copy
 from demsweep.record.kinds import ArrayKind
-from demsweep.record.stacks import Places, Stack
+from demsweep.record.stacks import Places
 from demsweep.spec.names import why_unfit
 from demsweep.usercode.calls import Function, Generators
+from demsweep.usercode.contents import are_alike
+from demsweep.usercode.failing import are_nan, fails_the_run, is_nan, summary
+from demsweep.usercode.seeds import draws_as_seeded, seeding_in, seeds_itself
 from demsweep.usercode.watching import Watch, watching
 
 Floats = NDArray[np.float64]
@@ -33,6 +36,10 @@ class OutputContract:
     """If it has answered before."""
     taken: Collection[str] = ()
     """Names that no output may have."""
+    needs_finite: bool = False
+    """Whether the loss cannot take an infinite decision, which then fails its run as NaN does."""
+    is_on_trial: bool = False
+    """Whether some batches are asked again, to see that the decider draws anew for each."""
 
 
 @dataclass
@@ -88,9 +95,9 @@ class Asker:
             try:
                 answer = function(run, generators, data)
             except Exception as error:
-                if not records:
+                if not (records and fails_the_run(error)):
                     raise
-                errors[run] = _summary(error)
+                errors[run] = summary(error)
                 continue
             finally:
                 took = perf_counter() - function.began
@@ -118,11 +125,11 @@ class Asker:
         try:
             answer = self.function(address, self._generators, data_of(slice(None)))
         except Exception as error:
-            if not self.contract.records_errors:
+            if not (self.contract.records_errors and fails_the_run(error)):
                 raise
             warnings = self._warnings(runs)
             if len(runs) == 1:
-                return [Answers(errors={runs[0]: _summary(error)}, warnings=warnings)]
+                return [Answers(errors={runs[0]: summary(error)}, warnings=warnings)]
             halves = slice(len(runs) // 2), slice(len(runs) // 2, len(runs))
             return [
                 part
@@ -138,7 +145,10 @@ class Asker:
                 "decision for each run, along the first axis, or set per_run = true to be called on one run at a time."
             )
         outputs: dict[str, Runs] = {}
-        for name, value in {name: private_copy(value) for name, value in named.items()}.items():
+        named = {name: private_copy(value) for name, value in named.items()}
+        if self.contract.is_on_trial and len(runs) > 2 and self._repeats_its_noise(address, data_of, len(runs)):
+            raise seeds_itself(self.function.name, "every batch has the same random numbers")
+        for name, value in named.items():
             if isinstance(value, int | float | np.number) and self._is_constant(name, value, address, data_of, runs):
                 value = np.full(len(runs), value)
             if (values := by_run(with_rows(value, rows), len(runs))) is None:
@@ -162,6 +172,24 @@ class Asker:
             if not np.array_equal(self._parted(again, f"run {runs[0]}")[1][name], value, equal_nan=True):
                 return False
         return True
+
+    def _repeats_its_noise(self, address: int, data_of: Callable[[slice], Any], count: int) -> bool:
+        """Whether a fixed seed makes a run's decision depend on its position in the batch."""
+
+        def decisions(first: int) -> list[Any]:
+            answer = self.function(address, self._generators, data_of(slice(first, count)))
+            decided = by_run(private_copy(self._parted(answer, "a trial")[0]), count - first)
+            return [] if decided is None else list(decided)
+
+        try:
+            whole, seeding = seeding_in(partial(decisions, 0))
+            if not seeding.by_any_code or self.function.holds_generators or are_alike(whole[1:], decisions(1)):
+                return False
+            if draws_as_seeded(lambda rng: self.function.with_rng(rng, data_of(slice(None)))):
+                return False
+            return are_alike(whole, decisions(0))
+        except Exception:  # it need not serve a shorter batch
+            return False
 
     def _warnings(self, runs: Sequence[int]) -> dict[int, str]:
         return dict.fromkeys(runs, self._watch.warning()) if self._watch.caught else {}
@@ -191,21 +219,18 @@ class Asker:
     def _without_nan(self, answers: Answers) -> Answers:
         if not self.contract.records_errors:
             return answers
-        decisions = answers.decisions.values if isinstance(answers.decisions, Stack) else answers.decisions
-        if isinstance(decisions, np.ndarray) and decisions.dtype.kind != "O":
-            failed = np.ma.filled(decisions != decisions, True).reshape(len(decisions), -1).any(axis=1)
-        else:
-            failed = np.fromiter(map(is_nan, decisions), bool, len(decisions))
+        failed = are_nan(answers.decisions, or_infinite=self.contract.needs_finite)
         if not failed.any():
             return answers
         kept, runs = np.flatnonzero(~failed), np.array(answers.runs)
+        messages = np.where(are_nan(answers.decisions)[failed], "it returned NaN", "it returned an infinite value")
         return replace(
             answers,
             runs=runs[kept].tolist(),
             decisions=picked(answers.decisions, kept),
             outputs={name: picked(values, kept) for name, values in answers.outputs.items()},
             seconds=answers.seconds[kept],
-            errors=answers.errors | dict.fromkeys(runs[failed].tolist(), "it returned NaN"),
+            errors=answers.errors | dict(zip(runs[failed].tolist(), messages.tolist(), strict=True)),
         )
 
 
@@ -215,19 +240,3 @@ def _within(data_of: Callable[[slice], Any], half: slice, runs: Sequence[int]) -
         return data_of(slice(positions.start, positions.stop))
 
     return part
-
-
-def is_nan(decision: Any) -> bool:
-    """A masked value counts as NaN."""
-    if isinstance(decision, list | tuple):
-        return any(map(is_nan, decision))
-    if isinstance(decision, float | complex | np.inexact):
-        return bool(decision != decision)
-    if isinstance(decision, np.ma.MaskedArray) and np.ma.is_masked(decision):
-        return True
-    values = np.asarray(decision) if hasattr(decision, "__array__") else None
-    return values is not None and values.dtype.kind in "fc" and bool(np.isnan(values).any())
-
-
-def _summary(error: Exception) -> str:
-    return "".join(traceback.format_exception_only(error)).strip()[:500]

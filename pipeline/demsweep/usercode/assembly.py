@@ -51,7 +51,7 @@ def is_frozen(estimator: Any) -> bool:
 
 def frozen_part(estimator: Any) -> Any:
     """The first part that its owner fitted, or None."""
-    return next(filter(is_frozen, _parts(estimator)), None)
+    return next(filter(is_frozen, parts(estimator)), None)
 
 
 def labelled_parameters(estimator: Any, names: Sequence[str], labels: Sequence[Any]) -> dict[str, Any]:
@@ -70,7 +70,7 @@ def labelled_parameters(estimator: Any, names: Sequence[str], labels: Sequence[A
 
 def decides_as_first_revision(estimator: Any, names: Sequence[str], *, from_table: bool) -> bool:
     """Whether it surely decides as it did when estimators were fitted on positions and asked for probabilities."""
-    for part in _parts(estimator):
+    for part in parts(estimator):
         kind = type(part)
         if is_frozen(part) or (hasattr(part, "predict") and not kind.__module__.startswith(_KNOWN_PACKAGES)):
             return False
@@ -84,7 +84,7 @@ def decides_as_first_revision(estimator: Any, names: Sequence[str], *, from_tabl
     return not (renumbered and (searched or labelled_parameters(estimator, names, labels)))
 
 
-def _parts(estimator: Any) -> list[Any]:
+def parts(estimator: Any) -> list[Any]:
     inner = parameters_of(estimator).values()
     return [estimator, *(part for part in inner if hasattr(part, "fit") and not inspect.isclass(part))]
 

@@ -36,6 +36,13 @@ def taken(data: Any, nesting: Any, which: int | slice) -> Any:
     return type(data)(*parts) if hasattr(data, "_fields") else type(data)(parts)
 
 
+def parts_with_runs(data: Any, nesting: Any) -> list[Any]:
+    if isinstance(nesting, bool):
+        return [data] if nesting else []
+    keys = nesting if isinstance(nesting, dict) else range(len(nesting))
+    return [part for key in keys for part in parts_with_runs(data[key], nesting[key])]
+
+
 def bytes_in(data: Any) -> int:
     """Of the arrays, roughly."""
     if isinstance(data, dict | tuple | list):

@@ -17,6 +17,7 @@ from demsweep.spec.defaults import check_defaults
 from demsweep.spec.model import CodeOwner
 from demsweep.spec.signatures import Signature, check_order, signature_of
 from demsweep.spec.values import PYTHON_OBJECT, Record, walk
+from demsweep.usercode.generators import seed_held
 from demsweep.usercode.loading import Code
 from demsweep.usercode.locality import is_local
 
@@ -67,8 +68,10 @@ class Function:
         self._code.announce(self._call.who, run)
         self._calls += 1
         keywords = self._code.plain(self._call.parameters) if self._keywords is None else self._keywords
-        if self._takes_rng or self._seeds_globals:
+        if self._takes_rng or self._seeds_globals or self._code.generators:
             rng = generator(run)
+            if self._code.generators:
+                seed_held(self._code.generators, rng.bit_generator.state)
             if self._seeds_globals:
                 seed_globals(rng)
             else:
@@ -83,6 +86,10 @@ class Function:
         self._code.announce(self._call.who, -1)
         keywords = self._code.plain(self._call.parameters) if self._keywords is None else self._keywords
         return self._function(*given, **keywords, **more, **{"rng": rng} if self._takes_rng else {})
+
+    @property
+    def holds_generators(self) -> bool:
+        return bool(self._code.generators)
 
     @property
     def key(self) -> tuple[str, str]:

@@ -12,7 +12,9 @@ from demsweep.errors import InputError
 from demsweep.processes import die_with_parent
 from demsweep.usercode.board import Board, OnBoard
 from demsweep.usercode.bundle import Bundle
+from demsweep.usercode.failing import is_fault_of_the_machine
 from demsweep.usercode.loading import Code
+from demsweep.usercode.seeds import Repetition
 
 
 def serve(pipe: Connection, board: Board, scratch: Path) -> None:
@@ -32,10 +34,17 @@ def serve(pipe: Connection, board: Board, scratch: Path) -> None:
                 arguments = [board.array(a.shape, a.dtype) if isinstance(a, OnBoard) else a for a in arguments]
                 reply = True, function([loaded[digest] for digest in digests], *arguments)
         except BaseException as error:  # sys.exit in a decider is its failure too
-            summary = "".join(traceback.format_exception_only(error)).strip().removeprefix("demsweep_storage.errors.")
-            kind = "refusal" if isinstance(error, InputError) else "error"
-            reply = False, summary.removeprefix("InputError: ")[:2000], kind, traceback.format_exc()[-8000:]
+            message = "".join(traceback.format_exception_only(error)).strip().removeprefix("demsweep_storage.errors.")
+            message = str(error) if isinstance(error, InputError) else message
+            reply = False, message[:2000], _kind(error), traceback.format_exc()[-8000:]
         pipe.send_bytes(pickle.dumps(reply, protocol=5))  # which copies arrays less often than the default
+
+
+def _kind(error: BaseException) -> str:
+    """As in `Fault`."""
+    if isinstance(error, InputError):
+        return "repetition" if isinstance(error, Repetition) else "refusal"
+    return "crash" if is_fault_of_the_machine(error) else "error"
 
 
 if __name__ == "__main__":

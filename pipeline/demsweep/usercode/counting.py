@@ -70,8 +70,8 @@ def _drawing(function: Function, call: Callable[[Counting, int], Any], *, may_be
         return "unclear"
     if for_batch:
         return "for the batch too" if [rng.drawn for rng in attempt(1)] == [fewer.drawn, more.drawn] else "unclear"
-    uses_others = fewer.gave_seed or _global_states() != before or not (for_each or may_be_idle)
-    return "unclear" if uses_others else "for each run"
+    uses_others = fewer.gave_seed or function.holds_generators or _global_states() != before
+    return "unclear" if uses_others or not (for_each or may_be_idle) else "for each run"
 
 
 def _global_states() -> Any:

@@ -31,6 +31,7 @@ from demsweep.usercode import assembly
 from demsweep.usercode.byproducts import IN_ITS_BATCH, Byproducts
 from demsweep.usercode.calls import seed_globals
 from demsweep.usercode.functions import Questions, Verdicts
+from demsweep.usercode.generators import HeldGenerator, held_generators, seed_held
 from demsweep.usercode.loading import Code
 from demsweep.usercode.units import Units
 from demsweep.usercode.watching import watching
@@ -56,7 +57,8 @@ class _Fitted:
     classifier: Classifier
     form: Form
     trial: Floats
-    is_seeded_by_us: bool
+    generators: list[HeldGenerator]
+    """Those that the fitted model holds."""
 
     @cached_property
     def own_rule(self) -> bool:
@@ -134,7 +136,8 @@ def _predicted(fitted: _Fitted, z: Floats, rng: np.random.Generator) -> tuple[An
     """One batch's decisions and scores, and the seconds that deciding took."""
     classifier, size = fitted.classifier, z.shape[1]
     seed_globals(rng)
-    if fitted.is_seeded_by_us:  # A model that guesses would otherwise guess alike in every batch.
+    seed_held(fitted.generators, rng.bit_generator.state)
+    if type(classifier.model).__name__ == "DummyClassifier":  # which would guess alike in every batch
         classifier.model.random_state = int(rng.integers(2**31))
     x, began = fitted.form(z.reshape(-1, z.shape[2])), perf_counter()
     try:
@@ -195,6 +198,7 @@ def _attempt(estimator: Any, form: Form, labels: NDArray[Any], seed: int, traini
     if settings := settings | assembly.labelled_parameters(estimator, names, labels.tolist()):
         estimator.set_params(**settings)
     seed_globals(rng)
+    seed_held(held_generators(*map(type, assembly.parts(estimator))), rng.bit_generator.state)
     if assembly.is_frozen(estimator):
         classifier = as_fitted(estimator, names, ordered=training.units is None)
     else:
@@ -206,9 +210,7 @@ def _attempt(estimator: Any, form: Form, labels: NDArray[Any], seed: int, traini
         classifier = Classifier(estimator, len(names), position, [*map(position, np.asarray(known).tolist())])
     trial = training.x[:: -(-len(training.x) // _TRIAL_ROWS)]
     classifier.decide(form(trial[::5]), 1, own_rule=True)
-    return _Fitted(
-        classifier, form, trial, "random_state" in settings and type(estimator).__name__ == "DummyClassifier"
-    )
+    return _Fitted(classifier, form, trial, held_generators(estimator))
 
 
 def _position_among(labels: list[Any]) -> Callable[[Any], int]:

@@ -23,6 +23,7 @@ from demsweep.scratch import Scratch
 from demsweep.spec.axis import Tuple, as_python
 from demsweep.spec.values import Record, StoredFile
 from demsweep.usercode.bundle import Bundle, Module
+from demsweep.usercode.generators import held_generators
 
 _NAMESPACES: list["_Namespace"] = []
 
@@ -47,6 +48,7 @@ class Code:
                 public = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
                 raise InputError(f"{text.rpartition(':')[0]} has no {first!r}. {suggest(first, public)}")
             self._values[text] = reduce(getattr, attribute.split("."), module)
+        self.generators = held_generators(*self._values.values())
 
     def __getitem__(self, target: str) -> Any:
         return self._values[target]
@@ -73,6 +75,7 @@ class Code:
     def _copy(self, name: str) -> str:
         path = Path(tempfile.mkdtemp(dir=self._scratch), Path(name).name)
         path.write_bytes(b64decode(self.bundle.files[name]))
+        path.chmod(0o700)  # it may be a program
         return str(path)
 
 

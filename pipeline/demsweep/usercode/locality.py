@@ -1,8 +1,10 @@
-"""Telling the user's own modules from installed ones."""
+"""Telling which code is the user's own, and what it names."""
 
+import dis
 import sysconfig
 from functools import cache
 from pathlib import Path
+from types import CodeType
 
 _OURS = ("demsweep", "demsweep_flows", "demsweep_storage")
 
@@ -13,6 +15,12 @@ def is_local(name: str, file: str | None) -> bool:
         return False
     path = Path(file).resolve()
     return not {"site-packages", "dist-packages"} & set(path.parts) and not path.is_relative_to(_standard_library())
+
+
+def global_names(code: CodeType) -> list[str]:
+    """Those that the code reads, and the functions and comprehensions within it."""
+    names = {step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+    return sorted(names.union(*(global_names(inner) for inner in code.co_consts if isinstance(inner, CodeType))))
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import copyreg
 import dis
+import functools
 import hashlib
 import io
 import pickle
@@ -17,16 +18,18 @@ import cloudpickle
 import numpy as np
 
 from demsweep.errors import InputError
+from demsweep.usercode.generators import is_generator, own_seed
 from demsweep.usercode.loading import Code
-from demsweep.usercode.locality import is_local
+from demsweep.usercode.locality import global_names, is_local
 from demsweep.usercode.syntax import IMPORTERS
 
 _INCIDENTAL = {"__doc__", "__dict__", "__weakref__", "__module__", "__firstlineno__", "__slotnames__", "_abc_impl"}
 _INCIDENTAL |= {"__annotations__", "__dataclass_fields__", "__dataclass_params__"}
 
 # A scipy law holds numpy's global generator, and `from random import gauss` holds Python's. They are pickled by name,
-# so that the code draws from the ones that the sweep seeds, and their state of the moment is no part of its digest.
+# so that the code draws from the ones that the sweep seeds.
 _GLOBAL_GENERATORS = {np.random.RandomState: "numpy.random.mtrand:_rand", random.Random: "random:_inst"}
+_CACHED = functools._lru_cache_wrapper
 
 
 class Pickled(NamedTuple):
@@ -57,13 +60,9 @@ def pickle_objects(objects: Mapping[str, Any]) -> Pickled:
     return Pickled(file.getvalue(), survey.digest.hexdigest(), sorted(survey.late_imports), texts)
 
 
-def refers_to_global_generator(pickled: bytes) -> bool:
-    return any(name.encode() in pickled for name in _GLOBAL_GENERATORS.values())
-
-
-def digest_without_generators(code: Code) -> str:
-    """Of a loaded bundle's objects, as if every generator of the global ones' kind were the global one."""
-    survey = _Survey(all_are_global=True)
+def digest_of_objects(code: Code) -> str:
+    """Of a loaded bundle's objects, whichever release pickled them. This runs in the sandbox."""
+    survey = _Survey()
     survey.add(code.objects)
     return survey.digest.hexdigest()
 
@@ -79,10 +78,31 @@ def _global_name(value: Any) -> str | None:
     return name if name and value is pkgutil.resolve_name(name) else None
 
 
+def _is_pickled_by_value(function: Any) -> bool:
+    module = sys.modules.get(function.__module__)
+    is_installed = (
+        module and module.__name__ != "__main__" and not is_local(module.__name__, vars(module).get("__file__"))
+    )
+    return not is_installed or functools.reduce(_attribute, function.__qualname__.split("."), module) is not function
+
+
+def _attribute(owner: Any, name: str) -> Any:
+    return getattr(owner, name, None)
+
+
+def _cached(function: Any, parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc,unused-ignore]
     def reducer_override(self, value: Any) -> Any:
-        name = _global_name(value)
-        return (pkgutil.resolve_name, (name,)) if name else super().reducer_override(value)
+        if name := _global_name(value):
+            return pkgutil.resolve_name, (name,)
+        if isinstance(value, _CACHED) and _is_pickled_by_value(value):  # by itself it would be sought by its name
+            return _cached, (value.__wrapped__, value.cache_parameters())
+        if isinstance(value, functools.cached_property):  # which holds a lock
+            return functools.cached_property, (value.func,), {"attrname": value.attrname}
+        return super().reducer_override(value)
 
 
 class _DataPickler(pickle.Pickler):
@@ -92,15 +112,14 @@ class _DataPickler(pickle.Pickler):
 
 
 class _Survey:
-    """Stored cubes hold its digests, so a change here would have their code refused as edited."""
+    """Walks over objects, for a digest of their code and values, and for the modules that they need."""
 
-    def __init__(self, *, all_are_global: bool = False) -> None:
+    def __init__(self) -> None:
         self.digest = hashlib.sha256()
         self.local_modules: set[str] = set()
         self.late_imports: set[str] = set()
         self.texts: set[str] = set()
         self.imports_by_text = False
-        self._all_are_global = all_are_global
         self._open: list[int] = []
 
     def add(self, value: Any) -> None:
@@ -127,8 +146,8 @@ class _Survey:
             if value.dtype.names:  # the padding between fields holds whatever was in memory
                 return [value[name] for name in value.dtype.names]
             return [value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).digest()]
-        if _global_name(value) or (self._all_are_global and type(value) in _GLOBAL_GENERATORS):
-            return []
+        if is_generator(value):  # the sweep seeds it, so its state of the moment has no bearing
+            return [seed] if (seed := own_seed(value)) else []
         if isinstance(value, CodeType):
             return self._code(value)
         if isinstance(value, ModuleType):
@@ -137,20 +156,23 @@ class _Survey:
             return self._definition(value)
         if isinstance(value, property | staticmethod | classmethod):
             return [getattr(value, name, None) for name in ("fget", "__func__")]
+        if isinstance(value, functools.cached_property):
+            return [value.func]
         if hasattr(value, "__wrapped__"):
             return [type(value), value.__wrapped__]
         reducer = cloudpickle.Pickler.dispatch_table.get(type(value), copyreg.dispatch_table.get(type(value)))  # type: ignore[attr-defined,unused-ignore]
         reduced = reducer(value) if reducer else value.__reduce_ex__(4)
         if isinstance(reduced, str):
             return [reduced]
-        return [list(part) if hasattr(part, "__next__") else part for part in reduced]
+        # The fourth and fifth parts are iterators over the items of a list and of a dict.
+        return [list(part) if index in (3, 4) and part is not None else part for index, part in enumerate(reduced)]
 
     def _definition(self, value: FunctionType | type) -> list[Any]:
         if not self._is_own(value.__module__) and "<locals>" not in value.__qualname__:
             return [value.__module__, value.__qualname__]
         if isinstance(value, type):
             return [value.__bases__, self._members(vars(value))]
-        used = {name: value.__globals__[name] for name in _global_names(value.__code__) if name in value.__globals__}
+        used = {name: value.__globals__[name] for name in global_names(value.__code__) if name in value.__globals__}
         closed = [cell.cell_contents for cell in value.__closure__ or ()]
         self._note_texts([*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values(), *closed, *used.values()])
         return [value.__code__, value.__defaults__, value.__kwdefaults__, closed, used, self._members(vars(value))]
@@ -191,10 +213,3 @@ class _Survey:
 
 def _kind(value: Any) -> str:
     return type(value).__name__.title()
-
-
-def _global_names(code: CodeType) -> list[str]:
-    names = [step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
-    return sorted(
-        {*names, *(name for inner in code.co_consts if isinstance(inner, CodeType) for name in _global_names(inner))}
-    )

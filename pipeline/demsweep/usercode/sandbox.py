@@ -38,7 +38,7 @@ _THREAD = threading.local()
 
 
 class Fault(SweepError):
-    """The user's code failed. `kind` is error, refusal (of what it returned), crash or timeout."""
+    """The user's code failed. `kind` is error, refusal (of what it returned), crash, timeout or repetition."""
 
     def __init__(self, message: str, kind: str = "error", trace: str = "") -> None:
         super().__init__(message)
@@ -71,11 +71,12 @@ def call_together(
             if bundle.digest not in child.loaded:
                 child.ask(bundle, [max(limit, _LOAD_LIMIT) for limit in time_limits], who)
                 child.loaded.add(bundle.digest)
+                child.has_modules |= bool(bundle.modules)
         staged = getattr(_THREAD, "staged", None)
         sent = [OnBoard(a.shape, a.dtype.str) if a is staged and a is not None else a for a in arguments]
         result: T = child.ask(([bundle.digest for bundle in bundles], function, sent), time_limits)
     except BaseException as error:
-        if isinstance(error, Fault) and error.kind in ("error", "refusal"):
+        if isinstance(error, Fault) and error.kind in ("error", "refusal", "repetition"):
             _IDLE.give(child)
         else:
             child.stop()
@@ -125,7 +126,7 @@ def inline() -> Iterator[None]:
 
 class _Child:
     def __init__(self, environment: str) -> None:
-        self.environment, self.loaded = environment, set[str]()
+        self.environment, self.loaded, self.has_modules = environment, set[str](), False
         # Linux ends the child with the thread that started it, so no other thread may rely on it.
         self.owner = threading.current_thread()
         self.used = time.monotonic()
@@ -225,6 +226,15 @@ class _Idle:
                 self._children.remove(child)
                 child.stop()
 
+    def unload(self) -> None:
+        """Have the next calls load their code anew. Objects are quickly unpickled, but modules need a new process."""
+        with self._lock:
+            for child in list(self._children):
+                if child.has_modules:
+                    self._children.remove(child)
+                    child.stop()
+                child.loaded.clear()
+
     def _watch(self) -> None:
         while True:
             time.sleep(1)
@@ -232,5 +242,5 @@ class _Idle:
 
 
 _IDLE = _Idle()
-stop_idle = _IDLE.stop
+stop_idle, unload = _IDLE.stop, _IDLE.unload
 on_leaving(stop_idle)

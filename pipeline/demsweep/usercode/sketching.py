@@ -7,11 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from demsweep.usercode.contents import ROUNDING
 from demsweep.usercode.loading import Code
 from demsweep.usercode.worlds import World, rounds
-
-ROUNDING = 1e-5
-"""Relative. It leaves room for code that works in single precision, or stops an iteration a step sooner."""
 
 _MOST_PAGES = 4
 _MOST_PARTS = 1000

@@ -1,4 +1,4 @@
-"""Running a world, and handing its data out so that no decider can alter another's. This runs in the sandbox."""
+"""Running a world, and asking deciders about what it made. This runs in the sandbox."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -13,12 +13,13 @@ from demsweep.errors import InputError
 from demsweep.randomness import page_of, power_of_two_below, quick_generator
 from demsweep.record.arrays import Array, as_array, as_stack
 from demsweep.record.batches import Runs, by_run, described
-from demsweep.record.copies import IMMUTABLE, private_copy
+from demsweep.record.copies import private_copy
 from demsweep.usercode.answers import Answers, Asker
 from demsweep.usercode.batches import bytes_in, holds_runs, outline, taken
 from demsweep.usercode.calls import Call, Function
+from demsweep.usercode.contents import are_alike
+from demsweep.usercode.handing import copied, is_plain, sealed
 from demsweep.usercode.loading import Code
-from demsweep.usercode.objects import copy_by_pickle
 from demsweep.usercode.remembering import remembering_generator
 
 TRIAL_LENGTHS = 5, 7
@@ -62,10 +63,6 @@ class Paging:
     """The value that stands for every run's truth, if one does."""
 
 
-class _Uncopyable(Exception):
-    pass
-
-
 _PAGINGS: LRUCache[Any, Paging] = LRUCache(4096)
 
 
@@ -100,7 +97,7 @@ def _one_by_one(function: Function, generators: Callable[[int], Any], runs: rang
                 answer if type(answer) is tuple and len(answer) == 2 else checked_pair(function, answer, f"run {run}")
             )
             # Copied at once, since the world may write the next run into the same arrays.
-            pairs.append((_sealed(data), private_copy(truth)))
+            pairs.append((sealed(data), private_copy(truth)))
             held += (data.nbytes if isinstance(data, np.ndarray) else bytes_in(data)) + getattr(truth, "nbytes", 0)
             if held > _PAGE_BYTES:
                 break
@@ -112,7 +109,7 @@ def _one_by_one(function: Function, generators: Callable[[int], Any], runs: rang
     def data_of(position: int) -> Any:
         if (copy := pairs[position][0]) is not None:
             return copy()
-        return function(runs[position], generators)[0]  # a stream or a closure cannot be copied, so it is made anew
+        return _made_again(function, function(runs[position], generators), pairs[position][1], f"run {runs[position]}")
 
     def ask(asker: Asker, wanted: range, per_run: bool) -> list[Answers]:
         seeding = _seeding(asker, is_copyable=all(copy is not None for copy, _ in pairs))
@@ -128,13 +125,15 @@ def _page(function: Function, generators: Callable[[int], Any], runs: range, pag
         return checked_pair(function, function(runs.start, generators, runs=len(runs)), place)
 
     data, truth = function.reproducibly(make)
-    truths = _truths(function, private_copy(truth), len(runs), place, paging.truth)
-    is_copyable = _is_plain(data) or _sealed(data) is not None
+    truths = _truths(function, truth := private_copy(truth), len(runs), place, paging.truth)
+    is_copyable = is_plain(data) or sealed(data) is not None
 
     def data_of(which: int | slice) -> Any:
-        whole = data if is_copyable else make()[0]
-        part = whole if which == slice(None) else taken(whole, paging.nesting, which)
-        return _copy(part) if is_copyable else part
+        whole = data if is_copyable else _made_again(function, make(), truth, place)
+        if which == slice(None):
+            return copied(whole) if is_copyable else whole
+        part = taken(whole, paging.nesting, which)
+        return copied(part, part_of_batch=which) if is_copyable else part
 
     def ask(asker: Asker, wanted: range, per_run: bool) -> list[Answers]:
         seeding = _seeding(asker, is_copyable=is_copyable)
@@ -143,6 +142,17 @@ def _page(function: Function, generators: Callable[[int], Any], runs: range, pag
         return seeding(lambda: asker.batch(runs, runs.start, data_of, None if paging.truth else row_labels(truth)))
 
     return Round(runs, truths, ask, data_of)
+
+
+def _made_again(function: Function, answer: Any, truth: Any, place: str) -> Any:
+    """A stream or a closure cannot be copied, so each decider gets one that is made anew. It must be of that truth."""
+    if not are_alike(answer[1], truth):
+        raise InputError(
+            f"its data are a stream or a closure, which is made again for each decider, and it did not repeat its "
+            f"truth ({function.name}, {place}). Draw from the parameter `rng`, not from a generator without a seed, or "
+            "return the data as an array."
+        )
+    return answer[0]
 
 
 def _seeding(asker: Asker, *, is_copyable: bool) -> Callable[[Callable[[], list[Answers]]], list[Answers]]:
@@ -175,7 +185,7 @@ def _trial(function: Function, world: World, runs: int) -> tuple[Any, Any]:
     answer = function(-1, lambda _: quick_generator(world.seed, "trial", 0), runs=runs)
     data, truth = checked_pair(function, answer, place)
     # The world may put its next batch into the same dict.
-    return (_sealed(data) or (lambda: data))(), private_copy(truth)
+    return (sealed(data) or (lambda: data))(), private_copy(truth)
 
 
 def checked_pair(function: Function, answer: Any, place: str) -> tuple[Any, Any]:
@@ -198,34 +208,3 @@ def _truths(function: Function, truth: Any, runs: int, place: str, constant: Arr
             "for each run, along the first axis."
         )
     return truths
-
-
-def _sealed(data: Any) -> Callable[[], Any] | None:
-    """What gives fresh copies of the data as they are now, or None if they cannot be copied."""
-    if _is_plain(data):
-        return partial(data.copy("K").copy, "K")
-    try:
-        kept = _copy(data)
-    except _Uncopyable:
-        return None
-    return partial(_copy, kept)
-
-
-def _is_plain(value: Any) -> bool:
-    return type(value) is np.ndarray and not value.dtype.hasobject
-
-
-def _copy(value: Any) -> Any:
-    if _is_plain(value):
-        return value.copy("K")
-    if isinstance(value, IMMUTABLE):
-        return value
-    if type(value) in (tuple, list):
-        return type(value)(map(_copy, value))
-    if type(value) is dict:
-        return {key: _copy(part) for key, part in value.items()}
-    try:
-        # Unlike deepcopy, this refuses a closure, whose state the deciders would share.
-        return copy_by_pickle(value)
-    except Exception:
-        raise _Uncopyable from None

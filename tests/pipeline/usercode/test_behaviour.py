@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import subprocess
 import time
 from pathlib import Path
 
@@ -43,7 +44,18 @@ def scores(z):
     return -abs(z[:, 0] - [0, 2 + setting("cut")])
 
 def unseeded(z):
-    return np.random.default_rng().integers(2, size=len(z))
+    return z[:, 0, 0] + np.random.default_rng().normal(size=len(z)) > 1 + setting("blur")
+
+def timed(z):
+    return {"decision": decide(z), "clock": np.full(len(z), time.time_ns() % 10**6)}
+
+def unseeded_at_one_point(z, r):
+    return unseeded(z) if r == 2 else decide(z)
+
+FITS = []
+def fitted_once(z):
+    FITS.extend([] if FITS else [np.random.default_rng().normal(1, 0.5)])
+    return {"decision": z[:, 0, 0] > FITS[0], "cut": np.full(len(z), FITS[0])}
 
 def needs_a_package(z):
     if setting("gone"):
@@ -117,18 +129,16 @@ def project(tmp_path, run_into):
 
 @slow
 def test_a_changed_file_that_turns_two_decisions_in_a_hundred_is_refused_by_name(project, run_spec):
-    spec = project.binary("decide", runs=1000)
+    spec = project.binary("decide", runs=4000)
     spec["deciders"]["ML"] = {"rule": "ml"}
     old = demsweep.open(project.run(spec)).decision.sel(decider="decide").values
     project.set(cut=0.08)
-    project.calls()
-    project.run(spec)
-    assert project.calls() == 0, "there is nothing to do"
+    assert "deciders.decide" in project.refusal(spec)
     message = project.refusal(more(spec))
     assert re.search(r"deciders.decide \(\d+ of .* runs differ, .* decision 'H1' became 'H0'\).*redo", message)
     assert "ML" not in message
     assert_same_bits(project.run(more(spec), redo=["decide"]), run_spec(more(spec)))
-    assert 0.01 < (demsweep.open(project.cube).decision.sel(decider="decide").values[..., :1000] != old).mean() < 0.03
+    assert 0.01 < (demsweep.open(project.cube).decision.sel(decider="decide").values[..., :4000] != old).mean() < 0.03
 
 
 @slow
@@ -187,35 +197,120 @@ def test_near_ties_pass_and_moved_scores_do_not(project):
 
 @slow
 def test_one_decision_that_rounding_turns_passes_though_nothing_stored_shows_the_tie(project):
-    spec = project.binary("decide", runs=400, grid={"p": [0.5], "r": [1]})
+    spec = project.binary("decide", runs=1600, grid={"p": [0.5], "r": [1]})
     value = demsweep.replay(project.run(spec), "decide", run=5).data.item()
     project.set(cut=value - 1 + 1e-12)
     project.run(spec, redo=["decide"])
     project.set(cut=value - 1 - 1e-12)
-    assert demsweep.replay(project.cube, "decide", run=5).decision == "H1"
+    with pytest.raises(demsweep.InputError, match="the decision 'H0' became 'H1'"):
+        demsweep.replay(project.cube, "decide", run=5)
     assert demsweep.open(project.run(more(spec))).decision.values.ravel()[5] == 0
 
 
 @slow
-def test_code_that_never_repeats_has_a_way_through_that_the_cube_remembers(project):
-    spec = project.binary("unseeded", "decide")
-    project.run(spec)
-    assert 'unrepeatable = ["unseeded"]' in project.refusal(more(spec))
-    project.run(more(spec) | {"unrepeatable": ["unseeded"]})
-    project.run(spec := project.binary("decide", runs=300))
+def test_code_with_fresh_randomness_grows_unasked_and_what_repeats_of_it_is_still_checked(project):
+    spec = project.binary("unseeded", "timed", "fitted_once", grid={"p": [0.5], "r": list(range(1, 21))}, runs=256)
+    spec["deciders"]["at_one_point"] = {"call": project["unseeded_at_one_point"], "r": "r"}
+    for own in (spec, spec, more(spec)):
+        project.run(own)
     project.set(cut=0.5)
-    assert "unseeded" not in project.refusal(more(spec))
+    assert re.findall(r"deciders\.(\w+)", project.refusal(spec)) == ["timed"]
+
+
+@slow
+def test_a_change_to_code_with_fresh_randomness_shows_in_its_mean_loss(project):
+    spec = binary(runs=4000, grid={"p": [0.5], "r": [1]})
+    spec["deciders"] = {
+        "mine": {
+            "call": lambda z, file=project.folder / "cut": (
+                z[0, 0] + np.random.default_rng().normal() > float(file.read_text())
+            ),
+            "per_run": True,
+        }
+    }
+    (project.folder / "cut").write_text("1")
+    for _ in range(3):
+        project.run(spec)
+    (project.folder / "cut").write_text("5")
+    assert re.search(r"deciders.mine \(its mean loss over .* has moved", project.refusal(spec))
+
+
+@slow
+def test_code_that_is_listed_as_unrepeatable_is_not_called_and_the_cube_remembers_that(project):
+    project.run(spec := project.binary("decide") | {"unrepeatable": ["decide"]})
+    project.calls()
+    project.run(spec)
+    project.run(binary())
+    assert project.calls() == 0
     with pytest.raises(demsweep.InputError, match=r"unrepeatable: 'decid'.*Did you mean 'decide'"):
         project.run(spec | {"unrepeatable": ["decid"]})
 
 
 @slow
-def test_a_decider_that_can_no_longer_run_only_stops_a_sweep_that_needs_it(project):
-    project.run(spec := project.binary("needs_a_package"))
-    project.set(gone=1)
-    assert re.search("deciders.needs_a_package .*no_such_package", project.refusal(more(spec)))
-    with pytest.warns(demsweep.DemsweepWarning, match="needs_a_package could not be checked"):
-        project.run(project.binary("decide"))
+def test_a_decider_that_has_changed_only_stops_a_spec_that_lists_it(project):
+    project.run(spec := project.binary("needs_a_package", "scores"))
+    project.set(gone=1, cut=1)
+    assert re.search("deciders.needs_a_package .*no_such_package.*deciders.scores", project.refusal(spec))
+    with pytest.warns(demsweep.DemsweepWarning, match="the spec no longer lists"):
+        project.run(more(project.binary("decide")))
+    done = demsweep.status(project.cube).deciders
+    assert done["needs_a_package"] == done["scores"] < done["decide"]
+
+
+@slow
+@pytest.mark.parametrize("runs", [40, 4000])
+def test_a_finished_sweep_makes_at_most_a_quarter_of_its_runs_again_and_calibrates_nothing(
+    run_spec, run_into, tmp_path, runs
+):
+    def logged(letter, value):
+        with (tmp_path / "calls").open("a") as log:
+            log.write(letter)
+        return value
+
+    deciders = {"a": lambda x: logged("a", x > 0)}
+    deciders["b"] = {
+        "statistic": lambda x: logged("b", x),
+        "alpha": 0.1,
+        "null": {"effect": 0},
+        "calibration_runs": 200,
+    }
+    spec = {"runs": runs, "grid": {"effect": [0, 1]}, "deciders": deciders}
+    cube = run_spec(spec := spec | {"world": lambda rng, effect: logged("w", (rng.normal(effect), effect > 0))})
+    (tmp_path / "calls").unlink()
+    before = snapshot(cube)
+    run_into(spec, cube)
+    assert all(10 <= (tmp_path / "calls").read_text().count(letter) <= 2 * runs / 4 for letter in "wab")
+    assert snapshot(cube) == before
+
+
+@slow
+def test_a_finished_sweep_fits_no_estimator(run_spec, run_into, tmp_path):
+    from sklearn.naive_bayes import GaussianNB
+
+    class Logged(GaussianNB):
+        def fit(self, x, y):
+            (tmp_path / "fitted").touch()
+            return super().fit(x, y)
+
+    cube = run_spec(spec := binary(deciders={"bayes": Logged()}))
+    (tmp_path / "fitted").unlink()
+    run_into(spec, cube)
+    assert not (tmp_path / "fitted").exists()
+
+
+@slow
+def test_a_changed_program_is_refused_by_name(run_spec, run_into, tmp_path):
+    def write(factor):
+        (tmp_path / "scale").write_text(f"#!/bin/sh\necho $(($1 * {factor}))\n")
+        (tmp_path / "scale").chmod(0o755)
+
+    write(2)
+    spec = {"runs": 40, "world": lambda rng: (count := int(rng.integers(1, 99)), count)}
+    spec["deciders"] = {"scaled": lambda count: int(subprocess.check_output([tmp_path / "scale", str(count)]))}
+    cube = run_spec(spec)
+    write(3)
+    with pytest.raises(demsweep.InputError, match=r"deciders.scaled .*a program"):
+        run_into(spec, cube)
 
 
 @slow
@@ -237,9 +332,6 @@ def test_a_simulator_that_draws_otherwise_is_refused_though_no_stored_value_show
 def test_a_world_a_loss_and_a_decider_are_told_apart(project):
     spec = {"runs": 128, "grid": {"effect": [0.5, 1]}, "world": project["world"], "distance": {"call": project["loss"]}}
     project.run(spec := spec | {"deciders": {"mean": {"call": project["mean"]}}})
-    project.calls()
-    project.run(spec)
-    assert project.calls() == 0
     for name, culprit in (
         ("spare", "the world draws other data"),
         ("truth", "the world ("),
@@ -274,7 +366,7 @@ def test_a_statistic_and_its_calibration_are_checked(project):
 
 
 @slow
-def test_an_edit_that_source_leaves_in_doubt_is_settled_though_there_is_nothing_to_do(project):
+def test_an_edit_to_what_it_does_not_name_is_settled_though_there_is_nothing_to_do(project):
     (project.folder / "registry.py").write_text("CUTS = [1]\ndef register(cut):\n    CUTS.append(cut())")
     source = "from registry import CUTS, register\ndef decide(z):\n    return z[:, 0, 0] > max(CUTS)\n"
     (file := project.folder / "mine.py").write_text(source)
@@ -317,7 +409,7 @@ def test_a_twin_is_not_added_under_a_library_whose_stream_differs(tmp_path, run_
 def test_an_old_cube_that_lost_the_imaginary_parts_grows_only_with_redo(tmp_path, run_into, run_spec):
     shutil.unpack_archive(Path(support.__file__).with_name("fixtures") / "complex-simulator.zip", tmp_path)
     spec, cube = tmp_path / "spec.toml", tmp_path / "cube"
-    assert (demsweep.open(run_into(spec, cube)).decision == 0).all()
+    assert (demsweep.open(cube).decision == 0).all()
     spec.write_text(spec.read_text().replace("runs = 64", "runs = 128"))
     with pytest.raises(demsweep.InputError, match=r"'tone' draws complex numbers.*redo"):
         run_into(spec, cube)

@@ -1,5 +1,7 @@
 """The ways in which users bring deciders."""
 
+import subprocess
+
 import numpy as np
 import pytest
 
@@ -130,3 +132,45 @@ def test_a_captured_scipy_law_obeys_the_seed_and_is_no_change(run_spec, run_into
     assert (grown[:64] != grown[64:]).any()
     assert_same_bits(cube, run_spec(spec | {"runs": 128}))
     assert (demsweep.open(run_spec(spec | {"seed": 1})).decision.values.ravel() != grown[:64]).any()
+
+
+@pytest.mark.slow
+def test_a_stored_file_may_be_a_program(run_spec, tmp_path):
+    (program := tmp_path / "double").write_text("#!/bin/sh\necho $(($1 * 2))\n")
+    program.chmod(0o755)
+
+    def doubled(count, program):
+        return int(subprocess.check_output([program, str(count)]))
+
+    spec = {"runs": 20, "world": lambda rng: (count := int(rng.integers(99)), 2 * count)}
+    spec["deciders"] = {"doubled": {"call": doubled, "program": {"file": str(program)}}}
+    assert demsweep.open(run_spec(spec)).dem.item() == 0
+
+
+CACHING = """
+import functools
+
+@functools.cache
+def fibonacci(n):
+    return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+class Table:
+    @functools.cached_property
+    def offset(self):
+        return 0.5
+
+    @functools.lru_cache(maxsize=4)
+    def __call__(self, n):
+        return fibonacci(n) + self.offset
+
+table = Table()
+"""
+
+
+@pytest.mark.slow
+def test_cached_helpers_travel_and_what_they_have_cached_is_no_edit(run_spec, run_into):
+    exec(CACHING, script := {"__name__": "__main__"})
+    spec = {"runs": 20, "world": lambda rng: (30, 832040), "deciders": {"table": script["table"]}}
+    cube = run_spec(spec)
+    script["fibonacci"](12)
+    assert demsweep.open(run_into(spec | {"runs": 40}, cube)).dem.item() == 0.5

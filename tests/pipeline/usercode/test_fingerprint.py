@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 from demsweep.usercode.collect import collect
-from demsweep.usercode.fingerprint import changed_parts, is_in_doubt
+from demsweep.usercode.fingerprint import changed_parts
 
 SOURCE = """
 import settings
 LIMIT = 1
-UNUSED = 2
+z = 2
 TABLE = {}
 TABLE["a"] = 3
 
@@ -42,6 +42,7 @@ if __name__ == "__main__":
 """
 FILES = {"mine.py": SOURCE, "late.py": "SEVEN = 7", "settings.py": "from deep import EIGHT", "deep.py": "EIGHT = 8"}
 FILES["elsewhere.py"] = "TEN = 'ten'"
+FILES["deep.py"] += "\ndef other():\n    return 'eleven'"
 
 
 def bundle(folder, old="", new=""):
@@ -54,13 +55,13 @@ def bundle(folder, old="", new=""):
 @pytest.mark.parametrize(
     ("old", "changed"),
     [
-        *((digit, ["its source"]) for digit in "1345"),
+        *((digit, ["its source"]) for digit in "15"),
         ("7", ["the module late"]),
         ("8", ["the module deep"]),
-        *((old, []) for old in ("2", "6", "9", "Helps", "ten")),
+        *((old, []) for old in ("2", "3", "4", "6", "9", "Helps", "ten", "eleven")),
     ],
 )
-def test_only_what_the_function_can_reach_counts(tmp_path, old, changed):
+def test_only_what_the_function_names_counts(tmp_path, old, changed):
     assert changed_parts(bundle(tmp_path / "old"), bundle(tmp_path / "new", old, "0")) == changed
 
 
@@ -103,68 +104,66 @@ def laid_out(folder, target, edit=lambda name, text: text):
 
 
 @pytest.mark.parametrize(
-    ("digit", "changed", "doubted"),
+    ("importing", "naming"),
     [
-        ("1", ["its source"], True),
-        ("3", ["the module plugin"], True),
-        ("4", ["the module rules.a"], True),
-        ("5", ["the module by_name"], True),
-        ("2", [], True),
-        ("6", [], False),
+        ("import pack.inner", "pack.inner.cut()"),
+        ("import pack.inner as it", "it.cut()"),
+        ("from pack import inner", "inner.cut()"),
+        ("from pack import cut as it", "it()"),
+        ("from pack.inner import *", "cut()"),
+        ("try:\n    import pack\nexcept ImportError:\n    pack = None", "pack.cut()"),
     ],
 )
-def test_rules_that_no_name_leads_to_count_for_a_decider_and_put_a_world_in_doubt(tmp_path, digit, changed, doubted):
-    for target, cautious, expected in (("decide", True, changed), ("world", False, [])):
-        old = laid_out(tmp_path / "old", target)
-        new = laid_out(tmp_path / "new", target, lambda name, text: text.replace(digit, "9"))
-        assert changed_parts(old, new, cautious=cautious) == expected
-        assert is_in_doubt(old, new) == doubted
+def test_names_are_followed_through_every_form_of_import(tmp_path, importing, naming):
+    def laid(level, bystander):
+        (tmp_path / "pack").mkdir(exist_ok=True)
+        (tmp_path / "pack/__init__.py").write_text("from .inner import cut")
+        (tmp_path / "pack/inner.py").write_text(f"LEVEL = {level}\nOTHER = {bystander}\ndef cut():\n    return LEVEL")
+        (tmp_path / "mine.py").write_text(f"{importing}\ndef decide(z):\n    return z > {naming}")
+        return collect(["mine.py:decide"], [], {}, tmp_path)
+
+    assert changed_parts(laid(1, 1), laid(2, 1)) == ["the module pack.inner"]
+    assert changed_parts(laid(1, 1), laid(1, 2)) == []
 
 
 @pytest.mark.parametrize(
-    ("file", "addition", "doubted"),
+    ("file", "addition"),
     [
-        (
-            "mine.py",
-            "import json\nfrom functools import partial\nA, B = 1, 2\ndef new(z):\n    return json",
-            False,
-        ),
-        ("mine.py", "@register\ndef new(z):\n    return z", True),
-        ("mine.py", "import bystander\nGRID = list(range(3))", True),
-        ("registry.py", "def new(z):\n    return z", True),
+        ("mine.py", "import json\nfrom functools import partial\nA, B = 1, 2\ndef new(z):\n    return json"),
+        ("mine.py", "@register\ndef new(z):\n    return z"),
+        ("mine.py", "import bystander\nGRID = list(range(3))\nprint(GRID)"),
+        ("registry.py", "def new(z):\n    return z"),
     ],
 )
-def test_a_new_definition_is_no_change(tmp_path, file, addition, doubted):
+def test_a_new_definition_is_no_change(tmp_path, file, addition):
     old = laid_out(tmp_path / "old", "decide")
     new = laid_out(tmp_path / "new", "decide", lambda name, text: f"{text}\n{addition * (name == file)}")
-    assert (changed_parts(old, new), is_in_doubt(old, new)) == ([], doubted)
+    assert changed_parts(old, new) == []
 
 
-@pytest.mark.parametrize("addition", ["RULES = {}", "RULES['a'] = min", "def registered(z):\n    return 0"])
-def test_what_is_added_to_a_known_name_is_a_change(tmp_path, addition):
+@pytest.mark.parametrize("addition", ["RULES = {}", "if True:\n    RULES = {}", "def decide(z):\n    return 0"])
+def test_binding_a_known_name_anew_is_a_change(tmp_path, addition):
     new = laid_out(tmp_path / "new", "decide", lambda name, text: f"{text}\n{addition * (name == 'mine.py')}")
     assert changed_parts(laid_out(tmp_path / "old", "decide"), new) == ["its source"]
 
 
 def test_a_new_name_in_an_import_is_no_change(tmp_path):
-    new = laid_out(tmp_path / "new", "decide", lambda name, text: text.replace("import cache", "import cache, partial"))
-    old = laid_out(tmp_path / "old", "decide")
-    assert (changed_parts(old, new), is_in_doubt(old, new)) == ([], False)
+    new = laid_out(tmp_path / "new", "decide", lambda name, text: text.replace("RULES, register", "RULES, register, a"))
+    assert changed_parts(laid_out(tmp_path / "old", "decide"), new) == []
 
 
-def test_a_module_that_a_python_object_imports_by_name_counts(tmp_path):
+def test_modules_that_are_imported_by_a_name_in_a_string_are_stored(tmp_path):
+    assert laid_out(tmp_path, "decide").strays == ["by_name", "rules.a"]
     function = made("import importlib\nNAME = 'by_name'\nit = lambda z: importlib.import_module(NAME).CUT")
-    bundles = []
-    for cut in (1, 2):
-        (tmp_path / "by_name.py").write_text(f"CUT = {cut}")
-        bundles.append(collect([], [], {"<python> call": function}, tmp_path))
-    assert changed_parts(*bundles) == ["the module by_name"]
+    assert list(collect([], [], {"<python> call": function}, tmp_path).modules) == ["by_name"]
 
 
-def test_a_stored_bundle_that_lacks_a_module_is_only_in_doubt(tmp_path):
-    new = laid_out(tmp_path, "decide")
-    old = replace(new, strays=[], modules={name: new.modules[name] for name in ("_user_mine", "registry", "plugin")})
-    assert (changed_parts(old, new), is_in_doubt(old, new)) == ([], True)
+def test_a_generator_is_known_by_its_seed_and_not_by_its_state(tmp_path):
+    def known(setup):
+        return digest(made(f"rng = np.random.default_rng{setup}\nit = lambda: rng.normal()"), tmp_path)
+
+    assert known("(1)") == known("(1); rng.random()") != known("(2)")
+    assert known("()") == known("()")
 
 
 def test_the_hash_for_people_depends_on_the_code_and_not_on_its_folder(tmp_path):

@@ -1,0 +1,152 @@
+"""Choosing the stored runs that are to be made again."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from demsweep.problems.cells import UNREPEATED
+from demsweep.recipe import Recipe
+from demsweep.sweep.coding import restorable
+from demsweep.sweep.dispatch import subtask_groups
+from demsweep.sweep.spot_checks import Check, Spot
+from demsweep.sweep.subtasks import Subtask, is_unfinished
+from demsweep_storage.cube import Cube, digest_of
+from demsweep_storage.manifest import Manifest, Slot
+
+_SPOTS, _SHARE = 64, 1 / 4
+_SECONDS, _SECONDS_WHEN_IDLE = 10.0, 1.5
+_SPREAD = 5  # the position of Σw²(x − m)² in a summary
+
+
+@dataclass(frozen=True)
+class Occasion:
+    """Why a cube is being checked."""
+
+    is_busy: bool
+    """Whether it is about to gain cells."""
+    edited: Collection[str] = ()
+    """The paths of the code whose files have been edited, though not in what it names."""
+    measuring: bool = True
+    """Whether its losses and measures are kept, and not only its decisions."""
+
+
+def kept_deciders(cube: Cube, manifest: Manifest) -> list[int]:
+    """Those whose stored runs count under the new manifest too."""
+    return [index for index, revision in enumerate(cube.manifest.revisions) if manifest.revisions[index] == revision]
+
+
+def checks_of(cube: Cube, manifest: Manifest, recipe: Recipe, occasion: Occasion) -> list[Check]:
+    """`manifest` and `recipe` are what the cube is about to become."""
+    problem, checks = recipe.problem, []
+    growing = [
+        name
+        for index, name in enumerate(manifest.deciders)
+        if occasion.is_busy and _may_be_called(cube, manifest, recipe, index)
+    ]
+    spare, with_derived = _spare(cube.manifest, manifest, recipe), occasion.measuring and problem.measures_as_it_decides
+    for subtasks in _groups(cube, manifest, recipe, occasion, growing):
+        slots = {subtask: subtask.slots(cube.manifest, with_derived=with_derived) for subtask in subtasks}
+        slots = {subtask: [slot for slot in its if slot.variable not in UNREPEATED] for subtask, its in slots.items()}
+        spots, stored_runs = _spots(cube, slots)
+        names = [manifest.deciders[subtask.decider] for subtask in subtasks if subtask.decider is not None]
+        # A threshold is only found again where new runs will rest on it.
+        to_calibrate = [name for name in names if name in growing and subtasks[0].stage == "decide"]
+        is_edited = any(
+            not path.startswith("deciders.") or path.removeprefix("deciders.") in names for path in occasion.edited
+        )
+        if spots or recipe.findings.thresholds.keys() & to_calibrate:
+            check = Check(
+                location=cube.store.location,
+                stored=cube.manifest,
+                markers={spot.block: cube.markers[spot.block] for spot in spots},
+                grown=manifest,
+                spare=spare,
+                slots=slots,
+                spots=spots,
+                most_runs=int(stored_runs * _SHARE),
+                seconds=_SECONDS if occasion.is_busy or is_edited else _SECONDS_WHEN_IDLE,
+                is_strict=is_edited,
+                to_calibrate=to_calibrate,
+            )
+            checks.append(check)
+    return checks
+
+
+def lagging(cube: Cube, manifest: Manifest) -> list[str]:
+    """The deciders that, under the new manifest, lack runs whose truth the cube holds."""
+    truth, kept = Subtask("decide", None), kept_deciders(cube, manifest)
+    if not truth.slots(cube.manifest):
+        return []
+    held = {block: truth.done(cube.manifest, marker) for block, marker in cube.markers.items()}
+
+    def lags(index: int) -> bool:
+        own = (
+            Subtask("decide", index).done(cube.manifest, cube.markers[block]) if index in kept else 0 for block in held
+        )
+        return any((done < truths).any() for done, truths in zip(own, held.values(), strict=True))
+
+    return [name for index, name in enumerate(manifest.deciders) if lags(index)]
+
+
+def _may_be_called(cube: Cube, manifest: Manifest, recipe: Recipe, decider: int) -> bool:
+    """To gain runs, or because its stored records do not serve for measuring."""
+    if recipe.spec.has_target or is_unfinished(cube, manifest, Subtask("decide", decider)):
+        return True
+    if not is_unfinished(cube, manifest, Subtask("measure", decider)):
+        return False
+    return not restorable(manifest, recipe.problem, manifest.deciders[decider])
+
+
+def _groups(
+    cube: Cube, manifest: Manifest, recipe: Recipe, occasion: Occasion, growing: Collection[str]
+) -> list[list[Subtask]]:
+    """The subtasks that are checked together, as the sweep does them together."""
+    spec, problem, kept = recipe.spec, recipe.problem, kept_deciders(cube, manifest)
+    unchecked = {*spec.unrepeatable, *recipe.findings.repeatability.by_process}
+    # An estimator would have to be fitted, which is only worth it where the sweep will fit it too.
+    unchecked |= {
+        name for name, decider in spec.deciders.items() if decider.kind == "estimator" and name not in growing
+    }
+    deciders: list[int | None] = [
+        index for index in kept if spec.draws_repeat and manifest.deciders[index] not in unchecked
+    ]
+    if problem.draws_repeat or (problem.keeps_in_step and lagging(cube, manifest)):
+        deciders.append(None)
+    groups = [
+        [each for each in group if each.decider in deciders]
+        for group in subtask_groups("decide", cube.manifest, problem)
+    ]
+    if occasion.measuring and problem.draws_repeat and "distance" not in spec.unrepeatable:
+        unmeasured = [index for index in kept if index not in deciders or not problem.measures_as_it_decides]
+        restored = [index for index in unmeasured if restorable(manifest, problem, manifest.deciders[index])]
+        groups.append([Subtask("measure", index) for index in (None, *restored)])
+    return [group for group in groups if group]
+
+
+def _spare(stored: Manifest, manifest: Manifest, recipe: Recipe) -> Recipe:
+    missing = set(manifest.files) - set(stored.files)
+    bundles = {path: bundle for path, bundle in recipe.bundles.items() if bundle.digest in missing}
+    return Recipe({}, bundles, recipe.table if missing and digest_of(recipe.encoded_table) in missing else None)
+
+
+def _spots(cube: Cube, slots: dict[Subtask, list[Slot]]) -> tuple[list[Spot], int]:
+    """At as many different points as there can be, in random order. Also the count of the runs that are stored."""
+    manifest, every_slot = cube.manifest, [slot for its in slots.values() for slot in its]
+    blocks = [block for block, marker in cube.markers.items() if not marker.keys().isdisjoint(every_slot)]
+    if not blocks:
+        return [], 0
+    done = np.array([np.max([cube.done(block, slot) for slot in every_slot], axis=0) for block in blocks])
+    which, rows = np.random.default_rng(int(manifest.tag, 16)).permutation(np.argwhere(done)).T
+    # Where mistakes are rare, most blocks hold none, and could not show that one has gone.
+    varied = np.zeros(done.shape, int)
+    for index, block in enumerate(blocks):
+        for entry in filter(None, (cube.markers[block].get(Slot("distance", subtask.decider)) for subtask in slots)):
+            varied[index] += entry.summary is not None and entry.summary[:, _SPREAD] > 0
+    varied_first = np.argsort(-varied[which, rows], kind="stable")
+    which, rows = which[varied_first], rows[varied_first]
+    positions = np.array([manifest.positions(block[:-1]) for block in blocks])[which, rows]
+    is_repeat = np.ones(len(positions), bool)
+    is_repeat[np.unique(positions, return_index=True)[1]] = False
+    chosen = np.argsort(is_repeat, kind="stable")[:_SPOTS]
+    return [Spot(blocks[which[i]], int(rows[i]), int(done[which[i], rows[i]])) for i in chosen], int(done.sum())

@@ -1,0 +1,125 @@
+"""Where runs that have been made again differ from the stored ones, by more than rounding."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demsweep.problems.base import Problem
+from demsweep.problems.cells import Cells, Request, Values
+from demsweep.spec.names import NAMED_BY
+from demsweep.spec.values import describe_point
+from demsweep.sweep.coding import coded_for_comparison
+from demsweep.usercode.contents import ROUNDING, are_close
+from demsweep_storage.manifest import Manifest
+
+LOSSES = ("distance", "threshold_swing")
+_FOLLOW_THE_DECISION = ("decision", "near_threshold", *LOSSES)
+_SURE = 5.5
+"""By Hoeffding's bound, a sum of terms whose signs are random gets this far less than once in a million times."""
+
+Mask = NDArray[np.bool_]
+
+
+@dataclass
+class Differences:
+    """Of one decider, or of the truth. Points share their draws, so a run counts once, wherever it is met."""
+
+    runs: set[int] = field(default_factory=set)
+    differing: set[int] = field(default_factory=set)
+    variables: set[str] = field(default_factory=set)
+    requests: list[Request] = field(default_factory=list)
+    """Those in which something differed."""
+    example: str = ""
+
+    def add(
+        self,
+        manifest: Manifest,
+        problem: Problem[Any],
+        request: Request,
+        stored: Values,
+        cells: Cells,
+        skipped: Collection[str] = (),
+    ) -> None:
+        coded = {name: coded_for_comparison(manifest, name, request, cells) for name in stored}
+        again = {name: np.empty((len(request.runs), 0)) if values is None else values for name, values in coded.items()}
+        turned = [stored[name] != again[name] for name in ("decision", "near_threshold") if name in again]
+        excused = _near_ties(problem, request, stored, cells) & np.any(turned, axis=0)
+        for name in sorted(again.keys() - set(skipped), key=lambda name: (name != "decision", name)):
+            differs = ~_agree(stored[name], again[name])
+            if not len(places := np.flatnonzero(differs & ~excused if name in _FOLLOW_THE_DECISION else differs)):
+                continue
+            self.differing.update(request.runs[place] for place in places)
+            self.variables.add(name)
+            if not self.requests or self.requests[-1].runs is not request.runs:
+                self.requests.append(Request(request.point, request.decider, request.runs))
+            if not self.example:
+                before, now = (_shown(manifest, name, values[name][places[0]]) for values in (stored, again))
+                where = describe_point({**request.point, "run": request.runs[places[0]]})
+                self.example = f"{where}, where the {name.replace('_value', '')} {before} became {now}"
+        self.runs.update(request.runs)
+
+
+@dataclass
+class Drift:
+    """How far the losses have moved on average, for code with fresh randomness, whose runs never repeat."""
+
+    by_batch: defaultdict[int, float] = field(default_factory=lambda: defaultdict(float))
+    """By a batch's first run, the new losses less the stored ones. Only batches are independent of each other."""
+    runs: int = 0
+
+    def add(self, problem: Problem[Any], request: Request, stored: Values, cells: Cells) -> None:
+        if "distance" in stored and "distance" in cells.values:
+            with np.errstate(invalid="ignore"):
+                moves = np.nan_to_num(cells.values["distance"] - stored["distance"], posinf=0, neginf=0)
+            for run, move in zip(request.runs, moves.tolist(), strict=True):
+                self.by_batch[problem.batch_of(request.point, request.decider, run).start] += move
+            self.runs += len(moves)
+
+    @property
+    def evidence(self) -> str | None:
+        moves = np.array([*self.by_batch.values()])
+        if abs(moves.sum()) <= _SURE * np.linalg.norm(moves):
+            return None
+        return (
+            f"its mean loss over {self.runs:,} runs has moved by {moves.sum() / self.runs:.3g}, which is beyond chance"
+        )
+
+
+def _agree(stored: NDArray[Any], again: NDArray[Any]) -> Mask:
+    """For each run, whether its values are the same but for rounding."""
+    if stored.shape != again.shape:
+        return np.zeros(len(stored), bool)
+    if stored.dtype.kind not in "fc":
+        return np.asarray((stored == again).reshape(len(stored), -1).all(axis=1))
+    with np.errstate(over="ignore"):
+        again = again.astype(np.result_type(stored, 1j) if again.dtype.kind == "c" else stored.dtype)
+    return np.asarray(are_close(stored, again).reshape(len(stored), -1).all(axis=1))
+
+
+def _near_ties(problem: Problem[Any], request: Request, stored: Values, cells: Cells) -> Mask:
+    """The runs in which a statistic or the scores show that rounding alone could turn the decision."""
+    now, none = cells.values, np.zeros(len(request.runs), bool)
+    if request.decider is None or request.restore or not now:
+        return none
+    if request.decider in problem.tests and "statistic" in stored.keys() & now.keys():
+        # Since the threshold is stored, equal values can only be decided differently if they lie on it.
+        values = stored["statistic"], now["statistic"]
+        return np.asarray(_agree(*values) & (values[0] != values[1]) & np.isfinite(values[0]))
+    if "score" not in now or "decision" not in stored:
+        return none
+    before, after = (now["score"][np.arange(len(none)), values["decision"]] for values in (stored, now))
+    tied = np.isclose(before, after, rtol=ROUNDING, atol=0) & (stored["decision"] >= 0) & (now["decision"] >= 0)
+    says_nothing = len(none) > 8 and (now["score"] == now["score"][:, :1]).all()
+    return none if says_nothing else np.asarray(tied)
+
+
+def _shown(manifest: Manifest, variable: str, value: Any) -> str:
+    if variable in NAMED_BY:
+        return repr(manifest.labels[NAMED_BY[variable]][value]) if value >= 0 else "something else"
+    if not np.size(value):
+        return "something of another shape, or with other labels"
+    return np.array2string(np.asarray(value), precision=7, threshold=6, separator=", ")

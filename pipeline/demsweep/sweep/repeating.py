@@ -1,0 +1,175 @@
+"""Making some runs twice, and in two processes, to learn whether the user's code repeats.
+
+Most code gives the same when it is loaded anew and asked in another order. What does not is one of three kinds:
+
+- fresh: its passes differ, within a process and between two. That is sound, but its runs cannot be made again.
+- in step: its passes differ, and a second process gives the very same ones. The workers would repeat each other.
+- once: its passes are alike within a process. It keeps something from its loading or its first call.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from math import log2
+from typing import Any, Literal, NamedTuple
+
+from demsweep.errors import InputError, SweepError
+from demsweep.problems.base import Problem
+from demsweep.problems.cells import LOSS_VARIABLES, UNREPEATED, Cells, Request
+from demsweep.problems.findings import DECISION, Repeatability
+from demsweep.spec.values import Point
+from demsweep.usercode import sandbox
+from demsweep.usercode.contents import Contents, contents_of
+
+# Fresh randomness could pass for a shared state by chance. It does so less than once in 2 ** _BITS times.
+_BITS = 16
+_FEW_PASSES, _MANY_PASSES = 2, 8
+_MOST_PASSES = 24
+_DECIDED = ("decision", "decision_value", "decision_label", "statistic", "failed")
+
+
+class Step(NamedTuple):
+    point: Point
+    runs: range
+
+
+class Subject(NamedTuple):
+    decider: str | None
+    """None for the data and the truth."""
+    variable: str = ""
+
+
+BySteps = dict[int, Contents]
+"""What came out, by the position of the step. A step that failed is left out."""
+Pass = dict[Subject, BySteps]
+Kind = Literal["fresh", "in step", "once"]
+
+
+def observed(problem: Problem[Any], deciders: Sequence[str], step: Step) -> dict[Subject, Contents]:
+    seen = {}
+    with suppress(InputError, SweepError):
+        seen[Subject(None)] = problem.scenario.contents(*step)
+    results = problem.results(
+        [Request(step.point, name, step.runs) for name in deciders], measured=bool(problem.spec.measures)
+    )
+    for name, cells in zip(deciders, results, strict=True):
+        if isinstance(cells, Cells) and len(cells.errors) < len(step.runs):
+            kind = cells.schema.decisions.get(name) if cells.schema else None
+            values: dict[str, Any] = {
+                variable: each for variable, each in cells.values.items() if variable not in UNREPEATED
+            }
+            values |= {
+                variable: [stack.values for _, stack in column.pieces] for variable, column in cells.columns.items()
+            }
+            decided = [values.pop(variable, None) for variable in _DECIDED]
+            decided += [kind and kind.names, None if kind and (kind.names or kind.array) else values.get("distance")]
+            seen |= {
+                Subject(name, variable): contents_of(each) for variable, each in (values | {DECISION: decided}).items()
+            }
+    return seen
+
+
+def one_pass(problem: Problem[Any], deciders: Sequence[str], steps: Sequence[Step], *, backwards: bool = False) -> Pass:
+    positions = range(len(steps))[:: -1 if backwards else 1]
+    return as_pass({position: observed(problem, deciders, steps[position]) for position in positions})
+
+
+def as_pass(by_step: dict[int, dict[Subject, Contents]]) -> Pass:
+    found: Pass = {}
+    for position, seen in by_step.items():
+        for subject, contents in seen.items():
+            found.setdefault(subject, {})[position] = contents
+    return found
+
+
+def repeatability(
+    problem: Problem[Any], deciders: Sequence[str], steps: Sequence[Step], first: Pass, passes: int
+) -> Repeatability:
+    """Compares up to so many passes with the first. Refuses code whose runs would depend on their worker."""
+    sandbox.unload()
+    differing: list[Subject] = []
+    for _ in range(passes):
+        again = one_pass(problem, deciders, steps, backwards=True)
+        if differing := [subject for subject in first if not _agree(first[subject], again.get(subject, {}))]:
+            break
+    if Subject(None) in differing:  # so what the deciders do with them says nothing
+        differing = [Subject(None)]
+    kinds = _kinds(problem, steps, differing)
+    for (decider, variable), kind in sorted(kinds.items(), key=lambda item: item[0].variable != DECISION):
+        if decider is None and kind != "fresh":
+            raise _dependent(problem.scenario.code_name, kind)
+        if decider is not None and kind == "in step" and decider not in problem.spec.unrepeatable:
+            raise _dependent(_owner(problem, decider, variable), kind, escape=decider)
+    varying: dict[str, list[str]] = {}
+    for decider, variable in sorted(subject for subject in kinds if subject.decider is not None):
+        varying.setdefault(str(decider), []).append(variable)
+    by_process = [name for name in varying if kinds.get(Subject(name, DECISION)) == "once"]
+    return Repeatability(Subject(None) not in kinds, varying, by_process)
+
+
+def _kinds(problem: Problem[Any], steps: Sequence[Step], subjects: Collection[Subject]) -> dict[Subject, Kind]:
+    """Two new processes make the same passes, and more of them for as long as chance could explain what is seen."""
+    kinds: dict[Subject, Kind] = {}
+    for passes in (_FEW_PASSES, _MANY_PASSES, _MOST_PASSES):
+        if not (open_ := [subject for subject in subjects if subject not in kinds]):
+            break
+        deciders = list(dict.fromkeys(subject.decider for subject in open_ if subject.decider is not None))
+        one, other = (_in_a_new_process(problem, deciders, steps, passes) for _ in range(2))
+        backwards = _in_a_new_process(problem, [], steps, passes, backwards=True) if passes == _MANY_PASSES else other
+        for subject in open_:
+            if kind := _kind(subject, *([each.get(subject, {}) for each in made] for made in (one, other, backwards))):
+                kinds[subject] = kind
+    return kinds
+
+
+def _in_a_new_process(
+    problem: Problem[Any], deciders: Sequence[str], steps: Sequence[Step], passes: int, *, backwards: bool = False
+) -> list[Pass]:
+    sandbox.stop_idle()
+    observed(problem, deciders, steps[-1 if backwards else 0])  # a first call may draw more than the later ones
+    return [one_pass(problem, deciders, steps, backwards=backwards) for _ in range(passes)]
+
+
+def _kind(subject: Subject, one: list[BySteps], other: list[BySteps], backwards: list[BySteps]) -> Kind | None:
+    """From its passes in two processes, and in a third that went backwards. None if it takes more passes to tell."""
+    if _bits(one) or _bits(other):
+        if not all(map(_agree, one, other)):
+            return "fresh"
+        return "in step" if _bits(one) >= _BITS else "fresh" if len(one) == _MOST_PASSES else None
+    if subject.decider is not None:
+        return "once"
+    if len(one) < _MANY_PASSES:
+        return None
+    is_by_process = not _bits(backwards) and not (_agree(one[0], other[0]) and _agree(one[0], backwards[0]))
+    return "once" if is_by_process else "fresh"  # which may show only in rare events
+
+
+def _bits(passes: list[BySteps]) -> float:
+    """How unlikely it is, at the least, that chance gives these very passes once more."""
+    counts = Counter(next(index for index, other in enumerate(passes) if _agree(other, each)) for each in passes)
+    return sum(count * log2(len(passes) / count) for count in counts.values())
+
+
+def _agree(one: BySteps, other: BySteps) -> bool:
+    return all(one[step].matches(other[step]) for step in one.keys() & other.keys())
+
+
+def _owner(problem: Problem[Any], decider: str, variable: str) -> str:
+    if variable in problem.spec.measures:
+        return f"measures.{variable}"
+    return "distance" if variable in LOSS_VARIABLES else f"deciders.{decider}"
+
+
+def _dependent(owner: str, kind: Kind, escape: str | None = None) -> InputError:
+    if kind == "once":
+        return InputError(
+            f"{owner}: it draws something once in each process and keeps it, as it is loaded or in its first call, so "
+            "the workers would not make the same study. Draw that from a generator with a seed of its own, as in "
+            "np.random.default_rng(1).normal(size=10)."
+        )
+    way_out = f' If that state has no bearing on the results, put unrepeatable = ["{escape}"] at the top of the spec.'
+    return InputError(
+        f"{owner}: it carries a state from call to call, such as a counter, an iterator or a seeded generator in "
+        "compiled code. That state starts alike in every process, so the workers would repeat each other's runs. Take "
+        f"the parameter `rng`, and draw or seed from that in each call.{way_out if escape else ''}"
+    )

@@ -1,0 +1,143 @@
+"""Refusing new code that never answers, or whose runs would not be independent, before anything is stored."""
+
+import time
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+from demsweep.errors import InputError, SweepError
+from demsweep.problems.base import Problem
+from demsweep.problems.cells import Cells, Request
+from demsweep.recipe import Recipe
+from demsweep.spec.values import Axes, Point, describe_point
+from demsweep.sweep.calibrating import with_any_thresholds
+from demsweep.sweep.gathering import blamed_on
+from demsweep.sweep.repeating import Step, Subject, as_pass, observed, repeatability
+from demsweep.usercode.contents import Contents
+from demsweep.usercode.sandbox import Fault
+
+Elsewhere = Callable[..., Any]
+"""`(function, *arguments)`: makes that call on one of the cluster's workers."""
+
+_MOST_POINTS, _RUNS, _APART = 8, 16, 64
+_SECONDS, _SLOW_CALL = 0.1, 1.0
+_TRIES, _RUNS_FOR_AN_ANSWER, _SECONDS_FOR_AN_ANSWER = 3, (1, 32, 1024), 5.0
+
+
+def vetted(recipe: Recipe, deciders: Collection[str], elsewhere: Elsewhere | None) -> Recipe:
+    """With what was learnt of how the code repeats. Estimators are left out, since they would have to be fitted.
+
+    `elsewhere` is given where the workers may have what this machine lacks.
+    """
+    names = [
+        name for name, spec in recipe.spec.deciders.items() if name in deciders and spec.kind in ("call", "statistic")
+    ]
+    problem = with_any_thresholds(recipe).problem.plain
+    if not names and not problem.scenario.has_code:
+        return recipe
+    with blamed_on(recipe.name):
+        steps, seen, is_slow = _first_pass(problem, names)
+        for name in [*([None] if problem.scenario.has_code else []), *names]:
+            refusal = None if _has_answered(seen, name) else failure_everywhere(recipe, name)
+            if refusal and (elsewhere is None or elsewhere(failure_everywhere, replace(recipe), name)):
+                raise InputError(refusal)
+        if recipe.spec.max_runs > 1:
+            _check_seeds(recipe, [] if is_slow else names, [step.point for step in steps[:2]])
+        return with_repeatability(recipe, names, steps, seen)
+
+
+def with_repeatability(
+    recipe: Recipe,
+    deciders: Sequence[str],
+    steps: Sequence[Step],
+    seen: Sequence[dict[Subject, Contents]] = (),
+    passes: int = 1,
+) -> Recipe:
+    """`seen` is what has been observed at the steps, if anything has, and `passes` how often they are made again."""
+    problem = with_any_thresholds(recipe).problem.plain
+    first = as_pass(dict(enumerate(seen or [observed(problem, deciders, step) for step in steps])))
+    learnt = recipe.findings.repeatability.joined(repeatability(problem, deciders, steps, first, passes))
+    if not learnt.draws and problem.loss.reads_data:
+        raise InputError(
+            "simulators: a run does not repeat its data, and this distance has to draw them again to measure it. Draw "
+            "from the parameter `rng`, not from a generator without a seed."
+        )
+    if learnt == recipe.findings.repeatability:
+        return recipe
+    return replace(recipe, findings=replace(recipe.findings, repeatability=learnt))
+
+
+def failure_everywhere(recipe: Recipe, decider: str | None) -> str | None:
+    """The refusal of a decider, or of the draws, if no run at any point is answered. A hang is left to the sweep."""
+    problem, points = with_any_thresholds(recipe).problem.plain, _diagonal(recipe.spec.grid)
+    began, first = time.monotonic(), None
+    for runs in _RUNS_FOR_AN_ANSWER if recipe.spec.records_errors else (1,) * _TRIES:
+        for point in points:
+            if (error := _error_of(problem, decider, Step(point, range(min(runs, recipe.spec.max_runs))))) is None:
+                return None
+            first = first or f"{error}{f' (at {describe_point(point)})' if point else ''}"
+            if time.monotonic() - began > _SECONDS_FOR_AN_ANSWER * _TRIES:
+                return None
+    owner = problem.scenario.code_name if decider is None else f"deciders.{decider}"
+    remedy = "Correct it" if decider is None else "Correct it, or take it out of the spec"
+    if decider is not None and not recipe.spec.records_errors:
+        remedy += '. If it only fails on some data, set on_error = "record"'
+    return f"{owner}: it failed at every point that was tried: {first}. {remedy}."
+
+
+def _error_of(problem: Problem[Any], decider: str | None, step: Step) -> str | None:
+    """None if it gave any answer, NaN included."""
+    result: Cells | Exception = Cells({})
+    try:
+        if decider is None:
+            problem.scenario.contents(*step)
+        else:
+            (result,) = problem.results([Request(step.point, decider, step.runs)])
+    except (InputError, SweepError) as error:
+        result = error
+    if isinstance(result, Cells):
+        raised = [message for message in result.errors.values() if not message.startswith("it returned")]
+        return raised[0] if len(raised) == len(step.runs) else None
+    return str(result).rstrip(".") if isinstance(result, Fault) and result.kind != "timeout" else None
+
+
+def _first_pass(
+    problem: Problem[Any], deciders: Sequence[str]
+) -> tuple[list[Step], list[dict[Subject, Contents]], bool]:
+    """As many points and runs as are quickly made, each step on other runs. Also whether the code is slow."""
+    points, steps, seen, spent = _diagonal(problem.spec.grid), [], [], 0.0
+    for index, point in enumerate([*points, *points][: max(len(points), 2) + 1]):
+        start, began = _APART * (index + 1), time.monotonic()
+        steps.append(Step(point, range(start, start + (1 if index < 2 or spent * _RUNS > _SECONDS else _RUNS))))
+        seen.append(observed(problem, deciders, steps[-1]))
+        took = time.monotonic() - began
+        spent += took if index else 0  # the first also loads and compiles
+        if spent > _SECONDS or took > 3 * _SLOW_CALL:
+            break
+    return steps, seen, took > _SLOW_CALL
+
+
+def _has_answered(seen: Sequence[dict[Subject, Contents]], decider: str | None) -> bool:
+    return any(subject.decider == decider for step in seen for subject in step)
+
+
+def _check_seeds(recipe: Recipe, deciders: Sequence[str], points: Sequence[Point]) -> None:
+    problem = with_any_thresholds(replace(recipe, is_on_trial=True)).problem.plain
+    batched = [name for name in deciders if recipe.spec.on_batches and not recipe.spec.deciders[name].per_run]
+    for point in points[: 1 if points[0] == points[-1] else None]:
+        faults: list[tuple[str, object]] = []
+        try:
+            problem.scenario.check_seeds(point)
+        except Fault as fault:
+            faults.append((problem.scenario.code_name, fault))
+        results = problem.results([Request(point, name, range(1)) for name in batched])
+        for owner, result in (*faults, *zip((f"deciders.{name}" for name in batched), results, strict=True)):
+            if isinstance(result, Fault) and result.kind == "repetition":
+                raise InputError(f"{owner}: {result}")
+
+
+def _diagonal(grid: Axes) -> list[Point]:
+    """The last point, the first, and some between them, which have every value of a short axis among them."""
+    count = min(max(map(len, grid.values()), default=1), _MOST_POINTS)
+    shares = [1.0, *(index / (count - 1) for index in range(count - 1))]
+    return [{name: values[round(share * (len(values) - 1))] for name, values in grid.items()} for share in shares]

@@ -1,0 +1,81 @@
+"""The numbers and the text that any value holds, so that two values of the user's can be compared."""
+
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+ROUNDING = 1e-5
+"""Relative. It leaves room for code that works in single precision, or stops an iteration a step sooner."""
+
+_DEEPEST, _MOST_PARTS, _ITEMS_OF_A_STREAM = 8, 10_000, 8
+
+
+@dataclass(frozen=True, eq=False)
+class Contents:
+    numbers: NDArray[np.float64]
+    texts: list[str]
+
+    def matches(self, other: "Contents") -> bool:
+        if self.texts != other.texts or self.numbers.shape != other.numbers.shape:
+            return False
+        return bool(are_close(self.numbers, other.numbers).all())
+
+
+def contents_of(value: Any) -> Contents:
+    """This uses up the first items of any stream in it."""
+    leaves = list(islice(_leaves(value, _DEEPEST), _MOST_PARTS))
+    arrays = [leaf for leaf in leaves if isinstance(leaf, np.ndarray)]
+    numbers = np.concatenate([np.empty(0), *(array.ravel() for array in arrays)], dtype=float)
+    return Contents(numbers, [leaf for leaf in leaves if isinstance(leaf, str)])
+
+
+def are_alike(first: Any, second: Any) -> bool:
+    if isinstance(first, int | float | str) and type(first) is type(second) and first == second:
+        return True  # the common cases, and many times quicker
+    if type(first) is np.ndarray and first.dtype.kind in "biuf" and np.array_equal(first, second):
+        return True
+    return contents_of(first).matches(contents_of(second))
+
+
+def are_close(before: NDArray[Any], now: NDArray[Any]) -> NDArray[np.bool_]:
+    """For each number, whether it is the same but for rounding. One near 0 may be the difference of two usual ones."""
+    sizes = np.abs(before[np.isfinite(before)])
+    usual = float(np.quantile(sizes, 0.75)) if len(sizes) else 0.0
+    with np.errstate(over="ignore"):
+        return np.asarray(np.isclose(now, before, rtol=ROUNDING, atol=ROUNDING * usual, equal_nan=True))
+
+
+def _leaves(value: Any, depth: int) -> Iterator[NDArray[Any] | str]:
+    if isinstance(value, str | bytes):
+        yield str(value)
+        return
+    if isinstance(value, np.random.Generator):  # which holds the numbers that it will draw
+        yield deepcopy(value).random(2)
+        return
+    if isinstance(value, int | float | complex) or hasattr(type(value), "__array__"):
+        array = np.asarray(value)
+        if array.dtype.kind in "biufc":
+            yield from (array.real, array.imag) if array.dtype.kind == "c" else (array,)
+            return
+        parts = array.ravel()[:_MOST_PARTS].tolist()
+    else:
+        parts = _parts(value)
+    for part in parts if depth else ():
+        yield from _leaves(part, depth - 1)
+
+
+def _parts(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return [part for pair in islice(value.items(), _MOST_PARTS) for part in pair]
+    if isinstance(value, list | tuple):
+        return value
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)
+    if isinstance(value, Iterator):
+        return islice(value, _ITEMS_OF_A_STREAM)
+    return () if isinstance(value, type) else list(getattr(value, "__dict__", {}).values())

@@ -1,0 +1,78 @@
+"""What the trial asks of a world or a simulator before anything is stored. This runs in the sandbox."""
+
+import time
+from typing import Any
+
+import numpy as np
+
+from demsweep.randomness import quick_generator
+from demsweep.usercode.batches import parts_with_runs
+from demsweep.usercode.calls import Call, Function
+from demsweep.usercode.contents import Contents, contents_of
+from demsweep.usercode.functions import checked_page
+from demsweep.usercode.loading import Code
+from demsweep.usercode.seeds import check_batches, draws_as_seeded, seeding_in, seeds_itself
+from demsweep.usercode.worlds import World, checked_pair, paging_of, rounds
+
+_RUNS_TO_DIFFER, _SECONDS_TO_DIFFER = 4000, 1.0
+_LONGEST_BATCH = 256
+
+
+def world_contents(code: Code, world: World, runs: range) -> Contents:
+    """Of the data and the truths. Text in the data may be a temporary file's name, so it is left out."""
+    numbers, texts = [], []
+    for made in rounds(code, world, runs):
+        places: Any = [slice(None)] if world.batched else range(len(made.runs))
+        truths = contents_of(made.truths if isinstance(made.truths, np.ndarray) else list(made.truths))
+        numbers += [truths.numbers, *(contents_of(made.data(place)).numbers for place in places)]
+        texts += truths.texts
+    return Contents(np.concatenate(numbers), texts)
+
+
+def check_world_seed(code: Code, world: World) -> None:
+    function = Function(code, world.call)
+    function.activate()
+    if not world.batched:
+        _check_single_runs(function, world.seed)
+        return
+    paging = paging_of(code, function, world)
+
+    def make(index: int) -> list[Any]:
+        rng = quick_generator(world.seed, "trial", index)
+        data, _ = checked_pair(
+            function, function(-1, lambda _: rng, runs=min(paging.longest, _LONGEST_BATCH)), "a trial"
+        )
+        return parts_with_runs(data, paging.nesting)
+
+    check_batches(function.name, make)
+
+
+def check_simulator_seed(code: Code, call: Call, shape: tuple[int, int, int], seed: int) -> None:
+    """`shape` is that of a batch."""
+    function = Function(code, call)
+
+    def make(index: int) -> list[Any]:
+        rng = quick_generator(seed, "trial", index)
+        return [checked_page(function, function(-1, lambda _: rng, *shape[:2]), shape)]
+
+    check_batches(function.name, make)
+
+
+def _check_single_runs(function: Function, seed: int) -> None:
+    def make(run: int) -> Contents:
+        return contents_of(function(-1, lambda _: quick_generator(seed, "trial", run)))
+
+    first = make(0)
+    if (
+        not make(1).matches(first)
+        or not seeding_in(lambda: make(0))[1].by_any_code
+        or draws_as_seeded(function.with_rng)
+    ):
+        return
+    deadline = time.monotonic() + _SECONDS_TO_DIFFER  # runs that seldom hold an event are mostly alike
+    for run in range(2, _RUNS_TO_DIFFER):
+        if not make(run).matches(first):
+            return
+        if run > 4 and time.monotonic() > deadline:
+            break
+    raise seeds_itself(function.name, "every run has the same data")
