@@ -28,8 +28,8 @@ GATED = """
 import os, pathlib, time
 
 def decide(z):
-    "Where GATE names a folder: counts its calls there, and after eight of them waits for the gate to open."
-    if gate := os.environ.get("GATE"):
+    "Where GATE names a folder: counts its calls there after the trial, and after eight waits for it to open."
+    if (gate := os.environ.get("GATE")) and len(z) == 64:
         with open(f"{gate}/calls", "a") as calls:
             calls.write(".")
         while os.path.getsize(f"{gate}/calls") > 8 and not pathlib.Path(gate, "open").exists():

@@ -73,6 +73,7 @@ def test_a_cube_of_format_1_grows_into_a_fresh_one(tmp_path, client, name):
     xr.testing.assert_identical(*(ds.distance.isel(run=slice(manifest.runs, None)) for ds in (grown, fresh)))
 
 
+@pytest.mark.filterwarnings("ignore:.*an earlier demsweep took its truth, a matrix")
 @pytest.mark.parametrize("name", ["grown", "tracks", "targets"])
 def test_a_complete_old_cube_is_still_complete_after_a_resume(tmp_path, client, name):
     shutil.unpack_archive(FIXTURES / "complete-formats-1-and-2.zip", tmp_path)
@@ -113,7 +114,9 @@ def test_an_old_world_whose_meaning_changed_is_kept_but_not_grown(old_worlds, ru
     with pytest.raises(demsweep.InputError, match=reason):
         run_into(spec | {"runs": 40, "unrepeatable": ["world"]}, name)
     assert demsweep.open(name).attrs["demsweep_format"] == 2
-    xr.testing.assert_equal(demsweep.open(run_into(spec, name)).compute(scheduler="sync"), before)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", f".*{reason}")  # given if the runs that are made again show it
+        xr.testing.assert_equal(demsweep.open(run_into(spec, name)).compute(scheduler="sync"), before)
 
 
 def test_redoing_a_decider_of_an_old_world_matches_its_labels(old_worlds, run_into):

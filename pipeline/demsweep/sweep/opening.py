@@ -13,7 +13,7 @@ from demsweep.cubes.surface import finished_surface
 from demsweep.errors import DemsweepWarning, InputError, suggest
 from demsweep.recipe import Recipe, load_recipe
 from demsweep.scratch import clear_abandoned
-from demsweep.sweep.behaviour import check_behaviour, has_work, keeps_runs, slots_of_measures
+from demsweep.sweep.behaviour import Checked, check_behaviour, has_work, keeps_runs, slots_of_measures
 from demsweep.sweep.changes import edited_measures, forgetting, join
 from demsweep.sweep.checklist import Occasion
 from demsweep.sweep.coding import restorable
@@ -155,11 +155,7 @@ def _made_ready(writer: Writer, growth: Growth, pool: Pool, *, is_new: bool) -> 
     if not is_new:
         remade = {f"measures.{slot.variable}" for slot in outdated}
         occasion = Occasion(is_busy, [path for path in _edited_code(cube, recipe) if path not in remade])
-        try:
-            current, changed, held_back = check_behaviour(sound, manifest, recipe, pool, occasion)
-        except InputError:
-            admitted(sound, manifest, recipe)  # which knows the cause, if the cube is of an earlier release
-            raise
+        current, changed, held_back = _checked(sound, manifest, recipe, pool, occasion)
         outdated = [*outdated, *changed]
         if current is not recipe:
             manifest, recipe = grown(manifest, current, ()), current
@@ -175,6 +171,21 @@ def _made_ready(writer: Writer, growth: Growth, pool: Pool, *, is_new: bool) -> 
     if is_busy and recipe.problem.draws_repeat:
         record_draws(writer, recipe, afresh=is_afresh)
     return Opened(writer, recipe, held_back)
+
+
+def _checked(cube: Cube, manifest: Manifest, recipe: Recipe, pool: Pool, occasion: Occasion) -> Checked:
+    """The runs of an earlier release may differ for a fault of its own. If they are finished, they stay as they are."""
+    try:
+        return check_behaviour(cube, manifest, recipe, pool, occasion)
+    except InputError as mismatch:
+        try:
+            admitted(cube, manifest, recipe)
+        except InputError as outdated:
+            if occasion.is_busy:
+                raise
+            warnings.warn(str(outdated), DemsweepWarning, stacklevel=2)
+            return Checked(recipe, [], [])
+        raise mismatch
 
 
 def _without_slots(cube: Cube, by_block: Mapping[Block, set[Slot]], everywhere: Collection[Slot]) -> Cube:

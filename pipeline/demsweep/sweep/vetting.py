@@ -9,10 +9,12 @@ from demsweep.errors import InputError, SweepError
 from demsweep.problems.base import Problem
 from demsweep.problems.cells import Cells, Request
 from demsweep.recipe import Recipe
+from demsweep.scenarios.base import BatchLengths
 from demsweep.spec.values import Axes, Point, describe_point
 from demsweep.sweep.calibrating import with_any_thresholds
 from demsweep.sweep.gathering import blamed_on
 from demsweep.sweep.repeating import Step, Subject, as_pass, observed, repeatability
+from demsweep.sweep.sharing import SHORT_BATCHES
 from demsweep.usercode.contents import Contents
 from demsweep.usercode.sandbox import Fault
 
@@ -21,6 +23,7 @@ Elsewhere = Callable[..., Any]
 
 _MOST_POINTS, _RUNS, _APART = 8, 16, 64
 _SECONDS, _SLOW_CALL = 0.1, 1.0
+_BATCHES_FOR_SEEDS = BatchLengths(32, 32, 32)
 _TRIES, _RUNS_FOR_AN_ANSWER, _SECONDS_FOR_AN_ANSWER = 3, (1, 32, 1024), 5.0
 
 
@@ -32,7 +35,8 @@ def vetted(recipe: Recipe, deciders: Collection[str], elsewhere: Elsewhere | Non
     names = [
         name for name, spec in recipe.spec.deciders.items() if name in deciders and spec.kind in ("call", "statistic")
     ]
-    problem = with_any_thresholds(recipe).problem.plain
+    brief = replace(recipe, batches=SHORT_BATCHES)  # batched code is shown a whole batch for each run that is wanted
+    problem = with_any_thresholds(brief).problem.plain
     if not names and not problem.scenario.has_code:
         return recipe
     with blamed_on(recipe.name):
@@ -43,7 +47,8 @@ def vetted(recipe: Recipe, deciders: Collection[str], elsewhere: Elsewhere | Non
                 raise InputError(refusal)
         if recipe.spec.max_runs > 1:
             _check_seeds(recipe, [] if is_slow else names, [step.point for step in steps[:2]])
-        return with_repeatability(recipe, names, steps, seen)
+        findings = with_repeatability(brief, names, steps, seen).findings
+        return recipe if findings is recipe.findings else replace(recipe, findings=findings)
 
 
 def with_repeatability(
@@ -122,12 +127,12 @@ def _has_answered(seen: Sequence[dict[Subject, Contents]], decider: str | None) 
 
 
 def _check_seeds(recipe: Recipe, deciders: Sequence[str], points: Sequence[Point]) -> None:
-    problem = with_any_thresholds(replace(recipe, is_on_trial=True)).problem.plain
+    problem = with_any_thresholds(replace(recipe, is_on_trial=True, batches=_BATCHES_FOR_SEEDS)).problem.plain
     batched = [name for name in deciders if recipe.spec.on_batches and not recipe.spec.deciders[name].per_run]
     for point in points[: 1 if points[0] == points[-1] else None]:
         faults: list[tuple[str, object]] = []
         try:
-            problem.scenario.check_seeds(point)
+            recipe.problem.scenario.check_seeds(point)
         except Fault as fault:
             faults.append((problem.scenario.code_name, fault))
         results = problem.results([Request(point, name, range(1)) for name in batched])

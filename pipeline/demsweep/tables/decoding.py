@@ -1,6 +1,7 @@
 """A file's bytes as lines of text. chardet ranks the encodings, and what it leaves in doubt is refused."""
 
 import io
+import re
 from collections.abc import Iterator
 
 from demsweep.errors import InputError
@@ -22,8 +23,9 @@ _OTHERS = (
     "cp949",
     "gb18030",
 )
-# A few accents fit many code pages: on Western tables, another one can score over four times as high.
+# A few accents fit many code pages, so on a Western table another one often scores somewhat higher.
 _CLEAR_LEAD = 6
+_WORD_BEYOND_ASCII = re.compile(rb"[A-Za-z]{0,20}+[\x80-\xff][A-Za-z\x80-\xff]*")
 _REMEDY = "Save it as CSV in UTF-8, or name its `encoding`"
 
 
@@ -33,10 +35,11 @@ def choose_encoding(name: str, content: bytes, reading: ReadOptions) -> str:
         return reading.encoding
     import chardet
 
+    sample = _telling_part(content)
     ranking = chardet.detect_all(
-        content,
+        sample,
         ignore_threshold=True,
-        max_bytes=len(content) or 1,
+        max_bytes=len(sample) or 1,
         compat_names=False,
         include_encodings=(*_UNICODE, _WESTERN, *_OTHERS),
     )
@@ -48,6 +51,13 @@ def choose_encoding(name: str, content: bytes, reading: ReadOptions) -> str:
     if not reading.encoding and scores[best] > _CLEAR_LEAD * scores.get(_WESTERN, 0):
         raise InputError(f"{name} is neither Unicode nor Western European text. {_REMEDY}, such as cp1251 or gbk.")
     return reading.encoding or _WESTERN
+
+
+def _telling_part(content: bytes) -> bytes:
+    """The distinct words beyond ASCII, which a table's numbers would drown. UTF-16 has zero bytes, and stays whole."""
+    if content.isascii() or b"\0" in content:
+        return content
+    return b" ".join(dict.fromkeys(word[0] for word in _WORD_BEYOND_ASCII.finditer(content)))
 
 
 def decoded_lines(name: str, content: bytes, encoding: str) -> Iterator[str]:

@@ -9,23 +9,24 @@ import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import FrameType
+from functools import cache
+from numbers import Integral
+from types import CodeType, FrameType
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from demsweep.errors import InputError
-from demsweep.usercode.calls import seed_globals
 from demsweep.usercode.contents import contents_of
-from demsweep.usercode.generators import is_users, seed_held
+from demsweep.usercode.generators import is_users
 
 T = TypeVar("T")
 
 _SEEDS = re.compile(
     r"(\w+_)?seed(_everything)?|default_rng|Random(State)?|SeedSequence|PRNGKey|PCG64\w*|MT19937|Philox"
 )
-_OUR_SEEDING = (seed_globals.__code__, seed_held.__code__)
+_SEED_PARAMETERS = ("seed", "random_state", "rng")
 _SURE = 5.0
 """In standard errors of a correlation."""
 
@@ -36,24 +37,30 @@ class Repetition(InputError):
 
 @dataclass(frozen=True)
 class Seeding:
-    """Whether, in one call, code ran that names a way to seed a generator."""
+    """Whether one call seeded a generator."""
 
-    by_any_code: bool
     by_users_code: bool
+    """Code of the user's ran that names a way to do so, and did not ask the operating system for the seed."""
+    by_any_code: bool
+    """That, or a library was given a whole number as its seed, as in `rvs(random_state=0)`."""
 
 
 def seeding_in(call: Callable[[], T]) -> tuple[T, Seeding]:
-    """A call that asks the operating system for a seed has none that is fixed."""
-    codes, names, users_names, asks_the_system = set(), set[str](), set[str](), False
+    users_names, gave_seed, asks_the_system = set[str](), False, False
+
+    @cache
+    def seeds_named_by(code: CodeType) -> set[str]:
+        return set(filter(_SEEDS.fullmatch, code.co_names))
 
     def watch(frame: FrameType, event: str, argument: Any) -> None:
-        nonlocal asks_the_system
+        nonlocal gave_seed, asks_the_system
         asks_the_system |= event == "c_call" and getattr(argument, "__name__", "") == "urandom"
-        is_our_seeding = frame.f_back is not None and frame.f_back.f_code in _OUR_SEEDING
-        if event == "call" and frame.f_code not in codes and not is_our_seeding:
-            codes.add(frame.f_code)
-            if not (module := str(frame.f_globals.get("__name__"))).startswith("demsweep."):
-                (users_names if is_users(module) else names).update(filter(_SEEDS.fullmatch, frame.f_code.co_names))
+        if event != "call" or (module := str(frame.f_globals.get("__name__"))).startswith("demsweep."):
+            return
+        if (names := seeds_named_by(frame.f_code)) and is_users(module):
+            users_names.update(names)
+        elif names:
+            gave_seed |= any(isinstance(frame.f_locals.get(name), Integral) for name in _SEED_PARAMETERS)
 
     before = sys.getprofile()
     sys.setprofile(watch)
@@ -61,8 +68,9 @@ def seeding_in(call: Callable[[], T]) -> tuple[T, Seeding]:
         result = call()
     finally:
         sys.setprofile(before)
-    is_fresh = asks_the_system and "RandomState" not in names | users_names  # which asks even when it has a seed
-    return result, Seeding(False, False) if is_fresh else Seeding(bool(names | users_names), bool(users_names))
+    is_fresh = asks_the_system and "RandomState" not in users_names  # which asks even when it has a seed
+    by_users_code = bool(users_names) and not is_fresh
+    return result, Seeding(by_users_code, by_users_code or gave_seed)
 
 
 def draws_as_seeded(call: Callable[[np.random.Generator], object]) -> bool:

@@ -71,6 +71,8 @@ def test_the_rest_finishes(run_into, run_spec, tmp_path, faulty, fault, message)
     for ds in (demsweep.open(cube), xr.open_zarr(cube)):
         assert np.argwhere(ds.dem.isnull().values).tolist() == [[2, 0, 1]]
         assert ds.distance.isnull().sum() == 100
+    if fault == "raise":
+        assert 'raise RuntimeError("no such luck")' in demsweep.replay(cube, "bad", run=7, where=point).error
     spec["deciders"]["bad"] = faulty(r="r", fault="none")
     assert_same_bits(run_into(spec, cube, redo=["bad"]), run_spec(spec))
     assert demsweep.status(cube).failures == []
@@ -95,7 +97,7 @@ def test_a_failed_run_can_be_replayed_and_a_barren_decider_corrected(run_into, t
         run_into(spec, tmp_path / "cube")
     again = demsweep.replay(tmp_path / "cube", "bad", run=7)
     assert again.data.shape == (1, 1)
-    assert 'raise RuntimeError("no such luck")' in again.error
+    assert again.error.endswith("in in_the_sweep_alone\nRuntimeError: no such luck\n")
     with pytest.raises(RuntimeError, match="no such luck"):
         demsweep.replay(tmp_path / "cube", "bad", run=7, debug=True)
     run_into(spec | {"deciders": {"bad": {"rule": "ml"}}}, tmp_path / "cube")

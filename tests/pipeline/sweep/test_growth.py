@@ -20,8 +20,8 @@ def decide(z, *, cut, log, rng):
         file.write(f"{len(z)}\\n")
     return z[:, 0, 0] + rng.normal(0, 0.1, len(z)) > cut + LIFT
 '''
-COUNTED = 2 * (5 + 7)
-"""The runs on which a new decider's draws are counted, at the first point and the last."""
+TRIAL = 4 * 64
+"""The most runs on which a new decider is tried."""
 
 
 @pytest.fixture
@@ -48,15 +48,15 @@ def snapshot(cube):
 def test_growth_computes_only_what_is_new_and_equals_a_fresh_cube(run_spec, run_into, mine):
     decider, runs_seen = mine
     cube = run_spec(binary(runs=100, deciders={"mine": decider}))
-    assert runs_seen() == COUNTED + 4 * 128
+    assert 0 < runs_seen() - 4 * 128 <= TRIAL
     large = binary(runs=256, grid={"r": [3, 2, 1, 0.5, 0.25], "p": [0.7, 0.2]})
     large["deciders"]["mine"] = decider
     run_into(large, cube)
-    checked = 4 * 128  # so small a cube is checked whole
+    checked = 64  # a second batch would pass a quarter of the stored runs
     assert runs_seen() == checked + 4 * (256 - 64) + 6 * 256, "the edge batch is shown again, whole"
     before = snapshot(cube)
     run_into(large, cube)
-    assert runs_seen() == 0
+    assert 0 < runs_seen() <= 10 * 256 / 4
     assert snapshot(cube) == before
     assert_same_bits(cube, run_spec(large | {"grid": dict(sorted(large["grid"].items()))}))
     plain = xr.open_zarr(cube).sortby(["p", "r"])
@@ -126,9 +126,7 @@ def test_changed_code_is_refused_until_it_is_redone(run_spec, run_into, mine, tm
     old = demsweep.open(cube).dem
     runs_seen()
     run_into(spec | {"deciders": {"mine": decider}}, cube, redo=["mine"])
-    assert runs_seen() == COUNTED + 4 * 64 + 4 * 64, (
-        "the other decider is checked, with the code that the cube holds for it"
-    )
+    assert 0 < runs_seen() - 4 * 64 - 64 <= TRIAL, "the other decider is checked on one batch, and no more"
     new, fresh = demsweep.open(cube).dem, demsweep.open(run_spec(spec)).dem
     assert new[0].equals(fresh[0])
     assert new[1].equals(old[1])
@@ -150,7 +148,7 @@ def test_what_is_no_change(run_spec, run_into, mine, tmp_path):
         distance={"truth": "law", "order": 2.0},
     )
     run_into(respelt, cube)
-    assert runs_seen() == 0
+    assert runs_seen() <= 4 * 200 / 4, "only the check of stored runs"
     assert demsweep.status(cube).complete
 
 
@@ -193,13 +191,13 @@ def test_other_library_versions_give_a_warning(run_spec, run_into):
         run_into(binary(runs=30), cube)
 
 
-def test_measuring_anew_runs_no_decider(run_spec, mine):
+def test_measuring_anew_runs_deciders_only_to_check_them(run_spec, mine):
     decider, runs_seen = mine
     spec = binary(deciders={"ML": {"rule": "ml"}, "mine": decider})
     first, other = run_spec(spec), spec | {"distance": {"truth": "data"}}
     runs_seen()
     second = run_spec(other, decisions_from=first)
-    assert runs_seen() == 0
+    assert runs_seen() <= 4 * 200 / 4
     assert_same_bits(second, run_spec(other))
     with pytest.raises(demsweep.InputError, match="seed"):
         run_spec(other | {"seed": 3}, decisions_from=first)

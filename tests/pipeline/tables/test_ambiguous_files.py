@@ -249,7 +249,14 @@ def test_commas_within_numbers_and_between_them(saved, content, first):
     assert [cells[0].as_py() for cells in table.columns.values()] == first
 
 
-def test_a_name_that_passes_for_western_leads_to_encoding(saved):
+@pytest.mark.parametrize(("encoding", "word"), [("cp1251", "сбой"), ("cp1253", "όχι"), ("cp949", "오류")])
+def test_one_word_among_many_numbers_is_not_garbled(saved, encoding, word):
+    path = saved(("a,b,y\n" + lines(X[:, 0], X[:, 1], [word] + ["ok"] * 29)).encode(encoding))
+    with pytest.raises(InputError, match="neither Unicode nor Western"):
+        read_labelled(path, label="y")
+
+
+def test_a_name_in_another_script_leads_to_encoding(saved):
     path = saved(("a,класс\n" + lines(X[:, 0], Y)).encode("cp1251"))
     with pytest.raises(InputError, match="`encoding`"):
         read_labelled(path, label="класс")

@@ -173,6 +173,7 @@ def test_so_are_a_simulator_and_a_batched_decider(run_into, tmp_path):
 SOUND = {
     "no noise": lambda rng: (np.sin(np.arange(5.0)), 0.0),
     "a batch without noise": lambda runs: (np.linspace(0, 1, runs)[:, None], 0.0),
+    "a law without noise": lambda rng: (stats.norm(1).pdf(np.arange(5.0)), 0.0),
     "a fixed design": lambda rng: (np.random.default_rng(0).normal(size=4) + rng.normal(size=4), 0.0),
     "a fixed design for a batch": lambda rng, runs: (np.random.default_rng(0).random(4) + rng.random((runs, 4)), 0.0),
     "a seed from rng": lambda rng, runs: (np.random.default_rng(rng.integers(2**63)).random((runs, 4)), 0.0),

@@ -58,7 +58,7 @@ def repeats(x):
         ({"distance": {"truth": "data"}}, "distance.truth: a world's truth"),
         ({"sample_size": 3}, r"sample_size: it does not go with \[world\]"),
         ({"deciders": {"d": {"rule": "ml"}}}, "a world has no hypotheses"),
-        ({"grid": {"k": [1, "auto"]}}, "only numbers, only names"),
+        ({"grid": {"k": [1, "auto"]}}, "'auto' is no number, and 1 is not of its kind"),
     ],
 )
 def test_it_is_refused_before_anything_is_stored(run_into, tmp_path, changes, message):

@@ -112,7 +112,7 @@ def test_a_scipy_law_in_a_batch_is_not_frozen_at_one_state(run_spec):
 def test_axes_reach_functions_by_name_and_the_world_runs_once(run_spec, tmp_path):
     def world(rng, n, fast, log):
         with open(log, "a") as file:
-            print(n, file=file)
+            print(n if (tmp_path / "cube0.zarr").exists() else "", file=file)  # trials come before the cube
         return float(type(n) is int and type(fast) is bool), 0.0
 
     def scaled(n, gain):  # the data may have an axis's name
@@ -127,7 +127,7 @@ def test_axes_reach_functions_by_name_and_the_world_runs_once(run_spec, tmp_path
     }
     dem = demsweep.open(run_spec(spec)).dem.squeeze()
     assert (dem == dem.gain**dem.power).all()
-    assert 300 <= len((tmp_path / "log").read_text().split()) < 2 * 300  # of 12 cells a run; trials come first
+    assert 300 <= len((tmp_path / "log").read_text().split()) < 2 * 300  # of 12 cells a run
 
 
 def test_an_axis_that_nothing_takes_is_warned_of(run_spec):
