@@ -7,7 +7,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
@@ -22,13 +22,24 @@ SCRATCH = "demsweep/scratch"
 _PAUSES_WHEN_STALE = [0.0, 0.01, 0.1, 0.5, 1.0]
 
 
+class HeldPath(str):
+    """The absolute path of a temporary folder, which is removed once nothing refers to this very object."""
+
+    def __deepcopy__(self, memo: object) -> "HeldPath":
+        return self
+
+    def __copy__(self) -> "HeldPath":
+        return self
+
+
 @dataclass(frozen=True)
 class Folder:
     root: Path
+    held: HeldPath | None = field(default=None, kw_only=True, compare=False)
 
     @property
     def location(self) -> str:
-        return str(self.root)
+        return self.held or str(self.root)
 
     def get(self, key: str) -> bytes | None:
         def read() -> bytes | None:

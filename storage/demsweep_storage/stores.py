@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from demsweep_storage.errors import InputError
-from demsweep_storage.folders import Folder
+from demsweep_storage.folders import Folder, HeldPath
 from demsweep_storage.snapshots import Snapshot
 
 
@@ -56,6 +56,8 @@ def open_store(location: Location, *, patience: float = READ_PATIENCE) -> Store:
         raise InputError(
             f"A {type(location).__name__} is no cube. Give a folder, a URL, or the Dataset that `run` or `open` gave."
         )
+    if isinstance(source, HeldPath):
+        return Folder(Path(source), held=source)
     text = os.fspath(source)
     if not text.strip() or "\0" in text:
         raise InputError("The cube's location is empty. Give a folder or a URL, such as results.zarr.")

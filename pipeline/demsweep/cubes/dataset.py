@@ -1,7 +1,6 @@
 """A cube as a lazy xarray Dataset."""
 
 import hashlib
-import os
 from functools import partial
 from typing import Any
 
@@ -62,19 +61,14 @@ def dataset_of(results: Results) -> xr.Dataset:
     for dim in {dim for elements in results.elements.values() for dim in elements}.intersection(manifest.labels):
         if (np.diff(order := results.shown_order(dim, manifest.labels[dim])) < 0).any():
             dataset = dataset.isel({dim: order})
-    dataset.encoding["source"] = _source(results)
+    dataset.encoding["source"] = results.location
     return dataset
-
-
-def _source(results: Results) -> str:
-    """A location that still holds when the working folder has changed."""
-    return results.location if "://" in results.location else os.path.abspath(results.location)
 
 
 def _state(results: Results) -> str:
     """A name for what the cube holds now. Lazy arrays of one name are known to be equal without being read."""
     cube = results.cube
-    state = _source(results), cube.manifest.digest, [cube.count(slot) for slot in cube.manifest.slots()]
+    state = results.location, cube.manifest.digest, [cube.count(slot) for slot in cube.manifest.slots()]
     return hashlib.sha256(repr(state).encode()).hexdigest()[:32]
 
 
