@@ -17,6 +17,7 @@ from demsweep_storage.errors import DamageError, InputError
 from demsweep_storage.hierarchy import ROOT, Copy, read_copies
 from demsweep_storage.manifest import TAG_LENGTH, Block, Manifest, Slot
 from demsweep_storage.markers import MARKERS, Marker, StoredMarker, decode_marker, marker_key
+from demsweep_storage.replacing import in_force
 from demsweep_storage.stores import Store
 
 FILES = "demsweep/files"
@@ -89,6 +90,7 @@ def require_manifest(store: Store) -> list[Copy]:
 
 
 def open_cube(store: Store, *, heed_noted_damage: bool = True) -> Cube:
+    store = in_force(store)
     copies = require_manifest(store)
     while True:
         stored, broken = _read_markers(store)

@@ -10,6 +10,8 @@ _PHRASES = {
     "`demsweep resume`": "`demsweep.resume(cube)`",
     "`demsweep status`": "`demsweep.status(cube)`",
     "with -o NEW --decisions-from this cube": "into a new cube, with decisions_from= this one",
+    "--redo-all": "redo=True",
+    "--prune": "prune=True",
     "--where decider=A,B": 'where={"decider": ["A", "B"]}',
 }
 _FLAG = r"(?<![^\s(`])--(cluster|dashboard|decisions-from|over|redo|scheduler|where|worker-timeout|workers)(?![\w-])"

@@ -3,8 +3,8 @@
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -22,6 +22,7 @@ from demsweep_storage.lease import LEASES, Lease
 from demsweep_storage.manifest import FORMAT, SUBGROUP, SURFACE, TAG_LENGTH, Block, Manifest, Slot
 from demsweep_storage.markers import MARKERS, Marker, Rewrite, encode_marker, marker_key
 from demsweep_storage.rendering import Surface, render
+from demsweep_storage.replacing import adopt_draft, draft_of, settle_draft
 from demsweep_storage.spellings import USUAL, choose_spellings, folded
 from demsweep_storage.stores import Store
 from demsweep_storage.verify import untagged_strays
@@ -129,10 +130,8 @@ class Writer:
         self._backlog = Backlog(self._write_marker)
         self.lease = Lease(store)
         try:
-            cube = open_cube(store, heed_noted_damage=False)
-            strays = untagged_strays(cube, reduce)
-            cube.strays.extend(found.block for found in strays if found.block)
-            self.cube = cube.without(strays)
+            settle_draft(store, self.lease)
+            self.cube = self._opened()
         except BaseException:
             self.close()
             raise
@@ -142,6 +141,17 @@ class Writer:
             self._backlog.close(seconds=5)
         finally:
             self.lease.release()
+
+    @contextmanager
+    def replacement(self) -> Iterator[str]:
+        """A location for a cube that is to take this one's place, at once, if the block ends without an error."""
+        try:
+            yield draft_of(self._store)
+        except Exception:
+            settle_draft(self._store, self.lease)
+            raise
+        adopt_draft(self._store, self.lease)
+        self.cube = self._opened()
 
     def attach(self, files: Iterable[bytes]) -> None:
         _attach(self._store, files)
@@ -253,6 +263,12 @@ class Writer:
             _put_if_changed(self._store, f"{NOTES}/{name}", pack_json(document))
         else:
             self._store.delete(f"{NOTES}/{name}")
+
+    def _opened(self) -> Cube:
+        cube = open_cube(self._store, heed_noted_damage=False)
+        strays = untagged_strays(cube, self._reduce)
+        cube.strays.extend(found.block for found in strays if found.block)
+        return cube.without(strays)
 
     def _migrate(self) -> None:
         """Migration is a growth by nothing: chunks and markers stay as they are, and the old tag joins the history."""

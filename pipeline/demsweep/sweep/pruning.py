@@ -1,0 +1,185 @@
+"""A copy of a cube without the deciders and the grid values that the spec no longer lists."""
+
+import math
+from collections import Counter, defaultdict
+from contextlib import closing
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demsweep.cubes.surface import finished_surface
+from demsweep.problems.cells import LOSS_VARIABLES
+from demsweep.recipe import Recipe
+from demsweep.spec.axis import Axis, AxisValue
+from demsweep.sweep.changes import forgetting
+from demsweep.sweep.chunks import MOST_REMARKS, OTHER_MESSAGES, commonest
+from demsweep.sweep.gathering import with_grid
+from demsweep_storage.chunks import write_chunk
+from demsweep_storage.cube import Cube, digest_of
+from demsweep_storage.manifest import Block, Manifest, Slot
+from demsweep_storage.markers import Entry
+from demsweep_storage.stores import Store
+from demsweep_storage.writer import Writer, create_cube
+
+
+class Kept(NamedTuple):
+    """What both the cube and the spec have, in the cube's order."""
+
+    deciders: list[str]
+    axes: dict[str, list[AxisValue]]
+
+    @property
+    def is_nothing(self) -> bool:
+        return not (self.deciders and all(self.axes.values()))
+
+    def is_all_of(self, manifest: Manifest) -> bool:
+        return (self.deciders, self.axes) == (manifest.deciders, manifest.axes)
+
+
+class _Move(NamedTuple):
+    """Some rows of one tile of the old cube, and the rows that they become in a tile of the new one."""
+
+    tile: tuple[int, ...]
+    rows: list[int]
+    new_rows: list[int]
+
+
+def kept_of(manifest: Manifest, recipe: Recipe) -> Kept:
+    """All is kept of an axis that the spec lacks, so that the join of the two refuses that spec."""
+    grid = recipe.spec.grid
+    axes = {name: _listed(values, grid[name]) if name in grid else values for name, values in manifest.axes.items()}
+    return Kept([name for name in manifest.deciders if name in recipe.spec.deciders], axes)
+
+
+def _listed(stored: list[AxisValue], axis: Axis) -> list[AxisValue]:
+    """A value that the spec has but for rounding is kept too. The join then refuses the two as one value repeated."""
+    is_listed = np.array([value in axis.arguments for value in stored])
+    if isinstance(stored[0], float) and isinstance(axis[0], float):
+        values = np.array(axis, float)
+        after = values.searchsorted(np.array(stored, float))
+        for neighbours in (after - 1, after):
+            is_listed |= np.isclose(values.take(neighbours, mode="clip"), np.array(stored, float), rtol=1e-12, atol=0)
+    return [value for value, is_kept in zip(stored, is_listed, strict=True) if is_kept]
+
+
+def write_pruned(source: Cube, stored: Recipe, kept: Kept, store: Store) -> None:
+    """`stored` is the source's recipe. Nothing is computed, and the values keep their bits."""
+    recipe = _pruned_recipe(stored, kept)
+    places = _places(source.manifest, kept)
+    create_cube(store, _pruned_manifest(source.manifest, recipe, kept, places), recipe.files())
+    # A dropped decider may have been why one of the measures stood as the loss.
+    remeasured = LOSS_VARIABLES if recipe.problem.loss.measure != stored.problem.loss.measure else ()
+    with closing(Writer(store, finished_surface)) as writer:
+        manifest, index_of = writer.cube.manifest, source.manifest.deciders.index
+        origins = {
+            slot: Slot(slot.variable, None if slot.decider is None else index_of(manifest.deciders[slot.decider]))
+            for slot in manifest.slots()
+            if slot.variable not in remeasured
+        }
+        moves = _moves(source.manifest, manifest, places)
+        for block in manifest.blocks():
+            entries = {}
+            for slot, origin in origins.items():
+                if parts := [move for move in moves[block[:-1]] if _done(source, move, block, origin).any()]:
+                    entries[slot] = _gathered(source, origin, parts, writer.cube, block, slot)
+            if entries:
+                writer.commit_soon(block, entries)
+        writer.flush()
+
+
+def _pruned_recipe(stored: Recipe, kept: Kept) -> Recipe:
+    dropped = stored.spec.deciders.keys() - set(kept.deciders)
+    grid = {name: Axis.of(list(map(stored.spec.grid[name].argument, values))) for name, values in kept.axes.items()}
+    document = with_grid(stored.document, grid)
+    document["deciders"] = {name: given for name, given in document["deciders"].items() if name not in dropped}
+    if "unrepeatable" in document:
+        document["unrepeatable"] = [name for name in stored.spec.unrepeatable if name not in dropped]
+    paths = {stored.spec.deciders[name].path for name in dropped}
+    recipe = replace(
+        forgetting(stored, dropped),
+        document=document,
+        source=None,
+        signatures={path: signature for path, signature in stored.signatures.items() if path not in paths},
+        sharing=tuple(name for name in stored.sharing if name not in dropped),
+        refining=None,
+        unlisted=(),
+    )
+    return replace(recipe, bundles={owner.path: stored.bundles[owner.path] for owner in recipe.spec.code_owners})
+
+
+def _places(manifest: Manifest, kept: Kept) -> NDArray[np.intp]:
+    """For each point that is kept, in C order, its flat position in the old grid."""
+    is_kept = [np.isin(np.array(old, object), np.array(kept.axes[name], object)) for name, old in manifest.axes.items()]
+    return np.arange(math.prod(manifest.grid_shape)).reshape(manifest.grid_shape)[np.ix_(*is_kept)].ravel()
+
+
+def _pruned_manifest(old: Manifest, recipe: Recipe, kept: Kept, places: NDArray[np.intp]) -> Manifest:
+    """The variables keep their types and labels, so that chunks carry over row by row."""
+    indices, variables = list(map(old.deciders.index, kept.deciders)), {}
+    for name, variable in old.variables.items():
+        only = variable.only and [indices.index(index) for index in variable.only if index in indices]
+        if only != []:
+            variables[name] = replace(variable, only=only)
+    # The cube that the decisions came from no longer has this one's layout.
+    entries = {key: value for key, value in old.recipe.items() if key != "decisions_from"}
+    return replace(
+        old,
+        axes=kept.axes,
+        deciders=kept.deciders,
+        revisions=[0] * len(indices),
+        runs=int(old.runs_at[places].max()),
+        point_runs=old.point_runs and old.runs_at[places].tolist(),
+        variables=variables,
+        files=sorted(set(map(digest_of, recipe.files()))),
+        recipe=entries | recipe.entries(),
+    )
+
+
+def _moves(old: Manifest, new: Manifest, places: NDArray[np.intp]) -> dict[tuple[int, ...], list[_Move]]:
+    """By the tile of the new cube."""
+    homes = {place: (tile, row) for tile in old.tiles() for row, place in enumerate(old.positions(tile).tolist())}
+    moves = {}
+    for new_tile in new.tiles():
+        by_tile: dict[tuple[int, ...], _Move] = {}
+        for new_row, position in enumerate(new.positions(new_tile).tolist()):
+            if position >= 0:
+                tile, row = homes[int(places[position])]
+                move = by_tile.setdefault(tile, _Move(tile, [], []))
+                move.rows.append(row)
+                move.new_rows.append(new_row)
+        moves[new_tile] = list(by_tile.values())
+    return moves
+
+
+def _done(source: Cube, move: _Move, block: Block, slot: Slot) -> NDArray[np.int64]:
+    return source.done((*move.tile, block[-1]), slot)[move.rows]
+
+
+def _gathered(source: Cube, origin: Slot, moves: list[_Move], cube: Cube, block: Block, slot: Slot) -> Entry:
+    """Write one chunk of the new cube, from the rows that the source has in one or more chunks."""
+    manifest = cube.manifest
+    values, done = cube.read(block, slot), np.zeros(manifest.tile_points, np.int64)
+    entries = [source.markers[*move.tile, block[-1]][origin] for move in moves]
+    # The summaries that earlier releases wrote are shorter, and readers make up the rest.
+    fields = min(0 if entry.summary is None else entry.summary.shape[1] for entry in entries)
+    summary, remarks, counts = np.zeros((len(done), fields)), [], defaultdict[str, Counter[str]](Counter)
+    for move, entry in zip(moves, entries, strict=True):
+        chunk, new_row = source.read((*move.tile, block[-1]), origin), dict(zip(move.rows, move.new_rows, strict=True))
+        values[move.new_rows], done[move.new_rows] = chunk[move.rows], entry.done[move.rows]
+        if entry.summary is not None:
+            summary[move.new_rows] = entry.summary[move.rows, :fields]
+        remarks += [[new_row[row], *rest] for row, *rest in entry.remarks or () if row in new_row]
+        for kind, by_message in (entry.counts or {}).items():
+            counts[kind] += _counts_in(chunk, move.rows, by_message)
+    written = write_chunk(cube.store, manifest, block, slot, values, done, summary if fields else None)
+    totals = {kind: commonest(by_message) for kind, by_message in counts.items() if by_message}
+    return replace(written, remarks=sorted(remarks)[:MOST_REMARKS] or None, counts=totals or None)
+
+
+def _counts_in(flags: NDArray[Any], rows: list[int], by_message: dict[str, int]) -> Counter[str]:
+    """A chunk counts its errors or warnings as a whole, so some of its rows cannot always be told their messages."""
+    if (count := int((flags[rows] > 0).sum())) == (flags > 0).sum():
+        return Counter(by_message)
+    return Counter({next(iter(by_message)) if len(by_message) == 1 else OTHER_MESSAGES: count})
