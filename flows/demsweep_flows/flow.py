@@ -18,10 +18,12 @@ from prefect.exceptions import Abort, TerminationSignal
 from prefect.runtime import flow_run
 from prefect.states import Crashed
 from prefect.task_runners import ThreadPoolTaskRunner
+from pydantic import StrictBool
 
 from demsweep.clusters import ClusterOptions
 from demsweep.cubes.results import Results
 from demsweep.errors import DemsweepWarning, InputError, SweepError
+from demsweep.sweep.discards import Discards
 from demsweep.sweep.stages import Sweep, open_sweep
 from demsweep.sweep.steps import Steps
 from demsweep_flows.artifacts import progress_artifacts, publish_surface
@@ -54,9 +56,10 @@ def sweep(
     scheduler: str | None = None,
     cluster: str | None = None,
     worker_timeout: float = 600.0,
-    redo: list[str] | None = None,
+    redo: list[str] | StrictBool | None = None,
     decisions_from: str | None = None,
     dashboard: int | None = None,
+    prune: StrictBool = False,
 ) -> str:
     """Run a sweep into a cube, or without a spec resume it. A retry goes on from the finished blocks.
 
@@ -67,19 +70,22 @@ def sweep(
         scheduler: A Dask scheduler's address, or its file.
         cluster: A cluster file, for SLURM and other managers.
         worker_timeout: The seconds to wait while there are no workers.
-        redo: Deciders to recompute. A retry does not void them a second time.
+        redo: Deciders to recompute, or true to start the cube over. A retry does not void them a second time.
         decisions_from: Measure this cube's decisions instead of deciding again.
         dashboard: A port on loopback for Dask's dashboard.
+        prune: Remove the deciders and grid values that the spec no longer lists.
     """
     if held := _HELD.get(None):
         _finish(held)
         return cube
     options = ClusterOptions(workers, scheduler, cluster, worker_timeout, dashboard)
-    if spec is None and (redo or decisions_from):
-        raise InputError("redo and decisions_from need a spec. Give one, or leave them out to resume the cube.")
+    if spec is None and (redo or prune or decisions_from):
+        raise InputError("redo, prune and decisions_from need a spec. Give one, or leave them out to resume the cube.")
     spec = None if spec is None else spec_from(spec)
     to_void = redo if redo and not _has_voided() else []
-    with open_sweep(cube, spec, options, redo=to_void, decisions_from=decisions_from) as opened:
+    with open_sweep(
+        cube, spec, options, discards=Discards.asked(to_void, prune), decisions_from=decisions_from
+    ) as opened:
         if to_void:
             _note_voided()
         _finish(_Held(opened, artifacts=True))

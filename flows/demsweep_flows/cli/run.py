@@ -15,6 +15,10 @@ def run(
     cluster: options.Cluster = None,
     worker_timeout: options.WorkerTimeout = 600,
     redo: options.Redo = None,
+    redo_all: Annotated[bool, typer.Option("--redo-all", help="Start the cube over.")] = False,
+    prune: Annotated[
+        bool, typer.Option("--prune", help="Remove the deciders and grid values that the spec no longer lists.")
+    ] = False,
     decisions_from: Annotated[
         str | None, typer.Option(metavar="CUBE", help="Measure this cube's decisions instead of deciding again.")
     ] = None,
@@ -23,4 +27,6 @@ def run(
 ) -> None:
     """Run a sweep. On an existing cube, compute only what is missing."""
     chosen = ClusterOptions(workers, scheduler, cluster, worker_timeout, dashboard)
-    sweep_and_summarise(cube, spec, chosen, prefect=prefect, redo=redo, decisions_from=decisions_from)
+    sweep_and_summarise(
+        cube, spec, chosen, prefect=prefect, redo=redo_all or redo, prune=prune, decisions_from=decisions_from
+    )

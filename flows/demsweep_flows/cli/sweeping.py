@@ -9,6 +9,7 @@ from typing import Any
 from demsweep.clusters import ClusterOptions
 from demsweep.cubes.results import Results
 from demsweep.cubes.summary import summarise_surface
+from demsweep.sweep.discards import Discards
 from demsweep.sweep.progress import shown_progress
 from demsweep.sweep.stages import Sweep, open_sweep
 from demsweep.sweep.steps import Steps
@@ -22,15 +23,17 @@ def sweep_and_summarise(
     cluster: ClusterOptions,
     *,
     prefect: bool,
-    redo: list[str] | None = None,
+    redo: list[str] | bool | None = None,
+    prune: bool = False,
     decisions_from: str | None = None,
 ) -> None:
     advice = "run the same command again"  # until the cube has taken the spec, `resume` would finish an earlier one
+    discards = Discards.asked(redo, prune)
     try:
         # The cube comes first, so that there is soon something to resume, and the workers load while Prefect does.
-        with open_sweep(cube, spec, cluster, redo=redo or (), decisions_from=decisions_from, tell=True) as sweep:
+        with open_sweep(cube, spec, cluster, discards=discards, decisions_from=decisions_from, tell=True) as sweep:
             advice = f"`demsweep resume {quote(cube)}` goes on"
-            given = asdict(cluster) | {"spec": spec, "redo": redo, "decisions_from": decisions_from}
+            given = asdict(cluster) | {"spec": spec, "redo": redo, "prune": prune, "decisions_from": decisions_from}
             parameters = {name: str(value) if isinstance(value, Path) else value for name, value in given.items()}
             _finish(sweep, parameters | {"cube": sweep.writer.cube.store.location}, prefect=prefect)
     except KeyboardInterrupt as interruption:

@@ -21,7 +21,7 @@ def join(stored: Recipe, new: Recipe, *, replaceable: Collection[str], location:
         union = _union(stored, new, location)
         alike = _on_stored_names(union, stored)
         if shared := list(_shared_changes(stored, alike)):
-            remedy = "Undo that, or run into a new cube."
+            remedy = "Undo that, run into a new cube, or start this one over with --redo-all."
             if all(change.startswith("distance") for change in shared) and new.problem.errors != "repeats":
                 remedy = "To measure the same decisions anew, run with -o NEW --decisions-from this cube."
             raise InputError(f"the cells in {location} depend on what has changed: {'; '.join(shared)}. {remedy}")
@@ -71,7 +71,7 @@ def _check_axes(stored: Recipe, new: Recipe, location: str) -> None:
     if set(new.spec.grid) != set(stored.spec.grid):
         raise InputError(
             f"grid: {location} has the axes {list(stored.spec.grid)}, and the spec has {list(new.spec.grid)}. An "
-            "axis cannot be added or removed; run into a new cube."
+            "axis cannot be added or removed; run into a new cube, or start this one over with --redo-all."
         )
     if stored.spec.scenario != new.spec.scenario:
         raise InputError(f"{location} is a sweep of another scenario ({stored.spec.scenario}). Run into a new cube.")

@@ -23,8 +23,8 @@ from demsweep_storage.snapshots import Snapshot
 from demsweep_storage.stores import Store
 
 _WRITERS = 4
-_MOST_REMARKS = 8
-_MOST_MESSAGES, _OTHER_MESSAGES = 20, "other messages"
+MOST_REMARKS = 8
+_MOST_MESSAGES, OTHER_MESSAGES = 20, "other messages"
 _COUNTED = {"failed": "errors", WARNED: "warnings"}
 """The variables whose markers count runs by message, and under which key."""
 
@@ -91,8 +91,8 @@ class Chunks:
             return entry
         before, key = self._marker.get(slot, entry), _COUNTED[slot.variable]
         errors = self._first_errors[slot] | {row: (run, error) for row, run, error in before.remarks or ()}
-        remarks = [[row, *errors[row]] for row in sorted(errors)[:_MOST_REMARKS]]
-        counts = _commonest(Counter((before.counts or {}).get(key)) + self._messages[slot])
+        remarks = [[row, *errors[row]] for row in sorted(errors)[:MOST_REMARKS]]
+        counts = commonest(Counter((before.counts or {}).get(key)) + self._messages[slot])
         return replace(entry, remarks=remarks or None, counts={key: counts} if counts else None)
 
     def _count(self, slot: Slot, row: int, messages: Mapping[int, str], first: int) -> None:
@@ -117,9 +117,9 @@ class Chunks:
         return self._values[slot]
 
 
-def _commonest(counts: Counter[str]) -> dict[str, int]:
+def commonest(counts: Counter[str]) -> dict[str, int]:
     """A message that quotes its data may differ in every run, so the rarer ones are counted together."""
-    others = counts.pop(_OTHER_MESSAGES, 0)
+    others = counts.pop(OTHER_MESSAGES, 0)
     kept = dict(sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:_MOST_MESSAGES])
     others += counts.total() - sum(kept.values())
-    return kept | ({_OTHER_MESSAGES: others} if others else {})
+    return kept | ({OTHER_MESSAGES: others} if others else {})

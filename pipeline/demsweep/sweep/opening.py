@@ -3,6 +3,7 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -17,10 +18,12 @@ from demsweep.sweep.behaviour import Checked, check_behaviour, has_work, keeps_r
 from demsweep.sweep.changes import edited_measures, forgetting, join
 from demsweep.sweep.checklist import Occasion
 from demsweep.sweep.coding import restorable
+from demsweep.sweep.discards import NOTHING, Discards
 from demsweep.sweep.dispatch import useful_workers
 from demsweep.sweep.manifests import grown, new_manifest
 from demsweep.sweep.migrating import admitted
 from demsweep.sweep.probing import probed
+from demsweep.sweep.pruning import kept_of, write_pruned
 from demsweep.sweep.remeasuring import remeasuring_start
 from demsweep.sweep.sharing import with_sharing
 from demsweep.sweep.sketches import record_draws
@@ -57,14 +60,14 @@ def open_for_writing(
     location: Location,
     recipe: Recipe | None,
     pool: Pool,
+    discards: Discards = NOTHING,
     *,
-    redo: Collection[str] = (),
     decisions_from: Location | None = None,
     workers: int | None = None,
 ) -> Opened:
     """Without a recipe, the cube's own is used. The pool is only connected if its workers have something to check."""
     clear_abandoned()
-    store, is_new = open_store(location), False
+    store, redo, is_new = open_store(location), discards.deciders, False
     for name in redo:
         if recipe and name not in recipe.spec.deciders:
             raise InputError(f"--redo {name}: {recipe.name} has no such decider. {suggest(name, recipe.spec.deciders)}")
@@ -76,6 +79,10 @@ def open_for_writing(
     writer = Writer(open_store(location, patience=WRITE_PATIENCE), finished_surface)
     try:
         cube = writer.cube
+        if recipe and not is_new and discards.everything:
+            return _started_over(writer, recipe, pool, decisions_from, workers)
+        if recipe and not is_new and discards.unlisted and not kept_of(cube.manifest, recipe).is_all_of(cube.manifest):
+            return _pruned(writer, recipe, pool, redo, workers)
         if recipe is None:
             growth = Growth(cube.manifest, load_recipe(cube.store, cube.manifest))
         else:
@@ -87,6 +94,49 @@ def open_for_writing(
     except BaseException:
         writer.close()
         raise
+
+
+def _started_over(
+    writer: Writer, recipe: Recipe, pool: Pool, decisions_from: Location | None, workers: int | None
+) -> Opened:
+    location = writer.cube.store.location
+    if writer.cube.manifest.recipe["kind"] != "sweep":
+        raise InputError(f"{location} holds results that no sweep made. They are left alone; choose another path.")
+    if decisions_from is not None and open_store(decisions_from).location == location:
+        raise InputError("--redo-all would throw away the decisions to be measured. Run into another cube.")
+    return _replaced(
+        writer, partial(open_for_writing, recipe=recipe, pool=pool, decisions_from=decisions_from, workers=workers)
+    )
+
+
+def _pruned(writer: Writer, recipe: Recipe, pool: Pool, redo: Collection[str], workers: int | None) -> Opened:
+    """What is kept must then fit the spec as any cube must. If it does not, nothing is removed."""
+    cube = writer.cube
+    stored, kept = load_recipe(cube.store, cube.manifest, spare=recipe), kept_of(cube.manifest, recipe)
+    if kept.is_nothing:  # as when the path is that of another study, which this refuses
+        join(stored, recipe, replaceable=stored.spec.deciders, location=cube.store.location)
+        return _started_over(writer, recipe, pool, None, workers)
+    damage = cube.damage + damaged_chunks(cube, cube.markers)
+    sound = _without_slots(cube.without(damage), _lost(cube.manifest, stored, damage), ())
+
+    def copied(draft: str) -> Opened:
+        write_pruned(sound, stored, kept, open_store(draft, patience=WRITE_PATIENCE))
+        return open_for_writing(draft, recipe, pool, Discards(redo))
+
+    return _replaced(writer, copied)
+
+
+def _replaced(writer: Writer, open_draft: Callable[[str], Opened]) -> Opened:
+    """The cube stays as it is until its replacement has passed every check."""
+    with writer.replacement() as draft:
+        try:
+            opened = open_draft(draft)
+        except InputError as error:
+            raise InputError(error.args[0].replace(draft, writer.cube.store.location)) from None
+        with closing(opened.writer):
+            if opened.writer.cube.is_filled():
+                opened.writer.seal()
+    return opened._replace(writer=writer)
 
 
 def fitted_to(cube: Cube, recipe: Recipe, redo: Collection[str], trial: Trial | None = probed) -> Growth:

@@ -1,12 +1,16 @@
 """Sweeps from Python. They run the same stages as the command line, without Prefect."""
 
 from collections.abc import Collection
+from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from demsweep.clusters import ClusterOptions
+from demsweep.cubes.unnamed import unnamed_cube
+from demsweep.errors import InputError
 from demsweep.processes import loading_libraries
+from demsweep.sweep.discards import Discards
 from demsweep.sweep.dispatch import Progress
 from demsweep.sweep.gathering import SpecSource
 from demsweep.sweep.progress import shown_progress
@@ -21,13 +25,14 @@ if TYPE_CHECKING:
 
 def run(
     spec: SpecSource,
-    cube: Location,
+    cube: Location | None = None,
     *,
     workers: int | None = None,
     scheduler: "str | Path | Client | None" = None,
     cluster: str | Path | None = None,
     worker_timeout: float = 600.0,
-    redo: Collection[str] = (),
+    redo: Collection[str] | bool = (),
+    prune: bool = False,
     decisions_from: Location | None = None,
     progress: bool = True,
     dashboard: int | None = None,
@@ -39,7 +44,7 @@ def run(
     spec
         A TOML file, or a dict of the same shape in which functions, estimators and frozen laws stand for themselves.
     cube
-        The cube's folder or URL.
+        The cube's folder or URL. Without it the cube is temporary, and lasts as long as the Dataset is in use.
     workers
         The number of local processes. By default, one for each core.
     scheduler, cluster
@@ -47,7 +52,9 @@ def run(
     worker_timeout
         The seconds to wait while there are no workers.
     redo
-        Deciders to compute anew.
+        Deciders to compute anew, or True to start the cube over.
+    prune
+        Whether to remove the deciders and grid values that the spec no longer lists.
     decisions_from
         A cube whose decisions are to be measured under this spec's distance, in place of deciding again.
     progress
@@ -69,15 +76,22 @@ def run(
     --------
     >>> import demsweep
     >>> spec = {"runs": 20, "grid": {"n": [1, 3]}, "world": lambda rng, n: ([1] * n, 0), "deciders": {"sum": sum}}
-    >>> demsweep.run(spec, "run.zarr", workers=1, progress=False).dem.values
+    >>> demsweep.run(spec, workers=1, progress=False).dem.values
     array([[1., 3.]])
     """
     options = ClusterOptions(workers, scheduler, cluster, worker_timeout, dashboard)
-    names = [redo] if isinstance(redo, str) else redo
-    with open_sweep(cube, spec, options, redo=names, decisions_from=decisions_from, tell=progress) as sweep:
-        sweep.listeners.append(_load_xarray)
-        run_stages(sweep, progress=progress)
-    return _opened(cube)
+    discards = Discards.asked(redo, prune)
+    if cube is None and options.workers_on_this_machine() is None:
+        raise InputError(
+            "A cluster's workers may not see this machine's temporary folder. Give the cube a path or URL."
+        )
+    with unnamed_cube() if cube is None else nullcontext(cube) as location:
+        with open_sweep(
+            location, spec, options, discards=discards, decisions_from=decisions_from, tell=progress
+        ) as sweep:
+            sweep.listeners.append(_load_xarray)
+            run_stages(sweep, progress=progress)
+        return _opened(location)
 
 
 def resume(

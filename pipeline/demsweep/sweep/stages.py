@@ -14,6 +14,7 @@ from demsweep.errors import DemsweepWarning, SweepError
 from demsweep.recipe import Recipe
 from demsweep.sweep.calibrating import calibrated, missing_thresholds
 from demsweep.sweep.caveats import warn_of_caveats
+from demsweep.sweep.discards import NOTHING, Discards
 from demsweep.sweep.dispatch import Dispatcher, Progress
 from demsweep.sweep.failures import Failures
 from demsweep.sweep.gathering import SpecSource, gather
@@ -171,7 +172,7 @@ def open_sweep(
     spec: SpecSource | Recipe | None,
     cluster: ClusterOptions,
     *,
-    redo: Collection[str] = (),
+    discards: Discards = NOTHING,
     decisions_from: Location | None = None,
     tell: bool = False,
 ) -> Iterator[Sweep]:
@@ -182,7 +183,7 @@ def open_sweep(
         workers = cluster.workers_on_this_machine()
         try:
             recipe = spec if spec is None or isinstance(spec, Recipe) else gather(spec, tell=tell)
-            opened = open_for_writing(cube, recipe, pool, redo=redo, decisions_from=decisions_from, workers=workers)
+            opened = open_for_writing(cube, recipe, pool, discards, decisions_from=decisions_from, workers=workers)
         finally:
             stop_idle()
         with closing(opened.writer), closing(pool):  # the workers stop before the lease ends
