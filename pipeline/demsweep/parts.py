@@ -3,7 +3,7 @@
 A part is cached under the axes that its expressions mention, so points that agree on those get the same object.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 
 from demsweep.errors import InputError
 from demsweep.spec.model import DeciderSpec, FunctionSpec, MeasureSpec
+from demsweep.spec.rows import Grid, spread_out
 from demsweep.spec.values import Axes, Point, Record, describe_point, names_in, resolve
 
 T = TypeVar("T", covariant=True)
@@ -37,9 +38,9 @@ def part(grid: Axes, build: Callable[[Point], T], *inputs: Any, also: Iterable[s
     return CachedByAxes(axes, lru_cache(maxsize=2048)(lambda values: build(dict(zip(axes, values, strict=True)))))
 
 
-def corners(grid: Axes) -> tuple[Point, Point]:
+def corners(grid: Grid) -> tuple[Point, Point]:
     """The grid's first point and its last."""
-    first, last = ({name: values[end] for name, values in grid.items()} for end in (0, -1))
+    first, last = (spread_out({name: values[end] for name, values in grid.dimensions.items()}) for end in (0, -1))
     return first, last
 
 
@@ -53,14 +54,15 @@ def parameters_of(grid: Axes, function: FunctionSpec | DeciderSpec | MeasureSpec
     return part(grid, build, function.parameters, also=function.takes)
 
 
-def points(grid: Mapping[str, tuple[Any, ...]], varied: Iterable[str]) -> Iterator[Point]:
-    """Every combination of these axes, with the others at their first value."""
-    names = set(varied)
-    for values in product(*(axis if name in names else axis[:1] for name, axis in grid.items())):
-        yield dict(zip(grid, values, strict=True))
+def points(grid: Grid, varied: Iterable[str]) -> Iterator[Point]:
+    """A point for each combination of these axes and columns that the grid has: the first one with those values."""
+    names, crossed = set(varied), grid.crossed
+    rows = [row.cells for row in grid.distinct_rows(names)] or [{}]
+    for row, *values in product(rows, *(axis if name in names else axis[:1] for name, axis in crossed.items())):
+        yield {**row, **dict(zip(crossed, values, strict=True))}
 
 
-def check_everywhere(grid: Axes, check: Callable[[Point], object], *parts: CachedByAxes[Any]) -> None:
+def check_everywhere(grid: Grid, check: Callable[[Point], object], *parts: CachedByAxes[Any]) -> None:
     """Run a check wherever these parts can differ."""
     names = {name for given in parts for name in given.axes}
     for point in points(grid, names):

@@ -3,6 +3,7 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
 from itertools import pairwise
@@ -26,7 +27,7 @@ def parse_grid(grid: Fields) -> dict[str, Axis]:
         raise InputError(f"grid: there are {len(grid.table)} axes. Use at most {MAX_AXES}.")
     axes: dict[str, Axis] = {}
     for name in grid.table:
-        _check_name(name)
+        check_name(name, "grid", "an axis")
         try:
             axes[name] = _axis(grid, name)
         except InputError:
@@ -47,12 +48,12 @@ def axis_titles(grid: Fields) -> dict[str, str]:
     }
 
 
-def _check_name(name: str) -> None:
+def check_name(name: str, table: str, what: str) -> None:
     begins_well = name[:1].isalpha() or (name.startswith("_") and not name.startswith(("__", "_axis_")))
     if not begins_well or name != name.strip() or set(name) & set("/\\=") or not name.isprintable():
-        raise InputError(f"grid: {shown(name)} cannot name an axis. Begin with a letter, and leave out / \\ and =.")
+        raise InputError(f"{table}: {shown(name)} cannot name {what}. Begin with a letter, and leave out / \\ and =.")
     if len(name.encode()) > MAX_NAME:
-        raise InputError(f"grid: the name {shown(name)} is too long. Keep it to {MAX_NAME} bytes.")
+        raise InputError(f"{table}: the name {shown(name)} is too long. Keep it to {MAX_NAME} bytes.")
 
 
 def _axis(grid: Fields, name: str) -> Axis:
@@ -66,8 +67,8 @@ def _axis(grid: Fields, name: str) -> Axis:
         if not (items := _items(given)):
             raise InputError(f"{path}: the list is empty. Give at least one value.")
         if any(map(_is_no_number, items)):
-            _check_kinds(items, path)
-            axis = Axis.of([_as_written(item, path) for item in items])
+            check_kinds(items, path, _is_no_number)
+            axis = Axis.of([as_written(item, path) for item in items])
         else:
             axis = Axis.of([_number(item, path) for item in items])
     _check_coordinates(axis, path)
@@ -97,9 +98,9 @@ def _is_no_number(item: object) -> bool:
     return False
 
 
-def _check_kinds(items: list[Any], path: str) -> None:
+def check_kinds(items: list[Any], path: str, is_no_number: Callable[[Any], bool]) -> None:
     """One word among numbers is more likely a slip than a name. Beside None or a tuple, values are meant to differ."""
-    first = next(filter(_is_no_number, items))
+    first = next(filter(is_no_number, items))
     others = [item for item in items if type(item) is not type(first)]
     if others and all(isinstance(item, str | int | float) for item in items):
         raise InputError(
@@ -108,19 +109,19 @@ def _check_kinds(items: list[Any], path: str) -> None:
         )
 
 
-def _as_written(item: Any, path: str) -> Any:
+def as_written(item: Any, path: str) -> Any:
     match item:
         case {"text": str(text)} if len(item) == 1:
             return text
         case {"tuple": list(items)} if len(item) == 1:
-            return Tuple(_as_written(items, path))
+            return Tuple(as_written(items, path))
         case dict():
             raise InputError(
                 f"{path}: a table cannot be a value of an axis. List names, and choose by them: "
                 '{ by = "AXIS", NAME = ..., ... }.'
             )
         case list():
-            return tuple(_as_written(part, path) for part in item)
+            return tuple(as_written(part, path) for part in item)
     return _number(item, path) if isinstance(item, float) else item
 
 
@@ -139,6 +140,10 @@ def _check_coordinates(axis: Axis, path: str) -> None:
     for value in repeated:
         text = f"{value:.15g}" if isinstance(value, float) else shown(value)
         raise InputError(f"{path}: the value {text} is repeated. List each value once.")
+    check_names_on(axis, path)
+
+
+def check_names_on(axis: Axis, path: str) -> None:
     for name in axis:
         if isinstance(name, str) and (not name.strip() or len(name) > MAX_NAME or not name.isprintable()):
             raise InputError(f"{path}: {shown(name)} is no name. Use 1 to {MAX_NAME} printable characters.")
@@ -159,14 +164,15 @@ def ambiguous(name: str, given: Any) -> InputError:
     )
 
 
+def written(value: Any) -> Any:
+    """A value of an axis, as a document has it."""
+    if isinstance(value, Tuple):
+        return {"tuple": written(value.items)}
+    return list(map(written, value)) if isinstance(value, tuple) else value
+
+
 def listing(axis: Axis) -> list[Any]:
     """The list that is read as this very axis."""
-
-    def written(value: Any) -> Any:
-        if isinstance(value, Tuple):
-            return {"tuple": written(value.items)}
-        return list(map(written, value)) if isinstance(value, tuple) else value
-
     if axis.types == {str} and any(map(_is_no_number, axis)):
         return list(axis)
     return [{"text": value} if isinstance(value, str) else written(value) for value in axis.arguments.values()]

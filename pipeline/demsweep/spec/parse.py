@@ -1,6 +1,5 @@
 """From a spec's document to its model. What depends on a grid point is checked later, by building the point."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -15,6 +14,8 @@ from demsweep.spec.fields import Fields
 from demsweep.spec.grid import ambiguous, axis_titles, may_be_names, parse_grid
 from demsweep.spec.measures import parse_dims, parse_measures
 from demsweep.spec.model import DataSpec, FunctionSpec, Spec
+from demsweep.spec.rows import Grid
+from demsweep.spec.settings import with_settings
 from demsweep.spec.values import Record, number, walk
 
 MAX_CELLS = 10**11
@@ -22,7 +23,7 @@ MAX_RUNS = 2**31
 MAX_NAMED = 1000
 MIN_BLOCK_RUNS, MAX_BLOCK_RUNS = 16, 2**16
 
-_TABLES = ("grid", "world", "hypotheses", "data", "truth", "deciders", "distance", "measures")
+_TABLES = ("grid", "settings", "world", "hypotheses", "data", "truth", "deciders", "distance", "measures")
 _SETTINGS = ("runs", "seed", "sample_size", "run_weight", "scores", "on_error", "sampling", "unrepeatable", "dims")
 _EFFORT = ("target_stderr", "target_relative_error", "target_measure", "max_runs", "block_runs", "time_limit")
 _NOT_IN_A_WORLD = {
@@ -63,7 +64,8 @@ def _spec(document: dict[str, Any]) -> Spec:
             "in a question."
         )
     top.allow(*_SETTINGS, *_TABLES, *_EFFORT)
-    grid = parse_grid(top.child("grid", {}))
+    axes = parse_grid(top.child("grid", {}))
+    grid = with_settings(axes, top.get("settings")) if "settings" in top else Grid.of(axes)
     top = replace(top, axes=grid)
     if sum(key in top for key in ("hypotheses", "data", "world")) != 1:
         raise InputError("hypotheses, data, world: give exactly one of the tables [hypotheses], [data] and [world].")
@@ -80,7 +82,7 @@ def _spec(document: dict[str, Any]) -> Spec:
     max_runs, is_relative = _max_runs(top, runs), "target_relative_error" in top
     is_rare = top.choice("sampling", ("plain", "rare"), "plain") == "rare"
     sure = 1 if is_rare else runs if is_relative else max_runs
-    if (cells := len(deciders) * math.prod(map(len, grid.values())) * sure) > MAX_CELLS:
+    if (cells := len(deciders) * grid.size * sure) > MAX_CELLS:
         raise InputError(
             f"runs: the cube would have {cells:,} cells (deciders × grid points × runs), past the limit of "
             f"{MAX_CELLS:,}. Use fewer runs or a coarser grid."

@@ -10,6 +10,7 @@ import numpy as np
 from demsweep.errors import InputError
 from demsweep.spec.documents import MAX_DEPTH, too_deep
 from demsweep.spec.frozen import law_table
+from demsweep.spec.settings_tables import plain_settings
 from demsweep.spec.values import PYTHON_OBJECT, shown
 
 Objects = dict[str, dict[str, Any]]
@@ -26,6 +27,8 @@ def plain_document(spec: Mapping[str, Any]) -> tuple[dict[str, Any], Objects]:
     def convert(value: Any, path: str, owner: str | None, depth: int) -> Any:
         if depth > MAX_DEPTH:
             raise too_deep(path[:80])
+        if path == "settings" and depth == 1:
+            return plain_settings(value)
         is_decider = depth == 2 and path.startswith("deciders.")
         is_function = path in ("world", "distance") or (depth == 2 and path.startswith("measures."))
         if owner is None:

@@ -1,16 +1,38 @@
-"""Joining a spec's axis to that of a cube, whose stored values must keep their meaning."""
+"""Joining a spec's axes and settings to those of a cube, whose stored values must keep their meaning."""
 
 from demsweep.errors import InputError
 from demsweep.recipe import Recipe
 from demsweep.spec.axis import Axis, as_python
+from demsweep.spec.rows import Grid, Setting
 from demsweep.spec.values import shown
 
 
-def joined_axis(stored: Recipe, new: Recipe, name: str, location: str) -> Axis:
+def joined_grid(stored: Recipe, new: Recipe, location: str) -> Grid:
+    """With the values and the rows of both. Axes and columns keep the cube's order."""
+    before, after = stored.spec.grid, new.spec.grid
+    if set(before.columns) != set(after.columns):
+        had, has = (f"the columns {grid.columns}" if grid.rows else "no settings" for grid in (before, after))
+        raise InputError(
+            f"settings: {location} has {had}, and the spec has {has}. Rows can be added, but a column cannot be added "
+            "or removed; run into a new cube."
+        )
+    if set(before) != set(after):
+        raise InputError(
+            f"grid: {location} has the axes {list(before.crossed)}, and the spec has {list(after.crossed)}. An "
+            "axis cannot be added or removed; run into a new cube."
+        )
+    axes = {name: _joined_axis(stored, new, name, location) for name in before}
+    rows = [Setting.of({name: row.cells[name] for name in before.columns}) for row in after.rows]
+    # A spec that lists all the rows sets their order, as it would in a fresh cube.
+    return Grid.of(axes, rows if set(rows) >= set(before.rows) else list(dict.fromkeys([*before.rows, *rows])))
+
+
+def _joined_axis(stored: Recipe, new: Recipe, name: str, location: str) -> Axis:
     before, after = stored.spec.grid[name], new.spec.grid[name]
+    path = new.spec.grid.path(name)
     if type(before[0]) is not type(after[0]):
         raise InputError(
-            f"grid.{name}: {location} has values such as {shown(before[0])} there, and the spec has "
+            f"{path}: {location} has values such as {shown(before[0])} there, and the spec has "
             f"{shown(after[0])}. List a stored value too, or run into a new cube."
         )
     if stored.floats_stay and before.types == {float}:
@@ -23,7 +45,7 @@ def joined_axis(stored: Recipe, new: Recipe, name: str, location: str) -> Axis:
             was, now = as_python(argument), as_python(after.arguments.get(coordinate, argument))
             if type(was) is not type(now):
                 raise InputError(
-                    f"grid.{name}: the code behind the cells in {location} got {was!r}, and would now get {now!r}. "
+                    f"{path}: the code behind the cells in {location} got {was!r}, and would now get {now!r}. "
                     f"Write the axis's values as {type(was).__name__}s again, or run into a new cube."
                 )
     return before.joined(after)

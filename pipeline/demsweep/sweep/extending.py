@@ -10,6 +10,7 @@ from demsweep.errors import InputError, SweepError
 from demsweep.parts import points
 from demsweep.problems.base import Problem
 from demsweep.recipe import Recipe, load_recipe
+from demsweep.spec.rows import Grid
 from demsweep.spec.values import Point, describe_point
 from demsweep.sweep.calibrating import with_any_thresholds
 from demsweep.sweep.gathering import blamed_on, with_grid
@@ -34,7 +35,7 @@ def extend(
     progress, store = options.pop("progress", True), open_store(cube)
     stored = load_recipe(store, open_cube(store).manifest)
     axes = {name: axis.with_coordinates(grid.get(name, ())) for name, axis in stored.spec.grid.items()}
-    document = with_grid(stored.document, axes) | {"runs": max(runs or 0, stored.spec.runs)}
+    document = with_grid(stored.document, Grid.of(axes, stored.spec.grid.rows)) | {"runs": max(runs or 0, stored.spec.runs)}
     recipe = replace(stored, document=document, source=None, refining=refining)
     with blamed_on(recipe.name):
         for name in grid:

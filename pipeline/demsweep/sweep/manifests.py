@@ -1,6 +1,7 @@
 """The manifest that a recipe calls for, in a new cube or in one that grows."""
 
 import math
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,6 +13,7 @@ from demsweep.problems.base import Layout, Planned, Problem
 from demsweep.recipe import Recipe
 from demsweep.record.layout import SHARED, RecordArray, RecordLayout
 from demsweep.spec.names import CPU_TIME, WARNED
+from demsweep.spec.rows import dimension_beside
 from demsweep.sweep.blocks import choose_blocks
 from demsweep.versions import versions
 from demsweep_storage.cube import digest_of
@@ -28,7 +30,7 @@ def new_manifest(recipe: Recipe, workers: int | None = None) -> Manifest:
     spec, layout, record = recipe.spec, recipe.problem.layout(), recipe.problem.record_layout(math.inf)
     results = _planned(recipe, layout, record, timed=[])
     tile, block_runs = choose_blocks(recipe, results, layout.labels | record.labels, workers)
-    cells = len(spec.deciders) * math.prod(map(len, spec.grid.values())) * spec.max_runs
+    cells = len(spec.deciders) * spec.grid.size * spec.max_runs
     is_small = cells * len(layout.labels.get("hypothesis", ())) <= MOST_VALUES_FOR_EXTRAS
     extras = {name: VARIABLES[name] for name in layout.unasked if is_small and spec.target_relative_error is None}
     return grown(Manifest({}, [], [], 0, {}, extras, tile, spec.block_runs or block_runs, [], {}), recipe, ())
@@ -39,7 +41,7 @@ def grown(manifest: Manifest, recipe: Recipe, redone: Collection[str]) -> Manife
     spec, problem = recipe.spec, recipe.problem
     layout = problem.layout()
     record = problem.record_layout(_MOST_VALUES_IN_A_CHUNK / (manifest.tile_points * manifest.block_runs))
-    axes = {name: _extended(manifest.axes.get(name, []), values) for name, values in spec.grid.items()}
+    axes, columns = _axes(manifest, problem)
     deciders = _extended(manifest.deciders, spec.deciders)
     revisions = dict(zip(manifest.deciders, manifest.revisions, strict=True))
     labels = {dim: _joined(manifest.labels.get(dim), new) for dim, new in (layout.labels | record.labels).items()}
@@ -53,6 +55,7 @@ def grown(manifest: Manifest, recipe: Recipe, redone: Collection[str]) -> Manife
     return replace(
         manifest,
         axes=axes,
+        columns=columns,
         deciders=deciders,
         revisions=[revisions[name] + (name in redone) if name in revisions else 0 for name in deciders],
         runs=max(point_runs or [spec.runs]),
@@ -63,6 +66,22 @@ def grown(manifest: Manifest, recipe: Recipe, redone: Collection[str]) -> Manife
         recipe={"versions": versions()} | manifest.recipe | recipe.entries() | _for_readers(problem, layout, record),
         surfaces=_surfaces(problem, planned),
     )
+
+
+def _axes(manifest: Manifest, problem: Problem[Any]) -> tuple[dict[str, list[Any]], dict[str, dict[str, list[Any]]]]:
+    """The values along each dimension of the grid, and the columns along that of the settings."""
+    grid = problem.spec.grid
+    axes = {name: _extended(manifest.axes.get(name, []), values) for name, values in grid.crossed.items()}
+    if not grid.rows:
+        return axes, {}
+    # Rows that have the same data are stored side by side, since only the points of one tile share their draws.
+    shared, by_data = [name for name in grid.columns if name in problem.scenario.axes], defaultdict(list)
+    for row in grid.rows:
+        by_data[tuple(row.cells[name] for name in shared)].append(str(row))
+    dimension, cells = dimension_beside(grid), {str(row): row.cells for row in grid.rows}
+    labels = _extended(manifest.axes.get(dimension, []), [label for rows in by_data.values() for label in rows])
+    columns = {name: [cells[label][name] for label in labels] for name in grid.columns}
+    return {dimension: labels, **axes}, {dimension: columns}
 
 
 def _point_runs(manifest: Manifest, problem: Problem[Any], shape: tuple[int, ...]) -> list[int] | None:
@@ -131,6 +150,8 @@ def _for_readers(problem: Problem[Any], layout: Layout, record: RecordLayout) ->
         for output in problem.outputs_of(name):
             outputs.setdefault(output, []).append(name)
     shown = {dim: layout.labels[dim] for dim in layout.discovered} | record.labels
+    if spec.grid.rows:
+        shown[dimension_beside(spec.grid)] = list(map(str, spec.grid.rows))
     titles = {name: decider.title for name, decider in spec.deciders.items() if decider.title}
     return {
         "scenario": spec.scenario,

@@ -1,0 +1,180 @@
+"""Settings that come as a data frame, as columns or as a file, turned into the list of rows that a spec keeps."""
+
+import math
+import os
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from demsweep.errors import InputError
+from demsweep.spec.documents import MAX_DEPTH, too_deep
+from demsweep.spec.fields import Fields
+from demsweep.spec.settings import Rows, check_size, parse_rows
+from demsweep.spec.values import shown
+
+if TYPE_CHECKING:
+    from demsweep.tables import Table
+
+_BOOLEANS = {"true": True, "false": False}
+_WORDS = {"None": None, "inf": math.inf, "Inf": math.inf, "-inf": -math.inf, "-Inf": -math.inf}
+"""What these mean among numbers, as for a tree's depth or the degrees of freedom."""
+_WHOLE = re.compile(r"[-+]?[0-9]{1,300}")
+_CODE = re.compile(r"0[0-9]+")
+_ROW_NUMBERS = re.compile(r"Unnamed: .*|index|level_0|#")
+
+
+def plain_settings(given: Any) -> Any:
+    """Settings that were given in Python, as a TOML file would have them."""
+    if isinstance(given, str | os.PathLike):
+        return os.fspath(given)
+    if hasattr(given, "iloc") and given.ndim == 2:
+        return _rows_of(_columns_of_frame(given))
+    if hasattr(given, "to_arrow") or hasattr(given, "to_pylist"):
+        given = (given.to_arrow() if hasattr(given, "to_arrow") else given).to_pylist()
+    elif isinstance(given, np.ndarray) and given.dtype.names:
+        given = {name: given[name] for name in given.dtype.names}
+    if isinstance(given, Mapping):
+        return {str(key): _listed(value, f"settings.{key}") for key, value in given.items()}
+    if isinstance(given, list | tuple) and all(isinstance(row, Mapping) for row in given):
+        check_size(len(given), 1)
+        return [{str(key): _cell(value, f"settings.{key}") for key, value in row.items()} for row in given]
+    return given
+
+
+def _listed(values: Any, path: str) -> Any:
+    if isinstance(values, list | tuple | range) or getattr(values, "ndim", 0):
+        check_size(len(values) or 1, 1)
+        return [_cell(value, path) for value in values]
+    return _cell(values, path)
+
+
+def _columns_of_frame(frame: Any) -> dict[str, list[Any]]:
+    """Column by column, since a row of a frame would turn whole numbers into floats. An index with a name counts."""
+    check_size(len(frame), len(frame.columns) or 1)
+    levels = [(name, frame.index.get_level_values(at)) for at, name in enumerate(frame.index.names)]
+    columns: dict[str, list[Any]] = {}
+    for name, values in [*((name, values) for name, values in levels if name and name not in frame), *frame.items()]:
+        if str(name) in columns:
+            raise InputError(f"settings: two columns are called {name!r}. Rename or remove one.")
+        columns[str(name)] = [_cell(value, f"settings.{name}") for value in values.tolist()]
+    return columns
+
+
+def _cell(value: Any, path: str, depth: int = 0) -> Any:
+    if depth > MAX_DEPTH:
+        raise too_deep(path)
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, list | tuple):
+        items = [_cell(item, path, depth + 1) for item in value]
+        return {"tuple": items} if isinstance(value, tuple) else items
+    if isinstance(value, Mapping):
+        return {str(key): _cell(item, path, depth + 1) for key, item in value.items()}
+    if type(value).__name__ in ("NAType", "NaTType"):  # pandas' marks of a missing cell
+        return math.nan
+    raise InputError(
+        f"{path}: {shown(value)} cannot stand here. Use numbers, text, booleans, None, tuples and lists. For another "
+        "object, list a name, and look it up in your function."
+    )
+
+
+def read_settings(document: dict[str, Any], base: Path) -> dict[str, Any]:
+    """The document with its settings as a list of rows. A file's path is relative to `base`."""
+    given = document.get("settings")
+    if isinstance(given, str):
+        given = {"table": given}
+    if not isinstance(given, dict):
+        return document
+    rows = _rows_of_file(Fields(given, "settings"), base) if isinstance(given.get("table"), str) else _rows_of(given)
+    return document | {"settings": rows}
+
+
+def _rows_of(columns: Mapping[str, Any]) -> Rows:
+    for name, values in columns.items():
+        if not isinstance(values, list):
+            raise InputError(
+                f"settings.{name}: {shown(values)} is no list. Give a value for each row, or in TOML begin each row "
+                "with [[settings]]."
+            )
+        if len(values) != len(columns[first := next(iter(columns))]):
+            raise InputError(
+                f"settings.{name}: it has {len(values):,} values, and {first} has {len(columns[first]):,}. Give each "
+                "column a value for every row, or move it to [grid] to cross it with the rows."
+            )
+    return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+
+
+def _rows_of_file(fields: Fields, base: Path) -> Rows:
+    from demsweep.tables import ReadOptions, read_table
+
+    reading: dict[str, Callable[[str], Any]] = dict.fromkeys(("delimiter", "decimal", "encoding"), fields.text)
+    fields.allow("table", "columns", "ignore", "categorical", *reading)
+    options = {key: read(key) for key, read in reading.items() if key in fields}
+    chosen = {key: fields.texts(key) for key in ("columns", "ignore", "categorical")}
+    try:
+        table = read_table(base / Path(fields.text("table")).expanduser(), ReadOptions(header=True, **options))
+        wanted, ignored, as_text = ([table.require(name, f"`{key}`") for name in chosen[key]] for key in chosen)
+        names = wanted or [*(name for name in table.index if not _ROW_NUMBERS.fullmatch(name)), *table.columns]
+        names = [name for name in names if name not in ignored]
+        check_size(len(table), len(names))
+        rows = _rows_of({name: _values_in(table, name, as_text=name in as_text) for name in names})
+        try:
+            parse_rows(rows, lambda index: f"{table.row_word} {table.row_numbers[index]}")
+        except InputError as error:
+            raise InputError(f"{table.name}: {_without_key(error)}") from None
+    except InputError as error:
+        remedy = ' Options go in a table: settings = { table = "...", ... }.' * ("`" in str(error).replace("`runs`", ""))
+        raise InputError(f"settings: {_without_key(error)}{remedy}") from None
+    return rows
+
+
+def _without_key(error: InputError) -> str:
+    return re.sub(r"^settings\.", "column ", str(error).removeprefix("settings: "))
+
+
+def _values_in(table: "Table", column: str, *, as_text: bool) -> list[Any]:
+    """Text becomes what it spells, if all the column agrees: numbers, or true and false."""
+    from demsweep.tables.numbers import holds_numbers, read_numbers
+    from demsweep.tables.table import MISSING
+
+    cells = (table.columns | table.index)[column].to_pylist()
+    for row, cell in enumerate(cells):
+        if cell is None or cell != cell or (isinstance(cell, str) and cell.casefold() in ({""} if as_text else MISSING)):
+            remedy = " If that is a name, list the column in `categorical`." * bool(isinstance(cell, str) and cell)
+            raise InputError(f"{table.at(row, column)}: the value is missing. Give every row one.{remedy}")
+    if as_text:
+        return list(map(str, cells))
+    if not all(isinstance(cell, str) for cell in cells):
+        return [_cell(cell, f"settings.{column}") for cell in cells]
+    if all(cell.casefold() in _BOOLEANS for cell in cells):
+        return [_BOOLEANS[cell.casefold()] for cell in cells]
+    words = {row: _WORDS[cell] for row, cell in enumerate(cells) if cell in _WORDS}
+    if len(words) == len(cells):
+        return list(words.values())
+    if not holds_numbers(others := _without_rows(table, column, words), column) or any(map(_CODE.fullmatch, cells)):
+        return list(cells)
+    numbers = iter(read_numbers(others, column, [table]).tolist())
+    return [words[row] if row in words else _as_spelt(cell, next(numbers)) for row, cell in enumerate(cells)]
+
+
+def _without_rows(table: "Table", column: str, rows: Collection[int]) -> "Table":
+    if not rows:
+        return table
+    kept = [row for row in range(len(table)) if row not in rows]
+    typed = {column: table.typed[column][kept]} if column in table.typed else {}
+    return replace(table, columns={column: table[column].take(kept)}, row_numbers=table.row_numbers[kept], typed=typed)
+
+
+def _as_spelt(text: str, number: float) -> float:
+    """20 and 1,000 are ints, and 20.0 and 1e3 are floats."""
+    if _WHOLE.fullmatch(text):
+        return int(text)
+    return int(number) if number.is_integer() and re.sub(r"\D", "", text) == str(abs(int(number))) else number
