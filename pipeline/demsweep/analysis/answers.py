@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,12 +13,13 @@ from numpy.typing import NDArray
 from demsweep.analysis.export import Columns
 from demsweep.analysis.named import Named, element_dim, is_element_dim, plain_name, where
 from demsweep.cubes.results import positions_in
+from demsweep.cubes.settings import as_columns, as_coordinates, columns_of
 from demsweep.errors import DemsweepWarning
 
 if TYPE_CHECKING:
     import xarray as xr
 
-_BLANKS = {"f": np.nan, "i": 0, "b": False, "O": ""}
+_BLANKS = {"f": np.nan, "c": np.nan, "i": 0, "u": 0, "b": False, "O": ""}
 
 
 @dataclass(frozen=True)
@@ -46,10 +48,12 @@ class Answer:
         """A row for each combination of the dimensions that these variables have."""
         chosen = {name: self.variables[name] for name in names or self.variables}
         sizes = {dim: size for dim, size in self.sizes.items() if any(dim in array.dims for array in chosen.values())}
-        arrays = {self.free(dim): Named(labels, dim) for dim, labels in self.labels.items() if dim in sizes}
-        if "group" in sizes:
-            grid = np.meshgrid(*self.axes.values(), indexing="ij")
-            arrays |= {axis: Named(values.ravel(), "group") for axis, values in zip(self.axes, grid, strict=True)}
+        arrays: dict[str, Named] = {}
+        for dim in (dim for dim in self.labels if dim in sizes):
+            arrays |= {name: Named(cells, dim) for name, cells in as_columns(self.free(dim), self.labels[dim]).items()}
+        places = np.indices([len(values) for values in self.axes.values()])
+        for axis, at in zip(self.axes, places, strict=True) if "group" in sizes else ():
+            arrays |= {name: Named(cells[at.ravel()], "group") for name, cells in as_columns(axis, self.axes[axis]).items()}
         arrays |= {self.free(name): array for name, array in chosen.items()}
         return {name: array.spread(sizes).to(*sizes).ravel() for name, array in arrays.items()}
 
@@ -65,6 +69,8 @@ class Answer:
             shape = [len(coordinates[dim]) for dim in shown]
             variables[self.free(name)] = shown, np.array(array.to(*dims)).reshape(shape)
         value = {"value": self.free(self.attributes["value"])} if "value" in self.attributes else {}
+        for dim, labels in list(coordinates.items()):
+            coordinates |= as_coordinates(dim, labels)
         return xr.Dataset(variables, coordinates, {**self.attributes, **value, "notes": [*self.warnings, *self.notes]})
 
     def warn(self, stacklevel: int = 3) -> None:
@@ -77,8 +83,14 @@ class Answer:
             return self.aliases[name]
         if is_element_dim(name):
             return plain_name(name)
-        is_taken = name in self.axes or element_dim(name) in self.labels or name in self.aliases.values()
+        is_taken = name in self._grid_names or element_dim(name) in self.labels or name in self.aliases.values()
         return self.free(f"{name}_") if is_taken else name
+
+    @cached_property
+    def _grid_names(self) -> set[str]:
+        """Of the axes, and of the columns of any settings."""
+        settings = [labels[:1] for labels in (*self.axes.values(), *self.labels.values())]
+        return set(self.axes).union(*map(columns_of, settings))
 
     def with_labels(self, labels: Mapping[str, NDArray[Any]]) -> "Answer":
         """Laid out on more labels of its dimensions. At the new ones, numbers are NaN and counts are 0."""
@@ -86,7 +98,7 @@ class Answer:
         for dim, wanted in shared.items():
             positions = Named(positions_in(self.labels[dim], wanted), dim)
             variables = {
-                name: where(positions >= 0, array.at(**{dim: positions}), _BLANKS[array.values.dtype.kind])
+                name: where(positions >= 0, array.at(**{dim: positions}), blank_of(array.values))
                 for name, array in variables.items()
             }
         return replace(self, labels=self.labels | shared, variables=variables)
@@ -103,6 +115,11 @@ class Answer:
         labels = {own: values for own, values in self.labels.items() if own != dim}
         variables = {key: merged(array) for key, array in self.variables.items()}
         return replace(self, axes=self.axes | {name: self.labels[dim]}, labels=labels, variables=variables)
+
+
+def blank_of(values: NDArray[Any]) -> Any:
+    """What stands among these values where there is none."""
+    return _BLANKS[values.dtype.kind]
 
 
 def texts(names: Sequence[str]) -> NDArray[np.object_]:

@@ -12,8 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demsweep.analysis.arguments import index_of, items_in, listed, names_in, number
+from demsweep.analysis.groups import Groups
 from demsweep.analysis.named import Named
 from demsweep.cubes.results import Elements, Results, positions_in
+from demsweep.cubes.settings import Settings
 from demsweep.errors import DemsweepWarning, InputError, suggest
 from demsweep.spec.axis import position_named
 from demsweep.spec.values import spelling
@@ -34,7 +36,7 @@ class Selection:
     deciders: list[int]
     axes: dict[str, NDArray[Any]]
     """Those that are not averaged over."""
-    groups: NDArray[np.intp]
+    groups: Groups
     """For each point of `axes`, the flat positions in the grid that are averaged into it."""
     settings: Named | None = None
     """(decider, point). If one decider's settings compete in place of deciders: the position of each in the grid."""
@@ -42,6 +44,8 @@ class Selection:
     """The labels that `where` chose along dimensions of the user's arrays."""
     pooled: tuple[str, ...] = ()
     """The dimensions of the user's arrays that are averaged over."""
+    rows: Settings | None = None
+    """The listed settings along the first of `axes`, with the columns that are not averaged over."""
 
     @property
     def names(self) -> list[str]:
@@ -49,15 +53,15 @@ class Selection:
 
     @property
     def points(self) -> NDArray[np.intp]:
-        return self.groups.ravel()
-
-    @property
-    def group_size(self) -> int:
-        return len(self.groups[0])
+        return self.groups.points
 
     @property
     def averages(self) -> bool:
-        return self.group_size > 1
+        return self.groups.largest > 1
+
+    def values_of(self, name: str) -> NDArray[Any] | None:
+        """Those of an axis, or the distinct ones of a column. None if it is neither, or is averaged over."""
+        return self.rows.columns[name].values if self.rows and name in self.rows.columns else self.axes.get(name)
 
     @cached_property
     def most_runs(self) -> int:
@@ -75,13 +79,9 @@ class Selection:
     def of_surface(self, surface: NDArray[Any]) -> Named:
         return Named(self.take(surface), "decider", "point")
 
-    def grouped(self, values: NDArray[Any]) -> NDArray[Any]:
-        """The last dimension, of points, as (groups, points in each)."""
-        return values.reshape(*values.shape[:-1], *self.groups.shape)
-
     def by_group(self, array: Named, reduce: Callable[..., Any] = np.mean) -> Named:
         others = [dim for dim in array.dims if dim != "point"]
-        return Named(reduce(self.grouped(array.to(*others, "point")), axis=-1), *others, "group")
+        return Named(self.groups.reduced(array.to(*others, "point"), reduce), *others, "group")
 
     def has(self, variable: str) -> Named:
         """Which of the deciders have it."""
@@ -133,8 +133,9 @@ class Selection:
 
 def select(results: Results, where: Where | None = None, over: str | Sequence[str] | None = None) -> Selection:
     where, axes, elements = checked_where(where), results.axes, element_labels(results)
-    over = names_in(() if over is None else over, [*axes, *elements])
-    for option, names, known in (("where", where, ["decider", *axes, *elements]), ("over", over, [*axes, *elements])):
+    dims = [*results.grid_names, *elements]
+    over = names_in(() if over is None else over, dims)
+    for option, names, known in (("where", where, ["decider", *dims]), ("over", over, dims)):
         for name in names:
             if name not in known:
                 raise InputError(f"{option}: the cube has no axis {name!r}. {suggest(str(name), known)}")
@@ -142,13 +143,47 @@ def select(results: Results, where: Where | None = None, over: str | Sequence[st
         name: indices_on(name, values, where[name]) if name in where else np.arange(len(values))
         for name, values in axes.items()
     }
+    rows, columns = results.rows, []
+    if rows:
+        chosen[rows.dimension] = rows_where(rows, where, chosen[rows.dimension])
+        columns = [] if rows.dimension in over else [name for name in rows.columns if name not in over]
+        # With some columns left, the rows are merged below, and not as an axis is.
+        over = over if columns else [*over, rows.dimension]
     grid = np.arange(math.prod(map(len, axes.values()))).reshape([len(values) for values in axes.values()])
     kept = {name: values[chosen[name]] for name, values in axes.items() if name not in over}
     order = sorted(range(len(axes)), key=lambda index: list(axes)[index] in over)
-    groups = np.transpose(grid[np.ix_(*chosen.values())], order).reshape(math.prod(map(len, kept.values())), -1)
+    groups = Groups.of(np.transpose(grid[np.ix_(*chosen.values())], order).reshape(math.prod(map(len, kept.values())), -1))
+    if rows := rows.taken(chosen[rows.dimension]) if rows and columns else None:
+        first, kinds = rows.kinds(columns)
+        del kept[rows.dimension]
+        kept, groups, rows = dict([rows.axis(columns)]) | kept, _merged(groups, kinds), rows.taken(first, columns)
     picked = {dim: labels[indices_on(dim, labels, where[dim])] for dim, labels in elements.items() if dim in where}
     deciders = deciders_in(results, where.get("decider", results.deciders))
-    return Selection(results, deciders, kept, groups, None, picked, tuple(dim for dim in elements if dim in over))
+    return Selection(results, deciders, kept, groups, None, picked, tuple(dim for dim in elements if dim in over), rows)
+
+
+def rows_where(rows: Settings, where: Where, among: NDArray[np.intp], option: str = "where") -> NDArray[np.intp]:
+    """Those among these rows that have one of the wanted values in each column that `where` names."""
+    asked = [name for name in rows.columns if name in where]
+    for name in asked:
+        column = rows.columns[name]
+        found = among[np.isin(column.codes[among], indices_on(name, column.values, where[name], option))]
+        if not len(found):
+            others = [other for other in (rows.dimension, *asked[: asked.index(name)]) if other in where]
+            there = list(map(spelling, column.values[np.unique(column.codes[among])][:30].tolist()))
+            raise InputError(
+                f"{option}: no listed setting has that {name} together with that {' and '.join(others)}. There, choose "
+                f"{name} from: {', '.join(there)}"
+            )
+        among = found
+    return among
+
+
+def _merged(groups: Groups, kinds: NDArray[np.intp]) -> Groups:
+    """Of groups that lie along (rows, other axes), those whose rows are of one kind become one."""
+    others = len(groups) // len(kinds)
+    targets = np.add.outer(kinds * others, np.arange(others)).ravel()[groups.by_place]
+    return Groups(groups.points[np.argsort(targets, kind="stable")], np.bincount(targets))
 
 
 def checked_where(where: Any) -> Where:
@@ -196,6 +231,10 @@ def _names_matching(axis: str, values: NDArray[Any], given: Any, option: str) ->
     known = [str(value) for value in values.tolist()]
     if any(isinstance(item, slice) for item in listed(given)):
         raise InputError(f"{option} {axis}: a range needs an axis of numbers. List some of: {', '.join(known[:30])}.")
+    exact = {name: position for position, name in enumerate(known)}
+    if all(isinstance(item, str) and item in exact for item in listed(given)) and values.dtype.kind == "O":
+        whole = exact.get(str(given)) if isinstance(given, tuple | list) else None
+        return [exact[item] for item in listed(given)] if whole is None else [whole]
     if isinstance(given, tuple | list) and (position := position_named(known, given)) is not None:
         return [position]
     positions = [(item, position_named(known, item)) for item in listed(given)]

@@ -3,21 +3,24 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import compress, product
+from itertools import chain, compress, product
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from demsweep.analysis.answers import Answer, texts
+from demsweep.analysis.answers import Answer, blank_of, texts
 from demsweep.analysis.arguments import names_in
 from demsweep.analysis.comparing import answer_comparison
 from demsweep.analysis.export import shown
+from demsweep.analysis.layouts import Layout
 from demsweep.analysis.measures import Measure, measure_name
 from demsweep.analysis.measures.elements import existing
-from demsweep.analysis.named import Named, element_dim, is_element_dim, plain_name
+from demsweep.analysis.named import Named, element_dim, is_element_dim, plain_name, where
 from demsweep.analysis.selection import Selection, union
 from demsweep.analysis.typesetting import Cell, WideTable
+from demsweep.cubes.results import Results
+from demsweep.cubes.settings import as_columns
 from demsweep.errors import InputError, suggest
 
 MOST_CELLS = 100_000
@@ -39,12 +42,15 @@ def wide_table(
 ) -> WideTable:
     """The measures' answers as one table. The dimensions of arrays count as axes, and come before the grid's."""
     results, elements = selection.results, _elements(answers)
-    axes = elements | selection.axes
-    rows = list(axes) if down is None else list(dict.fromkeys(names_in(down, axes)))
+    known = list(dict.fromkeys([*elements, *(selection.rows.columns if selection.rows else ()), *selection.axes]))
+    rows = [*elements, *selection.axes] if down is None else list(dict.fromkeys(names_in(down, known)))
     for axis in rows:
-        if axis not in axes:
-            raise InputError(f"down: there is no axis {axis!r} in this answer. {suggest(axis, axes)}")
-    if (count := sum(math.prod(answer.sizes.values()) for answer in answers)) > MOST_CELLS:
+        if axis not in known:
+            raise InputError(f"down: there is no axis {axis!r} in this answer. {suggest(axis, known)}")
+    layout, rows = _parted_settings(selection, rows)
+    axes = elements | (layout.axes | dict(list(selection.axes.items())[1:]) if layout else selection.axes)
+    places = layout.rows.size / (layout.rows >= 0).sum() if layout else 1
+    if (count := round(places * sum(math.prod(answer.sizes.values()) for answer in answers))) > MOST_CELLS:
         raise InputError(f"wide: {count:,} cells are past the limit of {MOST_CELLS:,}. Select fewer with `where`.")
     across = [axis for axis in axes if axis not in rows]
     sides = _sides(selection, better, [measure.name for measure in measures])
@@ -58,19 +64,20 @@ def wide_table(
         arrays = {"value": answer[answer.attributes["value"]], "stderr": answer["stderr"], "best": best}
         arrays["exists"] = existing(answer.variables.get("runs", Named(0)), answer.variables.get("left_out", Named(0)))
         part = replace(answer, variables={key: array.spread(answer.sizes) for key, array in arrays.items()})
+        part = _unstacked(part, layout) if layout else part
         part = part.with_labels({element_dim(dim): elements[dim] for dim in elements if dim in across})
         for dim, every in elements.items():
             # A measure of whole runs has one row for all the elements, or the same value in all their columns.
             lacking = {element_dim(dim): every if dim in across else texts([""])}
             part = replace(part, labels=lacking | part.labels).with_axis(dim)
         grids = (_laid_out(part, array, len(selection.deciders), rows, across) for array in part.variables.values())
-        names = product(_titles(measure.title, part), *(map(shown, part.axes[axis].tolist()) for axis in rows))
-        for name, *row, exists in zip(names, *grids, strict=True):
+        names = product(_titles(measure.title, part), *(_row_labels(part.axes[axis]) for axis in rows))
+        for (title, *place), *row, exists in zip(names, *grids, strict=True):
             is_filled |= np.array(exists)
             if any(exists):
-                labels.append(name)
+                labels.append((title, *chain(*place)))
                 cells.append(list(map(Cell, *row)))
-    headings = ([f"{results.title(axis)} = {shown(value)}" for value in axes[axis].tolist()] for axis in across)
+    headings = (_headings(results, axis, axes[axis]) for axis in across)
     columns = product(*headings, (results.title(name, of="deciders") for name in selection.names))
     notes = [*dict.fromkeys(note for answer in answers for note in (*answer.warnings, *answer.notes))]
     notes.append(
@@ -78,7 +85,43 @@ def wide_table(
         f"others there, with {100 * level:g}% confidence for all of a measure's marks together."
     )
     cells = [list(compress(row, is_filled)) for row in cells]
-    return WideTable(["Measure", *map(results.title, rows)], labels, list(compress(columns, is_filled)), cells, notes)
+    row_names = [results.title(name) for axis in rows for name in as_columns(axis, axes[axis])]
+    return WideTable(["Measure", *row_names], labels, list(compress(columns, is_filled)), cells, notes)
+
+
+def _parted_settings(selection: Selection, down: list[str]) -> tuple[Layout | None, list[str]]:
+    """If only some columns of the settings run down: a layout on those and on the others, and the axes that run down."""
+    if (settings := selection.rows) is None or settings.dimension not in selection.axes:
+        return None, down
+    named = [name for name in down if name in settings.columns]
+    if not named or settings.dimension in down:
+        return None, [name for name in down if name not in named]
+    named += settings.followers(named)
+    others = [name for name in settings.columns if name not in named]
+    parts = {", ".join(columns): columns for columns in (named, others) if columns}
+    return Layout.of(settings, parts), list(dict.fromkeys(", ".join(named) if name in named else name for name in down))
+
+
+def _unstacked(answer: Answer, layout: Layout) -> Answer:
+    """With the layout's axes in place of the first one, that of the settings."""
+    others = dict(list(answer.axes.items())[1:])
+    size = math.prod(map(len, others.values()))
+    groups = Named(np.add.outer(layout.rows.ravel() * size, np.arange(size)).ravel(), "group")
+    variables = {
+        name: where(groups >= 0, array.at(group=groups), blank_of(array.values))
+        for name, array in answer.variables.items()
+    }
+    return replace(answer, axes=layout.axes | others, variables=variables)
+
+
+def _row_labels(values: NDArray[Any]) -> list[tuple[str, ...]]:
+    """For each value of an axis a cell, and for each setting as many as it has columns."""
+    return list(zip(*(map(shown, cells.tolist()) for cells in as_columns("", values).values()), strict=True))
+
+
+def _headings(results: Results, axis: str, values: NDArray[Any]) -> list[str]:
+    titles = [results.title(name) for name in as_columns(axis, values)]
+    return [", ".join(map("{} = {}".format, titles, cells)) for cells in _row_labels(values)]
 
 
 def _elements(answers: Sequence[Answer]) -> dict[str, NDArray[Any]]:

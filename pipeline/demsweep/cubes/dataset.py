@@ -10,6 +10,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from demsweep.cubes.results import Results, open_results
+from demsweep.cubes.settings import as_coordinates
 from demsweep_storage.hierarchy import as_coordinate
 from demsweep_storage.manifest import Slot
 from demsweep_storage.stores import Location
@@ -26,7 +27,8 @@ def open(cube: Location) -> xr.Dataset:
     Returns
     -------
     xarray.Dataset
-        Axes of numbers are sorted. A run that is not done, or that failed, is NaN, or -1 in `decision` and `component`.
+        Axes of numbers are sorted, and listed settings lie along `setting`, with their columns as coordinates.
+        A run that is not done, or that failed, is NaN, or -1 in `decision` and `component`.
         While a cube is unfinished, your own arrays of booleans and whole numbers come as floats, for those NaN.
         `dem` and `stderr` are NaN until all of a cell's runs are done, and `runs` counts those that they rest on.
         Every question takes this Dataset in place of the path, also after `sel` along its labelled dimensions.
@@ -57,7 +59,9 @@ def dataset_of(results: Results) -> xr.Dataset:
     variables |= {name: (on_surface, values) for name, values in results.thresholds.items()}
     names = {name: as_coordinate(labels) for name, labels in {"decider": manifest.deciders, **results.labels}.items()}
     attributes = {"demsweep_format": manifest.format, "measured": results.recipe["measured"]}
-    dataset = xr.Dataset(variables, {**names, **results.axes}, attributes)
+    for dim, labels in results.axes.items():
+        names |= as_coordinates(dim, labels)
+    dataset = xr.Dataset(variables, names, attributes)
     for dim in {dim for elements in results.elements.values() for dim in elements}.intersection(manifest.labels):
         if (np.diff(order := results.shown_order(dim, manifest.labels[dim])) < 0).any():
             dataset = dataset.isel({dim: order})

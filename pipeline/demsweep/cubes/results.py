@@ -11,10 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demsweep.cubes.batches import Batches, batches_of
+from demsweep.cubes.settings import Settings, columns_of, labels_of
 from demsweep.cubes.surface import Surface, reduce_surface, runs_done
 from demsweep.cubes.thresholds import threshold_surfaces
 from demsweep.errors import DemsweepWarning
 from demsweep.spec.names import NAMED_BY
+from demsweep.spec.rows import spread_out
 from demsweep_storage.cube import Cube, open_cube
 from demsweep_storage.hierarchy import as_coordinate
 from demsweep_storage.manifest import Block, Labels, Slot, Variable
@@ -217,9 +219,37 @@ class Results:
 
     @cached_property
     def axes(self) -> dict[str, NDArray[Any]]:
-        """Numbers are sorted. Names (as objects) and booleans keep the order in which they were written."""
-        stored = {name: as_coordinate(values) for name, values in self.cube.manifest.axes.items()}
-        return {name: np.sort(values) if values.dtype.kind in "if" else values for name, values in stored.items()}
+        """Numbers are sorted. Names (as objects) and booleans keep the order in which they were written.
+
+        Any listed settings come first, as one axis whose labels are `Setting`s.
+        """
+        manifest = self.cube.manifest
+        stored = {
+            name: labels_of(manifest.columns[name]) if name in manifest.columns else as_coordinate(values)
+            for name, values in manifest.axes.items()
+        }
+        return {name: values[self._orders.get(name, slice(None))] for name, values in stored.items()}
+
+    @cached_property
+    def _orders(self) -> dict[str, NDArray[np.intp]]:
+        """For each axis that is not stored as it is shown, the stored positions in the order of showing."""
+        manifest = self.cube.manifest
+        orders = {
+            name: self.shown_order(name, values)
+            for name, values in manifest.axes.items()
+            if name in manifest.columns or type(values[0]) in (int, float)
+        }
+        return {name: order for name, order in orders.items() if (np.diff(order) < 0).any()}
+
+    @cached_property
+    def rows(self) -> Settings | None:
+        """The listed settings, if there are any, in the order of the first axis."""
+        return next((Settings.of(dim, columns_of(self.axes[dim])) for dim in self.cube.manifest.columns), None)
+
+    @property
+    def grid_names(self) -> list[str]:
+        """All by which points can be chosen: the columns of any settings, and the axes."""
+        return [*(self.rows.columns if self.rows else ()), *self.axes]
 
     @cached_property
     def runs_wanted(self) -> NDArray[np.int64]:
@@ -248,14 +278,14 @@ class Results:
         return Surface(*(self.in_sorted_order(array) for array in reduce_surface(self.cube)))
 
     def in_sorted_order(self, array: Any, first_axis: int = 1) -> Any:
-        for axis, values in enumerate(self.cube.manifest.axes.values(), first_axis):
-            if type(values[0]) in (int, float) and values != sorted(values):
-                array = array[(slice(None),) * axis + (np.argsort(values),)]
+        for axis, name in enumerate(self.cube.manifest.axes, first_axis):
+            if name in self._orders:
+                array = array[(slice(None),) * axis + (self._orders[name],)]
         return array
 
     def point(self, position: int) -> dict[str, Any]:
         indices = np.unravel_index(position, self.cube.manifest.grid_shape)
-        return {name: values.item(index) for (name, values), index in zip(self.axes.items(), indices, strict=True)}
+        return spread_out({name: values.item(index) for (name, values), index in zip(self.axes.items(), indices, strict=True)})
 
     def read(self, block: Block, slot: Slot) -> NDArray[Any]:
         """One chunk, checked. A decider that lacks the variable has the fill value throughout."""

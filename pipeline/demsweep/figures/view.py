@@ -16,17 +16,20 @@ from demsweep.analysis.answers import Answer
 from demsweep.analysis.arguments import Better, names_in, side_of
 from demsweep.analysis.estimates import Means, means
 from demsweep.analysis.intervals import checked_level
+from demsweep.analysis.layouts import Layout, for_a_picture, natural_column
+from demsweep.analysis.lines import on_followers
 from demsweep.analysis.measures import Measure, MeasureOptions, build_measure, measure_name
 from demsweep.analysis.measures.elements import existing
 from demsweep.analysis.named import element_dim, is_element_dim, plain_name
 from demsweep.analysis.reading import MeasureReader
 from demsweep.analysis.selection import Selection, Where, element_labels, select
 from demsweep.analysis.sources import Measures, Source, opened_for_one
-from demsweep.cubes.results import Results
+from demsweep.cubes.results import Results, positions_in
 from demsweep.errors import DemsweepWarning
 from demsweep.figures.axis import Axis, Picks
 from demsweep.figures.looks import Look, look_of
 from demsweep.figures.remembering import RememberingResults
+from demsweep.figures.unstacking import unstacked
 from demsweep.figures.words import counted, listing, title_of
 from demsweep.stored import StoredLoss
 
@@ -83,6 +86,8 @@ class View:
     better: Any
     doubts: list[str] = field(default_factory=list)
     """The warnings that came with `estimates` and `winners`, each once."""
+    along: tuple[str, ...] | None = None
+    """The names that the picture is to draw, for which listed settings are laid out. None leaves that to the rows."""
 
     @cached_property
     def definition(self) -> Measure:
@@ -111,8 +116,56 @@ class View:
 
     @cached_property
     def grid(self) -> dict[str, Axis]:
-        """The selected axes that are not averaged over."""
-        return {name: Axis(name, self.results.title(name), values) for name, values in self.selection.axes.items()}
+        """The selected axes that are not averaged over. Listed settings come as their layout and constant columns."""
+        axes, rows = self.selection.axes, self.selection.rows
+        if rows and self._layout:
+            constant = {name: column.values for name, column in rows.columns.items() if len(column.values) == 1}
+            axes = constant | self._layout.axes | dict(list(axes.items())[1:])
+        return {name: Axis(name, self.results.title(name), values) for name, values in axes.items()}
+
+    @cached_property
+    def _layout(self) -> Layout | None:
+        """None if the answers have no dimension of settings."""
+        if (rows := self.selection.rows) is None or rows.dimension not in self.selection.axes:
+            return None
+        return for_a_picture(rows, natural_column(rows) if self.along is None else self.along)
+
+    @cached_property
+    def chosen(self) -> dict[str, Axis]:
+        """The selected values of each axis and of each column of settings, also where they are averaged over."""
+        every = self.unaveraged().selection
+        return {
+            name: Axis(name, self.results.title(name), values)
+            for name in self.results.grid_names
+            if (values := every.values_of(name)) is not None and not (every.rows and name == every.rows.dimension)
+        }
+
+    def where_at(self, picks: Picks) -> Where:
+        """The view's `where`, narrowed to some values of the axes of its grid."""
+        where, layout = {**self.where, "decider": self.deciders}, self._layout
+        fewer = {name: kept for name, kept in picks.items() if name in self.grid and len(kept) < len(self.grid[name])}
+        if layout and fewer.keys() & layout.axes.keys():
+            where |= self._settings_at(self._picked(layout, picks).rows)
+        return where | {name: self.grid[name].values[fewer[name]] for name in fewer if not layout or name not in layout.axes}
+
+    def _settings_at(self, rows: NDArray[np.intp]) -> Where:
+        """The cube's settings that make up these rows of the selection. A question needs at least one."""
+        (dimension, labels), groups = next(iter(self.results.axes.items())), self.selection.groups
+        each = np.arange(len(groups)).reshape(len(self.selection.axes[dimension]), -1)
+        points = groups.taken(each[rows[rows >= 0] if (rows >= 0).any() else [0], 0]).points
+        return {dimension: labels[np.unique(points // (self.results.runs_wanted.size // len(labels)))]}
+
+    @staticmethod
+    def _picked(layout: Layout, picks: Picks) -> Layout:
+        kept = {name: picks.get(name, np.arange(len(values))) for name, values in layout.axes.items()}
+        return Layout({name: layout.axes[name][at] for name, at in kept.items()}, layout.rows[np.ix_(*kept.values())])
+
+    def _laid_out(self, dataset: xr.Dataset, picks: Picks) -> xr.Dataset:
+        """With the axes of the layout in place of any dimension of settings."""
+        if self._layout is None or (dim := next(iter(self.selection.axes))) not in dataset.dims:
+            return dataset
+        layout, positions = self._picked(self._layout, picks), positions_in(dataset[dim].values, self.selection.axes[dim])
+        return unstacked(dataset, dim, replace(layout, rows=np.append(positions, -1)[layout.rows]))
 
     @cached_property
     def own_axes(self) -> dict[str, Axis]:
@@ -121,7 +174,7 @@ class View:
         if self.definition.builtin == "confusion":
             labels = {"truth": np.array(self.results.components, object), **labels}
         axes = [Axis.of_elements(plain_name(dim), labels[dim]) for dim in labels if is_element_dim(dim)]
-        taken = [*self.grid, *(axis.name for axis in axes)]
+        taken = [*self.grid, *(self.selection.rows.columns if self.selection.rows else ()), *(axis.name for axis in axes)]
         axes += [Axis(_free(dim, taken), dim, labels[dim]) for dim in labels if not is_element_dim(dim)]
         return {axis.name: axis for axis in axes}
 
@@ -149,13 +202,13 @@ class View:
 
     @cached_property
     def exists(self) -> xr.DataArray:
-        """Along `axes`: false at an element that the grid point's arrays lack, which is no setting."""
+        """Along `axes`: false where no setting is listed, and at an element that the grid point's arrays lack."""
         everywhere = xr.DataArray(np.ones([len(axis) for axis in self.axes.values()], bool), dims=list(self.axes))
         labels = {dim: values for dim, values in self.definition.labels.items() if is_element_dim(dim)}
         if not labels:
-            return everywhere
+            return everywhere & self.per_point(np.ones(len(self.selection.points), bool), blank=False)
         found = existing(self._means.runs, self._means.left_out)
-        array = Answer(self.selection.axes, labels, {"exists": found}, []).dataset().to_dataarray()
+        array = self._laid_out(Answer(self.selection.axes, labels, {"exists": found}, []).dataset(), {}).to_dataarray()
         return everywhere & array.squeeze(drop=True).drop_vars(list(self.axes), errors="ignore")
 
     def _is_ragged(self, dim: str) -> bool:
@@ -203,12 +256,20 @@ class View:
     @cached_property
     def finished(self) -> xr.DataArray:
         """By decider and axis of the grid: where no run is missing."""
-        return self.per_point(self.selection.take(self.results.runs_done) >= self.runs_wanted)
+        return self.per_point(self.selection.take(self.results.runs_done) >= self.runs_wanted, blank=True)
 
-    def per_point(self, values: NDArray[Any]) -> xr.DataArray:
-        """From ([decider], selected points), with the least value of those that are averaged together."""
+    def per_point(self, values: NDArray[Any], blank: Any = 0) -> xr.DataArray:
+        """From ([decider], selected points), with the least value of those that are averaged together.
+
+        `blank` stands where no setting is listed.
+        """
         sizes = {name: len(axis) for name, axis in self.grid.items() if len(axis) > 1}
-        least = self.selection.grouped(values).min(axis=-1).reshape(*values.shape[:-1], *sizes.values(), 1)[..., 0]
+        least = self.selection.groups.reduced(values, np.min)
+        if self._layout and self.selection.rows:
+            rows = self._layout.rows.reshape(-1, 1)
+            by_row = least.reshape(*values.shape[:-1], len(self.selection.rows), -1)
+            least = np.where(rows >= 0, by_row[..., rows[:, 0], :], blank)
+        least = least.reshape((*values.shape[:-1], *sizes.values()))
         return xr.DataArray(least, dims=[*["decider"] * (values.ndim - 1), *sizes])
 
     @property
@@ -245,13 +306,20 @@ class View:
             span = "" if axis.is_named else f" ({axis.labels[0]} to {axis.labels[-1]})"
             is_ragged = axis.name in self.selection.pooled and self._is_ragged(element_dim(axis.name))
             parts.append(f"averaged over {'up to ' * is_ragged}{counted(len(axis), 'value')} of {axis.title}{span}")
-        return "; ".join(parts) + "."
+        return " ".join(["; ".join(parts) + ".", *self._on_followers])
+
+    @property
+    def _on_followers(self) -> list[str]:
+        rows = self.selection.rows
+        along = [name for name in self.along or () if rows and name in rows.varying]
+        return on_followers(rows.followers(along), along) if rows and along else []
 
     @property
     def averaged(self) -> dict[str, Axis]:
         """The axes and the dimensions of arrays that are averaged over."""
         pooled = {dim: Axis.of_elements(dim, self.definition.elements[dim]) for dim in self.selection.pooled}
-        return {name: axis for name, axis in self.unaveraged().grid.items() if name not in self.grid} | pooled
+        axes = {name: axis for name, axis in self.chosen.items() if self.selection.values_of(name) is None}
+        return axes | pooled
 
     def estimates(self, picks: Picks | None = None, *, intervals: bool = True) -> Reply:
         """The view's measure for each decider, and along `axes` only. Intervals take a pass over the runs."""
@@ -275,19 +343,20 @@ class View:
         self, question: Callable[..., xr.Dataset], *names: str, picks: Picks | None = None, **options: Any
     ) -> Reply:
         """`question` is `query`, `compare` or `audit`."""
-        where = {**self.where, "decider": self.deciders}
-        for name, kept in (picks or {}).items():
-            if name in self.grid and len(kept) < len(self.grid[name]):
-                where[name] = self.grid[name].values[kept]
+        where = self.where_at(picks or {})
         if self.over:
             options.setdefault("over", self.over)
+        if self._layout and self._layout.axes.keys() & set(options.get("over", ())):
+            options["over"] = [*options["over"], next(iter(self.selection.axes))]
         # A picture asks many questions, and would repeat their warnings with each.
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", DemsweepWarning)
             dataset = question(self.results, *names, where=where, **options)
         doubts = [str(warning.message) for warning in caught if " is unfinished: " not in str(warning.message)]
+        dataset = self._laid_out(dataset, picks or {})
         grid = [name for name in self.grid if name not in options.get("over", ())]
-        lone = [name for name in grid if len(self.grid[name]) == 1]
+        lone = [name for name in grid if len(self.grid[name]) == 1 and name in dataset.dims]
+        grid += [name for name in (self.selection.rows.columns if self.selection.rows else ()) if name not in grid]
         elements = [dim for dim in element_labels(self.results) if dim in dataset.dims]
         return Reply(dataset.squeeze(lone, drop=True), [*grid, *elements], doubts)
 
@@ -331,7 +400,7 @@ def open_view(
     results, where, name = opened_for_one(cube, where, measure)
     selection = select(RememberingResults(results.cube, results.derived), where, over)
     name = measure_name(results, name)
-    averaged = names_in(() if over is None else over, [*results.axes, *selection.pooled])
+    averaged = names_in(() if over is None else over, [*results.grid_names, *selection.pooled])
     view = View(selection, where, averaged, checked_level(level), name, options, better)
     # The ROC plot has a mark even for a decider that has no curve.
     if name != "roc" and (able := view.definition.deciders) is not None:

@@ -21,13 +21,13 @@ def joined_grid(stored: Recipe, new: Recipe, location: str) -> Grid:
             f"grid: {location} has the axes {list(before.crossed)}, and the spec has {list(after.crossed)}. An "
             "axis cannot be added or removed; run into a new cube."
         )
-    axes = {name: _joined_axis(stored, new, name, location) for name in before}
+    axes = {name: joined_axis(stored, new, name, location) for name in before}
     rows = [Setting.of({name: row.cells[name] for name in before.columns}) for row in after.rows]
     # A spec that lists all the rows sets their order, as it would in a fresh cube.
     return Grid.of(axes, rows if set(rows) >= set(before.rows) else list(dict.fromkeys([*before.rows, *rows])))
 
 
-def _joined_axis(stored: Recipe, new: Recipe, name: str, location: str) -> Axis:
+def joined_axis(stored: Recipe, new: Recipe, name: str, location: str) -> Axis:
     before, after = stored.spec.grid[name], new.spec.grid[name]
     path = new.spec.grid.path(name)
     if type(before[0]) is not type(after[0]):

@@ -1,0 +1,60 @@
+"""The grid points that are averaged into each value of an answer. Among listed settings, their number may differ."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Indices = NDArray[np.intp]
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    points: Indices
+    """Flat positions in the grid, group after group. A point's index here is its place."""
+    sizes: Indices
+    """The number of points in each group."""
+
+    @classmethod
+    def of(cls, positions: Indices) -> "Groups":
+        """From an array (groups, points in each)."""
+        return cls(positions.ravel(), np.full(len(positions), positions.shape[1], np.intp))
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @cached_property
+    def largest(self) -> int:
+        return int(self.sizes.max())
+
+    @cached_property
+    def starts(self) -> Indices:
+        """The place of each group's first point, and lastly the number of points."""
+        return np.concatenate([[0], np.cumsum(self.sizes)])
+
+    @cached_property
+    def by_place(self) -> Indices:
+        """The group of each point."""
+        return np.repeat(np.arange(len(self)), self.sizes)
+
+    def places(self, groups: slice) -> slice:
+        """Those of the points of some successive groups."""
+        start, stop, _ = groups.indices(len(self))
+        return slice(int(self.starts[start]), int(self.starts[stop]))
+
+    def taken(self, groups: Indices) -> "Groups":
+        sizes = self.sizes[groups]
+        shifts = np.repeat(self.starts[groups] - (np.cumsum(sizes) - sizes), sizes)
+        return Groups(self.points[np.arange(sizes.sum()) + shifts], sizes)
+
+    def reduced(self, values: NDArray[Any], reduce: Callable[..., Any]) -> NDArray[Any]:
+        """The last dimension, of points, becomes one of groups. `reduce` is a function such as `np.mean`."""
+        if (self.sizes == self.largest).all():
+            return np.asarray(reduce(values.reshape(*values.shape[:-1], len(self), self.largest), axis=-1))
+        alike = [np.flatnonzero(self.sizes == size) for size in np.unique(self.sizes)]
+        places = (self.starts[groups, None] + np.arange(self.sizes[groups[0]]) for groups in alike)
+        parts = [reduce(values.take(each, axis=-1), axis=-1) for each in places]
+        return np.concatenate(parts, axis=-1).take(np.argsort(np.concatenate(alike)), axis=-1)

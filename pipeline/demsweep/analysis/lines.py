@@ -1,0 +1,93 @@
+"""Questions along a column of listed settings. The rows that agree in the other columns form a line along it.
+
+Lines may differ in their values. Those with the same values form a block, which is a plain grid, so a question is put to
+each block as it would be to any axis, and the answers are laid side by side.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demsweep.analysis.answers import Answer, blank_of
+from demsweep.analysis.groups import Indices
+from demsweep.analysis.named import Named
+from demsweep.analysis.selection import Selection, union
+
+
+@dataclass(frozen=True, eq=False)
+class Lines:
+    axis: dict[str, NDArray[Any]]
+    """The dimension of the lines, with their labels. It is empty if no other column is left."""
+    blocks: list[tuple[Indices, Selection]]
+    """Some lines, and their points, with the column as an axis."""
+    notes: list[str]
+
+
+def lines_along(selection: Selection, column: str) -> Lines | None:
+    """None if this is no column among several, and so needs nothing special."""
+    rows = selection.rows
+    if rows is None or column not in rows.columns or column in selection.axes:
+        return None
+    followers = rows.followers([column])
+    held = [name for name in rows.columns if name not in (column, *followers)]
+    axis, codes = dict([rows.axis(held)] if held else []), rows.columns[column].codes
+    lines = rows.kinds(held)[1]
+    members = np.split(np.lexsort((codes, lines)), np.cumsum(np.bincount(lines))[:-1])
+    by_values = defaultdict(list)
+    for line, its_rows in enumerate(members):
+        by_values[tuple(codes[its_rows].tolist())].append(line)
+    groups = np.arange(len(selection.groups)).reshape(len(rows), -1)
+    crossed, blocks = dict(list(selection.axes.items())[1:]), []
+    for values, alike in by_values.items():
+        axes = {name: labels[alike] for name, labels in axis.items()}
+        axes |= {column: rows.columns[column].values[list(values)], **crossed}
+        chosen = groups[np.concatenate([members[line] for line in alike])].ravel()
+        blocks.append((np.array(alike), replace(selection, axes=axes, groups=selection.groups.taken(chosen), rows=None)))
+    return Lines(axis, blocks, on_followers(followers, [column]))
+
+
+def on_followers(followers: Sequence[str], along: Sequence[str]) -> list[str]:
+    if not followers:
+        return []
+    verb = "change" if len(followers) > 1 else "changes"
+    return [f"Among the listed settings, {', '.join(followers)} {verb} along with {' and '.join(along)}."]
+
+
+def on_each_line(selection: Selection, column: str, ask: Callable[[Selection], Answer]) -> Answer:
+    """The answer to a question that uses up an axis, and needs two of its values. A line with one is left blank."""
+    if (lines := lines_along(selection, column)) is None:
+        return ask(selection)
+    usable = [block for block in lines.blocks if len(block[1].axes[column]) > 1] or lines.blocks[:1]
+    answer = side_by_side(replace(lines, blocks=usable), [ask(block) for _, block in usable])
+    if lone := sum(len(indices) for indices, block in lines.blocks if len(block.axes[column]) == 1):
+        note = f"{lone:,} of the settings share their other columns with no second value of {column}, so have no answer."
+        return replace(answer, notes=[*answer.notes, note])
+    return answer
+
+
+def side_by_side(lines: Lines, answers: Sequence[Answer]) -> Answer:
+    """One answer from those of the blocks, which have the same labels but for elements. Every variable is by group."""
+    labels = dict(answers[0].labels)
+    for answer in answers:
+        labels |= {dim: union(labels.get(dim, own), own) for dim, own in answer.labels.items()}
+    whole = replace(answers[0], axes=answers[0].axes | lines.axis, labels=labels)
+    count = len(next(iter(lines.axis.values()), [None]))
+    groups, variables = np.arange(whole.sizes["group"]).reshape(count, -1), dict[str, Named]()
+    for (indices, _), answer in zip(lines.blocks, answers, strict=True):
+        for name, array in answer.with_labels(labels).variables.items():
+            dims = [dim for dim in array.dims if dim != "group"]
+            values = array.spread({"group": answer.sizes["group"]}).to("group", *dims)
+            if name not in variables:
+                blanks = np.full((groups.size, *values.shape[1:]), blank_of(values), values.dtype)
+                variables[name] = Named(blanks, "group", *dims)
+            variables[name].values[groups[indices].ravel()] = values
+    notes = dict.fromkeys([*lines.notes, *(note for answer in answers for note in answer.notes)])
+    doubts = dict.fromkeys(warning for answer in answers for warning in answer.warnings)
+    complete = {"complete": min(answer.attributes.get("complete", 1) for answer in answers)}
+    return replace(
+        whole, variables=variables, notes=list(notes), warnings=list(doubts), attributes=whole.attributes | complete
+    )

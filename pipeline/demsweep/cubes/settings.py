@@ -1,0 +1,110 @@
+"""A cube's listed settings, as questions see them: one dimension, with a column of values along it for each parameter."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demsweep.spec.rows import Setting
+from demsweep_storage.hierarchy import as_coordinate
+
+Indices = NDArray[np.intp]
+
+
+def columns_of(labels: NDArray[Any]) -> dict[str, NDArray[Any]]:
+    """The columns along a dimension that has these labels. There are none unless they are settings."""
+    if not (len(labels) and isinstance(labels[0], Setting)):
+        return {}
+    return {name: as_coordinate([row.cells[name] for row in labels]) for name in labels[0].cells}
+
+
+def labels_of(columns: Mapping[str, Sequence[Any]]) -> NDArray[np.object_]:
+    rows = [Setting.of(dict(zip(columns, row, strict=True))) for row in zip(*columns.values(), strict=True)]
+    return np.array(rows, object)
+
+
+def as_coordinates(dim: str, labels: NDArray[Any]) -> dict[str, Any]:
+    """For xarray: a dimension's labels, and any columns along it."""
+    if not (columns := columns_of(labels)):
+        return {dim: labels}
+    return {dim: np.array(list(map(str, labels)), object)} | {name: (dim, cells) for name, cells in columns.items()}
+
+
+def as_columns(dim: str, labels: NDArray[Any]) -> dict[str, NDArray[Any]]:
+    """For a table: a dimension's labels, or in place of settings their columns."""
+    return columns_of(labels) or {dim: labels}
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    values: NDArray[Any]
+    """The distinct ones. Numbers are sorted, and others stand as they first appear."""
+    codes: Indices
+    """For each row, an index into `values`."""
+
+    @classmethod
+    def of(cls, cells: NDArray[Any]) -> "Column":
+        values, first, codes = np.unique(cells, return_index=True, return_inverse=True)
+        order = np.arange(len(values)) if cells.dtype.kind in "iuf" else np.argsort(first)
+        return cls(values[order], np.argsort(order)[codes])
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """Some rows, all distinct."""
+
+    dimension: str
+    columns: dict[str, Column]
+
+    @classmethod
+    def of(cls, dimension: str, columns: Mapping[str, NDArray[Any]]) -> "Settings":
+        return cls(dimension, {name: Column.of(cells) for name, cells in columns.items()})
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())).codes)
+
+    @property
+    def varying(self) -> list[str]:
+        return [name for name, column in self.columns.items() if len(column.values) > 1]
+
+    def cells(self, name: str) -> NDArray[Any]:
+        return self.columns[name].values[self.columns[name].codes]
+
+    def taken(self, rows: Indices, names: Collection[str] | None = None) -> "Settings":
+        """These rows, with all the columns or the named ones."""
+        kept = [name for name in self.columns if names is None or name in names]
+        return Settings.of(self.dimension, {name: self.cells(name)[rows] for name in kept})
+
+    def kinds(self, names: Sequence[str]) -> tuple[Indices, Indices]:
+        """The distinct combinations of these columns, sorted: a row that has each, and each row's combination."""
+        codes = np.array([np.zeros(len(self), np.intp), *(self.columns[name].codes for name in names)]).T
+        _, first, kinds = np.unique(codes, axis=0, return_index=True, return_inverse=True)
+        return first, kinds.ravel()
+
+    def count(self, names: Sequence[str]) -> int:
+        """Of the distinct combinations of these columns."""
+        return len(self.kinds(names)[0])
+
+    def axis(self, names: Sequence[str]) -> tuple[str, NDArray[Any]]:
+        """The name and the labels of the `kinds` of these columns. A lone column is an axis like any other."""
+        if len(names) == 1:
+            return names[0], self.columns[names[0]].values
+        rows = self.kinds(names)[0]
+        return self.dimension, labels_of({name: self.cells(name)[rows].tolist() for name in names})
+
+    def followers(self, along: Sequence[str]) -> list[str]:
+        """The columns that cannot be held fixed while these ones vary, such as a row's name, or p = n / 10.
+
+        There are none if any two rows differ in `along` alone. Else columns are let go, those with most values first,
+        until some do, and as long as the rest tell the rows apart.
+        """
+        held = [name for name in self.varying if name not in along]
+        followers = []
+        for name in sorted(reversed(held), key=lambda name: -len(self.columns[name].values)):
+            if self.count(held) < len(self):
+                break
+            if self.count([*along, *(rest := [other for other in held if other != name])]) == len(self):
+                followers, held = [*followers, name], rest
+        return [name for name in self.columns if name in followers]
