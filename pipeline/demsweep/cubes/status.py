@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+from demsweep.cubes.applying import applicable_cells
 from demsweep.spec.values import describe_point
 from demsweep_storage.cube import Cube, open_cube, read_note
 from demsweep_storage.lease import current_holder
@@ -33,6 +34,8 @@ class Status:
     """By decider and message, the failed runs that `on_error` kept."""
     warnings: dict[str, dict[str, int]]
     """By decider and message, the runs in which it warned. A batch's warning counts for each of its runs."""
+    not_applicable: dict[str, int]
+    """By decider, the grid points at which it or the world raised `NotApplicable`. Their cells count as done."""
 
 
 def status(cube: Location) -> Status:
@@ -47,7 +50,7 @@ def status(cube: Location) -> Status:
     -------
     Status
         Whether it is `complete`, the counts of cells, who holds it, any `failures` and `damage`, and the runs with
-        `errors` and `warnings` by decider and message.
+        `errors` and `warnings` by decider and message. `not_applicable` counts each decider's empty grid points.
 
     Examples
     --------
@@ -63,7 +66,7 @@ def status(cube: Location) -> Status:
         holder, opened = None, opened.without(missing_files(opened))  # a writer removes void chunks as it goes
     manifest = opened.manifest
     done = {name: opened.count(Slot("distance", index)) for index, name in enumerate(manifest.deciders)}
-    complete = opened.is_complete()
+    complete, empty = opened.is_complete(), (~applicable_cells(manifest)[:-1]).sum(axis=1).tolist()
     return Status(
         complete=complete,
         cells_done=sum(done.values()),
@@ -77,6 +80,7 @@ def status(cube: Location) -> Status:
         damage=[f"{damaged.key} {damaged.problem}" for damaged in opened.damage],
         errors=_by_message(opened, "errors"),
         warnings=_by_message(opened, "warnings"),
+        not_applicable={name: points for name, points in zip(manifest.deciders, empty, strict=True) if points},
     )
 
 

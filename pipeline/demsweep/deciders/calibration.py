@@ -83,7 +83,7 @@ def calibrated(
                 raise InputError(f"the statistic does not lead past {tail.values[-1]:g}, which is reached too often")
             return cut_from(tail, alpha)
         except (InputError, Fault) as error:
-            if isinstance(error, Fault) and error.kind in ("crash", "timeout"):
+            if isinstance(error, Fault) and error.kind in ("crash", "timeout", "inapplicable"):
                 raise
             check_plain_runs(error, alpha, runs)
     return cut_from(plain_tail(sample(), alpha), alpha)

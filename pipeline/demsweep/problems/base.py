@@ -329,6 +329,8 @@ class Problem(ABC, Generic[S]):
 
         def stored(point: Point) -> dict[int, Cut]:
             key = threshold_key(table["axes"], point)
+            if key in table.get("inapplicable", ()):
+                raise sandbox.Fault("NotApplicable was raised as its threshold was calibrated", "inapplicable")
             if key not in table["found"]:
                 reason = table.get("errors", {}).get(key, "the sweep has not come so far")
                 raise SweepError(f"its threshold is not calibrated: {reason}")

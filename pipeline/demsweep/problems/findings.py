@@ -1,10 +1,13 @@
 """What has been learnt by running the user's code, and is kept in the cube."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
+from demsweep.record.layout import SHARED
 from demsweep.record.schema import Schema
+from demsweep.spec.values import Point, describe_point
 
 DECISION = "decision"
 """Among the variables that vary, it stands for all of a decider's, since they follow from it."""
@@ -40,8 +43,34 @@ class Findings:
     thresholds: Mapping[str, Any] = field(default_factory=dict)
     """By decider, as in FORMAT.md."""
     repeatability: Repeatability = field(default_factory=Repeatability)
+    inapplicable: Mapping[str, list[Point]] = field(default_factory=dict)
+    """By decider, the points at which it does not apply. Under `SHARED`, those that have no data."""
+
+    def applies(self, point: Point, decider: str | None) -> bool:
+        """Whether the cell is to have runs, as far as is known. No decider stands for the truth."""
+        if not self.inapplicable:
+            return True
+        return self._empty_cells.isdisjoint((holder, frozenset(point.items())) for holder in (SHARED, decider))
+
+    def with_inapplicable(self, cells: Iterable[tuple[str | None, Point]]) -> "Findings":
+        """With these cells too, each a decider or None for the whole point. Their order leaves no trace."""
+        listed = {holder: list(points) for holder, points in self.inapplicable.items()}
+        for decider, point in cells:
+            if self.applies(point, decider):
+                listed.setdefault(SHARED if decider is None else decider, []).append(point)
+        return replace(self, inapplicable={name: sorted(listed[name], key=describe_point) for name in sorted(listed)})
+
+    @cached_property
+    def _empty_cells(self) -> set[tuple[str | None, frozenset[Any]]]:
+        return {(holder, frozenset(point.items())) for holder, points in self.inapplicable.items() for point in points}
 
     def without(self, deciders: Collection[str], measures: Collection[str]) -> "Findings":
-        thresholds = {name: table for name, table in self.thresholds.items() if name not in deciders}
-        schema, repeatability = self.schema.without(deciders, measures), self.repeatability.without(deciders)
-        return replace(self, schema=schema, thresholds=thresholds, repeatability=repeatability)
+        def kept(by_decider: Mapping[str, Any]) -> dict[str, Any]:
+            return {name: found for name, found in by_decider.items() if name not in deciders}
+
+        return Findings(
+            self.schema.without(deciders, measures),
+            kept(self.thresholds),
+            self.repeatability.without(deciders),
+            kept(self.inapplicable),
+        )

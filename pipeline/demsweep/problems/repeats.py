@@ -51,7 +51,7 @@ class Sampler:
             for index, subject in enumerate(self.subjects):
                 check_steering(subject.observe, generator(self.seed, f"trial of {self.stream}", index))
         except (InputError, Fault) as error:
-            if isinstance(error, Fault) and error.kind in ("crash", "timeout"):
+            if isinstance(error, Fault) and error.kind in ("crash", "timeout", "inapplicable"):
                 raise
             return str(error)
         return None

@@ -4,9 +4,9 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from demsweep.deciders.calibration import Cut, calibrated
 from demsweep.distances import METRICS
 from demsweep.errors import InputError, suggest
 from demsweep.losses import LOSSES
-from demsweep.parts import check_everywhere, parameters_of, part
+from demsweep.parts import check_everywhere, parameters_of, part, points
 from demsweep.problems import judging
 from demsweep.problems.base import Batching, Layout, Planned, Problem
 from demsweep.problems.cells import Cells, Request, Results
@@ -37,7 +37,7 @@ from demsweep.usercode.worlds import TRIAL_LENGTHS, World
 
 _LONGEST_STEP = 2**14
 _NUMBERS_IN_A_PAGE = 2**19
-_RUNS_FOR_A_DEFAULT, _SECONDS_FOR_A_DEFAULT = 32, 2.0
+_RUNS_FOR_A_DEFAULT, _SECONDS_FOR_A_DEFAULT, _POINTS_FOR_A_DEFAULT = 32, 2.0, 64
 
 
 class InAWorld(Problem[WorldScenario]):
@@ -67,8 +67,10 @@ class InAWorld(Problem[WorldScenario]):
             return self.findings.schema
         metric, is_number = self.call_in_sandbox([], judging.first_truth, self.scenario.at(point))
         is_unnamed = self.spec.distance.metric is None and self.spec.distance.own is None
-        if is_unnamed and self.spec.measures and self._lacks_default_distance(point):
-            metric = "measure"
+        if is_unnamed and self.spec.measures:
+            tried = chain([point], islice(points(self.spec.grid, self.spec.grid), _POINTS_FOR_A_DEFAULT))
+            if next((lacks for lacks in map(self._lacks_default_distance, tried) if lacks is not None), False):
+                metric = "measure"
         return Schema(metric, digits=self.spec.distance.metric == "mismatch" and is_number)
 
     def try_out(self, point: Point, decider: str) -> None:
@@ -276,14 +278,14 @@ class InAWorld(Problem[WorldScenario]):
             null=None if self.spec.distance.own else self.null_truth(setting.name),
         )
 
-    def _lacks_default_distance(self, point: Point) -> bool:
+    def _lacks_default_distance(self, point: Point) -> bool | None:
         """Whether that is so for every decider that answers, or for one whose shape varies, as a selection's does.
 
-        One fixed shape that differs from the others' is more likely a mistake.
+        One fixed shape that differs from the others' is more likely a mistake. None if no decider applies here.
         """
-        world, lacking = self.scenario.at(point), []
+        world, lacking, inapplicable = self.scenario.at(point), [], 0
         for name, spec in self.spec.deciders.items():
-            with suppress(sandbox.Fault):  # the trial of its runs will meet that too
+            try:
                 seen, deadline = set(), time.monotonic() + _SECONDS_FOR_A_DEFAULT
                 for runs in (range(1), range(1, 4), range(4, _RUNS_FOR_A_DEFAULT)):
                     if not spec.threshold and time.monotonic() < deadline:
@@ -292,7 +294,9 @@ class InAWorld(Problem[WorldScenario]):
                 lacking.append(not all(has_default for _, has_default in seen))
                 if lacking[-1] and len({shape for shape, _ in seen}) > 1:
                     return True
-        return bool(lacking) and all(lacking)
+            except sandbox.Fault as fault:  # the trial of its runs will meet that too
+                inapplicable += sandbox.is_inapplicable(fault)
+        return None if inapplicable and not lacking else bool(lacking) and all(lacking)
 
     @cached_property
     def _shared_paths(self) -> list[str]:

@@ -22,9 +22,9 @@ _COMMIT_EVERY = 20.0
 def missing_thresholds(recipe: Recipe) -> list[tuple[str, Point]]:
     missing = []
     for name in recipe.problem.calibrated:
-        axes, found = recipe.problem.calibration_axes(name), recipe.findings.thresholds.get(name, {}).get("found", {})
-        everywhere = points(recipe.spec.grid, axes)
-        missing += [(name, point) for point in everywhere if threshold_key(axes, point) not in found]
+        axes, table = recipe.problem.calibration_axes(name), recipe.findings.thresholds.get(name, {})
+        known = {*table.get("found", ()), *table.get("inapplicable", ())}
+        missing += [(name, point) for point in points(recipe.spec.grid, axes) if threshold_key(axes, point) not in known]
     return missing
 
 
@@ -62,7 +62,9 @@ def _with_thresholds(recipe: Recipe, results: list[tuple[str, Point, Any]]) -> R
     for name in dict.fromkeys(name for name, _, _ in results):
         axes, old = recipe.problem.calibration_axes(name), tables.get(name, {})
         new = {threshold_key(axes, point): result for own, point, result in results if own == name}
-        found = old.get("found", {}) | {key: cuts for key, cuts in new.items() if not isinstance(cuts, str)}
-        errors = {key: reason for key, reason in (old.get("errors", {}) | new).items() if key not in found}
+        found = old.get("found", {}) | {key: cuts for key, cuts in new.items() if isinstance(cuts, list)}
+        errors = {key: reason for key, reason in (old.get("errors", {}) | new).items() if isinstance(reason, str)}
+        empty = sorted({*old.get("inapplicable", ()), *(key for key in new if new[key] is None)})
         tables[name] = {"axes": list(axes), "found": dict(sorted(found.items())), "errors": errors}
+        tables[name] |= {"inapplicable": empty} if empty else {}
     return replace(recipe, findings=replace(recipe.findings, thresholds=tables))

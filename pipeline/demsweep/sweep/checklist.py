@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from demsweep.cubes.applying import applicable_cells
 from demsweep.problems.cells import UNREPEATED
 from demsweep.recipe import Recipe
 from demsweep.sweep.coding import restorable
@@ -79,12 +80,14 @@ def lagging(cube: Cube, manifest: Manifest) -> list[str]:
     if not truth.slots(cube.manifest):
         return []
     held = {block: truth.done(cube.manifest, marker) for block, marker in cube.markers.items()}
+    applies = applicable_cells(cube.manifest)
 
     def lags(index: int) -> bool:
         own = (
             Subtask("decide", index).done(cube.manifest, cube.markers[block]) if index in kept else 0 for block in held
         )
-        return any((done < truths).any() for done, truths in zip(own, held.values(), strict=True))
+        needed = (held[block] * applies[index if index in kept else -1, cube.manifest.positions(block[:-1])] for block in held)
+        return any((done < truths).any() for done, truths in zip(own, needed, strict=True))
 
     return [name for index, name in enumerate(manifest.deciders) if lags(index)]
 
@@ -137,6 +140,9 @@ def _spots(cube: Cube, slots: dict[Subtask, list[Slot]]) -> tuple[list[Spot], in
     if not blocks:
         return [], 0
     done = np.array([np.max([cube.done(block, slot) for slot in every_slot], axis=0) for block in blocks])
+    holders = [-1 if slot.decider is None else slot.decider for slot in every_slot]
+    has_runs = applicable_cells(manifest)[holders].any(axis=0)
+    done *= np.array([has_runs[manifest.positions(block[:-1])] for block in blocks])
     which, rows = np.random.default_rng(int(manifest.tag, 16)).permutation(np.argwhere(done)).T
     # Where mistakes are rare, most blocks hold none, and could not show that one has gone.
     varied = np.zeros(done.shape, int)

@@ -4,12 +4,14 @@ That refuses the plainest mistakes at once, and shows which arrays the cube need
 """
 
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from demsweep.errors import InputError
-from demsweep.parts import corners
+from demsweep.parts import corners, points
+from demsweep.problems.applying import ONLY_SOME_RUNS, as_refusal, extent_of
 from demsweep.problems.base import Problem
 from demsweep.problems.cells import Cells, Request
 from demsweep.recipe import Recipe
@@ -18,41 +20,91 @@ from demsweep.record.stored import lacking
 from demsweep.spec.values import Point, describe_point
 from demsweep.sweep.calibrating import with_any_thresholds
 from demsweep.sweep.gathering import blamed_on
-from demsweep.usercode.sandbox import Fault
+from demsweep.usercode.sandbox import Fault, is_inapplicable
 
 _RUNS = 32
 _SECONDS = 0.2
 
 
+class _NoData(Exception):
+    """The world raised `NotApplicable` at a point that was being tried."""
+
+
 def probed(recipe: Recipe, deciders: Collection[str], measures: Collection[str]) -> Recipe:
     """The recipe with what these deciders return. Each of the `measures` must apply to some decider."""
-    first, last = corners(recipe.spec.grid)
     names = [name for name in recipe.spec.deciders if name in deciders]
     with blamed_on(recipe.name):
         if recipe.problem.plain.needs_trial:
-            recipe = with_first_schema(recipe, first)
-            recipe, sound = _tried(recipe, first, last, names)
-            recipe.problem.check_record()
-            if sound == names:
-                _check_measures(recipe.problem, measures)
-                _check_dims(recipe)
-        problem = with_any_thresholds(recipe).problem
+            recipe = _where_there_are_data(recipe, partial(_with_record, names=names, measures=measures))
+        problem, (first, _) = with_any_thresholds(recipe).problem, corners_with_data(recipe)
         for name in names:
             with blamed_on(f"deciders.{name}"):
                 problem.try_steering(first, name)
     return recipe
 
 
+def corners_with_data(recipe: Recipe) -> tuple[Point, Point]:
+    """The first and the last point, but for those that are known to have no data."""
+    grid, findings = recipe.spec.grid, recipe.findings
+    usable = [point for point in points(grid, grid) if findings.applies(point, None)] if findings.inapplicable else []
+    return (usable[0], usable[-1]) if usable else corners(grid)
+
+
 def with_schema(recipe: Recipe, schema: Schema) -> Recipe:
     return replace(recipe, findings=replace(recipe.findings, schema=schema))
 
 
-def with_first_schema(recipe: Recipe, point: Point) -> Recipe:
+def with_first_schema(recipe: Recipe) -> Recipe:
     """With what must be known before a run can be measured, such as the loss that the truth calls for."""
+    return _where_there_are_data(recipe, _with_first_schema)
+
+
+def _where_there_are_data(recipe: Recipe, trial: Callable[[Recipe], Recipe]) -> Recipe:
+    """A trial goes by the corners of the grid. If one has no data, it is made again further in."""
+    try:
+        return trial(recipe)
+    except _NoData:
+        is_begun, known = recipe.findings.schema.truth is not None, recipe.findings.inapplicable
+    try:
+        tried = trial(_with_empty_ends(recipe))
+    except _NoData:
+        raise InputError(f"{recipe.problem.scenario.code_name}: {ONLY_SOME_RUNS}") from None
+    # Only the sweep can tell that a point of a cube that is begun holds no runs.
+    return replace(tried, findings=replace(tried.findings, inapplicable=known)) if is_begun else tried
+
+
+def _with_empty_ends(recipe: Recipe) -> Recipe:
+    """Knowing the points without data at both ends of the grid."""
+    problem, everywhere = recipe.problem, list(points(recipe.spec.grid, recipe.spec.grid))
+    empty: dict[int, Point] = {}
+    for way in (range(len(everywhere)), reversed(range(len(everywhere)))):
+        for position in way:
+            if position not in empty and extent_of(problem, everywhere[position], None) is None:
+                break
+            empty[position] = everywhere[position]
+    if len(empty) == len(everywhere):
+        raise InputError(
+            f"{problem.scenario.code_name}: NotApplicable is raised at every grid point, so there is nothing to run. "
+            "Correct its condition, or add a point that applies."
+        )
+    return replace(recipe, findings=recipe.findings.with_inapplicable((None, point) for point in empty.values()))
+
+
+def _with_record(recipe: Recipe, names: list[str], measures: Collection[str]) -> Recipe:
+    recipe, sound = _tried(_with_first_schema(recipe), *corners_with_data(recipe), names)
+    recipe.problem.check_record()
+    if sound == names:
+        _check_measures(recipe.problem, measures)
+        _check_dims(recipe)
+    return recipe
+
+
+def _with_first_schema(recipe: Recipe) -> Recipe:
+    point, _ = corners_with_data(recipe)
     try:
         schema = recipe.problem.plain.first_schema(point)
     except Fault as fault:
-        raise _refusal(point, fault) from None
+        raise _NoData if is_inapplicable(fault) else _refusal(point, fault) from None
     if schema != recipe.findings.schema:
         recipe = with_schema(recipe, schema)
         recipe.problem.check()
@@ -60,15 +112,17 @@ def with_first_schema(recipe: Recipe, point: Point) -> Recipe:
 
 
 def _tried(recipe: Recipe, first: Point, last: Point, names: list[str]) -> tuple[Recipe, list[str]]:
-    """Also returns the deciders that did not fail. The others are left to the sweep, which finishes all else."""
+    """Also returns the deciders that answered and never failed. The others are left to the sweep, which finishes all else."""
     names = [name for name in names if _may_go_on(recipe.problem.plain, first, name)]
+    answering: set[str] = set()
     for point, runs in ((first, 1), (last, 1), (first, _RUNS), (last, _RUNS)):
         began = time.monotonic()
-        schema, names = _tried_at(recipe, point, names, range(min(runs, recipe.spec.runs)))
-        recipe = with_schema(recipe, schema)
+        schema, answered, inapplicable = _tried_at(recipe, point, names, range(min(runs, recipe.spec.runs)))
+        recipe, names = with_schema(recipe, schema), [name for name in names if name in (*answered, *inapplicable)]
+        answering.update(answered)
         if point is last and (time.monotonic() - began) * _RUNS / runs > _SECONDS:
             break
-    return recipe, names
+    return recipe, [name for name in names if name in answering]
 
 
 def _may_go_on(problem: Problem[Any], point: Point, name: str) -> bool:
@@ -77,20 +131,29 @@ def _may_go_on(problem: Problem[Any], point: Point, name: str) -> bool:
     except Fault as fault:
         if fault.kind == "refusal":
             raise _refusal(point, fault) from None
-        return fault.kind == "error"
+        return fault.kind in ("error", "inapplicable")
     return True
 
 
-def _tried_at(recipe: Recipe, point: Point, names: list[str], runs: range) -> tuple[Schema, list[str]]:
-    problem, schema, sound = with_any_thresholds(recipe).problem.plain, recipe.findings.schema, []
+def _tried_at(recipe: Recipe, point: Point, names: list[str], runs: range) -> tuple[Schema, list[str], list[str]]:
+    """Also returns the deciders that answered, and those that do not apply here."""
+    problem, schema = with_any_thresholds(recipe).problem.plain, recipe.findings.schema
+    sound, inapplicable = list[str](), list[str]()
     requests = [Request(point, name, runs) for name in (None, *names)]
     for (_, name, *_), result in zip(requests, problem.results(requests, measured=True), strict=True):
-        if isinstance(result, Fault) and _is_refused(result, has_truth=schema.truth is not None):
+        if isinstance(result, Fault) and result.kind == "inapplicable":
+            if result.path == "world":
+                raise _NoData
+            if name and extent_of(problem, point, name) is None:
+                result.path = result.path or f"deciders.{name}"
+                raise _refusal(point, as_refusal(result), name)
+            inapplicable += [name] if name else []
+        elif isinstance(result, Fault) and _is_refused(result, has_truth=schema.truth is not None):
             raise _refusal(point, result, name)
         if isinstance(result, Cells):
             schema = schema.joined(result.schema or Schema())
             sound += [name] if name else []
-    return schema, sound
+    return schema, sound, inapplicable
 
 
 def _is_refused(fault: Fault, *, has_truth: bool) -> bool:

@@ -16,6 +16,7 @@ from demsweep.sweep.calibrating import calibrated, missing_thresholds
 from demsweep.sweep.caveats import warn_of_caveats
 from demsweep.sweep.discards import NOTHING, Discards
 from demsweep.sweep.dispatch import Dispatcher, Progress
+from demsweep.sweep.emptying import emptied
 from demsweep.sweep.failures import Failures
 from demsweep.sweep.gathering import SpecSource, gather
 from demsweep.sweep.manifests import grown
@@ -121,10 +122,17 @@ class Sweep:
                 if not self._mend():
                     raise
                 continue
-            if not (outgrown := self._dispatcher.outgrown):
+            if self._dispatcher.failures.empty_cells:
+                self._dispatcher.drain()  # no worker may write while the cube grows
+            outgrown, empty_cells = self._dispatcher.outgrown, self._dispatcher.failures.take_empty_cells()
+            if not (outgrown or empty_cells):
                 return [failure for failure in self._failures() if failure["stage"] in stages]
-            self._grow(with_schema(self._recipe, self._recipe.findings.schema.joined(outgrown)))
-            self._dispatcher.outgrown = None
+            if empty_cells:
+                self._recipe = emptied(self.writer, self._recipe, empty_cells)
+                self._has_voided |= not self._recipe.problem.measures_as_it_decides
+            if outgrown:
+                self._grow(with_schema(self._recipe, self._recipe.findings.schema.joined(outgrown)))
+                self._dispatcher.outgrown = None
 
     def _failures(self) -> list[dict[str, Any]]:
         noted = self._dispatcher.failures.note(self.writer.cube.manifest)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from demsweep.errors import InputError, SweepError
+from demsweep.parts import corners
 from demsweep.problems.base import Problem
 from demsweep.problems.cells import Cells, Request
 from demsweep.recipe import Recipe
@@ -13,6 +14,7 @@ from demsweep.scenarios.base import BatchLengths
 from demsweep.spec.values import Axes, Point, describe_point
 from demsweep.sweep.calibrating import with_any_thresholds
 from demsweep.sweep.gathering import blamed_on
+from demsweep.sweep.probing import corners_with_data
 from demsweep.sweep.repeating import Step, Subject, as_pass, observed, repeatability
 from demsweep.sweep.sharing import SHORT_BATCHES
 from demsweep.usercode.contents import Contents
@@ -40,13 +42,14 @@ def vetted(recipe: Recipe, deciders: Collection[str], elsewhere: Elsewhere | Non
     if not names and not problem.scenario.has_code:
         return recipe
     with blamed_on(recipe.name):
-        steps, seen, is_slow = _first_pass(problem, names)
+        steps, seen, is_slow = _first_pass(problem, names, _with_data(recipe))
         for name in [*([None] if problem.scenario.has_code else []), *names]:
             refusal = None if _has_answered(seen, name) else failure_everywhere(recipe, name)
             if refusal and (elsewhere is None or elsewhere(failure_everywhere, replace(recipe), name)):
                 raise InputError(refusal)
         if recipe.spec.max_runs > 1:
-            _check_seeds(recipe, [] if is_slow else names, [step.point for step in steps[:2]])
+            fullest = sorted(range(len(steps)), key=lambda index: -len({subject.decider for subject in seen[index]}))
+            _check_seeds(recipe, [] if is_slow else names, [steps[index].point for index in fullest[:2]])
         findings = with_repeatability(brief, names, steps, seen).findings
         return recipe if findings is recipe.findings else replace(recipe, findings=findings)
 
@@ -74,7 +77,7 @@ def with_repeatability(
 
 def failure_everywhere(recipe: Recipe, decider: str | None) -> str | None:
     """The refusal of a decider, or of the draws, if no run at any point is answered. A hang is left to the sweep."""
-    problem, points = with_any_thresholds(recipe).problem.plain, _diagonal(recipe.spec.grid)
+    problem, points = with_any_thresholds(recipe).problem.plain, _with_data(recipe)
     began, first = time.monotonic(), None
     for runs in _RUNS_FOR_AN_ANSWER if recipe.spec.records_errors else (1,) * _TRIES:
         for point in points:
@@ -91,7 +94,7 @@ def failure_everywhere(recipe: Recipe, decider: str | None) -> str | None:
 
 
 def _error_of(problem: Problem[Any], decider: str | None, step: Step) -> str | None:
-    """None if it gave any answer, NaN included."""
+    """None if it gave any answer, NaN and `NotApplicable` included."""
     result: Cells | Exception = Cells({})
     try:
         if decider is None:
@@ -103,14 +106,15 @@ def _error_of(problem: Problem[Any], decider: str | None, step: Step) -> str | N
     if isinstance(result, Cells):
         raised = [message for message in result.errors.values() if not message.startswith("it returned")]
         return raised[0] if len(raised) == len(step.runs) else None
-    return str(result).rstrip(".") if isinstance(result, Fault) and result.kind != "timeout" else None
+    is_failure = isinstance(result, Fault) and result.kind not in ("timeout", "inapplicable")
+    return str(result).rstrip(".") if is_failure else None
 
 
 def _first_pass(
-    problem: Problem[Any], deciders: Sequence[str]
+    problem: Problem[Any], deciders: Sequence[str], points: Sequence[Point]
 ) -> tuple[list[Step], list[dict[Subject, Contents]], bool]:
     """As many points and runs as are quickly made, each step on other runs. Also whether the code is slow."""
-    points, steps, seen, spent = _diagonal(problem.spec.grid), [], [], 0.0
+    steps, seen, spent = [], [], 0.0
     for index, point in enumerate([*points, *points][: max(len(points), 2) + 1]):
         start, began = _APART * (index + 1), time.monotonic()
         steps.append(Step(point, range(start, start + (1 if index < 2 or spent * _RUNS > _SECONDS else _RUNS))))
@@ -139,6 +143,14 @@ def _check_seeds(recipe: Recipe, deciders: Sequence[str], points: Sequence[Point
         for owner, result in (*faults, *zip((f"deciders.{name}" for name in batched), results, strict=True)):
             if isinstance(result, Fault) and result.kind == "repetition":
                 raise InputError(f"{owner}: {result}")
+
+
+def _with_data(recipe: Recipe) -> list[Point]:
+    """The diagonal, with its two ends moved to points at which the world or the simulators apply."""
+    (first, last), diagonal = corners_with_data(recipe), _diagonal(recipe.spec.grid)
+    if (first, last) == corners(recipe.spec.grid):
+        return diagonal
+    return [last, first, *(point for point in diagonal[2:] if recipe.findings.applies(point, None))]
 
 
 def _diagonal(grid: Axes) -> list[Point]:

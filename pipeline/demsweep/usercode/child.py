@@ -8,7 +8,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from demsweep.errors import InputError
+from demsweep.errors import InputError, NotApplicable
 from demsweep.processes import die_with_parent
 from demsweep.usercode.board import Board, OnBoard
 from demsweep.usercode.bundle import Bundle
@@ -42,6 +42,8 @@ def serve(pipe: Connection, board: Board, scratch: Path) -> None:
 
 def _kind(error: BaseException) -> str:
     """As in `Fault`."""
+    if isinstance(error, NotApplicable):
+        return "inapplicable"
     if isinstance(error, InputError):
         return "repetition" if isinstance(error, Repetition) else "refusal"
     return "crash" if is_fault_of_the_machine(error) else "error"

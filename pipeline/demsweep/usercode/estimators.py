@@ -24,7 +24,7 @@ from demsweep.classifiers import (
     own_labels,
     sorts_alike,
 )
-from demsweep.errors import InputError
+from demsweep.errors import InputError, NotApplicable
 from demsweep.randomness import generator
 from demsweep.spec.values import Record
 from demsweep.usercode import assembly
@@ -99,7 +99,7 @@ def fit(code: Code, key: Hashable, target: str, parameters: Record, seed: int, t
         for labels in labellings:
             try:
                 _FITTED[key] = _attempt(assembly.build(code, target, parameters), form, labels, seed, training)
-            except MemoryError:
+            except (MemoryError, NotApplicable):
                 raise
             except Exception as error:
                 errors.append(error)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from demsweep.errors import NotApplicable
 from demsweep.record.batches import Runs
 from demsweep.record.stacks import Stack
 
@@ -35,7 +36,7 @@ def is_fault_of_the_machine(error: BaseException) -> bool:
 
 def fails_the_run(error: Exception) -> bool:
     """A missing package fails every run alike, and would fail them for good once it has been installed."""
-    return not isinstance(error, ImportError) and not is_fault_of_the_machine(error)
+    return not isinstance(error, ImportError | NotApplicable) and not is_fault_of_the_machine(error)
 
 
 def summary(error: Exception) -> str:

@@ -38,7 +38,10 @@ _THREAD = threading.local()
 
 
 class Fault(SweepError):
-    """The user's code failed. `kind` is error, refusal (of what it returned), crash, timeout or repetition."""
+    """The user's code gave no answer.
+
+    `kind` is error, refusal (of what it returned), crash, timeout, repetition, or inapplicable for `NotApplicable`.
+    """
 
     def __init__(self, message: str, kind: str = "error", trace: str = "") -> None:
         super().__init__(message)
@@ -49,6 +52,10 @@ class Fault(SweepError):
         """The culprit's place in the spec, where the call had several functions."""
         self.run: int | None = None
         """The first run of the call that failed. Calls on earlier runs did not fail, but their results are lost."""
+
+
+def is_inapplicable(outcome: object) -> bool:
+    return isinstance(outcome, Fault) and outcome.kind == "inapplicable"
 
 
 def call(bundle: Bundle, time_limit: float, function: Callable[..., T], *arguments: Any) -> T:
@@ -76,7 +83,7 @@ def call_together(
         sent = [OnBoard(a.shape, a.dtype.str) if a is staged and a is not None else a for a in arguments]
         result: T = child.ask(([bundle.digest for bundle in bundles], function, sent), time_limits)
     except BaseException as error:
-        if isinstance(error, Fault) and error.kind in ("error", "refusal", "repetition"):
+        if isinstance(error, Fault) and error.kind in ("error", "refusal", "repetition", "inapplicable"):
             _IDLE.give(child)
         else:
             child.stop()

@@ -1,0 +1,49 @@
+"""Recording the cells that do not apply. From then on their runs are filled without a call of the user's code."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import replace
+
+from demsweep.errors import SweepError
+from demsweep.problems.applying import ONLY_SOME_RUNS
+from demsweep.recipe import Recipe
+from demsweep.spec.values import describe_point
+from demsweep.sweep.failures import EmptyCell
+from demsweep.sweep.manifests import grown
+from demsweep_storage.cube import Cube
+from demsweep_storage.manifest import Block, Slot
+from demsweep_storage.writer import Writer
+
+
+
+def emptied(writer: Writer, recipe: Recipe, cells: Collection[EmptyCell]) -> Recipe:
+    """Grow the cube to a recipe that lists these cells too."""
+    manifest, begun = writer.cube.manifest, _begun(writer.cube, cells)
+    for decider, position in begun:
+        # Among hypotheses, a rule that ignores the data gets its runs before any simulator is called.
+        if decider is not None or recipe.spec.world:
+            owner = "world" if decider is None else f"deciders.{manifest.deciders[decider]}"
+            where = describe_point(manifest.point(position))
+            raise SweepError(f"{owner}: {f'at {where}, ' * bool(where)}{ONLY_SOME_RUNS}")
+    lost: dict[Block, set[Slot]] = defaultdict(set)
+    for places in begun.values():
+        for block, holder in places:
+            lost[block].update(slot for slot in manifest.slots() if slot.decider == holder)
+    if lost:
+        writer.void(lost)
+    named = [(None if index is None else manifest.deciders[index], manifest.point(place)) for index, place in cells]
+    recipe = replace(recipe, findings=recipe.findings.with_inapplicable(named))
+    writer.grow(grown(writer.cube.manifest, recipe, ()))
+    return recipe
+
+
+def _begun(cube: Cube, cells: Collection[EmptyCell]) -> dict[EmptyCell, set[tuple[Block, int | None]]]:
+    """Those of the cells that hold runs, each with the blocks and the deciders of those runs."""
+    begun, wanted = defaultdict(set), set(cells)
+    for block, marker in cube.markers.items():
+        positions = cube.manifest.positions(block[:-1])
+        for slot, entry in marker.items():
+            for position in positions[entry.done > 0].tolist():
+                for cell in {(slot.decider, position), (None, position)} & wanted:
+                    begun[cell].add((block, slot.decider))
+    return begun
