@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from demsweep.errors import DemsweepWarning, InputError, SweepError
+from demsweep.errors import DemsweepWarning, InputError, NotApplicable, SweepError
 from demsweep.processes import loading_libraries
 
 if TYPE_CHECKING:
@@ -41,6 +41,7 @@ __all__ = [
     "Ground",
     "InputError",
     "Mixture",
+    "NotApplicable",
     "Points",
     "Ranking",
     "SweepError",

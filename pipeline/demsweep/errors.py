@@ -6,11 +6,30 @@ from difflib import get_close_matches
 from demsweep_storage.errors import InputError, SweepError
 from demsweep_storage.wording import Worded
 
-__all__ = ["DemsweepWarning", "InputError", "SweepError", "suggest"]
+__all__ = ["DemsweepWarning", "InputError", "NotApplicable", "SweepError", "suggest"]
 
 
 class DemsweepWarning(UserWarning, Worded):
     """A result stands, but with a caveat."""
+
+
+class NotApplicable(Exception):
+    """Raise it in a world, a simulator or a decider, for a setting to which that does not apply.
+
+    The cell stays empty, which is no failure, and the other deciders are ranked without it. From a world or a
+    simulator, it empties the whole grid point. It must not depend on a run's random numbers.
+
+    Examples
+    --------
+    >>> import demsweep
+    >>> def second(x):
+    ...     if len(x) < 2:
+    ...         raise demsweep.NotApplicable
+    ...     return x[1]
+    >>> spec = {"runs": 20, "grid": {"n": [1, 3]}, "world": lambda rng, n: ([1] * n, 0), "deciders": {"second": second}}
+    >>> demsweep.run(spec, "empty.zarr", workers=1, progress=False).dem.values
+    array([[nan,  1.]])
+    """
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

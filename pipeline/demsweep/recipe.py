@@ -106,6 +106,7 @@ class Recipe:
             "signatures": {path: asdict(signature) for path, signature in sorted(self.signatures.items())},
             "schema": json.loads(json.dumps(asdict(self.findings.schema), sort_keys=True)),
             "thresholds": self.findings.thresholds,
+            "inapplicable": self.findings.inapplicable,
             "batches": asdict(self.batches),
             "sharing": list(self.sharing),
             "untimed": self.untimed,
@@ -141,7 +142,10 @@ def load_recipe(store: Store, manifest: Manifest, *, spare: Recipe | None = None
         name=f"the spec in {store.location}",
         signatures={path: Signature(**fields) for path, fields in entries["signatures"].items()},
         findings=Findings(
-            Schema.decode(entries["schema"]), entries["thresholds"], Repeatability(**entries["repeatability"])
+            Schema.decode(entries["schema"]),
+            entries["thresholds"],
+            Repeatability(**entries["repeatability"]),
+            entries["inapplicable"],
         ),
         source=entries["source"],
         revision=entries["revision"],

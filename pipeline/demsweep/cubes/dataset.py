@@ -27,7 +27,8 @@ def open(cube: Location) -> xr.Dataset:
     -------
     xarray.Dataset
         Axes of numbers are sorted. A run that is not done, or that failed, is NaN, or -1 in `decision` and `component`.
-        While a cube is unfinished, your own arrays of booleans and whole numbers come as floats, for those NaN.
+        While a cube is unfinished, or has cells that do not apply,
+        your own arrays of booleans and whole numbers come as floats, for those NaN.
         `dem` and `stderr` are NaN until all of a cell's runs are done, and `runs` counts those that they rest on.
         Every question takes this Dataset in place of the path, also after `sel` along its labelled dimensions.
 
@@ -91,7 +92,7 @@ def _lazy(results: Results, name: str, state: str) -> Any:
 
 
 def _has_gaps(results: Results) -> bool:
-    return not results.cube.is_filled() or bool((results.runs_wanted < results.runs).any())
+    return not (results.cube.is_filled() and results.applies.all() and (results.runs_wanted == results.runs).all())
 
 
 def _read(
@@ -108,6 +109,6 @@ def _read(
     values = results.read(block, slot := Slot(name, block_id[0] if first else None))
     if values.dtype != dtype:
         values = values.astype(dtype)
-        values[np.arange(manifest.block_runs) >= results.cube.done(block, slot)[:, None]] = np.nan
+        values[np.arange(manifest.block_runs) >= results.runs_held(block, slot, slot.decider)[:, None]] = np.nan
     values = values.reshape(chunk)
     return values[tuple(slice(size - index * step) for size, step, index in zip(shape, chunk, block_id, strict=True))]

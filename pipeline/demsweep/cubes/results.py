@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from demsweep.cubes.applying import applicable_cells
 from demsweep.cubes.batches import Batches, batches_of
 from demsweep.cubes.surface import Surface, reduce_surface, runs_done
 from demsweep.cubes.thresholds import threshold_surfaces
@@ -232,6 +233,25 @@ class Results:
         """(decider, *axes), failed runs included."""
         return np.asarray(self.in_sorted_order(runs_done(self.cube)))
 
+    @property
+    def runs_left_out(self) -> NDArray[np.int64]:
+        """(decider, *axes): those that are done, and failed or have no loss."""
+        return np.where(self.applies, self.runs_done - self.surface.runs, 0)
+
+    @cached_property
+    def applies(self) -> NDArray[np.bool_]:
+        """(decider, *axes): False where `NotApplicable` was raised. Such a cell is finished, and has no runs."""
+        return np.asarray(self.in_sorted_order(self._applies[:-1].reshape(-1, *self.cube.manifest.grid_shape)))
+
+    @cached_property
+    def _applies(self) -> NDArray[np.bool_]:
+        return applicable_cells(self.cube.manifest)
+
+    def runs_held(self, block: Block, slot: Slot, decider: int | None) -> NDArray[np.int64]:
+        """For each row of a chunk, its leading runs that are done, or 0 where this decider does not apply."""
+        applies = self._applies[-1 if decider is None else decider, self.cube.manifest.positions(block[:-1])]
+        return np.where(applies, self.cube.done(block, slot), 0)
+
     @cached_property
     def thresholds(self) -> dict[str, NDArray[np.float64]]:
         """The calibrated thresholds and their standard errors, as (decider, *axes), if there are any."""
@@ -312,7 +332,7 @@ class Results:
         ]
         slots = {Slot(name, decider if self.variables[name].by_decider else None) for name in names}
         slots = {slot if self.cube.manifest.has(slot) else Slot("distance", decider) for slot in slots}
-        return np.asarray(np.min([self.cube.done(block, slot) for slot in slots], axis=0))
+        return np.asarray(np.min([self.runs_held(block, slot, decider) for slot in slots], axis=0))
 
     def _picks(self, variable: str, elements: Elements) -> dict[int, NDArray[np.intp]]:
         """By axis of a chunk, the positions to take, where these are not all in their stored order."""

@@ -51,3 +51,10 @@ def as_refusal(fault: Fault) -> Fault:
     refusal = Fault(message, "refusal", fault.trace)
     refusal.path, refusal.run = fault.path, fault.run
     return refusal
+
+
+def why_unprepared(error: Exception) -> str | None:
+    """Why there is no threshold or model. None if it does not apply, as its very first call must then have shown."""
+    if not isinstance(error, Fault) or not is_inapplicable(error):
+        return str(error)
+    return ONLY_SOME_RUNS if error.run else None

@@ -3,20 +3,24 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
+from demsweep.problems.applying import Extent
 from demsweep.sweep.subtasks import Stage, Subtask
 from demsweep.sweep.work import Failure
 from demsweep_storage.manifest import Block, Manifest
 
 # An error costs a moment and is tried in every block. A crash or a hang is dear, so a point is given up after a few.
-_STRIKES = {"error": 0, "refusal": 0, "crash": 2, "timeout": 3}
 _OUT = 6
+_STRIKES = {"error": 0, "refusal": 0, "crash": 2, "timeout": 3}
 _MOST_NOTED = 1000
 _MOST_TRACES = 20
+
+EmptyCell = tuple[int | None, int]
+"""The decider, or None for the whole point, and the position in the grid."""
 
 
 @dataclass
@@ -26,6 +30,10 @@ class Failures:
     unlisted: Collection[int] = ()
     held_back: Collection[int] = ()
     """The deciders that the spec no longer lists, and those of them that are not to be called."""
+    empty_cells: set[EmptyCell] = field(default_factory=set)
+    """Those that do not apply, and that the cube does not list yet. They wait until it does."""
+    _waiting: defaultdict[tuple[int | None, Block], set[int]] = field(default_factory=lambda: defaultdict(set))
+    """Their rows, by decider and tile."""
     _first: dict[tuple[Subtask, int], Failure] = field(default_factory=dict)
     """By subtask and position in the grid."""
     _passed_over: defaultdict[tuple[Subtask, Block], set[int]] = field(default_factory=lambda: defaultdict(set))
@@ -34,11 +42,22 @@ class Failures:
 
     def add(self, manifest: Manifest, block: Block, failure: Failure) -> None:
         key = failure.subtask, int(manifest.positions(block[:-1])[failure.row])
+        if failure.kind in get_args(Extent):
+            holder = failure.subtask.decider if failure.kind == "empty cell" else None
+            self.empty_cells.add((holder, key[1]))
+            self._waiting[holder, block[:-1]].add(failure.row)
+            return
         if key not in self._first or failure.runs.start < self._first[key].runs.start:
             self._first[key] = failure
         self._passed_over[failure.subtask, block].add(failure.row)
         is_final = self.keeps_in_step and (not _STRIKES[failure.kind] or failure.subtask.decider in self.unlisted)
         self._strikes[failure.subtask, block[:-1]][failure.row] += _OUT if is_final else _STRIKES[failure.kind]
+
+    def take_empty_cells(self) -> set[EmptyCell]:
+        """For the cube to list, after which they are barred no longer."""
+        cells, self.empty_cells = self.empty_cells, set()
+        self._waiting.clear()
+        return cells
 
     def note_progress(self, subtask: Subtask, block: Block, rows: NDArray[np.intp]) -> None:
         if strikes := self._strikes.get((subtask, block[:-1])):
@@ -53,7 +72,8 @@ class Failures:
 
     def _barred(self, subtask: Subtask, block: Block) -> list[int]:
         out = [row for row, count in self._strikes.get((subtask, block[:-1]), {}).items() if count >= _OUT]
-        return [*self._passed_over.get((subtask, block), ()), *out]
+        waiting = [row for holder in (None, subtask.decider) for row in self._waiting.get((holder, block[:-1]), ())]
+        return [*self._passed_over.get((subtask, block), ()), *out, *waiting]
 
     def any_in(self, stage: Stage) -> bool:
         return any(subtask.stage == stage for subtask, _ in self._first)

@@ -52,6 +52,7 @@ def further(cube: Cube, spec: Spec, given_up: Collection[str] = ()) -> Manifest 
     is_sharing = results.batches is not None and results.batches.sharing.any()
     fewest = min(_FEWEST_TO_TRUST, spec.max_runs) if is_sharing or _unbounded_targets(results, spec) else 0
     rising = ((short & ~hopeless).any(axis=0) | (now < fewest)) & ladder.may_rise(now, spent) | (spent < spec.runs)
+    rising &= results.applies.reshape(len(results.deciders), -1).any(axis=0)
     if rising.any():
         stored = results.in_sorted_order(np.arange(len(now)).reshape(manifest.grid_shape), 0).ravel()
         point_runs = manifest.runs_at.copy()

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from demsweep.cubes.applying import applicable_cells
 from demsweep.errors import InputError, SweepError
 from demsweep.losses.metrics import MetricLoss
 from demsweep.parts import part
@@ -46,11 +47,13 @@ def recompute_sample(cube: Cube, count: int) -> Recomputed:
     found.left_out = [name for name in manifest.deciders if name in varying or not repeats]
     slots = {Slot("distance", index) for index, name in enumerate(manifest.deciders) if name not in found.left_out}
     chunks = [(block, slot) for block, marker in cube.markers.items() for slot in marker if slot in slots]
-    ends = np.cumsum([0, *(cube.done(*chunk).sum() for chunk in chunks)])
+    applies = applicable_cells(manifest)
+    done = [cube.done(block, slot) * applies[slot.decider, manifest.positions(block[:-1])] for block, slot in chunks]
+    ends = np.cumsum([0, *(runs.sum() for runs in done)])
     for cell in np.sort(np.random.default_rng().choice(ends[-1], min(count, ends[-1]), replace=False)):
         index = int(np.searchsorted(ends, cell, side="right")) - 1
         block, slot = chunks[index]
-        starts = np.concatenate([[0], np.cumsum(cube.done(block, slot))])
+        starts = np.concatenate([[0], np.cumsum(done[index])])
         row = int(np.searchsorted(starts, cell - ends[index], side="right")) - 1
         column = int(cell - ends[index] - starts[row])
         try:

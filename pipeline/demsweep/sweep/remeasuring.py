@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from demsweep.errors import DemsweepWarning, InputError, SweepError
-from demsweep.parts import corners
 from demsweep.problems.findings import Findings
 from demsweep.recipe import REVISION, Recipe, load_recipe
 from demsweep.sweep.changes import forgetting, join
@@ -44,7 +43,7 @@ def remeasuring_start(source: Cube, recipe: Recipe, redo: Collection[str]) -> tu
     findings, stored = stored.findings, replace(stored, findings=Findings())
     union, changed = join(stored, recipe, replaceable=redo, location=source.store.location)
     with blamed_on(recipe.name):
-        union = with_first_schema(union, corners(union.spec.grid)[0])
+        union = with_first_schema(union)
     if union.problem.storing != storing:
         return None, replace(union, revision=REVISION, untimed=False)
     schema = replace(findings.schema, metric=union.findings.schema.metric)

@@ -14,7 +14,7 @@ from demsweep.problems.base import Problem
 from demsweep.problems.cells import Cells, Request
 from demsweep.recipe import load_recipe
 from demsweep.spec.axis import position_named
-from demsweep.spec.values import Axes, Point, holds_names, spelling
+from demsweep.spec.values import Axes, Point, describe_point, holds_names, spelling
 from demsweep.sweep.differences import Differences
 from demsweep.sweep.recomputing import stored_cell
 from demsweep.usercode import sandbox
@@ -71,7 +71,7 @@ def replay(
     Raises
     ------
     InputError
-        If the run does not come out as the cube holds it.
+        If the run does not come out as the cube holds it, or its cell does not apply.
 
     Examples
     --------
@@ -93,6 +93,11 @@ def replay(
     if not isinstance(run, int | np.integer) or not 0 <= run < opened.manifest.runs:
         raise InputError(f"There is no run {run!r}. Choose from 0 to {opened.manifest.runs - 1}.")
     point = _point(problem.spec.grid, where or {})
+    if not problem.findings.applies(point, decider):
+        raise InputError(
+            f"{decider} has no runs{f' at {describe_point(point)}' if point else ''}, since NotApplicable was raised "
+            "there. Choose another decider or grid point."
+        )
     _check_draws(opened, problem, point, int(run))
     with sandbox.inline() if debug else nullcontext():
         return _replay(opened, problem, decider, point, int(run), debug=debug)

@@ -17,7 +17,7 @@ from demsweep.cubes.batches import Batches
 from demsweep.errors import InputError, SweepError
 from demsweep.laws.base import Floats, Law, Mixed
 from demsweep.laws.simulated import Simulated
-from demsweep.parts import corners, parameters_of
+from demsweep.parts import parameters_of
 from demsweep.problems.cells import Cells
 from demsweep.problems.world import InAWorld
 from demsweep.randomness import page_of
@@ -25,6 +25,7 @@ from demsweep.recipe import Recipe
 from demsweep.scenarios.base import BatchLengths
 from demsweep.spec.values import Point, holds_names
 from demsweep.sweep.calibrating import with_any_thresholds
+from demsweep.sweep.probing import corners_with_data
 from demsweep.usercode import calls, counting, sandbox
 from demsweep.usercode.calls import Call
 from demsweep.usercode.counting import Drawing
@@ -59,7 +60,7 @@ def with_sharing(recipe: Recipe, deciders: Collection[str], *, is_new: bool) -> 
 
 def _counted(recipe: Recipe, deciders: Collection[str]) -> Iterator[tuple[Point, Collection[str], Drawing]]:
     """How each batched function draws at some points, with the deciders on which that bears."""
-    scenario, (first, last) = recipe.problem.scenario, corners(recipe.spec.grid)
+    scenario, (first, last) = recipe.problem.scenario, corners_with_data(recipe)
     # A name may choose a branch of the code, as in fading = ["none", "block", "fast"].
     named = (
         {**last, axis: name} for axis, values in recipe.spec.grid.items() if holds_names(values) for name in values

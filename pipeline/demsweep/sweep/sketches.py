@@ -36,8 +36,9 @@ def record_draws(writer: Writer, recipe: Recipe, *, afresh: bool) -> None:
     manifest, entries = writer.cube.manifest, [] if afresh else recorded_sketches(writer.cube) or []
     scenario, known = _scenario(recipe, _SECONDS_OF_ONE_CALL), [entry["point"] for entry in entries]
     began, is_quick = time.monotonic(), False
+    usable = [point for point in _spread(manifest) if recipe.findings.applies(point, None)]
     with suppress(InputError, SweepError):  # the sweep will meet the same fault, and report it
-        for point in [point for point in _spread(manifest) if point not in known][: _MOST_POINTS - len(known)]:
+        for point in [point for point in usable if point not in known][: _MOST_POINTS - len(known)]:
             runs, many = scenario.runs_to_sketch(point)
             if not is_quick:
                 entries.append({"point": point, "runs": runs, "sketches": scenario.sketches(point, runs)})

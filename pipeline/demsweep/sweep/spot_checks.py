@@ -161,7 +161,7 @@ def _visits(cube: Cube, problem: Problem[Any], check: Check, subtasks: Collectio
             manifest.point(manifest.positions(spot.block[:-1])[spot.row]),
         )
         names = {subtask: _name(manifest, subtask) for subtask in check.slots if subtask in subtasks}
-        names = {subtask: name for subtask, name in names.items() if _is_calibrated(problem, name, point)}
+        names = {subtask: name for subtask, name in names.items() if _has_runs(problem, name, point)}
         if not names:
             continue
         # Where mistakes are rare, only they can show a change. So half the visits go to a run with the greatest loss.
@@ -203,8 +203,10 @@ def _name(manifest: Manifest, subtask: Subtask) -> str | None:
     return None if subtask.decider is None else manifest.deciders[subtask.decider]
 
 
-def _is_calibrated(problem: Problem[Any], decider: str | None, point: Point) -> bool:
-    """Whether it has its threshold there, if it needs one."""
+def _has_runs(problem: Problem[Any], decider: str | None, point: Point) -> bool:
+    """Whether it applies there, and has its threshold if it needs one."""
+    if not problem.findings.applies(point, decider):
+        return False
     table = problem.findings.thresholds.get(decider or "")
     return not table or threshold_key(table["axes"], point) in table["found"]
 

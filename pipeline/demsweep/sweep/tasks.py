@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from demsweep.errors import InputError, SweepError
+from demsweep.problems.applying import why_unprepared
 from demsweep.recipe import load_recipe
 from demsweep.record.schema import Schema
 from demsweep.spec.values import Point
@@ -53,12 +54,12 @@ def perform(task: Task) -> TaskOutcome | Contested | LeaseError | StoreError:
     return written if isinstance(written, Contested) else TaskOutcome(written, work.failures, work.outgrown)
 
 
-def calibrate(location: str, digest: str, decider: str, point: Point) -> list[dict[str, Any]] | str:
-    """A statistic's threshold for each sample size, or why there is none."""
+def calibrate(location: str, digest: str, decider: str, point: Point) -> list[dict[str, Any]] | str | None:
+    """A statistic's threshold for each sample size, or why there is none. None if it does not apply here."""
     try:
         cuts = _context(location, digest).problem.calibrate(decider, point)
     except (InputError, SweepError) as error:
-        return str(error)
+        return why_unprepared(error)
     return [{"size": size, **asdict(cut)} for size, cut in sorted(cuts.items())]
 
 

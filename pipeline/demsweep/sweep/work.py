@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from demsweep.errors import InputError, SweepError
+from demsweep.problems.applying import Extent, as_refusal, extent_of
 from demsweep.problems.base import Problem
 from demsweep.problems.cells import Cells, Request
 from demsweep.record.restoring import StoredRecords
@@ -35,6 +36,7 @@ class Failure(NamedTuple):
     row: int
     runs: range
     kind: str
+    """That of a `Fault`, or the `Extent` of what does not apply."""
     error: str
     trace: str = ""
 
@@ -70,6 +72,7 @@ class Work:
         self._first_run = self._manifest.run_range(block).start
         positions, rows = self._manifest.positions(block[:-1]), np.flatnonzero((self._next < self._goal).any(axis=0))
         self._points = {int(row): self._manifest.point(positions[row]) for row in rows}
+        self._extents: dict[tuple[str | None, int], Extent | None] = {}
         self._longest = {
             row: self._problem.longest_step(point, measuring=self._measuring) for row, point in self._points.items()
         }
@@ -81,12 +84,20 @@ class Work:
 
     def advance(self, seconds: float) -> None:
         self._deadline = time.monotonic() + seconds
+        self._fill_empty_cells()
         while (self._next < self._goal).any() and time.monotonic() < self._deadline:
             runs, rows, is_paced = self._next_step()
             began = time.monotonic()
             share = self._step(runs, rows)
             if is_paced and share:
                 self._pace.record((time.monotonic() - began) / share)
+
+    def _fill_empty_cells(self) -> None:
+        """The runs of a cell that does not apply are done, and hold the fill value."""
+        for subtask, row in np.argwhere(self._next < self._goal).tolist():
+            if not self._problem.findings.applies(self._points[row], self._names[subtask]):
+                runs = range(self._first_run + self._next[subtask, row], self._first_run + self._goal[subtask, row])
+                self._keep(subtask, row, Request(self._points[row], self._names[subtask], runs), Cells({}))
 
     def _next_step(self) -> tuple[range, list[int], bool]:
         """The runs that are furthest behind, the rows that need them, and whether the pace set their number."""
@@ -142,13 +153,25 @@ class Work:
             self.chunks.keep(self._slots[subtask], row, request, cells)
         self._next[subtask, row] = request.runs.stop - self._first_run
 
+    def _extent(self, decider: str | None, row: int) -> Extent | None:
+        if self._extents.get((None, row)):
+            return "empty point"
+        if (decider, row) not in self._extents:
+            self._extents[decider, row] = extent_of(self._problem, self._points[row], decider)
+        return self._extents[decider, row]
+
     def _fail(self, subtask: int, row: int, runs: range, error: Exception) -> None:
         kind, trace = "error", "".join(traceback.format_exception(error))
         if isinstance(error, Fault):
             kind, trace = error.kind, error.trace
             if error.run is not None and error.run >= runs.stop:
                 return  # another request of the step went further, and this one may yet succeed alone
-            runs = range(max(runs.start, error.run or 0), runs.stop)
+            if kind == "inapplicable" and (extent := self._extent(self._names[subtask], row)):
+                kind = extent
+            else:
+                runs = range(max(runs.start, error.run or 0), runs.stop)
+                if kind == "inapplicable":
+                    kind, error = "refusal", as_refusal(error)
         message = str(error) if isinstance(error, InputError | SweepError) else f"{type(error).__name__}: {error}"
         if self.outgrown is None:
             self.failures.append(Failure(self._subtasks[subtask], row, runs, kind, message, trace))
