@@ -55,6 +55,9 @@ def render(manifest: Manifest, surface: Surface, history: Sequence[str] = ()) ->
         "demsweep_manifest_sha256": manifest.digest,
         "demsweep_history": list(history),
     }
+    # By this attribute xarray takes the columns for coordinates. It cannot hold a name with a space.
+    if columns := [name for names in manifest.columns.values() for name in names if name.split() == [name]]:
+        attributes["coordinates"] = " ".join(columns)
     root = _consolidated(attributes, members | {SUBGROUP: _consolidated({}, {})})
     return dict(sorted(files.items())) | {ROOT: _as_json(root)}
 
@@ -64,6 +67,10 @@ def arrays_of(manifest: Manifest, surface: Surface) -> dict[str, Array]:
     for name, values in {"decider": manifest.deciders, **manifest.labels, **manifest.axes}.items():
         coordinate = as_coordinate(values)
         arrays[name] = Array([Dimension(name, len(values), _COORDINATE_CHUNK)], coordinate.dtype, coordinate)
+    for axis, columns in manifest.columns.items():
+        for name, values in columns.items():
+            coordinate = as_coordinate(values)
+            arrays[name] = Array(arrays[axis].dimensions, coordinate.dtype, coordinate)
     decider = [Dimension("decider", len(manifest.deciders), 1)]
     grid = list(map(Dimension, manifest.axes, manifest.grid_shape, manifest.tile))
     for name, variable in manifest.variables.items():

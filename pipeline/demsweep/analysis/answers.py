@@ -53,7 +53,9 @@ class Answer:
             arrays |= {name: Named(cells, dim) for name, cells in as_columns(self.free(dim), self.labels[dim]).items()}
         places = np.indices([len(values) for values in self.axes.values()])
         for axis, at in zip(self.axes, places, strict=True) if "group" in sizes else ():
-            arrays |= {name: Named(cells[at.ravel()], "group") for name, cells in as_columns(axis, self.axes[axis]).items()}
+            arrays |= {
+                name: Named(cells[at.ravel()], "group") for name, cells in as_columns(axis, self.axes[axis]).items()
+            }
         arrays |= {self.free(name): array for name, array in chosen.items()}
         return {name: array.spread(sizes).to(*sizes).ravel() for name, array in arrays.items()}
 

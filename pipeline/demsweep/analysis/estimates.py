@@ -86,7 +86,7 @@ class Means:
     @cached_property
     def slope(self) -> Named:
         """Of a group's value against one of the means that it is made of."""
-        share = self._share / self.reading.selection.group_size
+        share = self._share / self.reading.selection.group_size_at_points
         if self.reading.measure.summary == "mean":
             return share
         if self.reading.measure.is_ratio:
@@ -258,7 +258,7 @@ def influences(found: Means, piece: Piece, centre: Named, contrast: Contrast | N
     own = found.pooled(own.sum("term"), piece.places)
     if contrast is None:
         return own
-    baseline = contrast.baseline.at(group=piece.places // found.reading.selection.group_size).rename(group="point")
+    baseline = contrast.baseline.at(group=found.reading.selection.groups.by_place[piece.places]).rename(group="point")
     if contrast.sign < 0:
         own -= own.at(decider=baseline)
     else:
@@ -268,12 +268,12 @@ def influences(found: Means, piece: Piece, centre: Named, contrast: Contrast | N
 
 def _influences_by_group(found: Means, contrast: Contrast | None) -> Iterator[tuple[Any, range, Named]]:
     """Some groups, some runs, and the influences of these on those."""
-    reading, size = found.reading, found.reading.selection.group_size
+    reading, group_of = found.reading, found.reading.selection.groups.by_place
 
     def of(piece: Piece) -> Named:
         return influences(found, piece, found.mean.at(point=piece.places), contrast)
 
-    if size == 1:
+    if not reading.selection.averages:
         yield from ((piece.places, piece.runs.span, of(piece).rename(point="group")) for piece in reading.pieces())
         return
     for groups in reading.batches(reading.span):
@@ -282,7 +282,9 @@ def _influences_by_group(found: Means, contrast: Contrast | None) -> Iterator[tu
             for piece in same_range:
                 first = piece.runs.span.start % reading.span
                 into = summed.at(run=slice(first, first + len(piece.runs.span))).to("group", *reading.sizes, "run")
-                for group, own in zip(piece.places // size, of(piece).to("point", *reading.sizes, "run"), strict=True):
+                for group, own in zip(
+                    group_of[piece.places], of(piece).to("point", *reading.sizes, "run"), strict=True
+                ):
                     into[group - groups.start] += own
             yield groups, range(index * reading.span, (index + 1) * reading.span), summed
 

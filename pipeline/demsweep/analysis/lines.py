@@ -1,7 +1,7 @@
 """Questions along a column of listed settings. The rows that agree in the other columns form a line along it.
 
-Lines may differ in their values. Those with the same values form a block, which is a plain grid, so a question is put to
-each block as it would be to any axis, and the answers are laid side by side.
+Lines may differ in their values. Those with the same values form a block, which is a plain grid, so a question is put
+to each block as it would be to any axis, and the answers are laid side by side.
 """
 
 from collections import defaultdict
@@ -46,7 +46,9 @@ def lines_along(selection: Selection, column: str) -> Lines | None:
         axes = {name: labels[alike] for name, labels in axis.items()}
         axes |= {column: rows.columns[column].values[list(values)], **crossed}
         chosen = groups[np.concatenate([members[line] for line in alike])].ravel()
-        blocks.append((np.array(alike), replace(selection, axes=axes, groups=selection.groups.taken(chosen), rows=None)))
+        blocks.append(
+            (np.array(alike), replace(selection, axes=axes, groups=selection.groups.taken(chosen), rows=None))
+        )
     return Lines(axis, blocks, on_followers(followers, [column]))
 
 
@@ -64,7 +66,9 @@ def on_each_line(selection: Selection, column: str, ask: Callable[[Selection], A
     usable = [block for block in lines.blocks if len(block[1].axes[column]) > 1] or lines.blocks[:1]
     answer = side_by_side(replace(lines, blocks=usable), [ask(block) for _, block in usable])
     if lone := sum(len(indices) for indices, block in lines.blocks if len(block.axes[column]) == 1):
-        note = f"{lone:,} of the settings share their other columns with no second value of {column}, so have no answer."
+        note = (
+            f"{lone:,} of the settings share their other columns with no second value of {column}, so have no answer."
+        )
         return replace(answer, notes=[*answer.notes, note])
     return answer
 

@@ -51,7 +51,9 @@ class _Spool:
 def with_measures(results: Results, functions: Mapping[str, Any], where: Where) -> Results:
     """The results with these measures too, for the deciders and grid points that `where` keeps."""
     require_runs(results, "A measure that is given as a function")
-    selection = select(results, {name: given for name, given in where.items() if name in ("decider", *results.axes)})
+    selection = select(
+        results, {name: given for name, given in where.items() if name in ("decider", *results.grid_names)}
+    )
     derived = {name: _derived(selection, name, given) for name, given in functions.items()}
     return replace(results, derived={**results.derived, **derived})
 

@@ -56,6 +56,12 @@ class Selection:
         return self.groups.points
 
     @property
+    def group_size_at_points(self) -> Named:
+        """The size of each point's group. It is one number where all are alike."""
+        sizes = self.groups.sizes
+        return Named(int(sizes[0])) if (sizes == sizes[0]).all() else Named(sizes[self.groups.by_place], "point")
+
+    @property
     def averages(self) -> bool:
         return self.groups.largest > 1
 
@@ -152,7 +158,9 @@ def select(results: Results, where: Where | None = None, over: str | Sequence[st
     grid = np.arange(math.prod(map(len, axes.values()))).reshape([len(values) for values in axes.values()])
     kept = {name: values[chosen[name]] for name, values in axes.items() if name not in over}
     order = sorted(range(len(axes)), key=lambda index: list(axes)[index] in over)
-    groups = Groups.of(np.transpose(grid[np.ix_(*chosen.values())], order).reshape(math.prod(map(len, kept.values())), -1))
+    groups = Groups.of(
+        np.transpose(grid[np.ix_(*chosen.values())], order).reshape(math.prod(map(len, kept.values())), -1)
+    )
     if rows := rows.taken(chosen[rows.dimension]) if rows and columns else None:
         first, kinds = rows.kinds(columns)
         del kept[rows.dimension]
@@ -177,6 +185,18 @@ def rows_where(rows: Settings, where: Where, among: NDArray[np.intp], option: st
             )
         among = found
     return among
+
+
+def partners_at(rows: Settings, at: Where, option: str) -> NDArray[np.intp]:
+    """For each row, the one that has these values and agrees with it in the other columns, or -1."""
+    chosen = rows_where(rows, at, np.arange(len(rows)), option)
+    for name in rows.columns:
+        if name in at and (count := len(indices_on(name, rows.columns[name].values, at[name], option))) > 1:
+            raise InputError(f"{option}: {name} has {count:,} values here. Give one.")
+    first, kinds = rows.kinds([name for name in rows.columns if name not in at])
+    partners = np.full(len(first), -1, np.intp)
+    partners[kinds[chosen]] = chosen
+    return partners[kinds]
 
 
 def _merged(groups: Groups, kinds: NDArray[np.intp]) -> Groups:

@@ -11,8 +11,10 @@ from demsweep.analysis.named import Named, stack, where
 from demsweep.analysis.selection import Selection
 
 
-def tuned_by_block(selection: Selection, column: str, lines: Lines, tune: Callable[[Selection, float], Answer]) -> Answer:
-    """`tune` takes a block, and its share of the chance of a wrong verdict. A value competes only where it is listed."""
+def tuned_by_block(
+    selection: Selection, column: str, lines: Lines, tune: Callable[[Selection, float], Answer]
+) -> Answer:
+    """`tune` takes a block, and its share of the chance of a wrong verdict. Values compete where they are listed."""
     count, every = sum(len(indices) for indices, _ in lines.blocks), selection.values_of(column)
     assert every is not None
     answers, weights = [], []
@@ -26,7 +28,9 @@ def tuned_by_block(selection: Selection, column: str, lines: Lines, tune: Callab
         if name == "mean_regret":
             overall[name] = where(weight > 0, each * weight, 0.0).sum("block") / weight.sum("block")
         else:
-            overall[name] = each.sum("block") if name != "worst_regret" else where(weight > 0, each, -np.inf).max("block")
+            overall[name] = (
+                each.sum("block") if name != "worst_regret" else where(weight > 0, each, -np.inf).max("block")
+            )
     by_group = [
         replace(answer, variables={name: array for name, array in answer.variables.items() if name not in overall})
         for answer in answers

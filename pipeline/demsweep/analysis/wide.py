@@ -90,7 +90,7 @@ def wide_table(
 
 
 def _parted_settings(selection: Selection, down: list[str]) -> tuple[Layout | None, list[str]]:
-    """If only some columns of the settings run down: a layout on those and on the others, and the axes that run down."""
+    """If only some columns run down, a layout of the settings on those and on the others. Then what runs down."""
     if (settings := selection.rows) is None or settings.dimension not in selection.axes:
         return None, down
     named = [name for name in down if name in settings.columns]

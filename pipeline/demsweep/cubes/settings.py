@@ -1,4 +1,4 @@
-"""A cube's listed settings, as questions see them: one dimension, with a column of values along it for each parameter."""
+"""A cube's listed settings, as questions see them: one dimension, with their columns along it."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -50,6 +50,10 @@ class Column:
         order = np.arange(len(values)) if cells.dtype.kind in "iuf" else np.argsort(first)
         return cls(values[order], np.argsort(order)[codes])
 
+    def taken(self, rows: Indices) -> "Column":
+        present, codes = np.unique(self.codes[rows], return_inverse=True)
+        return Column(self.values[present], codes)
+
 
 @dataclass(frozen=True, eq=False)
 class Settings:
@@ -75,7 +79,7 @@ class Settings:
     def taken(self, rows: Indices, names: Collection[str] | None = None) -> "Settings":
         """These rows, with all the columns or the named ones."""
         kept = [name for name in self.columns if names is None or name in names]
-        return Settings.of(self.dimension, {name: self.cells(name)[rows] for name in kept})
+        return Settings(self.dimension, {name: self.columns[name].taken(rows) for name in kept})
 
     def kinds(self, names: Sequence[str]) -> tuple[Indices, Indices]:
         """The distinct combinations of these columns, sorted: a row that has each, and each row's combination."""
@@ -102,7 +106,7 @@ class Settings:
         """
         held = [name for name in self.varying if name not in along]
         followers = []
-        for name in sorted(reversed(held), key=lambda name: -len(self.columns[name].values)):
+        for name in sorted(held, key=lambda name: len(self.columns[name].values))[::-1]:
             if self.count(held) < len(self):
                 break
             if self.count([*along, *(rest := [other for other in held if other != name])]) == len(self):

@@ -121,6 +121,7 @@ def plot(
     panels = None if ax is None else _panels(ax)
     options = MeasureOptions(cap, cost, positive, None, alpha, null, by, baseline)
     view = open_view(cube, where, over, level, measure=chosen.measure or measure, better=better, options=options)
+    view = replace(view, along=tuple(filter(None, (x, y, hue))) or None)
     # To draw rmse along a dimension is to keep it.
     gathered = [name for name in (x, y, hue) if name in element_labels(view.results) and name not in view.own_axes]
     if gathered and by is None and "by" in options_of(view.results, view.measure):
@@ -174,7 +175,7 @@ def _drawn_axes(view: View, names: dict[str, str | None], kind: PlotKind, *, has
         if name is None:
             continue
         if name not in view.axes:
-            problem = "has one value here, or is averaged over" if name in view.results.axes else "is no axis"
+            problem = "has one value here, or is averaged over" if name in view.results.grid_names else "is no axis"
             if name in element_labels(view.results):
                 problem = f"has one value here, is averaged over, or is no dimension of {view.measure}"
             raise InputError(f"{option}: {name!r} {problem}. {suggest(str(name), view.axes)}")

@@ -20,6 +20,8 @@ from demsweep.figures.view import Reply, View
 
 
 def roc(request: PlotRequest) -> Figure:
+    if request.view.options.null is not None:  # so that a setting and its null stand in one panel
+        request = replace(request, view=replace(request.view, along=tuple(request.view.options.null)))
     hitting, alarming = _sides(request.view)
     facets = facets_of(request, hitting.axes, 9)
     size = (4.6, 4.4) if len(facets.titles) == 1 else (None, None)
@@ -54,13 +56,15 @@ def _sides(view: View) -> tuple[View, View]:
     """The views of hits and of false alarms. Where the null is another grid point, both are rates of rejection."""
     if (null := view.options.null) is None:
         return replace(view, measure="detection"), replace(view, measure="false_alarm")
-    builtin_measure(view.selection, "roc", MeasureOptions(null=null))  # it explains a null that is none
+    nulls = builtin_measure(view.selection, "roc", MeasureOptions(null=null)).nulls  # it explains a null that is none
     if view.options.positive is not None:
         raise InputError("positive: with `null`, the plot is of rejections of that null. Leave one of the two out.")
     hitting, where = (
         replace(view, measure="rejection", options=replace(view.options, null=None)),
         {**view.where, **null},
     )
+    if view.results.rows and nulls is not None:
+        where |= view.settings_at(nulls[view.selection.points])
     return hitting, replace(hitting, selection=select(view.results, where, view.over), where=where)
 
 

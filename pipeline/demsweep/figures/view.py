@@ -145,14 +145,17 @@ class View:
         where, layout = {**self.where, "decider": self.deciders}, self._layout
         fewer = {name: kept for name, kept in picks.items() if name in self.grid and len(kept) < len(self.grid[name])}
         if layout and fewer.keys() & layout.axes.keys():
-            where |= self._settings_at(self._picked(layout, picks).rows)
-        return where | {name: self.grid[name].values[fewer[name]] for name in fewer if not layout or name not in layout.axes}
+            rows, groups = self._picked(layout, picks).rows, self.selection.groups
+            first_groups = np.arange(0, len(groups), len(groups) // (layout.rows.max() + 1))
+            # A question needs some row, even if none is listed at these values.
+            where |= self.settings_at(groups.taken(first_groups[rows[rows >= 0] if (rows >= 0).any() else [0]]).points)
+        return where | {
+            name: self.grid[name].values[fewer[name]] for name in fewer if not layout or name not in layout.axes
+        }
 
-    def _settings_at(self, rows: NDArray[np.intp]) -> Where:
-        """The cube's settings that make up these rows of the selection. A question needs at least one."""
-        (dimension, labels), groups = next(iter(self.results.axes.items())), self.selection.groups
-        each = np.arange(len(groups)).reshape(len(self.selection.axes[dimension]), -1)
-        points = groups.taken(each[rows[rows >= 0] if (rows >= 0).any() else [0], 0]).points
+    def settings_at(self, points: NDArray[np.intp]) -> Where:
+        """A `where` that keeps the listed settings of these positions in the grid."""
+        dimension, labels = next(iter(self.results.axes.items()))
         return {dimension: labels[np.unique(points // (self.results.runs_wanted.size // len(labels)))]}
 
     @staticmethod
@@ -164,7 +167,10 @@ class View:
         """With the axes of the layout in place of any dimension of settings."""
         if self._layout is None or (dim := next(iter(self.selection.axes))) not in dataset.dims:
             return dataset
-        layout, positions = self._picked(self._layout, picks), positions_in(dataset[dim].values, self.selection.axes[dim])
+        layout, positions = (
+            self._picked(self._layout, picks),
+            positions_in(dataset[dim].values, self.selection.axes[dim]),
+        )
         return unstacked(dataset, dim, replace(layout, rows=np.append(positions, -1)[layout.rows]))
 
     @cached_property
@@ -174,7 +180,11 @@ class View:
         if self.definition.builtin == "confusion":
             labels = {"truth": np.array(self.results.components, object), **labels}
         axes = [Axis.of_elements(plain_name(dim), labels[dim]) for dim in labels if is_element_dim(dim)]
-        taken = [*self.grid, *(self.selection.rows.columns if self.selection.rows else ()), *(axis.name for axis in axes)]
+        taken = [
+            *self.grid,
+            *(self.selection.rows.columns if self.selection.rows else ()),
+            *(axis.name for axis in axes),
+        ]
         axes += [Axis(_free(dim, taken), dim, labels[dim]) for dim in labels if not is_element_dim(dim)]
         return {axis.name: axis for axis in axes}
 

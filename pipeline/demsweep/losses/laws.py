@@ -13,7 +13,7 @@ from demsweep.laws.normal import Normal
 from demsweep.losses.base import Chosen
 from demsweep.losses.kernel import Comparison, fitted_values, hypothesis_loss, least_loss, why_unmeasurable
 from demsweep.losses.metrics import MetricLoss, text
-from demsweep.parts import CachedByAxes, check_everywhere, part
+from demsweep.parts import CachedByAxes, check_everywhere, corners, part
 from demsweep.scenarios.mixture import MAX_SAMPLE_SIZE
 from demsweep.scenarios.table import TableScenario
 from demsweep.spec.model import LawSpec, Spec, UnknownSpec
@@ -59,7 +59,7 @@ class LawDistance(MetricLoss):
         if spec.estimate is not None and (spec.truth, spec.decided) != ("data", "data"):
             phrase += f"; an estimate, biased upward, from {text(spec.estimate)} points drawn in place of each law"
         if isinstance(self.scenario, TableScenario) and (spec.truth, spec.decided) != ("data", "data"):
-            first = {name: values[0] for name, values in self.scenario.spec.grid.items()}
+            first = corners(self.scenario.spec.grid)[0]
             phrase += self.scenario.describe_samples(first, self.metric_at(first))
         return phrase
 

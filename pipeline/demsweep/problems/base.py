@@ -249,7 +249,7 @@ class Problem(ABC, Generic[S]):
     @cached_property
     def settings(self) -> dict[str, Setting[S]]:
         spec = self.spec
-        taken = NOT_FOR_OUTPUTS | {*spec.grid, *self.loss.outputs, *spec.measures, *spec.named_dims}
+        taken = NOT_FOR_OUTPUTS | {*spec.grid.names, *self.loss.outputs, *spec.measures, *spec.named_dims}
         return {
             name: Setting(
                 name,
@@ -311,11 +311,13 @@ class Problem(ABC, Generic[S]):
         ours = {*layout.variables, *layout.labels, *(name for each in spec.deciders for name in self.numbers_of(each))}
         for axis in spec.grid:
             if axis.casefold() in RESERVED or axis in ours:
-                raise InputError(f"grid.{axis}: the cube or its tables use that name themselves. Rename the axis.")
+                raise InputError(
+                    f"{spec.grid.path(axis)}: the cube or its tables use that name themselves. Rename the axis."
+                )
         dims = spec.named_dims
         outputs = {output for kinds in self.findings.schema.outputs.values() for output in kinds}
         for name in spec.measures:
-            if reason := why_unfit(name, NOT_FOR_MEASURES | ours | dims | {*spec.grid}):
+            if reason := why_unfit(name, NOT_FOR_MEASURES | ours | dims | spec.grid.names):
                 raise InputError(f"measures: one is called {name!r}, {reason}.")
         for name in sorted((dims & ours) | (outputs & {*dims, *spec.measures})):
             raise InputError(f"dims, measures: {name!r} is the name of an output. Choose another.")
@@ -329,6 +331,8 @@ class Problem(ABC, Generic[S]):
 
         def stored(point: Point) -> dict[int, Cut]:
             key = threshold_key(table["axes"], point)
+            if key in table.get("inapplicable", ()):
+                raise sandbox.Fault("NotApplicable was raised as its threshold was calibrated", "inapplicable")
             if key not in table["found"]:
                 reason = table.get("errors", {}).get(key, "the sweep has not come so far")
                 raise SweepError(f"its threshold is not calibrated: {reason}")

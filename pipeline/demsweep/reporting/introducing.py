@@ -61,7 +61,7 @@ def introduce(view: View) -> Introduction:
         Description(
             _named(axis.title, name), " ".join(filter(None, [_values(axis), _uses(name, spec), _remark(name, source)]))
         )
-        for name, axis in view.unaveraged().grid.items()
+        for name, axis in view.chosen.items()
     ]
     own = [axis for name, axis in view.axes.items() if name not in view.grid]
     axes += [Description(axis.title, f"The measure has a value for each of {_listed(axis)}.") for axis in own]
@@ -95,7 +95,7 @@ def _listed(axis: Axis) -> str:
 def _uses(axis: str, spec: dict[str, Any]) -> str:
     """Where the spec mentions the axis, which is all that says what an axis without a label means."""
     mention, uses = re.compile(rf"(?<![\w.]){re.escape(axis)}(?![\w.(])"), []
-    for path, text in _texts({key: value for key, value in spec.items() if key != "grid"}, ()):
+    for path, text in _texts({key: value for key, value in spec.items() if key not in ("grid", "settings")}, ()):
         if mention.search(text) and path[-1] not in _NO_ARITHMETIC:
             has_owner = len(path) > 2 and path[0] in ("hypotheses", "truth", "deciders")
             use = f"the {path[2]} of {path[1]}" if has_owner else f"the {path[-1] if len(path) == 1 else path[1]}"

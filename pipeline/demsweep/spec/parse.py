@@ -90,7 +90,7 @@ def _spec(document: dict[str, Any]) -> Spec:
     sizes = size if isinstance(size := top.get("sample_size", 1), list) else [size]
     if not 1 <= len(sizes) <= MAX_NAMED:
         raise InputError(f"sample_size: give one size, or a list of up to {MAX_NAMED:,}.")
-    return Spec(
+    spec = Spec(
         runs=runs,
         seed=top.whole("seed", 0, 2**128, 0),
         sample_size=tuple(number(size, grid, "sample_size") for size in sizes),
@@ -118,6 +118,9 @@ def _spec(document: dict[str, Any]) -> Spec:
         target_measure=top.text("target_measure", "dem"),
         unrepeatable=_unrepeatable(top, [*deciders, "world" if world else "simulators", "distance"]),
     )
+    for name in spec.named_dims & (grid.names - grid.keys()):
+        raise InputError(f"dims: {name!r} is the dimension of the listed settings. Choose another name.")
+    return spec
 
 
 def _unrepeatable(top: Fields, known: list[str]) -> tuple[str, ...]:

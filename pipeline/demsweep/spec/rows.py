@@ -93,6 +93,18 @@ class Grid(dict[str, Axis]):
         """Where an axis or a column stands in the spec."""
         return f"settings.{name}" if name in self.columns else f"grid.{name}"
 
+    def cells_at(self, labels: Sequence[Any]) -> dict[str, list[AxisValue]]:
+        """By column, the values of the rows that have these labels."""
+        cells = {str(row): row.cells for row in self.rows}
+        return {name: [cells[label][name] for label in labels] for name in self.columns}
+
+    def within(self, kept: Mapping[str, Sequence[Any]]) -> "Grid":
+        """The part that has these values along each of its dimensions."""
+        labels = set(kept[dimension_beside(self)] if self.rows else ())
+        rows = [row for row in self.rows if row in labels]
+        values = {**kept, **{name: list(dict.fromkeys(row.cells[name] for row in rows)) for name in self.columns}}
+        return Grid.of({name: Axis.of(list(map(axis.argument, values[name]))) for name, axis in self.items()}, rows)
+
     def distinct_rows(self, names: Collection[str]) -> list[Setting]:
         """The first row for each combination of values of the columns that are among these names."""
         columns, first = [name for name in self.columns if name in names], dict[tuple[AxisValue, ...], Setting]()

@@ -114,11 +114,11 @@ def _written_twice(arguments: list[Any], path: str) -> InputError:
     return InputError(f"{path}: {first!r} and {second!r} stand for one value. Write it the same way in every row.")
 
 
-def listed_rows(grid: Grid, rows: Sequence[Setting] | None = None) -> Rows:
-    """The list that is read as these rows of the grid, by default all."""
+def listed_rows(grid: Grid) -> Rows:
+    """The list that is read as these very rows."""
 
     def cell(axis: Axis, coordinate: AxisValue) -> Any:
         value = axis.arguments[coordinate]
         return {"text": value} if isinstance(value, str) and axis.types != {str} else written(value)
 
-    return [{name: cell(grid[name], row.cells[name]) for name in grid.columns} for row in rows or grid.rows]
+    return [{name: cell(grid[name], row.cells[name]) for name in grid.columns} for row in grid.rows]

@@ -131,7 +131,9 @@ def _rows_of_file(fields: Fields, base: Path) -> Rows:
         except InputError as error:
             raise InputError(f"{table.name}: {_without_key(error)}") from None
     except InputError as error:
-        remedy = ' Options go in a table: settings = { table = "...", ... }.' * ("`" in str(error).replace("`runs`", ""))
+        remedy = ' Options go in a table: settings = { table = "...", ... }.' * (
+            "`" in str(error).replace("`runs`", "")
+        )
         raise InputError(f"settings: {_without_key(error)}{remedy}") from None
     return rows
 
@@ -147,7 +149,11 @@ def _values_in(table: "Table", column: str, *, as_text: bool) -> list[Any]:
 
     cells = (table.columns | table.index)[column].to_pylist()
     for row, cell in enumerate(cells):
-        if cell is None or cell != cell or (isinstance(cell, str) and cell.casefold() in ({""} if as_text else MISSING)):
+        if (
+            cell is None
+            or cell != cell
+            or (isinstance(cell, str) and cell.casefold() in ({""} if as_text else MISSING))
+        ):
             remedy = " If that is a name, list the column in `categorical`." * bool(isinstance(cell, str) and cell)
             raise InputError(f"{table.at(row, column)}: the value is missing. Give every row one.{remedy}")
     if as_text:

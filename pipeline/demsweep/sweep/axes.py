@@ -14,12 +14,12 @@ def joined_grid(stored: Recipe, new: Recipe, location: str) -> Grid:
         had, has = (f"the columns {grid.columns}" if grid.rows else "no settings" for grid in (before, after))
         raise InputError(
             f"settings: {location} has {had}, and the spec has {has}. Rows can be added, but a column cannot be added "
-            "or removed; run into a new cube."
+            "or removed; run into a new cube, or start this one over with --redo-all."
         )
     if set(before) != set(after):
         raise InputError(
             f"grid: {location} has the axes {list(before.crossed)}, and the spec has {list(after.crossed)}. An "
-            "axis cannot be added or removed; run into a new cube."
+            "axis cannot be added or removed; run into a new cube, or start this one over with --redo-all."
         )
     axes = {name: joined_axis(stored, new, name, location) for name in before}
     rows = [Setting.of({name: row.cells[name] for name in before.columns}) for row in after.rows]

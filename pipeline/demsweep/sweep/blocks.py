@@ -1,7 +1,7 @@
 """How a new cube is cut into blocks. That bears on speed and memory, and on no result."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from demsweep.cubes.layout import MOST_TILE_POINTS, choose_block_runs, choose_tile, long_block_runs
@@ -9,6 +9,7 @@ from demsweep.problems.base import Batching, Planned
 from demsweep.randomness import USUAL_PAGE, power_of_two_below
 from demsweep.recipe import Recipe
 from demsweep.spec.parse import MIN_BLOCK_RUNS
+from demsweep.spec.rows import Grid
 
 _QUICK_RULES = ("ml", "map", "bayes-risk", "neyman-pearson", "constant", "random", "oracle", "always-wrong")
 _TASKS_FOR_EACH_WORKER = 12
@@ -25,21 +26,31 @@ def choose_blocks(
     sizes = {name: math.prod(len(labels[dim]) for dim in variable.dims) for name, variable in variables.items()}
     elements = max(size for name, size in sizes.items() if name != "score")
     width = sum(sizes[name] * len(variable.deciders or [None]) for name, variable in variables.items())
-    batching, shape = recipe.problem.batching(elements), [len(values) for values in spec.grid.values()]
+    batching, shape = recipe.problem.batching(elements), [len(values) for values in spec.grid.dimensions.values()]
     if batching.longest or spec.target_relative_error is not None:
         return _for_uneven_points(recipe, batching, shape, elements, width)
     tasks = _TASKS_FOR_EACH_WORKER * workers if workers else _TASKS_ON_A_CLUSTER
     shortest = batching.shortest or power_of_two_below(runs / 32, 64, 256)
     # Points of different worlds share nothing, so they are only kept together to spare tasks and files.
-    apart = [name in batching.apart for name in spec.grid]
     least_tiles, most_points = min(tasks * shortest // runs, 64), _most_points(elements, width * shortest)
-    tile = choose_tile(shape, runs, apart=apart, least_tiles=least_tiles, most_points=most_points)
+    tile = _tile(spec.grid, batching.apart, runs, least_tiles=least_tiles, most_points=most_points)
     points, tiles = math.prod(tile), math.prod(-(-size // step) for size, step in zip(shape, tile, strict=True))
     if recipe.bundles and not spec.distance.uses_sets:
         return tile, long_block_runs(runs, tiles, tasks, values=points * width, shortest=shortest)
     is_quick = all(decider.kind == "rule" and decider.target in _QUICK_RULES for decider in spec.deciders.values())
     cheap = is_quick and not spec.distance.uses_sets
     return tile, choose_block_runs(runs, points, tiles, values_per_run=width, cheap=cheap)
+
+
+def _tile(grid: Grid, apart: Collection[str], runs: int, *, least_tiles: int, most_points: int) -> list[int]:
+    """Listed settings are cut as two axes would be: one of the rows' worlds, and one of the rows that share a world."""
+    shape, is_apart = [len(values) for values in grid.crossed.values()], [name in apart for name in grid.crossed]
+    if not grid.rows:
+        return choose_tile(shape, runs, apart=is_apart, least_tiles=least_tiles, most_points=most_points)
+    count = len(grid.distinct_rows(apart))
+    shape, is_apart = [count, -(-len(grid.rows) // count), *shape], [True, False, *is_apart]
+    worlds, alike, *others = choose_tile(shape, runs, apart=is_apart, least_tiles=least_tiles, most_points=most_points)
+    return [worlds * alike, *others]
 
 
 def _most_points(elements: int, values_at_a_point: int) -> int:

@@ -8,8 +8,9 @@ from demsweep.errors import InputError
 from demsweep.recipe import Recipe
 from demsweep.scenarios.mixture import TruthMixture
 from demsweep.spec.model import DeciderSpec, MeasureSpec
+from demsweep.spec.rows import Grid
 from demsweep.spec.values import Axes, holds_names, is_choice, shown, spelling
-from demsweep.sweep.axes import joined_axis
+from demsweep.sweep.axes import joined_grid
 from demsweep.sweep.gathering import blamed_on, with_grid
 from demsweep.usercode.fingerprint import changed_parts
 
@@ -17,7 +18,7 @@ from demsweep.usercode.fingerprint import changed_parts
 def join(stored: Recipe, new: Recipe, *, replaceable: Collection[str], location: str) -> tuple[Recipe, set[str]]:
     """The union of both specs, and those of the `replaceable` deciders that have changed."""
     with blamed_on(new.name):
-        _check_axes(stored, new, location)
+        _check_scenario(stored, new, location)
         union = _union(stored, new, location)
         alike = _on_stored_names(union, stored)
         if shared := list(_shared_changes(stored, alike)):
@@ -60,25 +61,21 @@ def forgetting(recipe: Recipe, deciders: Collection[str], measures: Collection[s
 def _on_stored_names(union: Recipe, stored: Recipe) -> Recipe:
     """For comparing. A new name on an axis brings a new entry to each table that chooses by it, which is no change."""
     named = {axis: values for axis, values in stored.spec.grid.items() if holds_names(values)}
-    return replace(union, document=with_grid(union.document, union.spec.grid | named)) if named else union
+    grid = Grid.of(union.spec.grid | named, stored.spec.grid.rows)
+    return replace(union, document=with_grid(union.document, grid)) if named else union
 
 
 def _named(recipe: Recipe) -> tuple[set[str], set[str]]:
     return set(recipe.spec.deciders), set(recipe.spec.measures)
 
 
-def _check_axes(stored: Recipe, new: Recipe, location: str) -> None:
-    if set(new.spec.grid) != set(stored.spec.grid):
-        raise InputError(
-            f"grid: {location} has the axes {list(stored.spec.grid)}, and the spec has {list(new.spec.grid)}. An "
-            "axis cannot be added or removed; run into a new cube, or start this one over with --redo-all."
-        )
+def _check_scenario(stored: Recipe, new: Recipe, location: str) -> None:
     if stored.spec.scenario != new.spec.scenario:
         raise InputError(f"{location} is a sweep of another scenario ({stored.spec.scenario}). Run into a new cube.")
 
 
 def _union(stored: Recipe, new: Recipe, location: str) -> Recipe:
-    grid = {name: joined_axis(stored, new, name, location) for name in stored.spec.grid}
+    grid = joined_grid(stored, new, location)
     document = with_grid(_with_stored_choices(new.document, stored.document, stored.spec.grid), grid)
     document |= {
         "runs": max(stored.spec.runs, new.spec.runs),

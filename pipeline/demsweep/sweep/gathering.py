@@ -17,7 +17,10 @@ from demsweep.spec.grid import is_spaced, listing
 from demsweep.spec.model import CodeOwner, DeciderSpec
 from demsweep.spec.parse import parse_spec
 from demsweep.spec.python import Objects, plain_document
-from demsweep.spec.values import Axes, Record, StoredFile, shown, walk
+from demsweep.spec.rows import Grid
+from demsweep.spec.settings import listed_rows
+from demsweep.spec.settings_tables import read_settings
+from demsweep.spec.values import Record, StoredFile, shown, walk
 from demsweep.sweep.checks import check_code, signatures_in, warn_of_idle_axes
 from demsweep.usercode.collect import collect
 
@@ -47,12 +50,16 @@ def gather(source: SpecSource, *, tell: bool = False) -> Recipe:
         else:
             path = Path(source).expanduser()
             document, base = parse_document(text := read_text(path)), path.parent
+        if (listed := read_settings(document, base)) is not document:
+            document, text = listed, None  # the text may only name a file of rows
         spec = parse_spec(document)
-        check_dashes(document)
+        check_dashes(document | {"settings": None})
         recipe = Recipe(
             with_grid(document, spec.grid), {}, name=name, source=text if len(text or "") <= _LONGEST_SOURCE else None
         )
-        recipe = replace(recipe, spaced=frozenset(name for name in spec.grid if is_spaced(document["grid"][name])))
+        recipe = replace(
+            recipe, spaced=frozenset(name for name in spec.grid.crossed if is_spaced(document["grid"][name]))
+        )
         for owner in spec.code_owners:
             with blamed_on(owner.path):
                 files = [value.name for value in walk(owner.parameters) if isinstance(value, StoredFile)]
@@ -75,14 +82,14 @@ def gather(source: SpecSource, *, tell: bool = False) -> Recipe:
     return recipe
 
 
-def with_grid(document: dict[str, Any], grid: Axes) -> dict[str, Any]:
-    """The document with these values listed, and its axes' labels kept."""
+def with_grid(document: dict[str, Any], grid: Grid) -> dict[str, Any]:
+    """The document with these values and settings listed, and its axes' labels kept."""
     axes: dict[str, Any] = {}
-    for name, values in grid.items():
+    for name, values in grid.crossed.items():
         given = document["grid"][name]
         titles = {key: given[key] for key in ("label", "units") if isinstance(given, dict) and key in given}
         axes[name] = {"values": listing(values), **titles} if titles else listing(values)
-    return document | {"grid": axes}
+    return document | {"grid": axes} | ({"settings": listed_rows(grid)} if grid.rows else {})
 
 
 def _targets(owner: CodeOwner) -> list[str]:

@@ -78,10 +78,9 @@ def _axes(manifest: Manifest, problem: Problem[Any]) -> tuple[dict[str, list[Any
     shared, by_data = [name for name in grid.columns if name in problem.scenario.axes], defaultdict(list)
     for row in grid.rows:
         by_data[tuple(row.cells[name] for name in shared)].append(str(row))
-    dimension, cells = dimension_beside(grid), {str(row): row.cells for row in grid.rows}
+    dimension = dimension_beside(grid)
     labels = _extended(manifest.axes.get(dimension, []), [label for rows in by_data.values() for label in rows])
-    columns = {name: [cells[label][name] for label in labels] for name in grid.columns}
-    return {dimension: labels, **axes}, {dimension: columns}
+    return {dimension: labels, **axes}, {dimension: grid.cells_at(labels)}
 
 
 def _point_runs(manifest: Manifest, problem: Problem[Any], shape: tuple[int, ...]) -> list[int] | None:

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from demsweep.cubes.surface import finished_surface
 from demsweep.problems.cells import LOSS_VARIABLES
 from demsweep.recipe import Recipe
 from demsweep.spec.axis import Axis, AxisValue
+from demsweep.spec.rows import Grid
 from demsweep.sweep.changes import forgetting
 from demsweep.sweep.chunks import MOST_REMARKS, OTHER_MESSAGES, commonest
 from demsweep.sweep.gathering import with_grid
@@ -50,7 +52,21 @@ def kept_of(manifest: Manifest, recipe: Recipe) -> Kept:
     """All is kept of an axis that the spec lacks, so that the join of the two refuses that spec."""
     grid = recipe.spec.grid
     axes = {name: _listed(values, grid[name]) if name in grid else values for name, values in manifest.axes.items()}
+    for dimension, columns in manifest.columns.items():
+        axes[dimension] = _listed_rows(manifest.axes[dimension], columns, grid)
     return Kept([name for name in manifest.deciders if name in recipe.spec.deciders], axes)
+
+
+def _listed_rows(labels: list[AxisValue], columns: dict[str, list[Any]], grid: Grid) -> list[AxisValue]:
+    """As on an axis, a row that the spec has but for rounding is kept, and all are if the columns have changed."""
+    if set(columns) != set(grid.columns):
+        return labels
+
+    def rounded(cells: Iterable[Any]) -> tuple[Any, ...]:
+        return tuple(float(f"{cell:.12g}") if isinstance(cell, float) and cell % 1 else cell for cell in cells)
+
+    listed = {rounded(row.cells[name] for name in columns) for row in grid.rows}
+    return [label for label, *cells in zip(labels, *columns.values(), strict=True) if rounded(cells) in listed]
 
 
 def _listed(stored: list[AxisValue], axis: Axis) -> list[AxisValue]:
@@ -91,8 +107,7 @@ def write_pruned(source: Cube, stored: Recipe, kept: Kept, store: Store) -> None
 
 def _pruned_recipe(stored: Recipe, kept: Kept) -> Recipe:
     dropped = stored.spec.deciders.keys() - set(kept.deciders)
-    grid = {name: Axis.of(list(map(stored.spec.grid[name].argument, values))) for name, values in kept.axes.items()}
-    document = with_grid(stored.document, grid)
+    document = with_grid(stored.document, stored.spec.grid.within(kept.axes))
     document["deciders"] = {name: given for name, given in document["deciders"].items() if name not in dropped}
     if "unrepeatable" in document:
         document["unrepeatable"] = [name for name in stored.spec.unrepeatable if name not in dropped]
@@ -127,6 +142,7 @@ def _pruned_manifest(old: Manifest, recipe: Recipe, kept: Kept, places: NDArray[
     return replace(
         old,
         axes=kept.axes,
+        columns={dimension: recipe.spec.grid.cells_at(kept.axes[dimension]) for dimension in old.columns},
         deciders=kept.deciders,
         revisions=[0] * len(indices),
         runs=int(old.runs_at[places].max()),

@@ -13,8 +13,9 @@ from demsweep.laws.base import Floats
 from demsweep.problems.base import Problem
 from demsweep.problems.cells import Cells, Request
 from demsweep.recipe import load_recipe
-from demsweep.spec.axis import position_named
-from demsweep.spec.values import Axes, Point, holds_names, spelling
+from demsweep.spec.axis import Axis, AxisValue, position_named
+from demsweep.spec.rows import Grid, dimension_beside
+from demsweep.spec.values import Point, describe_point, holds_names, spelling
 from demsweep.sweep.differences import Differences
 from demsweep.sweep.recomputing import stored_cell
 from demsweep.usercode import sandbox
@@ -59,7 +60,7 @@ def replay(
     run
         The run's index, from 0.
     where
-        The grid point: a value for each axis that has more than one.
+        The grid point: a value for each axis that has more than one, and for enough columns to tell a listed setting.
     debug
         Run the decider in this process, so that breakpoints work and its exceptions reach the caller.
 
@@ -71,7 +72,7 @@ def replay(
     Raises
     ------
     InputError
-        If the run does not come out as the cube holds it.
+        If the run does not come out as the cube holds it, or its cell does not apply.
 
     Examples
     --------
@@ -93,6 +94,11 @@ def replay(
     if not isinstance(run, int | np.integer) or not 0 <= run < opened.manifest.runs:
         raise InputError(f"There is no run {run!r}. Choose from 0 to {opened.manifest.runs - 1}.")
     point = _point(problem.spec.grid, where or {})
+    if not problem.findings.applies(point, decider):
+        raise InputError(
+            f"{decider} has no runs{f' at {describe_point(point)}' if point else ''}, since NotApplicable was raised "
+            "there. Choose another decider or grid point."
+        )
     _check_draws(opened, problem, point, int(run))
     with sandbox.inline() if debug else nullcontext():
         return _replay(opened, problem, decider, point, int(run), debug=debug)
@@ -115,7 +121,7 @@ def _check_draws(cube: Cube, problem: Problem[Any], point: Point, run: int) -> N
 
 def _check_against_the_cube(cube: Cube, problem: Problem[Any], request: Request, cells: Cells) -> None:
     manifest, run, name = cube.manifest, request.runs.start, request.decider
-    place = [values.index(request.point[axis]) for axis, values in manifest.axes.items()]
+    place = manifest.indices_of(request.point)
     block = (*(index // length for index, length in zip(place, manifest.tile, strict=True)), run // manifest.block_runs)
     row = (
         manifest.positions(block[:-1])
@@ -172,19 +178,29 @@ def _of_the_run(cells: Cells, variable: str) -> Any:
     return stack[0] if stack.kind.dims else stack.values[0].item()
 
 
-def _point(grid: Axes, where: Mapping[str, Any]) -> Point:
+def _point(grid: Grid, where: Mapping[str, Any]) -> Point:
     for name in where:
-        if name not in grid:
+        if name not in grid.names:
             raise InputError(f"There is no axis {name!r}. {suggest(name, grid)}")
-    point = {}
-    for name, values in grid.items():
-        near = [value for value in values if name not in where or value == where[name]]
-        if not near and isinstance(values[0], str):
-            position = position_named(list(map(str, values)), where[name])
-            near = [] if position is None else [values[position]]
-        if not near and not holds_names(values) and isinstance(where[name], float | np.floating):
-            near = [value for value in values if math.isclose(float(value), where[name], rel_tol=1e-9)]
-        if len(near) != 1:
-            raise InputError(f"Give `where` one of the values of {name}: {', '.join(map(spelling, values[:50]))}.")
-        point[name] = near[0]
-    return point
+    cells = {name: _value(name, grid[name], where) for name in grid.columns if name in where}
+    rows = [row for row in grid.rows if cells.items() <= row.cells.items()]
+    named = [row for row in rows if where.get(dimension_beside(grid), row) == row]
+    if grid.rows and len(named) != 1:
+        listed = "; ".join((named or rows or grid.rows)[:12])
+        raise InputError(f"`where` fits {len(named):,} of the listed settings. Give the values of one: {listed}.")
+    return {
+        **(named[0].cells if named else {}),
+        **{name: _value(name, axis, where) for name, axis in grid.crossed.items()},
+    }
+
+
+def _value(name: str, values: Axis, where: Mapping[str, Any]) -> AxisValue:
+    near = [value for value in values if name not in where or value == where[name]]
+    if not near and isinstance(values[0], str):
+        position = position_named(list(map(str, values)), where[name])
+        near = [] if position is None else [values[position]]
+    if not near and not holds_names(values) and isinstance(where[name], float | np.floating):
+        near = [value for value in values if math.isclose(float(value), where[name], rel_tol=1e-9)]
+    if len(near) != 1:
+        raise InputError(f"Give `where` one of the values of {name}: {', '.join(map(spelling, values[:50]))}.")
+    return near[0]
