@@ -83,7 +83,7 @@ def side_by_side(lines: Lines, answers: Sequence[Answer]) -> Answer:
     groups, variables = np.arange(whole.sizes["group"]).reshape(count, -1), dict[str, Named]()
     for (indices, _), answer in zip(lines.blocks, answers, strict=True):
         for name, array in answer.with_labels(labels).variables.items():
-            dims = [dim for dim in array.dims if dim != "group"]
+            dims = [dim for dim in variables.get(name, array).dims if dim != "group"]
             values = array.spread({"group": answer.sizes["group"]}).to("group", *dims)
             if name not in variables:
                 blanks = np.full((groups.size, *values.shape[1:]), blank_of(values), values.dtype)
