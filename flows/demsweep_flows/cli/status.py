@@ -34,6 +34,9 @@ def _lines(cube: str, now: state.Status) -> list[str]:
     if not now.complete:
         width, each = max(map(len, now.deciders)), now.cells_total // len(now.deciders)
         lines += [f"  {name:{width}}  {done:,} of {each:,}" for name, done in now.deciders.items()]
+    if now.not_applicable:
+        empty = (f"{name} at {points:,} grid point{'s' * (points > 1)}" for name, points in now.not_applicable.items())
+        lines.append(f"Not applicable: {', '.join(empty)}")
     if now.failures:
         lines += ["Failures:", state.describe_failures(now.failures, most=30)]
     for title, counts in (("Failed runs:", now.errors), ("Runs with warnings:", now.warnings)):

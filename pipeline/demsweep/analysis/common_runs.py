@@ -23,7 +23,7 @@ def lacks_runs(reading: MeasureReader, runs: Named, left_out: Named) -> Named:
     stored = (name for name in reading.measure.variables if name in results.variables)
     is_unmeasured = not selection.unfinished and any(results.lacks_runs(name, selection.deciders) for name in stored)
     has_fewer = (left_out > 0) | (runs < runs.max("decider"))
-    return reading.gives & (has_fewer | selection.by_group(is_short, np.any) | is_unmeasured)
+    return reading.gives & reading.applies & (has_fewer | selection.by_group(is_short, np.any) | is_unmeasured)
 
 
 def of_pair(reading: MeasureReader, first: int, second: int) -> MeasureReader:

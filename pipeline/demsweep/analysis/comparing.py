@@ -216,7 +216,7 @@ def _notes(contest: Contest, *, is_ranking: bool) -> list[str]:
         return notes
     if (np.isnan(contest.values) & contest.ranked & contest.exists).any():
         notes.append("No winner is named where a decider's value is undefined. Leave such deciders out with `where`.")
-    if (contest.reading.gives & ~contest.ranked).any():
+    if (contest.reading.gives & contest.reading.applies & ~contest.ranked).any():
         notes.append("Where all of a decider's runs are left out, the others are ranked without it.")
     if contest.is_uneven.any() and contest.reading.sizes["decider"] > 1:
         notes.append(

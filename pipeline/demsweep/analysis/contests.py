@@ -58,9 +58,9 @@ class Contest:
 
     @cached_property
     def ranked(self) -> Named:
-        """The deciders that take part: those that give the measure, but not where all their runs are left out."""
+        """The deciders that take part: those that give the measure, where they apply and have some runs."""
         has_no_run = (self.estimates.runs == 0) & (self.estimates.left_out > 0)
-        return where(has_no_run & np.isnan(self.values), False, self.reading.gives)
+        return where(has_no_run & np.isnan(self.values), False, self.reading.gives & self.reading.applies)
 
     @cached_property
     def lacking(self) -> Named:
@@ -103,7 +103,8 @@ class Contest:
         regret = where(known, where(losses == losses.at(decider=first), 0.0, self._sign * gap.value), np.nan)
         winner = Named(_verdict_names(names), "decider").at(decider=first)
         # An element that no point has keeps its undefined regret.
-        counts = (self.exists | ~self.exists.any("group")).spread(regret.sizes)
+        is_judged = self.exists & self.reading.applies.any("decider")
+        counts = (is_judged | ~is_judged.any("group")).spread(regret.sizes)
         return {
             "first": where(known, first, -1),
             "verdict": _as_text(where(alone, winner, where(known, "tie", ""))),

@@ -19,7 +19,9 @@ def notes_on(reading: MeasureReader, values: Named, runs: Named, left_out: Named
     """`cause` is one more reason that a value may be missing."""
     results, name = reading.selection.results, reading.measure.builtin
     exists = existing(runs, left_out)
-    notes = [*_on_lacking(reading), *_on_undefined(reading, where(exists, values, 0.0), cause)]
+    applies = reading.applies.all("decider") if reading.paired else reading.applies
+    notes = [*_on_inapplicable(reading), *_on_lacking(reading)]
+    notes += _on_undefined(reading, where(exists & applies, values, 0.0), cause)
     if not exists.all():
         spreads = " Nor has an average over such a point." * reading.selection.averages
         notes.append(f"Some grid points lack elements that others have, and so have no value there.{spreads}")
@@ -41,6 +43,21 @@ def on_unvarying(name: str, stderr: Named, runs: Named) -> list[str]:
     ]
 
 
+def _on_inapplicable(reading: MeasureReader) -> list[str]:
+    selection = reading.selection
+    if (applies := selection.take(selection.results.applies)).all():
+        return []
+    counts = zip(selection.names, (~applies).sum(axis=1).tolist(), strict=True)
+    listed = ", ".join(dict.fromkeys(f"{name} at {count:,}" for name, count in counts if count))
+    note = (
+        f"NotApplicable leaves no value for {listed} of the {applies.shape[1]:,} grid points. Any others are ranked "
+        "there alone."
+    )
+    if selection.averages:
+        note += " An average that includes such a point has no value either: choose the points with `where`."
+    return [note]
+
+
 def _on_lacking(reading: MeasureReader) -> list[str]:
     selection, measure = reading.selection, reading.measure
     if reading.gives.all():
@@ -49,6 +66,7 @@ def _on_lacking(reading: MeasureReader) -> list[str]:
     for decider in dict.fromkeys(np.array(selection.deciders)[~reading.gives.values].tolist()):
         reason = f"It needs a decider that returns {measure.lacking}."
         reason = "Every run failed, and `demsweep status` says why." if decider in failing else reason
+        reason = reason if selection.results.applies[decider].any() else "It applies at no grid point."
         reasons[reason].append(selection.results.deciders[decider])
     return [f"{measure.name} is undefined for {', '.join(names)}. {reason}" for reason, names in reasons.items()]
 

@@ -79,6 +79,11 @@ class MeasureReader:
         able = self.measure.deciders
         return Named([able is None or decider in able for decider in self.selection.deciders], "decider")
 
+    @cached_property
+    def applies(self) -> Named:
+        """By decider and group: whether the decider applies at every one of the group's points."""
+        return self.selection.by_group(self.selection.of_surface(self.selection.results.applies), np.min)
+
     @property
     def leaves_out(self) -> bool:
         """Whether runs are expected to be left out, so that answers count them even if there are none."""

@@ -55,7 +55,7 @@ class Sampled:
             found, columns = self._ranged.means, self.interval(tail).columns
         elif self._is_plain_dem and not selection.averages:  # the cube keeps it summed up
             results = selection.results
-            surfaces = [*results.surface, results.runs_done - results.surface.runs, results.surface.runs]
+            surfaces = [*results.surface, results.runs_left_out, results.surface.runs]
             arrays = (selection.of_surface(surface).rename(point="group") for surface in surfaces)
             return dict(zip(("value", "stderr", "runs", "left_out", "fewest"), arrays, strict=True))
         else:

@@ -8,16 +8,19 @@ from demsweep.spec.values import describe_point
 
 def surface_rows(results: Results) -> list[dict[str, str]]:
     """One row for each decider, the best mean first. Where neither side is better, the lowest comes first."""
-    dem, stderr = (array.reshape(len(results.deciders), -1) for array in results.surface[:2])
+    applies = results.applies.reshape(len(results.deciders), -1)
+    places = np.flatnonzero(applies.any(axis=0) | ~applies.any())
+    dem, stderr = (array.reshape(applies.shape)[:, places] for array in results.surface[:2])
     better = results.recipe["loss"]["better"]
     losses, worst = -dem if better == "higher" else dem, "worst" if better else "highest"
     leads = losses == np.fmin.reduce(losses, axis=0)
+    worsts = np.where(applies[:, places], losses, -np.inf).argmax(axis=1)
     return [
         {
             "decider": results.deciders[index],
             "mean DEM": f"{dem[index].mean():.4g}",
-            f"{worst} DEM": f"{dem[index, losses[index].argmax()]:.4g}",
-            f"{worst} at": describe_point(results.point(int(losses[index].argmax()))),
+            f"{worst} DEM": f"{dem[index, worsts[index]]:.4g}",
+            f"{worst} at": describe_point(results.point(int(places[worsts[index]]))),
             "highest at" if better == "higher" else "lowest at": f"{leads[index].sum():,} of {dem.shape[1]:,}",
             "largest stderr": f"{np.fmax.reduce(stderr[index]):.2g}",
         }
@@ -45,9 +48,13 @@ def summarise_surface(results: Results) -> str:
         *table,
         "",
     ]
-    if "failed" in results.variables and (failed := int((results.runs_done - results.surface.runs).sum())):
+    if "failed" in results.variables and (failed := int(results.runs_left_out.sum())):
         kind = "runs that failed or gave NaN" if results.recipe["measures"] else "failed runs"
         lines.append(f"{failed:,} {kind} are left out. `demsweep status` has the first errors.")
+    if empty := int((~results.applies).sum()):
+        lines.append(
+            f"NotApplicable leaves {empty:,} of {results.applies.size:,} values empty, and a mean over them is nan."
+        )
     if results.hypotheses == ["False", "True"]:
         lines.append("DEM counts both kinds of error. For size and power, use `demsweep query --measure rejection`.")
     if results.recipe["table"]:

@@ -36,6 +36,8 @@ class Finding:
 
 
 def find(view: View, verdicts: Reply | None) -> Finding:
+    if not _settings(view).any():
+        return Finding("No decider applies here.", ["NotApplicable was raised, so there are no runs to judge."], [])
     values = _at_settings(view, view.estimates(intervals=False).value if verdicts is None else verdicts.value)
     standings = [] if verdicts is None else _standings(view, verdicts, values)
     if np.isnan(values).all() or (verdicts is not None and (verdicts["winner"] == "").all()):
@@ -46,6 +48,7 @@ def find(view: View, verdicts: Reply | None) -> Finding:
         headline, details = _on_grid(view, verdicts, standings)
     else:
         headline, details = _at_one_point(view, standings)
+    details += _on_inapplicable(view)
     if infinite := [title for title, own in zip(view.decider_titles, values, strict=True) if np.isinf(own).any()]:
         details.append(
             f"The {_noun(view)} is infinite {'in some settings ' if view.axes else ''}for {listing(infinite)}: one run "
@@ -56,7 +59,29 @@ def find(view: View, verdicts: Reply | None) -> Finding:
 
 def _at_settings(view: View, array: xr.DataArray) -> NDArray[Any]:
     """(deciders, settings)."""
-    return array.transpose("decider", *view.axes).values.reshape(len(view.deciders), -1)[:, view.exists.values.ravel()]
+    return array.transpose("decider", *view.axes).values.reshape(len(view.deciders), -1)[:, _settings(view).ravel()]
+
+
+def _applies(view: View) -> xr.DataArray:
+    """By decider, and along the view's axes."""
+    applies = view.per_point(view.selection.take(view.results.applies)).astype(bool)
+    return (view.exists & applies).transpose("decider", *view.axes)
+
+
+def _settings(view: View) -> NDArray[np.bool_]:
+    """Along the view's axes: the settings that there are, and to which some decider applies."""
+    return np.asarray(_applies(view).any("decider").values)
+
+
+def _on_inapplicable(view: View) -> list[str]:
+    lacking, sentences = (~_at_settings(view, _applies(view))).sum(axis=1), []
+    for title, count in zip(view.decider_titles, lacking.tolist(), strict=True):
+        if count and len(sentences) < _MOST_NAMED:
+            where = f"in {counted(count, 'setting')}" if view.axes else "here"
+            sentences.append(f"{title} does not apply {where}, so it has no average, and is not ranked there.")
+    if empty := int(view.exists.sum()) - int(_settings(view).sum()):
+        sentences.append(f"No decider applies in {counted(empty, 'more setting')}.")
+    return sentences
 
 
 def _noun(view: View) -> str:
@@ -109,6 +134,8 @@ def _span(values: NDArray[np.float64]) -> str:
 
 def _at_one_point(view: View, standings: list[Standing]) -> tuple[str, list[str]]:
     first, second = standings[:2]
+    if np.isnan(second.mean):
+        return f"Use {first.title}: it is the only one with a value.", []
     details = [
         f"The {_noun(view)} of {first.title} is {rounded(first.mean)}, "
         f"against {rounded(second.mean)} for {second.title}."
@@ -135,12 +162,14 @@ def _on_flattered(standings: list[Standing]) -> str:
 def _on_grid(view: View, verdicts: Reply, standings: list[Standing]) -> tuple[str, list[str]]:
     contender = verdicts["contender"].transpose("decider", *view.axes).values
     sharing, first, second = contender.sum(axis=0), standings[0], standings[1]
-    points, tied = int(view.exists.sum()), int((sharing > 1).sum())
+    points, tied = int(_settings(view).sum()), int((sharing > 1).sum())
     winning = sorted((standing for standing in standings if standing.wins), key=lambda standing: -standing.wins)
     unbeaten = [each.title for each in standings if each.wins + each.ties == points and not each.is_flattered]
     if winning and winning[0].wins == points:
         details = [f"It clearly beats every other decider in each of the {points:,} settings that were tried."]
-        if not isinstance(view.side, float):  # misses on the two sides of a target would cancel
+        if not (
+            isinstance(view.side, float) or np.isnan(second.mean)
+        ):  # misses on the two sides of a target would cancel
             means = f"{rounded(first.mean)}, against {rounded(second.mean)} for {second.title}"
             details.append(f"Over all settings, its {_noun(view)} is {means}.")
         return f"Use {first.title}: it is the best in every setting.", details
@@ -158,7 +187,7 @@ def _on_grid(view: View, verdicts: Reply, standings: list[Standing]) -> tuple[st
         flattered = _on_flattered(standings)
         why = f"there is no clear winner. {flattered}" if flattered else "the best are tied: any lead could be chance."
         details.append(f"In {settings} {why}")
-    if unjudged := int((sharing == 0)[view.exists.values].sum()):
+    if unjudged := int((sharing == 0)[_settings(view)].sum()):
         details.append(f"In {counted(unjudged, 'setting')} there is nothing to judge by.")
     winners = [standing.title for standing in winning]
     if winning and unbeaten:
@@ -184,6 +213,8 @@ def _rivals_overall(view: View, first: Standing) -> list[str] | None:
     cancels = isinstance(view.side, float)
     if cancels or not np.isfinite([first.mean, first.mean_regret]).all() or set(view.axes) - set(view.grid):
         return None
+    if (_settings(view) != view.exists.values).any() or _at_settings(view, _applies(view)).all(axis=1).sum() < 2:
+        return None  # no two have a mean over the whole grid
     overall, place = view.verdicts(over=[*view.over, *view.axes]), view.deciders.index(first.name)
     rivals = [view.decider_titles[index] for index in np.flatnonzero(overall["contender"].values) if index != place]
     # A lead that is not sure may come from the runs that are left out, and is then no reason to choose.
@@ -221,5 +252,5 @@ def _region(view: View, inside: NDArray[np.bool_]) -> str:
 
 
 def _point(view: View, position: int) -> str:
-    axes, indices = view.axes.values(), np.argwhere(view.exists.values)[position]
+    axes, indices = view.axes.values(), np.argwhere(_settings(view))[position]
     return listing([f"{axis.title} = {axis.labels[index]}" for axis, index in zip(axes, indices, strict=True)])

@@ -142,7 +142,7 @@ def always_failing(results: Results) -> list[int]:
     """The deciders of which every run failed, so that the cube cannot know what they return."""
     if "failed" not in results.variables:
         return []
-    counts = zip(results.runs_done, results.surface.runs, strict=True)
+    counts = zip(results.runs_done * results.applies, results.surface.runs, strict=True)
     return [index for index, (done, answered) in enumerate(counts) if done.any() and not answered.any()]
 
 
