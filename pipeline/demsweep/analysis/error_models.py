@@ -1,6 +1,10 @@
 """How far a measure may be from its true value, by how the runs depend on each other."""
 
+from collections.abc import Iterator
 from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
 
 from demsweep.analysis.estimates import Contrast
 from demsweep.analysis.intervals import Interval
@@ -22,6 +26,13 @@ class ErrorModel(Protocol):
 
     def tail(self, risk: float, claims: int) -> float:
         """The chance to allow each of so many one-sided claims, for this risk."""
+
+    def influences(self) -> Iterator[tuple[NDArray[np.intp], range, Named]]:
+        """Some of the selection's points, some runs, and each run's share of the error in each point's group."""
+
+    @property
+    def threshold_moves(self) -> Named:
+        """By group, how far one standard error of the decider's calibrated threshold moves the value."""
 
     @property
     def value(self) -> Named: ...

@@ -5,9 +5,11 @@ It is worked out as a departure from the value of the likeliest pair, so that 1 
 """
 
 import math
+from collections.abc import Iterator
 from statistics import NormalDist
 
 import numpy as np
+from numpy.typing import NDArray
 
 from demsweep.analysis.estimates import Contrast
 from demsweep.analysis.intervals import Interval
@@ -60,6 +62,19 @@ class Repeats:
         unknown = np.isinf(value) & (contrast is not None)
         low, high = (where(np.isinf(value), value, end) for end in (low, high))
         return Interval(value, stderr, where(unknown, -np.inf, low), where(unknown, np.inf, high))
+
+    def influences(self) -> Iterator[tuple[NDArray[np.intp], range, Named]]:
+        selection = self._reading.selection
+        for repeats, parts in _estimates(self._reading):
+            yield (
+                selection.places(repeats.positions),
+                repeats.span,
+                parts["influence"].sum("term") / selection.group_size,
+            )
+
+    @property
+    def threshold_moves(self) -> Named:
+        return self._summed(self._parts["move"], power=1)
 
     def _reaches(self, tail: float) -> tuple[Named, Named]:
         """Student's, on the scale of the departure's logarithm wherever that cannot change its sign."""
@@ -126,7 +141,21 @@ class Repeats:
 
 
 def _at_points(reading: MeasureReader) -> dict[str, Named]:
-    """What `_estimate` gives, for all the selection's points."""
+    """What `_estimate` gives, for all the selection's points, but for the influences of single repeats."""
+    selection = reading.selection
+    found: dict[str, Named] = {}
+    for repeats, parts in _estimates(reading):
+        del parts["influence"]
+        for name, part in parts.items():
+            if name not in found:
+                sizes = reading.cell_sizes | {"point": len(selection.points)}
+                found[name] = Named.full(sizes, part.values.dtype.type(0))
+            found[name].put(part, point=selection.places(repeats.positions))
+    return found
+
+
+def _estimates(reading: MeasureReader) -> Iterator[tuple[Runs, dict[str, Named]]]:
+    """Each point's repeats, and what `_estimate` makes of them."""
     selection, results = reading.selection, reading.selection.results
     sizes, pairs = reading.cell_sizes, len(results.labels["pair"])
     if (held := math.prod(sizes.values()) * pairs * selection.most_runs) > MOST_SORTED:
@@ -136,15 +165,10 @@ def _at_points(reading: MeasureReader) -> dict[str, Named]:
         )
     values, counts = _of_pairs(reading)
     variables = [name for name in _VARIABLES if name in results.variables]
-    found: dict[str, Named] = {}
     for repeats in by_point(selection, Wanted(variables), selection.points, depth=len(selection.deciders) * pairs):
         with np.errstate(all="ignore"):
             parts = _estimate(repeats, values, counts, by_truth=reading.by_truth)
-        for name, part in parts.items():
-            if name not in found:
-                found[name] = Named.full(sizes | {"point": len(selection.points)}, part.values.dtype.type(0))
-            found[name].put(part, point=selection.places(repeats.positions))
-    return found
+        yield repeats, parts
 
 
 def _of_pairs(reading: MeasureReader) -> tuple[Named | None, Named]:
@@ -196,6 +220,7 @@ def _estimate(repeats: Runs, values: Named | None, counts: Named, *, by_truth: b
         "usual": usual,
         "departure": departure,
         "stderr": where(stderr < 1e-14 * abs(departure), 0.0, stderr),
+        "influence": where(repeats.done, sums - departure * masses, 0.0) / (count * (count - 1)) ** 0.5 / mass,
         "move": where(np.isfinite(move), move, 0.0),
         "repeats": count,
         "shown": apply(np.int64, where(repeats.done, repeats["shown"], 0).sum("run")),

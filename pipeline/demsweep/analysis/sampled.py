@@ -1,11 +1,13 @@
 """The model of errors for runs that are independent, singly or in batches."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
-from demsweep.analysis.estimates import Contrast, Errors, Means, errors, means
+from demsweep.analysis.estimates import Contrast, Errors, Means, errors, influences, means
 from demsweep.analysis.intervals import Interval, interval
 from demsweep.analysis.measures.base import Conditional
 from demsweep.analysis.named import Named, where
@@ -80,6 +82,16 @@ class Sampled:
         if contrast is None or contrast.sign > 0 or not np.isinf(self.value).any():
             return found
         return self._with_infinities(found, tail, contrast)
+
+    def influences(self) -> Iterator[tuple[NDArray[np.intp], range, Named]]:
+        found = self._ranged.means
+        for piece in found.reading.pieces():
+            yield piece.places, piece.runs.span, influences(found, piece, found.mean.at(point=piece.places), None)
+
+    @property
+    def threshold_moves(self) -> Named:
+        found = self._ranged.means
+        return self._reading.selection.by_group(found.pooled((found.threshold_move * found.slope).sum("term")), np.sum)
 
     def _with_infinities(self, found: Interval, tail: float, contrast: Contrast) -> Interval:
         """The other decider may have yet to meet a rare infinite loss, so one must be surely more frequent."""
