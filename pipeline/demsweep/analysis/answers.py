@@ -101,6 +101,8 @@ class Answer:
             positions = Named(positions_in(self.labels[dim], wanted), dim)
             variables = {
                 name: where(positions >= 0, array.at(**{dim: positions}), blank_of(array.values))
+                if dim in array.dims
+                else array
                 for name, array in variables.items()
             }
         return replace(self, labels=self.labels | shared, variables=variables)

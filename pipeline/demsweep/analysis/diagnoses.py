@@ -5,6 +5,7 @@ from itertools import combinations, takewhile
 import numpy as np
 from numpy.typing import NDArray
 
+from demsweep.analysis.groups import Groups
 from demsweep.analysis.measures.choices import rejecting_decision
 from demsweep.analysis.runs import Runs, Wanted, by_block
 from demsweep.analysis.selection import Selection
@@ -64,7 +65,9 @@ def on_unequal_sizes(selection: Selection, measure: str) -> list[str]:
 def _first_runs(selection: Selection) -> dict[int, Sample]:
     """By position in the grid, for points that are spread over the selection."""
     places = np.unique(np.linspace(0, len(selection.points) - 1, _MOST_POINTS).round().astype(np.intp))
-    few = Selection(selection.results, selection.deciders[:_MOST_DECIDERS], {}, selection.points[places, None])
+    few = Selection(
+        selection.results, selection.deciders[:_MOST_DECIDERS], {}, Groups.of(selection.points[places, None])
+    )
     parts: dict[int, list[Sample]] = {}
     blocks = by_block(few, Wanted(["component", "decision", "distance"]), few.points)
     for block in takewhile(lambda runs: runs.span.start < _MOST_RUNS, blocks):

@@ -83,12 +83,10 @@ def side_by_side(lines: Lines, answers: Sequence[Answer]) -> Answer:
     groups, variables = np.arange(whole.sizes["group"]).reshape(count, -1), dict[str, Named]()
     for (indices, _), answer in zip(lines.blocks, answers, strict=True):
         for name, array in answer.with_labels(labels).variables.items():
-            dims = [dim for dim in variables.get(name, array).dims if dim != "group"]
-            values = array.spread({"group": answer.sizes["group"]}).to("group", *dims)
             if name not in variables:
-                blanks = np.full((groups.size, *values.shape[1:]), blank_of(values), values.dtype)
-                variables[name] = Named(blanks, "group", *dims)
-            variables[name].values[groups[indices].ravel()] = values
+                blank = np.array(blank_of(array.values), array.values.dtype)
+                variables[name] = Named.full(array.sizes | {"group": groups.size}, blank)
+            variables[name].put(array, group=groups[indices].ravel())
     notes = dict.fromkeys([*lines.notes, *(note for answer in answers for note in answer.notes)])
     doubts = dict.fromkeys(warning for answer in answers for warning in answer.warnings)
     complete = {"complete": min(answer.attributes.get("complete", 1) for answer in answers)}

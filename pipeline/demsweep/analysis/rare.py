@@ -66,11 +66,8 @@ class Repeats:
     def influences(self) -> Iterator[tuple[NDArray[np.intp], range, Named]]:
         selection = self._reading.selection
         for repeats, parts in _estimates(self._reading):
-            yield (
-                selection.places(repeats.positions),
-                repeats.span,
-                parts["influence"].sum("term") / selection.group_size,
-            )
+            places = selection.places(repeats.positions)
+            yield places, repeats.span, parts["influence"].sum("term") / selection.group_size_at_points.at(point=places)
 
     @property
     def threshold_moves(self) -> Named:
