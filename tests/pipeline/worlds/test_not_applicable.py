@@ -78,7 +78,7 @@ def test_a_decider_s_cell_stays_empty_and_the_others_are_ranked_without_it(tmp_p
     grown = run(spec | {"runs": 400, "measures": {"twice": lambda truth, decision: 2 * decision}}, cube)
     xr.testing.assert_equal(grown.runs, 400 * applies)
     assert recompute_sample(open_cube(open_store(cube)), 20).cells.disagreements == []
-    with pytest.raises(demsweep.InputError, match="no runs at n = 2"):
+    with pytest.raises(demsweep.InputError, match="no runs at n=2"):
         demsweep.replay(cube, "picky", run=0, where={"n": 2})
     redone = run(spec | {"runs": 400, "deciders": {"picky": mean, "first": first}}, cube, redo=["picky"])
     assert (redone.runs == 400).all()
