@@ -47,15 +47,16 @@ def function_decider(setting: Setting[TruthMixture]) -> CachedByAxes[Decider]:
     scenario, parameters = setting.scenario, parameters_of(setting.scenario.spec.grid, setting.spec)
 
     def build(point: Point) -> Decider:
-        call = Call(setting.spec.target, parameters(point))
+        given = parameters(point)
 
         def ask(evidence: Evidence, size: int) -> Verdicts:
+            call = Call(setting.spec.target, given, model=setting.model(point))
             arguments = (call, *questions(setting, evidence, size), setting.contract, scenario.names)
             return sandbox.call(setting.bundle, setting.time_limit, functions.decide, *arguments)
 
         return lambda evidence: by_size(evidence, ask)
 
-    return part(scenario.spec.grid, build, parameters)
+    return part(scenario.spec.grid, build, parameters, setting.model)
 
 
 def by_size(evidence: Evidence, ask: Callable[[Evidence, int], Verdicts]) -> Verdicts:

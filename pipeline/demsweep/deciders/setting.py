@@ -10,6 +10,7 @@ from demsweep.spec.model import DeciderSpec
 from demsweep.spec.values import Point, resolve
 from demsweep.usercode.answers import OutputContract
 from demsweep.usercode.bundle import Bundle
+from demsweep.usercode.models import StoredModel
 
 S = TypeVar("S", bound=Scenario)
 
@@ -23,6 +24,8 @@ class Setting(Generic[S]):
     """A statistic's thresholds, by sample size. In a world the size is 0."""
     has_cuts: bool
     """Whether the cube keeps thresholds for it."""
+    model: CachedByAxes[StoredModel | None]
+    """None unless it is trained."""
 
     @property
     def spec(self) -> DeciderSpec:

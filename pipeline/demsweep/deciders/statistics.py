@@ -27,6 +27,7 @@ from demsweep.usercode import functions, sandbox
 from demsweep.usercode.byproducts import Byproducts
 from demsweep.usercode.calls import Call, describe
 from demsweep.usercode.functions import Verdicts
+from demsweep.usercode.models import StoredModel
 
 _MOST_NULL_MEMBERS = 17
 
@@ -51,7 +52,7 @@ def statistic_decider(setting: Setting[TruthMixture]) -> CachedByAxes[Decider]:
         def ask(evidence: Evidence, size: int) -> Verdicts:
             cuts = setting.cuts(point)
             cut = cuts.get(size) or cuts[0]
-            values, byproducts = _evaluate(setting, parameters(point), evidence, size)
+            values, byproducts = _evaluate(setting, parameters(point), setting.model(point), evidence, size)
             decisions = np.where(np.isnan(values), -1, np.where(cut.is_passed(values), 1 - null, null))
             scores = np.stack([-values, values] if null == 0 else [values, -values], axis=1) / 2
             leads = np.where(np.arange(2) == null, 0, (values - cut.level)[:, None]) if evidence.keeps_scores else None
@@ -60,7 +61,7 @@ def statistic_decider(setting: Setting[TruthMixture]) -> CachedByAxes[Decider]:
 
         return lambda evidence: by_size(evidence, ask)
 
-    return part(setting.scenario.spec.grid, build, parameters, setting.cuts)
+    return part(setting.scenario.spec.grid, build, parameters, setting.cuts, setting.model)
 
 
 def calibrate(setting: Setting[TruthMixture], point: Point) -> dict[int, Cut]:
@@ -99,13 +100,16 @@ def _steps(setting: Setting[TruthMixture], runs: int, values_per_run: int) -> It
 
 def _values(setting: Setting[TruthMixture], point: Point, truth: Truth, draws: Draws) -> Floats:
     evidence = Evidence(setting.scenario.candidates(point), draws, draws.drawn(truth), keeps_scores=False)
-    return _evaluate(setting, resolve(setting.spec.parameters, point), evidence, truth.sizes[0])[0]
+    return _evaluate(setting, resolve(setting.spec.parameters, point), setting.model(point), evidence, truth.sizes[0])[
+        0
+    ]
 
 
 def _evaluate(
-    setting: Setting[TruthMixture], parameters: Record, evidence: Evidence, size: int
+    setting: Setting[TruthMixture], parameters: Record, model: StoredModel | None, evidence: Evidence, size: int
 ) -> tuple[Floats, Byproducts | None]:
-    call, ask = Call(setting.spec.target, parameters), partial(sandbox.call, setting.bundle, setting.time_limit)
+    call = Call(setting.spec.target, parameters, model=model)
+    ask = partial(sandbox.call, setting.bundle, setting.time_limit)
     if isinstance(evidence.draws, SteeredDraws) and takes_rng(setting):
         rows = evidence.by_size[size]
         steered = partial(ask, steering.evaluate, call, evidence.data(size), rows, setting.spec.per_run)

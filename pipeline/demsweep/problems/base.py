@@ -1,6 +1,5 @@
 """A study as the engine sees it: something that decides and measures any runs at any grid point."""
 
-import json
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -9,9 +8,11 @@ from typing import Any, Generic, NamedTuple
 
 from demsweep.deciders.calibration import Cut
 from demsweep.deciders.setting import S, Setting
+from demsweep.deciders.training import Training, Untrained
 from demsweep.errors import InputError, SweepError
 from demsweep.losses.base import Loss
 from demsweep.parts import CachedByAxes, check_everywhere, parameters_of, part
+from demsweep.problems import prepared
 from demsweep.problems.cells import Cells, Request, Results
 from demsweep.problems.findings import Findings
 from demsweep.problems.measuring import MeasureCall, Measuring
@@ -23,6 +24,7 @@ from demsweep.spec.values import Point, resolve
 from demsweep.usercode import sandbox
 from demsweep.usercode.answers import OutputContract
 from demsweep.usercode.calls import Call
+from demsweep.usercode.models import StoredModel
 
 
 class Planned(NamedTuple):
@@ -104,6 +106,14 @@ class Problem(ABC, Generic[S]):
     def calibrate(self, decider: str, point: Point) -> dict[int, Cut]: ...
 
     @abstractmethod
+    def training(self, decider: str) -> Training:
+        """How a trained decider gets its models."""
+
+    @abstractmethod
+    def train(self, decider: str, point: Point) -> bytes:
+        """Fit a trained decider's model, and give its file."""
+
+    @abstractmethod
     def layout(self) -> Layout: ...
 
     @abstractmethod
@@ -120,6 +130,8 @@ class Problem(ABC, Generic[S]):
         self._check_names()
         for parameters in self.measure_parameters.values():
             check_everywhere(self.spec.grid, parameters, parameters)
+        for training in self.trainings.values():
+            check_everywhere(self.spec.grid, training.fit, training.fit)
         for setting in self.settings.values():
             if (threshold := setting.spec.threshold) is None:
                 continue
@@ -182,6 +194,20 @@ class Problem(ABC, Generic[S]):
     def calibrated(self) -> list[str]:
         """The deciders whose thresholds the cube keeps."""
         return [name for name, spec in self.spec.deciders.items() if spec.is_calibrated]
+
+    @cached_property
+    def trainings(self) -> dict[str, Training]:
+        """By trained decider."""
+        return {name: self.training(name) for name, spec in self.spec.deciders.items() if spec.training}
+
+    @property
+    def untrained(self) -> list[tuple[str, Point]]:
+        """A decider and a point for each model that is still to be fitted."""
+        return [
+            (name, point)
+            for name, training in self.trainings.items()
+            for point in prepared.lacking(self.findings.models.get(name, {}), self.spec.grid, training.fit.axes)
+        ]
 
     @cached_property
     def tests(self) -> list[str]:
@@ -263,6 +289,7 @@ class Problem(ABC, Generic[S]):
                 ),
                 self._cuts(name),
                 name in self.findings.thresholds,
+                self._model(name),
             )
             for name, decider in spec.deciders.items()
         }
@@ -328,19 +355,22 @@ class Problem(ABC, Generic[S]):
         table = self.findings.thresholds.get(name, {"axes": [], "found": {}})
 
         def stored(point: Point) -> dict[int, Cut]:
-            key = threshold_key(table["axes"], point)
-            if key in table.get("inapplicable", ()):
-                raise sandbox.Fault("NotApplicable was raised as its threshold was calibrated", "inapplicable")
-            if key not in table["found"]:
-                reason = table.get("errors", {}).get(key, "the sweep has not come so far")
-                raise SweepError(f"its threshold is not calibrated: {reason}")
-            return {cut["size"]: Cut(**{k: v for k, v in cut.items() if k != "size"}) for cut in table["found"][key]}
+            if isinstance(cuts := prepared.entry_at(table, point), str):
+                raise SweepError(f"its threshold is not calibrated: {cuts}")
+            return {cut["size"]: Cut(**{k: v for k, v in cut.items() if k != "size"}) for cut in cuts}
 
         return part(self.spec.grid, stored, also=table["axes"])
 
+    def _model(self, name: str) -> CachedByAxes[StoredModel | None]:
+        if name not in self.trainings:
+            return part(self.spec.grid, lambda point: None)
 
-def threshold_key(axes: Sequence[str], point: Point) -> str:
-    return json.dumps([point[name] for name in axes])
+        def stored(point: Point) -> StoredModel:
+            if isinstance(found := prepared.entry_at(self.findings.models.get(name, {}), point), str):
+                raise Untrained(f"it is not trained: {found}")
+            return StoredModel(found["file"], self.scenario.inputs.location)
+
+        return part(self.spec.grid, stored, self.trainings[name].fit)
 
 
 def only(results: Results) -> Cells:

@@ -45,6 +45,13 @@ class Findings:
     repeatability: Repeatability = field(default_factory=Repeatability)
     inapplicable: Mapping[str, list[Point]] = field(default_factory=dict)
     """By decider, the points at which it does not apply. Under `SHARED`, those that have no data."""
+    models: Mapping[str, Any] = field(default_factory=dict)
+    """By trained decider, in the same form as the thresholds."""
+
+    @property
+    def model_files(self) -> list[str]:
+        """The digests of all the models."""
+        return sorted({model["file"] for table in self.models.values() for model in table["found"].values()})
 
     def applies(self, point: Point, decider: str | None) -> bool:
         """Whether the cell is to have runs, as far as is known. No decider stands for the truth."""
@@ -73,4 +80,5 @@ class Findings:
             kept(self.thresholds),
             self.repeatability.without(deciders),
             kept(self.inapplicable),
+            kept(self.models),
         )

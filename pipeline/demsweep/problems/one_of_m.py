@@ -13,7 +13,9 @@ from demsweep.deciders.calibration import Cut
 from demsweep.deciders.evidence import Evidence
 from demsweep.deciders.functions import longest_batch
 from demsweep.deciders.kinds import DECIDERS
-from demsweep.draws import Draws, runs_in_memory
+from demsweep.deciders.training import Training, check_other_values, training_of
+from demsweep.draws import Draws, Truth, runs_in_memory
+from demsweep.errors import InputError
 from demsweep.laws.base import Floats
 from demsweep.losses import LOSSES
 from demsweep.losses.base import Chosen
@@ -23,13 +25,15 @@ from demsweep.problems.base import Batching, Layout, Planned, Problem
 from demsweep.problems.cells import LOSS_VARIABLES, Cells, Request, Results, Values
 from demsweep.problems.findings import Findings
 from demsweep.problems.measuring import measure_records
-from demsweep.randomness import batch_of
+from demsweep.randomness import batch_of, generator
 from demsweep.record.matching import related
 from demsweep.record.schema import Schema
 from demsweep.record.sorting import Record, groups_of, sort_runs
 from demsweep.record.stacks import Places
 from demsweep.scenarios.mixture import TruthMixture
 from demsweep.spec.values import Point
+from demsweep.usercode import sandbox
+from demsweep.usercode.fitting import check_size, fit_on
 
 
 class OneOfM(Problem[TruthMixture]):
@@ -43,6 +47,14 @@ class OneOfM(Problem[TruthMixture]):
     def check(self) -> None:
         super().check()
         self.loss.check_choices()
+        for training in self.trainings.values():
+            path, axes = training.spec.fit.path, training.reached
+            if len(self.spec.sample_size) > 1:
+                raise InputError(
+                    f"{path}.fit: its training runs are one array, so they need one sample_size. Make that an axis."
+                )
+            unknown = "neither the hypotheses nor the fit depend on such an axis"
+            check_other_values(self.spec.grid, training.spec.at, f"{path}.train_at", axes, axes, unknown)
         for decider in self.deciders.values():
             check_everywhere(self.spec.grid, decider, decider)
 
@@ -122,7 +134,7 @@ class OneOfM(Problem[TruthMixture]):
     def calibration_axes(self, decider: str) -> tuple[str, ...]:
         spec, scenario = self.spec.deciders[decider], self.scenario
         laws = scenario.candidates if spec.kind == "rule" else scenario.hypotheses[self.null_of(decider)]
-        return part(self.spec.grid, dict, spec, laws, scenario.sizes).axes
+        return part(self.spec.grid, dict, spec, laws, scenario.sizes, self.settings[decider].model).axes
 
     @cached_property
     def calibrated(self) -> list[str]:
@@ -145,6 +157,22 @@ class OneOfM(Problem[TruthMixture]):
     def calibrate(self, decider: str, point: Point) -> dict[int, Cut]:
         setting = self.settings[decider]
         return ratios.calibrate(setting, point) if setting.spec.kind == "rule" else statistics.calibrate(setting, point)
+
+    def training(self, decider: str) -> Training:
+        return training_of(self.spec, decider, {*self.scenario.candidates.axes, *self.scenario.sizes.axes}, 0)
+
+    def train(self, decider: str, point: Point) -> bytes:
+        """The runs are of the hypotheses, with equal chances: no decider is told the truth's weights or laws."""
+        training, setting = self.trainings[decider], self.settings[decider]
+        fit, there = training.fit(point), {**point, **training.fixed(point)}
+        families, (size,) = self.scenario.candidates(there).families, self.scenario.sizes(there)
+        check_size(fit.runs, 8 * size * families[0].dimensions)
+        draws = Draws(int(generator(self.spec.seed, "training runs").integers(2**63)), range(fit.runs))
+        drawn = draws.drawn(
+            Truth(tuple(families), (1 / len(families),) * len(families), (0.0,) * len(families), (size,))
+        )
+        data = draws.gather(drawn.groups, np.arange(fit.runs), np.empty)
+        return sandbox.call(setting.bundle, setting.time_limit, fit_on, data, drawn.component, fit)
 
     def sides(self, decider: str) -> tuple[str, str]:
         null = self.null_of(decider)

@@ -8,6 +8,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from demsweep.deciders.calibration import Cut, check_plain_runs
+from demsweep.deciders.training import Training
 from demsweep.errors import InputError
 from demsweep.problems.base import Batching, Layout, Planned, Problem
 from demsweep.problems.cells import Cells, Request, Results
@@ -123,6 +124,12 @@ class Rare(Problem[Any]):
 
     def calibrate(self, decider: str, point: Point) -> dict[int, Cut]:
         return self._plain.calibrate(decider, point)
+
+    def training(self, decider: str) -> Training:
+        return self._plain.training(decider)
+
+    def train(self, decider: str, point: Point) -> bytes:
+        return self._plain.train(decider, point)
 
     def sides(self, decider: str) -> tuple[str, str]:
         return self._searched.sides(decider)

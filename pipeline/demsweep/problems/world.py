@@ -3,7 +3,7 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain, islice
@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from demsweep.deciders.calibration import Cut, calibrated
+from demsweep.deciders.training import Training, check_other_values, training_of
 from demsweep.distances import METRICS
-from demsweep.errors import InputError, suggest
+from demsweep.errors import InputError
 from demsweep.losses import LOSSES
 from demsweep.parts import check_everywhere, parameters_of, part, points
 from demsweep.problems import judging
@@ -29,10 +30,10 @@ from demsweep.record.columns import name_of
 from demsweep.record.kinds import ValueKind
 from demsweep.record.schema import Schema
 from demsweep.scenarios.world import WorldScenario
-from demsweep.spec.axis import Axis
-from demsweep.spec.values import Point, Record, holds_names, resolve, shown
+from demsweep.spec.values import Point, Record, resolve
 from demsweep.usercode import sandbox
-from demsweep.usercode.calls import Call
+from demsweep.usercode.calls import THE_MODEL, Call
+from demsweep.usercode.fitting import fit_in_world
 from demsweep.usercode.worlds import TRIAL_LENGTHS, World
 
 _LONGEST_STEP = 2**14
@@ -60,7 +61,9 @@ class InAWorld(Problem[WorldScenario]):
             raise InputError("distance.period: the world's truth is no number, so it cannot be wrapped. Remove period.")
         for spec in self.spec.deciders.values():
             if spec.threshold and isinstance(spec.threshold.null, Record):
-                self._check_null(spec.threshold.null, f"{spec.path}.null")
+                self._check_other_values(spec.threshold.null, f"{spec.path}.null", self.scenario.axes)
+        for training in self.trainings.values():
+            self._check_other_values(training.spec.at, f"{training.spec.fit.path}.train_at", training.reached)
 
     def first_schema(self, point: Point) -> Schema:
         if self.findings.schema.truth is not None:
@@ -81,7 +84,8 @@ class InAWorld(Problem[WorldScenario]):
     @property
     def idle_axes(self) -> list[str]:
         functions = (*self.parameters.values(), *self.measure_parameters.values())
-        parts = (self.loss.between_values, part(self.spec.grid, dict, self.spec.deciders), *functions)
+        models = (training.fit for training in self.trainings.values())
+        parts = (self.loss.between_values, part(self.spec.grid, dict, self.spec.deciders), *functions, *models)
         taken = self.scenario.axes.union(*(each.axes for each in parts))
         return [name for name in self.spec.grid if name not in taken]
 
@@ -139,7 +143,8 @@ class InAWorld(Problem[WorldScenario]):
     def decider_call(self, point: Point, name: str, runs: range, position: int = 0) -> DeciderCall:
         """`position` is the decider's among those that go to the sandbox together."""
         spec = self.spec.deciders[name]
-        call = Call(spec.target, self.parameters[name](point), len(self._shared_paths) + position)
+        target, who = THE_MODEL if spec.kind == "estimator" else spec.target, len(self._shared_paths) + position
+        call = Call(target, self.parameters[name](point), who, self.settings[name].model(point))
         return DeciderCall(name, call, spec.per_run, self.settings[name].contract, runs, self.null_truth(name))
 
     def call_in_sandbox(self, deciders: Sequence[str], function: Any, *arguments: Any) -> Any:
@@ -150,7 +155,8 @@ class InAWorld(Problem[WorldScenario]):
     def calibration_axes(self, decider: str) -> tuple[str, ...]:
         spec = self.spec.deciders[decider]
         fixed = spec.threshold.null if spec.threshold and isinstance(spec.threshold.null, Record) else {}
-        return part(self.spec.grid, dict, spec, also=[*spec.takes, *self.scenario.axes.difference(fixed)]).axes
+        model, by_name = self.settings[decider].model, [*spec.takes, *self.scenario.axes.difference(fixed)]
+        return part(self.spec.grid, dict, replace(spec, training=None), model, also=by_name).axes
 
     def calibrate(self, decider: str, point: Point) -> dict[int, Cut]:
         alpha, runs = self.settings[decider].calibration(point)
@@ -172,10 +178,23 @@ class InAWorld(Problem[WorldScenario]):
     def null_world(self, decider: str, point: Point) -> World:
         threshold = self.spec.deciders[decider].threshold
         fixed = resolve(threshold.null, point) if threshold and isinstance(threshold.null, Record) else {}
+        return self._other_world(point, fixed, "calibration")
+
+    def training(self, decider: str) -> Training:
+        return training_of(self.spec, decider, self.scenario.axes, len(self._shared_paths))
+
+    def train(self, decider: str, point: Point) -> bytes:
+        training = self.trainings[decider]
+        world = self._other_world(point, training.fixed(point), "training")
+        file: bytes = self.call_in_sandbox([decider], fit_in_world, world, training.fit(point))
+        return file
+
+    def _other_world(self, point: Point, fixed: Mapping[str, Any], stream: str) -> World:
+        """With random numbers of its own, and these values in place of some of its axes and parameters."""
         world = self.scenario.at({**point, **fixed})
         others = {name: value for name, value in fixed.items() if name not in self.spec.grid}
         call = replace(world.call, parameters=Record({**world.call.parameters, **others}.items()))
-        return replace(world, call=call, stream="calibration")
+        return replace(world, call=call, stream=stream)
 
     def sides(self, decider: str) -> tuple[str, str]:
         return name_of(0, digits=self.findings.schema.digits), name_of(1, digits=self.findings.schema.digits)
@@ -264,7 +283,8 @@ class InAWorld(Problem[WorldScenario]):
 
     def _setting_of(self, request: Request) -> tuple[Any, ...]:
         """All that a decider's cells depend on, beside the world and a threshold."""
-        parts = self.parameters[str(request.decider)], self.loss.between_values, *self.measure_parameters.values()
+        own = self.parameters[str(request.decider)], self.settings[str(request.decider)].model
+        parts = *own, self.loss.between_values, *self.measure_parameters.values()
         return request.decider, *(each.key(request.point) for each in parts)
 
     def _measuring(self, request: Request) -> Measuring:
@@ -307,17 +327,11 @@ class InAWorld(Problem[WorldScenario]):
         threshold = self.spec.deciders[decider].threshold
         return None if threshold is None or isinstance(threshold.null, Record) else threshold.null
 
-    def _check_null(self, null: Record, path: str) -> None:
-        known = [*self.scenario.axes, *self.scenario.function.parameters, *self.scenario.function.optional]
-        for name, value in null.items():
-            if name not in known:
-                raise InputError(f"{path}.{name}: the world has no such parameter or axis. {suggest(name, known)}")
-            values = self.spec.grid.get(name, Axis())
-            is_chosen_by = name in self.scenario.axes and name not in self.scenario.function.takes
-            if holds_names(values) and (type(value) is not type(values[0]) or (is_chosen_by and value not in values)):
-                raise InputError(
-                    f"{path}.{name}: {shown(value)} is not on that axis. Give one of {shown(list(values))}."
-                )
+    def _check_other_values(self, values: Record, path: str, axes: Collection[str]) -> None:
+        """`axes` are those that they may stand in for, beside the world's parameters."""
+        function = self.scenario.function
+        known, chosen_by = [*axes, *function.parameters, *function.optional], set(axes).difference(function.takes)
+        check_other_values(self.spec.grid, values, path, known, chosen_by, "the world has no such parameter or axis")
 
 
 def _in_order(names: Any) -> list[str]:

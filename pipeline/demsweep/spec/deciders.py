@@ -6,10 +6,11 @@ from typing import Any
 from demsweep.errors import InputError, suggest
 from demsweep.spec.axis import position_named
 from demsweep.spec.fields import Fields
-from demsweep.spec.model import TREATMENTS, DeciderSpec, ThresholdSpec
+from demsweep.spec.model import TREATMENTS, DeciderSpec, FunctionSpec, ThresholdSpec, TrainingSpec
 from demsweep.spec.values import Record, argument, choice, holds_names, is_choice, number, numbers, shown
 
 MAX_CALIBRATION_RUNS = 2**26
+MAX_TRAINING_RUNS = 10**8
 
 OWN_KEYS = {
     "rule": ("label",),
@@ -17,10 +18,16 @@ OWN_KEYS = {
     "estimator": ("training_size", "whole_run", "time_limit"),
     "statistic": ("per_run", "time_limit", "null", "alpha", "threshold", "calibration_runs", "label"),
 }
+TRAINING_KEYS = ("fit", "training_runs", "train_at")
 _NAMES_A_HYPOTHESIS = ("null", "choice")
 
 
 def parse_decider_among_hypotheses(fields: Fields) -> DeciderSpec:
+    if "estimator" in fields and "training_runs" in fields:
+        raise InputError(
+            f"{fields.where('training_runs')}: among hypotheses and on a table, an estimator learns from "
+            "`training_size` points of each hypothesis. Give that instead."
+        )
     decider = _decider(fields, also_ours=("composite",))
     return replace(
         decider,
@@ -30,7 +37,9 @@ def parse_decider_among_hypotheses(fields: Fields) -> DeciderSpec:
 
 
 def parse_decider_in_a_world(fields: Fields) -> DeciderSpec:
-    if (kind := _kind(fields)) in ("rule", "estimator"):
+    if (kind := _kind(fields)) == "estimator":
+        _check_estimator_in_a_world(fields)
+    if kind == "rule":
         raise InputError(
             f"{fields.where(kind)}: a world has no hypotheses for it to choose among. Give a function of the data, as "
             "`call` or `statistic`."
@@ -41,11 +50,26 @@ def parse_decider_in_a_world(fields: Fields) -> DeciderSpec:
     return decider
 
 
+def _check_estimator_in_a_world(fields: Fields) -> None:
+    if "training_runs" not in fields:
+        raise InputError(
+            f"{fields.path}: in a world, an estimator learns from runs of its own. Say how many, as in "
+            "{ estimator = ..., training_runs = 4000 }."
+        )
+    for key in ("fit", "training_size", "whole_run"):
+        if key in fields:
+            raise InputError(
+                f"{fields.where(key)}: in a world, an estimator fits itself on `training_runs` whole runs. Remove {key}."
+            )
+
+
 def _decider(fields: Fields, also_ours: tuple[str, ...] = ()) -> DeciderSpec:
     """Without a statistic's null. Keys that are not ours are the function's parameters."""
     kind = _kind(fields)
     own = OWN_KEYS[kind]
-    not_parameters = (kind, *also_ours, *own)
+    # Without the other, each of these two keys may be a parameter of the function.
+    is_trained = kind != "rule" and "training_runs" in fields and ("fit" in fields or kind == "estimator")
+    not_parameters = (kind, *also_ours, *own, *(TRAINING_KEYS if is_trained else ()))
     if kind == "rule":
         parameters = Record((key, _rule_parameter(fields, key)) for key in fields.others(*not_parameters))
     else:
@@ -60,8 +84,23 @@ def _decider(fields: Fields, also_ours: tuple[str, ...] = ()) -> DeciderSpec:
         training_size=fields.number("training_size", 1000) if kind == "estimator" else 1000.0,
         whole_run=kind == "estimator" and bool(fields.flag("whole_run")),
         threshold=_threshold(fields) if kind == "statistic" else None,
+        training=_training(fields, "estimator" if kind == "estimator" else "fit") if is_trained else None,
         time_limit=fields.positive("time_limit") if "time_limit" in own and "time_limit" in fields else None,
         title=label if isinstance(label, str) else None,
+    )
+
+
+def _training(fields: Fields, key: str) -> TrainingSpec:
+    """The fit gets its share of the decider's keys once its signature is known."""
+    if "model" in fields and key == "fit":
+        raise InputError(f"{fields.where('model')}: that name is for what `fit` returns. Rename this parameter.")
+    at = fields.get("train_at", {})
+    if not isinstance(at, dict):
+        raise InputError(f"{fields.where('train_at')}: give axis values, as in {{ snr = 0 }}.")
+    return TrainingSpec(
+        fit=FunctionSpec(fields.path, fields.text(key), Record()),
+        runs=fields.number("training_runs"),
+        at=_other_values(fields, "train_at") if at else Record(),
     )
 
 
@@ -83,6 +122,7 @@ def _kind(fields: Fields) -> str:
     if len(kinds) != 1:
         guesses = {key: suggest(key, OWN_KEYS) for key in fields.table if not kinds}
         hints = "".join(f" {shown(key)}: {guess}" for key, guess in guesses.items() if guess.startswith("Did"))
+        hints += " `fit` goes with `call` or `statistic`." * ("fit" in fields)
         raise InputError(f"{fields.path}: give exactly one of rule, call, estimator and statistic.{hints}")
     return kinds[0]
 
@@ -125,8 +165,13 @@ def _null_of_a_world(fields: Fields) -> Any:
         return given
     if not isinstance(given, dict) or not given:
         raise InputError(f"{path}: give a value of the truth, such as false, or axis values, as in {{ effect = 0 }}.")
-    values = {}
-    for name, value in sorted(given.items()):
+    return _other_values(fields, "null")
+
+
+def _other_values(fields: Fields, key: str) -> Record:
+    """A table of values that stand in for those of some axes, or of the world's parameters."""
+    values, path = {}, fields.where(key)
+    for name, value in sorted(fields.get(key).items()):
         if holds_names(fields.axes.get(name, ())):
             position = position_named(list(map(str, axis := fields.axes[name])), value)
             values[name] = value if position is None else axis[position]

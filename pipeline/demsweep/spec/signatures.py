@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from demsweep.errors import InputError
-from demsweep.spec.model import DeciderSpec, FunctionSpec, MeasureSpec, Spec
+from demsweep.spec.model import DeciderSpec, FunctionSpec, MeasureSpec, Spec, TrainingSpec
 from demsweep.spec.values import Record
 
 
@@ -56,6 +56,19 @@ def check_order(function: Callable[..., Any]) -> None:
         )
 
 
+def check_order_of_fit(function: Callable[..., Any]) -> None:
+    if (names := signature_of(function, positional=0).names)[:1] == ["truth"] or names[1:2] == ["data"]:
+        raise InputError(
+            f"its fit takes ({', '.join(names[:2])}), and would get the data first and then the truth. Put the "
+            "parameters in that order."
+        )
+
+
+def path_of_fit(decider: DeciderSpec) -> str:
+    """Under which the signature of its fit is kept. No table of a spec has such a path."""
+    return f"fit of {decider.path}"
+
+
 def with_signatures(spec: Spec, signatures: Mapping[str, Signature]) -> Spec:
     """`signatures` is by path. A function that is not in it is called as the spec says."""
 
@@ -71,8 +84,23 @@ def with_signatures(spec: Spec, signatures: Mapping[str, Signature]) -> Spec:
             given = replace(given, parameters=_without(given.parameters, "period"))
         return replace(given, takes=axes_among(signature.names, given.parameters), batched=batched, optional=optional)
 
+    def trained(given: DeciderSpec, training: TrainingSpec, of_call: Signature) -> DeciderSpec:
+        """Each key goes to the functions that take it. One that neither takes stays, to be refused."""
+        keys, is_estimator = given.parameters, given.kind == "estimator"
+        of_fit = of_call if is_estimator else signatures[path_of_fit(given)]
+        is_open = of_fit.open_ended or is_estimator
+        for_fit = Record(item for item in keys.items() if item[0] in of_fit.names or (is_open and item[0] != "label"))
+        stay = [key for key in keys if key in of_call.names or of_call.open_ended or key not in for_fit]
+        fit = replace(training.fit, parameters=for_fit, takes=axes_among(of_fit.required, keys))
+        for_call = Record(item for item in keys.items() if item[0] in stay and not is_estimator)
+        return replace(given, parameters=for_call, training=replace(training, fit=fit))
+
     def decider(given: DeciderSpec) -> DeciderSpec:
         if (signature := signatures.get(given.path)) is None:
+            return given
+        if given.training:
+            given, signature = trained(given, given.training, signature), signature.without(["model"])
+        if given.training and given.kind == "estimator":
             return given
         # A parameter with a default gets no axis, lest the decider learn the truth by accident. See `defaults.py`.
         given = replace(given, takes=axes_among(signature.required, given.parameters))

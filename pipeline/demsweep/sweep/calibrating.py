@@ -7,8 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from demsweep.clusters.pool import Lost, Pool
-from demsweep.parts import points
-from demsweep.problems.base import threshold_key
+from demsweep.problems import prepared
 from demsweep.recipe import Recipe
 from demsweep.spec.values import Point
 from demsweep.sweep import tasks
@@ -20,12 +19,12 @@ _COMMIT_EVERY = 20.0
 
 
 def missing_thresholds(recipe: Recipe) -> list[tuple[str, Point]]:
-    missing = []
-    for name in recipe.problem.calibrated:
-        axes, table = recipe.problem.calibration_axes(name), recipe.findings.thresholds.get(name, {})
-        known = {*table.get("found", ()), *table.get("inapplicable", ())}
-        missing += [(name, point) for point in points(recipe.spec.grid, axes) if threshold_key(axes, point) not in known]
-    return missing
+    problem, tables = recipe.problem, recipe.findings.thresholds
+    return [
+        (name, point)
+        for name in problem.calibrated
+        for point in prepared.lacking(tables.get(name, {}), recipe.spec.grid, problem.calibration_axes(name))
+    ]
 
 
 def calibrated(writer: Writer, recipe: Recipe, pool: Pool, report: Callable[[Progress], None]) -> Recipe:
@@ -60,11 +59,6 @@ def with_any_thresholds(recipe: Recipe) -> Recipe:
 def _with_thresholds(recipe: Recipe, results: list[tuple[str, Point, Any]]) -> Recipe:
     tables: dict[str, Mapping[str, Any]] = dict(recipe.findings.thresholds)
     for name in dict.fromkeys(name for name, _, _ in results):
-        axes, old = recipe.problem.calibration_axes(name), tables.get(name, {})
-        new = {threshold_key(axes, point): result for own, point, result in results if own == name}
-        found = old.get("found", {}) | {key: cuts for key, cuts in new.items() if isinstance(cuts, list)}
-        errors = {key: reason for key, reason in (old.get("errors", {}) | new).items() if isinstance(reason, str)}
-        empty = sorted({*old.get("inapplicable", ()), *(key for key in new if new[key] is None)})
-        tables[name] = {"axes": list(axes), "found": dict(sorted(found.items())), "errors": errors}
-        tables[name] |= {"inapplicable": empty} if empty else {}
+        its_results = [(point, result) for owner, point, result in results if owner == name]
+        tables[name] = prepared.including(tables.get(name, {}), recipe.problem.calibration_axes(name), its_results)
     return replace(recipe, findings=replace(recipe.findings, thresholds=tables))

@@ -86,7 +86,9 @@ def lagging(cube: Cube, manifest: Manifest) -> list[str]:
         own = (
             Subtask("decide", index).done(cube.manifest, cube.markers[block]) if index in kept else 0 for block in held
         )
-        needed = (held[block] * applies[index if index in kept else -1, cube.manifest.positions(block[:-1])] for block in held)
+        needed = (
+            held[block] * applies[index if index in kept else -1, cube.manifest.positions(block[:-1])] for block in held
+        )
         return any((done < truths).any() for done, truths in zip(own, needed, strict=True))
 
     return [name for index, name in enumerate(manifest.deciders) if lags(index)]
@@ -107,9 +109,11 @@ def _groups(
     """The subtasks that are checked together, as the sweep does them together."""
     spec, problem, kept = recipe.spec, recipe.problem, kept_deciders(cube, manifest)
     unchecked = {*spec.unrepeatable, *recipe.findings.repeatability.by_process}
-    # An estimator would have to be fitted, which is only worth it where the sweep will fit it too.
+    # An estimator among hypotheses would have to be fitted, which is only worth it where the sweep will fit it too.
     unchecked |= {
-        name for name, decider in spec.deciders.items() if decider.kind == "estimator" and name not in growing
+        name
+        for name, decider in spec.deciders.items()
+        if decider.kind == "estimator" and not decider.training and name not in growing
     }
     deciders: list[int | None] = [
         index for index in kept if spec.draws_repeat and manifest.deciders[index] not in unchecked

@@ -4,6 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -26,6 +27,7 @@ from demsweep.sweep.probing import with_schema
 from demsweep.sweep.remeasuring import copy_decisions
 from demsweep.sweep.steps import Steps
 from demsweep.sweep.subtasks import Stage, is_unfinished, subtasks_of, unfinished_deciders
+from demsweep.sweep.training import trained, tried, untried
 from demsweep.usercode.sandbox import stop_idle
 from demsweep_storage.cube import read_note
 from demsweep_storage.errors import DamageError
@@ -48,6 +50,8 @@ class Sweep:
 
     def finish(self, steps: Steps) -> None:
         """Go through the stages, and again for as long as damage is found or the spec asks for more precision."""
+        if self._recipe.problem.untrained or untried(self.writer.cube, self._recipe):
+            steps.do("train", self._train)
         while True:
             if missing_thresholds(self._recipe):
                 steps.do("calibrate", self._calibrate)
@@ -59,6 +63,14 @@ class Sweep:
             if not self._recipe.spec.has_target or not steps.do("add runs", self._add_runs):
                 break
         steps.do("reduce", self._reduce)
+
+    def _train(self) -> None:
+        # A cube that was pruned or started over was made elsewhere, and then moved.
+        self._recipe = replace(self._recipe, location=self.writer.cube.store.location)
+        if self._recipe.problem.untrained:
+            self._recipe = trained(self.writer, self._recipe, self._pool, self._report)
+        if deciders := untried(self.writer.cube, self._recipe):
+            self._grow(tried(self._recipe, deciders, self._pool))
 
     def _calibrate(self) -> None:
         self._recipe = calibrated(self.writer, self._recipe, self._pool, self._report)

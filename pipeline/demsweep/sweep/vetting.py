@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
+from demsweep.deciders.training import Untrained
 from demsweep.errors import InputError, SweepError
 from demsweep.parts import corners
 from demsweep.problems.base import Problem
@@ -30,13 +31,11 @@ _TRIES, _RUNS_FOR_AN_ANSWER, _SECONDS_FOR_AN_ANSWER = 3, (1, 32, 1024), 5.0
 
 
 def vetted(recipe: Recipe, deciders: Collection[str], elsewhere: Elsewhere | None) -> Recipe:
-    """With what was learnt of how the code repeats. Estimators are left out, since they would have to be fitted.
+    """With what was learnt of how the code repeats. Estimators among hypotheses are left out: they need fitting.
 
     `elsewhere` is given where the workers may have what this machine lacks.
     """
-    names = [
-        name for name, spec in recipe.spec.deciders.items() if name in deciders and spec.kind in ("call", "statistic")
-    ]
+    names = [name for name, spec in recipe.spec.deciders.items() if name in deciders and spec.can_be_tried]
     brief = replace(recipe, batches=SHORT_BATCHES)  # batched code is shown a whole batch for each run that is wanted
     problem = with_any_thresholds(brief).problem.plain
     if not names and not problem.scenario.has_code:
@@ -107,6 +106,7 @@ def _error_of(problem: Problem[Any], decider: str | None, step: Step) -> str | N
         raised = [message for message in result.errors.values() if not message.startswith("it returned")]
         return raised[0] if len(raised) == len(step.runs) else None
     is_failure = isinstance(result, Fault) and result.kind not in ("timeout", "inapplicable")
+    is_failure &= not isinstance(result, Untrained)  # it has its trial once it is trained
     return str(result).rstrip(".") if is_failure else None
 
 

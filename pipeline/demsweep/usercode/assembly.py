@@ -4,6 +4,8 @@ import inspect
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from demsweep.classifiers import class_named, own_labels, sorts_alike
 from demsweep.errors import InputError, suggest
 from demsweep.spec.values import Record
@@ -43,6 +45,17 @@ def build(code: Code, target: str, parameters: Record) -> Any:
 
 def parameters_of(estimator: Any) -> dict[str, Any]:
     return estimator.get_params() if hasattr(estimator, "get_params") else {}
+
+
+def check_parameters(estimator: Any) -> None:
+    if hasattr(estimator, "_parameter_constraints") and hasattr(estimator, "_validate_params"):
+        estimator._validate_params()
+
+
+def unset_seeds(estimator: Any, rng: np.random.Generator) -> dict[str, int]:
+    """A value for each `random_state` that has none."""
+    unset = [key for key, value in parameters_of(estimator).items() if value is None]
+    return {key: int(rng.integers(2**31)) for key in sorted(unset) if key.endswith("random_state")}
 
 
 def is_frozen(estimator: Any) -> bool:

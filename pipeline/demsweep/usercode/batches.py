@@ -1,5 +1,7 @@
 """Values that hold many runs along the first axis of each array, in tuples, lists and dicts at any depth."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -34,6 +36,25 @@ def taken(data: Any, nesting: Any, which: int | slice) -> Any:
         return {key: taken(data[key], part, which) for key, part in nesting.items()}
     parts = [taken(part, own, which) for part, own in zip(data, nesting, strict=True)]
     return type(data)(*parts) if hasattr(data, "_fields") else type(data)(parts)
+
+
+def stacked(runs: Sequence[Any]) -> Any:
+    """Single runs as a batch. Series become a data frame, and what differs in shape or is no array stays a list."""
+    first, is_alike = runs[0], len(set(map(type, runs))) == 1
+    if is_alike and isinstance(first, tuple) and len(set(map(len, runs))) == 1:
+        parts = [stacked(part) for part in zip(*runs, strict=True)]
+        return type(first)(*parts) if hasattr(first, "_fields") else tuple(parts)
+    if is_alike and isinstance(first, dict) and all(run.keys() == first.keys() for run in runs):
+        return {key: stacked([run[key] for run in runs]) for key in first}
+    if is_alike and type(first).__name__ == "Series" and hasattr(first, "iloc"):
+        import pandas as pd
+
+        return pd.DataFrame(list(runs)).reset_index(drop=True)
+    if all(type(run) is np.ndarray or isinstance(run, int | float | complex | str | list | np.generic) for run in runs):
+        with suppress(ValueError):
+            if not (array := np.array(runs)).dtype.hasobject:
+                return array
+    return list(runs)
 
 
 def parts_with_runs(data: Any, nesting: Any) -> list[Any]:

@@ -15,11 +15,12 @@ import numpy as np
 from demsweep.errors import InputError, suggest
 from demsweep.spec.defaults import check_defaults
 from demsweep.spec.model import CodeOwner
-from demsweep.spec.signatures import Signature, check_order, signature_of
+from demsweep.spec.signatures import Signature, check_order, check_order_of_fit, signature_of
 from demsweep.spec.values import PYTHON_OBJECT, Record, walk
 from demsweep.usercode.generators import seed_held
 from demsweep.usercode.loading import Code
 from demsweep.usercode.locality import is_local
+from demsweep.usercode.models import StoredModel, loaded
 
 T = TypeVar("T")
 Generators = Callable[[int], np.random.Generator]
@@ -28,6 +29,14 @@ Generators = Callable[[int], np.random.Generator]
 # Seeding the global generators takes some tens of microseconds, which only quicker calls than this would notice.
 _SLOW_CALL = 1e-3
 _MARK = 0x9E3779B9
+
+_OF_TRAINING = {
+    "model": "A trained decider gets what its `fit` returned under that name, as in f(data, model).",
+    **dict.fromkeys(("fit", "training_runs", "train_at"), "To train a decider, give both `fit` and `training_runs`."),
+}
+
+THE_MODEL = ""
+"""The target of a decider that is nothing but its model, as an estimator in a world is."""
 
 _SIGNATURES: dict[int, tuple[Any, inspect.Signature | None]] = {}
 _IS_SEEDED: dict[int, bool] = {}
@@ -43,11 +52,19 @@ class Call:
     parameters: Record
     who: int = 0
     """The position of its bundle among those of one call in the sandbox."""
+    model: StoredModel | None = None
+    """That of a trained decider, which reaches it as `model`."""
 
 
 class Function:
     def __init__(self, code: Code, call: Call) -> None:
-        self._code, self._call, self._function = code, call, code[call.target]
+        self._code, self._call = code, call
+        self._function = _ask_the_model if call.target == THE_MODEL else code[call.target]
+        self._model, self._generators = dict[str, Any](), code.generators
+        if call.model is not None:
+            code.announce(call.who, -1)
+            self._model["model"], its_generators, _ = loaded(code, call.model)
+            self._generators = [*code.generators, *its_generators]
         signature = _signature(self._function)
         self._takes_rng = signature is not None and "rng" in signature.parameters
         # Lists and tables are made anew for each call, since the function may alter them.
@@ -59,6 +76,8 @@ class Function:
 
     @property
     def name(self) -> str:
+        if self._call.target == THE_MODEL:
+            return type(self._model["model"].estimator).__name__
         if self._call.target.startswith(PYTHON_OBJECT):
             return str(getattr(self._function, "__name__", type(self._function).__name__))
         return self._call.target
@@ -68,10 +87,10 @@ class Function:
         self._code.announce(self._call.who, run)
         self._calls += 1
         keywords = self._code.plain(self._call.parameters) if self._keywords is None else self._keywords
-        if self._takes_rng or self._seeds_globals or self._code.generators:
+        if self._takes_rng or self._seeds_globals or self._generators:
             rng = generator(run)
-            if self._code.generators:
-                seed_held(self._code.generators, rng.bit_generator.state)
+            if self._generators:
+                seed_held(self._generators, rng.bit_generator.state)
             if self._seeds_globals:
                 seed_globals(rng)
             else:
@@ -79,17 +98,17 @@ class Function:
             if self._takes_rng:
                 more["rng"] = rng
         self.began = time.perf_counter()
-        return self._function(*given, **keywords, **more)
+        return self._function(*given, **keywords, **more, **self._model)
 
     def with_rng(self, rng: np.random.Generator, *given: Any, **more: Any) -> Any:
         """Call it with this very generator, and the global ones as they are."""
         self._code.announce(self._call.who, -1)
         keywords = self._code.plain(self._call.parameters) if self._keywords is None else self._keywords
-        return self._function(*given, **keywords, **more, **{"rng": rng} if self._takes_rng else {})
+        return self._function(*given, **keywords, **more, **self._model, **{"rng": rng} if self._takes_rng else {})
 
     @property
     def holds_generators(self) -> bool:
-        return bool(self._code.generators)
+        return bool(self._generators)
 
     @property
     def key(self) -> tuple[str, str]:
@@ -139,6 +158,10 @@ class Function:
         return result
 
 
+def _ask_the_model(data: Any, model: Callable[[Any], Any]) -> Any:
+    return model(data)
+
+
 def seed_globals(rng: np.random.Generator) -> None:
     """Code that uses the global generators is reproducible too."""
     seed = int(rng.integers(2**32))
@@ -165,20 +188,23 @@ def describe(code: Code, target: str, positional: int) -> Signature:
     return signature_of(code[target], positional)
 
 
-def check_function(code: Code, target: str, keys: Collection[str], positional: int, remedy: str = "") -> None:
+def check_function(
+    code: Code, target: str, keys: Collection[str], positional: int, remedy: str = "", is_fit: bool = False
+) -> None:
     function = code[target]
     if not callable(function):
         raise InputError(f"{target} is not a function. Name one.")
     if (signature := _signature(function)) is None:
         return
-    if positional == 2:
+    if is_fit:
+        check_order_of_fit(function)
+    elif positional == 2:
         check_order(function)
     name, open_ended = Function(code, Call(target, Record())).name, describe(code, target, 0).open_ended
     for key in keys:
         if key not in signature.parameters and not open_ended:
-            raise InputError(
-                f"{name} has no parameter {key!r}. {suggest(key, list(signature.parameters)[positional:])}"
-            )
+            hint = _OF_TRAINING.get(key) or suggest(key, list(signature.parameters)[positional:])
+            raise InputError(f"{name} has no parameter {key!r}. {hint}")
     try:
         signature.bind(*[None] * positional, **dict.fromkeys([*keys, *{"rng"} & signature.parameters.keys()]))
     except TypeError as error:

@@ -76,8 +76,7 @@ def check_estimator(code: Code, target: str, parameters: Record, names: Sequence
         raise InputError(f"{target} has no fit and predict. Name a classifier, or use `call` for a function.")
     if rewritten := assembly.labelled_parameters(estimator, names, range(len(names))):
         estimator.set_params(**rewritten)
-    if hasattr(estimator, "_parameter_constraints") and hasattr(estimator, "_validate_params"):
-        estimator._validate_params()
+    assembly.check_parameters(estimator)
     models = [model for model in (code[target], estimator) if not inspect.isclass(model)]
     if assembly.frozen_part(estimator) is None and any(
         getattr(model, "classes_", None) is not None for model in models
@@ -193,9 +192,9 @@ def _labellings(frozen: Any, training: Training) -> list[NDArray[Any]]:
 
 def _attempt(estimator: Any, form: Form, labels: NDArray[Any], seed: int, training: Training) -> _Fitted:
     rng, names = generator(seed, "estimator"), training.names
-    unset = [key for key, value in assembly.parameters_of(estimator).items() if value is None]
-    settings = {key: int(rng.integers(2**31)) for key in sorted(unset) if key.endswith("random_state")}
-    if settings := settings | assembly.labelled_parameters(estimator, names, labels.tolist()):
+    if settings := assembly.unset_seeds(estimator, rng) | assembly.labelled_parameters(
+        estimator, names, labels.tolist()
+    ):
         estimator.set_params(**settings)
     seed_globals(rng)
     seed_held(held_generators(*map(type, assembly.parts(estimator))), rng.bit_generator.state)

@@ -43,6 +43,20 @@ def changed_parts(old: Bundle, new: Bundle) -> list[str]:
     return list(dict.fromkeys(changed))
 
 
+def is_edited(old: Bundle, old_target: str, new: Bundle, new_target: str) -> bool:
+    """Whether one of a bundle's functions has changed, whatever has become of the others."""
+    pairs = (old, old_target), (new, new_target)
+    if all(target in bundle.targets for bundle, target in pairs):
+        alone = [Bundle({target: bundle.targets[target]}, bundle.modules) for bundle, target in pairs]
+        return bool(changed_parts(*alone))
+    if any(target in bundle.targets for bundle, target in pairs):
+        return True
+    try:
+        return len({sandbox.call(bundle, _LOAD_LIMIT, digest_of_objects, target) for bundle, target in pairs}) > 1
+    except sandbox.Fault:
+        return True
+
+
 def _parts(bundle: Bundle) -> dict[tuple[str, str], object]:
     """By what a message calls the part, and a name within it."""
     parts: dict[tuple[str, str], object] = {

@@ -50,20 +50,26 @@ def pickle_objects(objects: Mapping[str, Any]) -> Pickled:
             for name in survey.local_modules - cloudpickle.list_registry_pickle_by_value():
                 cloudpickle.register_pickle_by_value(sys.modules[name])
                 stack.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
-            _Pickler(file := io.BytesIO()).dump(dict(objects))
+            data = pickled(dict(objects))
     except Exception as error:
         raise InputError(
             f"this cannot be sent to workers ({type(error).__name__}: {error}). Open files, locks and connections "
             "inside the function instead."
         ) from None
     texts = survey.texts if survey.imports_by_text else None
-    return Pickled(file.getvalue(), survey.digest.hexdigest(), sorted(survey.late_imports), texts)
+    return Pickled(data, survey.digest.hexdigest(), sorted(survey.late_imports), texts)
 
 
-def digest_of_objects(code: Code) -> str:
-    """Of a loaded bundle's objects, whichever release pickled them. This runs in the sandbox."""
+def pickled(value: Any) -> bytes:
+    """Functions and classes that no module has go by value, and the global generators by name."""
+    _Pickler(file := io.BytesIO()).dump(value)
+    return file.getvalue()
+
+
+def digest_of_objects(code: Code, target: str | None = None) -> str:
+    """Of a loaded bundle's objects or of one of them, whichever release pickled them. This runs in the sandbox."""
     survey = _Survey()
-    survey.add(code.objects)
+    survey.add(code.objects if target is None else code.objects[target])
     return survey.digest.hexdigest()
 
 

@@ -1,0 +1,62 @@
+"""What a trained decider's model depends on, and which stored one serves at a grid point."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from demsweep.errors import InputError, suggest
+from demsweep.parts import CachedByAxes, parameters_of, part
+from demsweep.spec.axis import Axis
+from demsweep.spec.deciders import MAX_TRAINING_RUNS
+from demsweep.spec.model import Spec, TrainingSpec
+from demsweep.spec.values import Axes, Point, Record, holds_names, names_in, resolve, shown, whole_number
+from demsweep.usercode.calls import Call
+from demsweep.usercode.fitting import Fit
+from demsweep.usercode.sandbox import Fault
+
+
+class Untrained(Fault):
+    """The decider was asked at a point for which it has no model."""
+
+
+@dataclass(frozen=True)
+class Training:
+    spec: TrainingSpec
+    fit: CachedByAxes[Fit]
+    """Its axes are all those on which the model depends."""
+    reached: frozenset[str]
+    """The axes that bear on the training runs or on the fit, before `train_at` fixes any."""
+
+    def fixed(self, point: Point) -> Mapping[str, Any]:
+        """The values that `train_at` puts in place of the point's."""
+        values: Mapping[str, Any] = resolve(self.spec.at, point)
+        return values
+
+
+def training_of(spec: Spec, name: str, data_axes: Collection[str], who: int) -> Training:
+    """`data_axes` are those of the training runs, and `who` is the position of the decider's code in the sandbox."""
+    decider = spec.deciders[name]
+    training = decider.training
+    assert training
+    parameters = parameters_of(spec.grid, training.fit)
+    reached = frozenset({*data_axes, *parameters.axes, *names_in(training.runs)})
+
+    def build(point: Point) -> Fit:
+        point = {**point, **resolve(training.at, point)}
+        runs = whole_number(resolve(training.runs, point), f"{decider.path}.training_runs", 1, MAX_TRAINING_RUNS)
+        call = Call(training.fit.target, parameters(point), who)
+        return Fit(name, call, runs, spec.seed, is_estimator=decider.kind == "estimator")
+
+    return Training(training, part(spec.grid, build, training.at, also=reached.difference(training.at)), reached)
+
+
+def check_other_values(
+    grid: Axes, values: Record, path: str, known: Collection[str], chosen_by: Collection[str], if_unknown: str
+) -> None:
+    """Of values that stand in for a point's. On an axis that a table is `chosen_by`, a name must be one of its own."""
+    for name, value in values.items():
+        if name not in known:
+            raise InputError(f"{path}.{name}: {if_unknown}. {suggest(name, sorted(known))}")
+        axis = grid.get(name, Axis())
+        if holds_names(axis) and (type(value) is not type(axis[0]) or (name in chosen_by and value not in axis)):
+            raise InputError(f"{path}.{name}: {shown(value)} is not on that axis. Give one of {shown(list(axis))}.")

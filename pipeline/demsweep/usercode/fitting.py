@@ -1,0 +1,87 @@
+"""Making a decider's training runs in a world, and fitting its model. This runs in the sandbox."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from demsweep.errors import InputError
+from demsweep.randomness import generator, quick_generator
+from demsweep.record.batches import by_run, described
+from demsweep.usercode import predictors
+from demsweep.usercode.batches import bytes_in, outline, parts_with_runs, stacked
+from demsweep.usercode.calls import Call, Function
+from demsweep.usercode.loading import Code
+from demsweep.usercode.models import as_file
+from demsweep.usercode.worlds import TRIAL_LENGTHS, World, checked_pair, paging_of, rounds, trial_round
+
+MAX_TRAINING_BYTES = 2**31
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A decider's fit at one grid point."""
+
+    decider: str
+    call: Call
+    runs: int
+    seed: int
+    is_estimator: bool
+
+
+def fit_in_world(codes: list[Code], world: World, fit: Fit) -> bytes:
+    """The model's file."""
+    data, truth, nesting = (_in_one_batch if world.batched else _one_by_one)(codes[0], world, fit.runs)
+    if not fit.is_estimator:
+        return fit_on(codes[fit.call.who], data, truth, fit)
+    code, rng = codes[fit.call.who], generator(fit.seed, f"fit {fit.decider}")
+    code.activate()
+    code.announce(fit.call.who, -1)
+    return as_file(predictors.fitted(code, fit.call, rng, data, truth, nesting, batched=world.batched))
+
+
+def fit_on(code: Code, data: Any, truth: Any, fit: Fit) -> bytes:
+    """The file of the model that the user's function returns."""
+    code.activate()
+    return as_file(Function(code, fit.call)(-1, lambda _: generator(fit.seed, f"fit {fit.decider}"), data, truth))
+
+
+def check_size(runs: int, bytes_of_one: float) -> None:
+    if runs * bytes_of_one > MAX_TRAINING_BYTES:
+        raise InputError(
+            f"its training runs would take {runs * bytes_of_one / 2**30:,.1f} GiB, past the limit of "
+            f"{MAX_TRAINING_BYTES // 2**30} GiB. Lower training_runs to {int(MAX_TRAINING_BYTES / bytes_of_one):,}."
+        )
+
+
+def _in_one_batch(code: Code, world: World, runs: int) -> tuple[Any, Any, Any]:
+    """The data, the truth, and the data's nesting as `outline` gives it."""
+    function = Function(code, world.call)
+    paging, few = paging_of(code, function, world), trial_round(code, world)
+    check_size(runs, bytes_in(parts_with_runs(few.data(0), paging.nesting)))
+    answer = function(0, partial(quick_generator, world.seed, world.stream), runs=runs)
+    data, truth = checked_pair(function, answer, "the training runs")
+    if paging.truth is not None:
+        return data, stacked([truth] * runs), paging.nesting
+    if by_run(truth, runs) is None:
+        raise InputError(
+            f"it returned {described(truth)} as the truth of {runs} training runs. Return one truth for each run."
+        )
+    return data, truth, paging.nesting
+
+
+def _one_by_one(code: Code, world: World, runs: int) -> tuple[Any, Any, Any]:
+    """As a batched world would have returned them."""
+    data: list[Any] = []
+    truths: list[Any] = []
+    for made in rounds(code, world, range(runs)):
+        data += map(made.data, range(len(made.runs)))
+        truths += list(made.truths)
+        if made.runs.start == 0:
+            check_size(runs, bytes_in(data) / len(data))
+    return stacked(data), stacked(truths), _nesting(data)
+
+
+def _nesting(data: Sequence[Any]) -> Any:
+    few, more = (stacked([data[0]] * length) for length in TRIAL_LENGTHS)
+    return outline((few, more), TRIAL_LENGTHS)

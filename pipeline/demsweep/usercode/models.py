@@ -1,0 +1,64 @@
+"""Fitted models as a cube stores them. They are only ever unpickled here, in the sandbox, to decide with."""
+
+import pickle
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+from cachetools import LRUCache
+
+from demsweep.errors import InputError
+from demsweep.usercode.generators import HeldGenerator, held_generators
+from demsweep.usercode.loading import Code
+from demsweep.usercode.objects import pickled
+
+MAX_MODEL_BYTES = 512 * 2**20
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    digest: str
+    """The name of its file in the cube."""
+    location: str = field(compare=False, repr=False)
+
+
+class Loaded(NamedTuple):
+    model: Any
+    generators: list[HeldGenerator]
+    """Those that it holds, which are seeded for each call as the code's own are."""
+    size: int
+
+
+_LOADED: WeakKeyDictionary[Code, LRUCache[str, Loaded]] = WeakKeyDictionary()
+
+
+def loaded(code: Code, stored: StoredModel) -> Loaded:
+    """`code` is the decider's, which may define the model's class."""
+    from demsweep_storage.cube import read_file
+    from demsweep_storage.stores import open_store
+
+    held = _LOADED.setdefault(code, LRUCache(MAX_MODEL_BYTES, lambda each: each.size))
+    if stored.digest not in held:
+        data = read_file(open_store(stored.location), stored.digest)
+        code.activate()
+        model = pickle.loads(data)
+        held[stored.digest] = Loaded(model, held_generators(model), len(data))
+    return held[stored.digest]
+
+
+def as_file(model: Any) -> bytes:
+    if model is None:
+        raise InputError("its fit returned None. Return the model, which then reaches the decider as `model`.")
+    try:
+        data = pickled(model)
+    except Exception as error:
+        raise InputError(
+            f"its model cannot be stored ({type(error).__name__}: {error}). Return something that can be pickled, "
+            "such as its weights."
+        ) from None
+    if len(data) > MAX_MODEL_BYTES:
+        raise InputError(
+            f"its model takes {len(data) / 2**20:,.0f} MiB, past the limit of {MAX_MODEL_BYTES // 2**20} MiB. Save it "
+            "to a file that all workers can read, and return the path."
+        )
+    return data
