@@ -61,6 +61,8 @@ class Recipe:
     """The deciders that the cube has and the latest spec does not. They gain cells, but their faults fail nothing."""
     is_on_trial: bool = False
     """As in `OutputContract`. No cube keeps it."""
+    location: str = ""
+    """Of the cube that it was loaded from, which holds its models."""
 
     @cached_property
     def spec(self) -> Spec:
@@ -71,7 +73,7 @@ class Recipe:
 
     @cached_property
     def problem(self) -> Problem[Any]:
-        inputs = Inputs(self.spec, self.bundles, self.table, self.batches, self.is_on_trial)
+        inputs = Inputs(self.spec, self.bundles, self.table, self.batches, self.is_on_trial, self.location)
         return build_problem(inputs, self.findings)
 
     @cached_property
@@ -86,6 +88,10 @@ class Recipe:
     def files(self) -> list[bytes]:
         table = [self.encoded_table] if 0 < len(self.encoded_table) <= MAX_STORED_TABLE else []
         return [*table, *(bundle.encoded for bundle in self.bundles.values())]
+
+    def digests(self) -> list[str]:
+        """Of its `files`, and of its models, which are too large to be kept at hand."""
+        return sorted({*map(digest_of, self.files()), *self.findings.model_files})
 
     def entries(self) -> dict[str, Any]:
         """For the manifest."""
@@ -107,6 +113,7 @@ class Recipe:
             "schema": json.loads(json.dumps(asdict(self.findings.schema), sort_keys=True)),
             "thresholds": self.findings.thresholds,
             "inapplicable": self.findings.inapplicable,
+            "models": self.findings.models,
             "batches": asdict(self.batches),
             "sharing": list(self.sharing),
             "untimed": self.untimed,
@@ -146,6 +153,7 @@ def load_recipe(store: Store, manifest: Manifest, *, spare: Recipe | None = None
             entries["thresholds"],
             Repeatability(**entries["repeatability"]),
             entries["inapplicable"],
+            entries["models"],
         ),
         source=entries["source"],
         revision=entries["revision"],
@@ -156,6 +164,7 @@ def load_recipe(store: Store, manifest: Manifest, *, spare: Recipe | None = None
         floats_stay=entries["floats_stay"],
         refining=entries["refining"],
         unlisted=tuple(entries["unlisted"]),
+        location=store.location,
     )
 
 

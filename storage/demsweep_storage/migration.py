@@ -75,6 +75,7 @@ def _upgraded_sweep(stored: dict[str, Any]) -> dict[str, Any]:
         "repeatability": {},
         "unlisted": [],
         "inapplicable": {},
+        "models": {},
     } | stored
     unsaid = {"whole_classes": True, "has_levels": recipe["revision"] > 1}
     recipe["table"] = stored["table"] and unsaid | stored["table"]

@@ -36,6 +36,8 @@ def plan(
         print(f"to compute  {it.cells_to_compute:,}")
         print(f"time        about {wall} on {workers} workers ({it.core_seconds:,.1f} core-seconds), plus start-up")
         print(f"disk        about {decimal(it.disk_bytes)} more; the cube will have about {it.files:,} files")
+        if it.fits:
+            print(f"models      {it.fits:,} to fit; the time counts neither that nor the runs that need them")
         if recipe.spec.is_rare:
             print("a run here is one whole search; the spec's runs and targets may call for more of them")
         elif recipe.spec.max_runs > it.runs:

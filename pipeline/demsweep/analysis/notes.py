@@ -26,6 +26,8 @@ def notes_on(reading: MeasureReader, values: Named, runs: Named, left_out: Named
         spreads = " Nor has an average over such a point." * reading.selection.averages
         notes.append(f"Some grid points lack elements that others have, and so have no value there.{spreads}")
     notes += on_left_out(reading, left_out)
+    if trained := [each for each in dict.fromkeys(reading.selection.names) if each in results.recipe.get("models", ())]:
+        notes.append(f"Errors hold for the one fit of {', '.join(trained)}. Other training runs would give another.")
     if name in _OF_DISTANCES and "an estimate" in results.recipe["measured"]:
         notes.append(f"The loss is the {results.recipe['measured']}.")
     return [*notes, *reading.measure.notes]

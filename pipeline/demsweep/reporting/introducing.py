@@ -27,11 +27,12 @@ _RULES = {
     "always-wrong": "A baseline that is wrong on purpose.",
 }
 _KINDS = {
+    "training_runs": "Has learnt from runs of its own. Its errors here are those of that one fit.",
     "statistic": "Raises an alarm when a number that it computes from the data passes a threshold.",
     "estimator": "A model that has learnt from examples.",
     "call": "A function of the data.",
 }
-_NO_ARITHMETIC = ("law", "rule", "call", "statistic", "estimator", "choice", "null", "label", "table", "metric")
+_NO_ARITHMETIC = ("law", "rule", "fit", "call", "statistic", "estimator", "choice", "null", "label", "table", "metric")
 
 
 @dataclass(frozen=True)

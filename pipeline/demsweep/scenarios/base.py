@@ -36,6 +36,8 @@ class Inputs:
     batches: BatchLengths = BatchLengths()
     is_on_trial: bool = False
     """As in `OutputContract`."""
+    location: str = ""
+    """Of the cube that holds the models of trained deciders."""
 
 
 class Scenario(ABC):

@@ -124,6 +124,17 @@ class ThresholdSpec:
 
 
 @dataclass(frozen=True)
+class TrainingSpec:
+    """How a decider learns its model, from runs of its own."""
+
+    fit: FunctionSpec
+    """A function of the data and the truth, or an estimator."""
+    runs: Number
+    at: Record
+    """The values that stand in for those of some axes, or of the world's parameters."""
+
+
+@dataclass(frozen=True)
 class DeciderSpec:
     path: str = field(compare=False, repr=False)
     kind: str
@@ -136,10 +147,16 @@ class DeciderSpec:
     whole_run: bool = False
     """An estimator sees a run's points side by side, as one row."""
     threshold: ThresholdSpec | None = None
+    training: TrainingSpec | None = None
     takes: tuple[str, ...] = ()
     """In a world, the axes that reach it by name."""
     time_limit: float | None = field(default=None, compare=False, repr=False)
     title: str | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def can_be_tried(self) -> bool:
+        """Whether it is the user's code, and needs no fitting in the process that asks it."""
+        return self.kind in ("call", "statistic") or self.training is not None
 
     @property
     def is_calibrated(self) -> bool:
@@ -238,7 +255,7 @@ class Spec:
     @property
     def typed_axes(self) -> set[str]:
         """The axes on which the user's code can tell an int from a float."""
-        owners = self.code_owners
+        owners = [*self.code_owners, *(each.training.fit for each in self.deciders.values() if each.training)]
         parts = [part for owner in owners for part in walk(owner.parameters) if isinstance(part, Expression)]
         by_name = {name for owner in owners if not isinstance(owner, LawSpec) for name in owner.takes}
         return by_name.union(*(part.names for part in parts if part.is_integral(part.names)))

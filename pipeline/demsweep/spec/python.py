@@ -43,7 +43,8 @@ def plain_document(spec: Mapping[str, Any]) -> tuple[dict[str, Any], Objects]:
                 owner = path
             return {
                 str(key): set_aside(item, path, f"{path}.{key}")
-                if key == code_key and not isinstance(item, str)
+                if (key == code_key or (key == "fit" and is_decider and "training_runs" in value))
+                and not isinstance(item, str)
                 else list(item)
                 if key == "dims" and is_function and isinstance(item, tuple) and path.startswith("measures.")
                 else convert(item, f"{path}.{key}".removeprefix("."), owner, depth + 1)

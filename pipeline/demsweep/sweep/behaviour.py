@@ -123,7 +123,7 @@ def _with_unrepeatable(recipe: Recipe, mismatches: list[Mismatch], drawn: Change
     steps = [Step(point, runs) for mismatch in suspects for point, _, runs, *_ in mismatch.requests[:1]]
     steps += [Step(point, runs) for mismatch in suspects for point, _, runs, *_ in mismatch.requests[1:]]
     deciders = {name: None for mismatch in suspects if (name := mismatch.decider) and name not in recipe.unlisted}
-    deciders = {name: None for name in deciders if recipe.spec.deciders[name].kind in ("call", "statistic")}
+    deciders = {name: None for name in deciders if recipe.spec.deciders[name].can_be_tried}
     if not deciders and not recipe.problem.scenario.has_code:
         return recipe
     return with_repeatability(

@@ -8,14 +8,14 @@ from demsweep.errors import InputError
 from demsweep.recipe import Recipe
 from demsweep.scenarios.mixture import TruthMixture
 from demsweep.spec.model import DeciderSpec, MeasureSpec
-from demsweep.spec.values import Axes, holds_names, is_choice, shown, spelling
+from demsweep.spec.values import PYTHON_OBJECT, Axes, StoredFile, holds_names, is_choice, shown, spelling, walk
 from demsweep.sweep.axes import joined_axis
 from demsweep.sweep.gathering import blamed_on, with_grid
-from demsweep.usercode.fingerprint import changed_parts
+from demsweep.usercode.fingerprint import changed_parts, is_edited
 
 
 def join(stored: Recipe, new: Recipe, *, replaceable: Collection[str], location: str) -> tuple[Recipe, set[str]]:
-    """The union of both specs, and those of the `replaceable` deciders that have changed."""
+    """The union of both specs, and the deciders that have changed: `replaceable` ones, or those with an edited fit."""
     with blamed_on(new.name):
         _check_axes(stored, new, location)
         union = _union(stored, new, location)
@@ -26,7 +26,9 @@ def join(stored: Recipe, new: Recipe, *, replaceable: Collection[str], location:
                 remedy = "To measure the same decisions anew, run with -o NEW --decisions-from this cube."
             raise InputError(f"the cells in {location} depend on what has changed: {'; '.join(shared)}. {remedy}")
         changed = {name: found for name in stored.spec.deciders if (found := _decider_changes(stored, alike, name))}
-        if refused := [name for name in changed if name not in replaceable]:
+        if refused := [
+            name for name in changed if name not in replaceable and not _has_edited_fit(stored, union, name)
+        ]:
             listed = "; ".join(change for name in refused for change in changed[name])
             raise InputError(
                 f"the cells in {location} depend on what has changed: {listed}. Undo that, or recompute with "
@@ -48,6 +50,25 @@ def edited_measures(stored: Recipe, union: Recipe) -> set[str]:
         if repr(before) != repr(alike.spec.measures[name])
         or changed_parts(stored.bundles[before.path], union.bundles[before.path])
     }
+
+
+def trains_alike(stored: Recipe, union: Recipe, decider: str) -> bool:
+    """Whether the stored models of a decider that has changed are those that it would fit."""
+    before, after = (recipe.spec.deciders[decider] for recipe in (stored, _on_stored_names(union, stored)))
+    if before.training is None or repr(before.training) != repr(after.training):
+        return False
+    has_same_files = stored.bundles[before.path].files == union.bundles[after.path].files
+    holds_objects = any(isinstance(part, StoredFile) and part.name.startswith(PYTHON_OBJECT) for part in walk(before))
+    return has_same_files and not holds_objects and not _has_edited_fit(stored, union, decider)
+
+
+def _has_edited_fit(old: Recipe, new: Recipe, name: str) -> bool:
+    before, after = old.spec.deciders[name], new.spec.deciders[name]
+    if before.training is None or after.training is None:
+        return False
+    return is_edited(
+        old.bundles[before.path], before.training.fit.target, new.bundles[after.path], after.training.fit.target
+    )
 
 
 def forgetting(recipe: Recipe, deciders: Collection[str], measures: Collection[str] = ()) -> Recipe:

@@ -3,16 +3,17 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 
 from demsweep.errors import DemsweepWarning, InputError
-from demsweep.parts import points
+from demsweep.parts import parameters_of, points
 from demsweep.recipe import Recipe
 from demsweep.scenarios.mixture import TruthMixture
 from demsweep.spec.model import CodeOwner, DeciderSpec, FunctionSpec, LawSpec, MeasureSpec
-from demsweep.spec.signatures import Signature
+from demsweep.spec.signatures import Signature, path_of_fit
 from demsweep.spec.values import names_in, resolve
-from demsweep.usercode import calls, estimators, sandbox
+from demsweep.usercode import calls, estimators, predictors, sandbox
 from demsweep.usercode.bundle import Bundle
 from demsweep.usercode.collect import with_strays
 
@@ -24,7 +25,14 @@ def signatures_in(recipe: Recipe) -> dict[str, Signature]:
     signatures = {}
     for owner in recipe.spec.code_owners:
         may_take_label = isinstance(owner, DeciderSpec) and "label" in owner.parameters
-        if recipe.spec.world or isinstance(owner, MeasureSpec) or may_take_label:
+        training = owner.training if isinstance(owner, DeciderSpec) else None
+        if isinstance(owner, DeciderSpec) and training and owner.kind != "estimator":
+            with loading(owner):
+                arguments = (training.fit.target, 2)
+                signatures[path_of_fit(owner)] = sandbox.call(
+                    recipe.bundles[owner.path], CHECK_LIMIT, calls.describe, *arguments
+                )
+        if recipe.spec.world or isinstance(owner, MeasureSpec) or may_take_label or training:
             with loading(owner):
                 arguments = (owner.target, _positional(owner))
                 signatures[owner.path] = sandbox.call(
@@ -37,7 +45,9 @@ def check_code(recipe: Recipe, owner: CodeOwner) -> Bundle:
     """Load the code and match its parameters. The bundle gains any modules that turn up."""
     bundle, scenario = recipe.bundles[owner.path], recipe.problem.scenario
     with loading(owner):
-        if isinstance(owner, DeciderSpec) and owner.kind == "estimator":
+        if isinstance(owner, DeciderSpec) and owner.training:
+            _check_trained(recipe, owner, owner.training.fit)
+        elif isinstance(owner, DeciderSpec) and owner.kind == "estimator":
             assert isinstance(scenario, TruthMixture)
             notes = set()
             for point in islice(points(recipe.spec.grid, names_in(owner.parameters)), 64):
@@ -54,6 +64,22 @@ def check_code(recipe: Recipe, owner: CodeOwner) -> Bundle:
             sandbox.call(bundle, CHECK_LIMIT, calls.check_axes, _positional(owner), owner, list(recipe.spec.grid))
         strays = sandbox.call(bundle, CHECK_LIMIT, calls.stray_modules) if bundle.modules else {}
     return with_strays(bundle, strays) if strays else bundle
+
+
+def _check_trained(recipe: Recipe, decider: DeciderSpec, fit: FunctionSpec) -> None:
+    check, axes = partial(sandbox.call, recipe.bundles[decider.path], CHECK_LIMIT), list(recipe.spec.grid)
+    if decider.kind == "estimator":
+        parameters = parameters_of(recipe.spec.grid, fit)
+        for point in islice(points(recipe.spec.grid, parameters.axes), 64):
+            check(predictors.check_estimator, fit.target, parameters(point))
+        return
+    by_name = f", the axes by name ({', '.join(axes) or 'none'})" if recipe.spec.world else ""
+    remedy = f"A fit takes the data and the truth first, and can take `rng`{by_name} and its keys in the spec."
+    check(calls.check_function, fit.target, [*fit.parameters, *fit.takes], 2, remedy, True)
+    check(calls.check_axes, 2, fit, axes)
+    keys = ["model", *decider.parameters, *decider.takes]
+    check(calls.check_function, decider.target, keys, 1, _remedy(recipe, decider))
+    check(calls.check_axes, 1, decider, [axis for axis in axes if axis != "model"])
 
 
 def warn_of_idle_axes(recipe: Recipe) -> None:

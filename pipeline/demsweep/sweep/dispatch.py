@@ -62,7 +62,7 @@ def subtask_groups(stage: Stage, manifest: Manifest, problem: Problem[Any]) -> l
 def useful_workers(manifest: Manifest, problem: Problem[Any]) -> int:
     """As many as there can be tasks at once."""
     blocks = len(manifest.tiles()) * -(-problem.spec.max_runs // manifest.block_runs)
-    return blocks * len(subtask_groups("decide", manifest, problem) or [()])
+    return max(blocks * len(subtask_groups("decide", manifest, problem) or [()]), len(problem.untrained))
 
 
 class Dispatcher:

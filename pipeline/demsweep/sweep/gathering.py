@@ -89,4 +89,5 @@ def _targets(owner: CodeOwner) -> list[str]:
     if not isinstance(owner, DeciderSpec):
         return [owner.target]
     nested = [value.get("estimator") for value in walk(owner.parameters) if isinstance(value, Record)]
-    return [owner.target, *(target for target in nested if isinstance(target, str) and owner.kind == "estimator")]
+    fit = [owner.training.fit.target] if owner.training else []
+    return [owner.target, *fit, *(target for target in nested if isinstance(target, str) and owner.kind == "estimator")]

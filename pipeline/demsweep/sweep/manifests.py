@@ -14,7 +14,6 @@ from demsweep.record.layout import SHARED, RecordArray, RecordLayout
 from demsweep.spec.names import CPU_TIME, WARNED
 from demsweep.sweep.blocks import choose_blocks
 from demsweep.versions import versions
-from demsweep_storage.cube import digest_of
 from demsweep_storage.manifest import Labels, Manifest, Slot, Variable
 
 MOST_VALUES_FOR_EXTRAS = 2**22
@@ -59,7 +58,7 @@ def grown(manifest: Manifest, recipe: Recipe, redone: Collection[str]) -> Manife
         point_runs=point_runs,
         labels=labels,
         variables={name: _variable(planned[name], deciders) for name in in_order},
-        files=sorted({digest_of(data) for data in recipe.files()}),
+        files=recipe.digests(),
         recipe={"versions": versions()} | manifest.recipe | recipe.entries() | _for_readers(problem, layout, record),
         surfaces=_surfaces(problem, planned),
     )

@@ -130,7 +130,7 @@ def _why_misread(now: Schema, decider: str) -> str | None:
 def _why_outdated(recipe: Recipe, decider: str) -> str | None:
     """The first revision fitted estimators on positions, and took thresholds for a tiny alpha from too few runs."""
     spec, scenario = recipe.spec.deciders[decider], recipe.problem.scenario
-    if spec.kind == "estimator" and recipe.revision == 1:
+    if spec.kind == "estimator" and not spec.training and recipe.revision == 1:
         assert isinstance(scenario, TruthMixture)
         each = [resolve(spec.parameters, point) for point in points(recipe.spec.grid, names_in(spec.parameters))]
         arguments = (spec.target, each, scenario.names, recipe.table is not None)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from demsweep.clusters.pool import Pool
@@ -15,7 +16,7 @@ from demsweep.errors import DemsweepWarning, InputError, suggest
 from demsweep.recipe import Recipe, load_recipe
 from demsweep.scratch import clear_abandoned
 from demsweep.sweep.behaviour import Checked, check_behaviour, has_work, keeps_runs, slots_of_measures
-from demsweep.sweep.changes import edited_measures, forgetting, join
+from demsweep.sweep.changes import edited_measures, forgetting, join, trains_alike
 from demsweep.sweep.checklist import Occasion
 from demsweep.sweep.coding import restorable
 from demsweep.sweep.discards import NOTHING, Discards
@@ -27,6 +28,7 @@ from demsweep.sweep.pruning import kept_of, write_pruned
 from demsweep.sweep.remeasuring import remeasuring_start
 from demsweep.sweep.sharing import with_sharing
 from demsweep.sweep.sketches import record_draws
+from demsweep.sweep.stored_models import model_files, with_models_of, without_damaged_models
 from demsweep.sweep.subtasks import stage_of
 from demsweep.sweep.vetting import vetted
 from demsweep.versions import changed_versions
@@ -147,7 +149,9 @@ def fitted_to(cube: Cube, recipe: Recipe, redo: Collection[str], trial: Trial | 
     stored = load_recipe(cube.store, manifest, spare=recipe)
     union, changed = join(stored, recipe, replaceable=[*redo, *barren], location=cube.store.location)
     redone, edited = changed | set(redo), edited_measures(stored, union)
-    union = forgetting(union, redone, edited)
+    # A slip in the function that uses a model should not cost the fit.
+    still_trained = [name for name in changed.difference(redo) if trains_alike(stored, union, name)]
+    union = with_models_of(forgetting(union, redone, edited), stored, still_trained)
     has_new_measures = edited or union.spec.measures.keys() - stored.spec.measures.keys()
     untried = [
         name for name in union.spec.deciders if has_new_measures or name in redone or name not in stored.spec.deciders
@@ -189,13 +193,14 @@ def _created(
         recipe = _tried(recipe, recipe.spec.deciders, recipe.spec.measures, pool)
         recipe = with_sharing(recipe, recipe.spec.deciders, is_new=True)
         manifest = new_manifest(recipe, workers)
-    create_cube(store, manifest, recipe.files())
+    create_cube(store, manifest, chain(recipe.files(), model_files(recipe)))
     return recipe
 
 
 def _made_ready(writer: Writer, growth: Growth, pool: Pool, *, is_new: bool) -> Opened:
     """Check that the cube's stored runs and its new ones belong together, and only then change anything."""
     cube, (manifest, recipe, outdated) = writer.cube, growth
+    manifest, recipe = without_damaged_models(cube.store, manifest, recipe)
     damage = cube.damage + damaged_chunks(cube, cube.markers)
     sound = _without_slots(cube.without(damage), _lost(cube.manifest, recipe, damage), outdated)
     is_busy, is_afresh = has_work(sound, manifest, recipe), not keeps_runs(sound, manifest)

@@ -11,6 +11,7 @@ import numpy as np
 from demsweep.cubes.moments import summarise
 from demsweep.cubes.status import cells_decided
 from demsweep.deciders.calibration import SEARCHED_BELOW
+from demsweep.deciders.training import Untrained
 from demsweep.problems.base import Problem
 from demsweep.problems.cells import Cells, Request
 from demsweep.recipe import Recipe
@@ -20,6 +21,7 @@ from demsweep.sweep.dispatch import subtask_groups
 from demsweep.sweep.manifests import new_manifest
 from demsweep.sweep.opening import fitted_to
 from demsweep.sweep.probing import probed
+from demsweep.usercode.sandbox import is_inapplicable
 from demsweep_storage.cube import open_cube
 from demsweep_storage.encoding import pack
 from demsweep_storage.manifest import Manifest, Slot
@@ -46,6 +48,8 @@ class Plan:
     disk_bytes: int
     """For the cells to compute."""
     failures: list[str]
+    fits: int
+    """The models that are still to be fitted. `core_seconds` has neither those fits nor their deciders' runs."""
 
 
 @dataclass
@@ -104,6 +108,7 @@ def plan(recipe: Recipe, location: Location | None, redo: Collection[str], worke
         core_seconds=seconds,
         disk_bytes=round(trial.packed * max(left.values())),
         failures=[f"{name}: {error}" for name, error in trial.failures.items()],
+        fits=len(recipe.problem.untrained),
     )
 
 
@@ -157,7 +162,8 @@ def _trial(
         for index, cells in problem.decide(requests, whole, scores="score" in manifest.variables):
             point, name, *_ = requests[index]
             if isinstance(cells, Exception):
-                trial.failures.setdefault(name or "the sweep", str(cells))
+                if not (isinstance(cells, Untrained) or is_inapplicable(cells)):
+                    trial.failures.setdefault(name or "the sweep", str(cells))
                 continue
             keep(request := Request(point, name, runs), cells := cells.within(runs, whole))
             decided += filter(None, [problem.left_to_measure(request, cells)])
@@ -169,6 +175,8 @@ def _trial(
         requests = [request for request in decided if request.decider is not None or "floor" in manifest.variables]
         requests.sort(key=lambda request: order[id(request.point)])
         for index, cells in problem.measure(requests, runs):
+            if is_inapplicable(cells):
+                continue
             if isinstance(cells, Exception):
                 raise cells
             keep(requests[index], cells)

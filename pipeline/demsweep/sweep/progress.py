@@ -102,7 +102,7 @@ class _NotebookBars:
 
 
 def _line(now: Progress, left: str) -> str:
-    unit = "thresholds" if now.stage == "calibrate" else "cells"
+    unit = {"train": "models", "calibrate": "thresholds"}.get(now.stage, "cells")
     return f"{now.stage}: {now.done:,} of {now.total:,} {unit} ({100 * now.done // now.total}%), {left}"
 
 

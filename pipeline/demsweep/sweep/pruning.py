@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from contextlib import closing
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +17,9 @@ from demsweep.spec.axis import Axis, AxisValue
 from demsweep.sweep.changes import forgetting
 from demsweep.sweep.chunks import MOST_REMARKS, OTHER_MESSAGES, commonest
 from demsweep.sweep.gathering import with_grid
+from demsweep.sweep.stored_models import model_files, with_needed_models
 from demsweep_storage.chunks import write_chunk
-from demsweep_storage.cube import Cube, digest_of
+from demsweep_storage.cube import Cube
 from demsweep_storage.manifest import Block, Manifest, Slot
 from demsweep_storage.markers import Entry
 from demsweep_storage.stores import Store
@@ -66,9 +68,11 @@ def _listed(stored: list[AxisValue], axis: Axis) -> list[AxisValue]:
 
 def write_pruned(source: Cube, stored: Recipe, kept: Kept, store: Store) -> None:
     """`stored` is the source's recipe. Nothing is computed, and the values keep their bits."""
-    recipe = _pruned_recipe(stored, kept)
+    recipe = with_needed_models(_pruned_recipe(stored, kept))
     places = _places(source.manifest, kept)
-    create_cube(store, _pruned_manifest(source.manifest, recipe, kept, places), recipe.files())
+    create_cube(
+        store, _pruned_manifest(source.manifest, recipe, kept, places), chain(recipe.files(), model_files(recipe))
+    )
     # A dropped decider may have been why one of the measures stood as the loss.
     remeasured = LOSS_VARIABLES if recipe.problem.loss.measure != stored.problem.loss.measure else ()
     with closing(Writer(store, finished_surface)) as writer:
@@ -132,7 +136,7 @@ def _pruned_manifest(old: Manifest, recipe: Recipe, kept: Kept, places: NDArray[
         runs=int(old.runs_at[places].max()),
         point_runs=old.point_runs and old.runs_at[places].tolist(),
         variables=variables,
-        files=sorted(set(map(digest_of, recipe.files()))),
+        files=recipe.digests(),
         recipe=entries | recipe.entries(),
     )
 

@@ -107,8 +107,10 @@ def _of_decider(recipe: Recipe, name: str, point: Point) -> Drawing:
         world, call = problem.scenario.at(point).call, problem.decider_call(point, name, range(0)).call
         drawing = problem.call_in_sandbox([name], counting.of_decider_in_world, world, call)
     else:
-        call, data = Call(spec.target, parameters_of(recipe.spec.grid, spec)(point)), problem.scenario.sample(point, 0)
-        limit = problem.settings[name].time_limit
+        call = Call(
+            spec.target, parameters_of(recipe.spec.grid, spec)(point), model=problem.settings[name].model(point)
+        )
+        data, limit = problem.scenario.sample(point, 0), problem.settings[name].time_limit
         drawing = sandbox.call(recipe.bundles[spec.path], limit, counting.of_decider, call, data[0])
     return drawing
 

@@ -11,9 +11,10 @@ import numpy as np
 
 from demsweep.errors import InputError, SweepError
 from demsweep.parts import points
-from demsweep.problems.base import Problem, threshold_key
+from demsweep.problems.base import Problem
 from demsweep.problems.cells import Cells, Request, Values
 from demsweep.problems.findings import DECISION
+from demsweep.problems.prepared import key_of
 from demsweep.recipe import Recipe, load_recipe
 from demsweep.spec.values import Point, describe_point
 from demsweep.sweep.coding import for_measuring, restorable
@@ -204,11 +205,11 @@ def _name(manifest: Manifest, subtask: Subtask) -> str | None:
 
 
 def _has_runs(problem: Problem[Any], decider: str | None, point: Point) -> bool:
-    """Whether it applies there, and has its threshold if it needs one."""
+    """Whether it applies there, and has its threshold and its model if it needs them."""
     if not problem.findings.applies(point, decider):
         return False
-    table = problem.findings.thresholds.get(decider or "")
-    return not table or threshold_key(table["axes"], point) in table["found"]
+    tables = (prepared.get(decider or "") for prepared in (problem.findings.thresholds, problem.findings.models))
+    return all(key_of(table["axes"], point) in table["found"] for table in tables if table)
 
 
 def _computed(problem: Problem[Any], requests: list[Request], *, measuring: bool) -> list[Cells | Exception]:
@@ -234,7 +235,7 @@ def _moved_threshold(problem: Problem[Any], decider: str, seconds_per_run: float
     if not table:
         return None
     for point in points(problem.spec.grid, table["axes"]):
-        if not (cuts := table["found"].get(threshold_key(table["axes"], point))):
+        if not (cuts := table["found"].get(key_of(table["axes"], point))):
             continue
         if seconds_per_run * sum(cut["runs"] for cut in cuts) > _SECONDS_TO_CALIBRATE:
             return None
