@@ -1,7 +1,7 @@
 """Solving for a target along an axis, and growing the cube until the answer is precise."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -9,13 +9,12 @@ import numpy as np
 
 from demsweep.analysis.answers import Answer
 from demsweep.analysis.arguments import number
-from demsweep.analysis.crossings import Crossing
-from demsweep.analysis.measures import MeasureOptions, build_measure
+from demsweep.analysis.measures import MeasureOptions
 from demsweep.analysis.selection import Selection, Where, select
-from demsweep.analysis.solutions import Solution, solve_along
-from demsweep.analysis.sources import Measures, Source, opened_for_one
+from demsweep.analysis.solutions import Question, Solution, Uncertainty, solve_along
+from demsweep.analysis.sources import Measures, Source, opened
 from demsweep.cubes.moments import Floats
-from demsweep.cubes.results import Results
+from demsweep.cubes.results import Results, open_results
 from demsweep.errors import InputError
 from demsweep.spec.fields import Fields
 from demsweep_storage.cube import digest_of, read_note
@@ -39,6 +38,8 @@ def solve(
     *,
     measure: Measures = "dem",
     equals: float | None = None,
+    then: Measures | None = None,
+    at: Where | None = None,
     level: float = 0.95,
     where: Where | None = None,
     over: str | Sequence[str] = (),
@@ -73,16 +74,25 @@ def solve(
         Any that `query` takes.
     equals
         The value for the measure to reach. With two deciders it is that of their difference, and 0 by default.
+    baseline
+        A decider. Each one's `gap` is its solution less this one's: the decibels, say, that it needs more. With the
+        measure precision_gain it is the decider to gain on, as in `query`, and there is no gap.
+    then
+        Another measure, to read at the solution.
+    at
+        With `then`: the values of other axes at which `measure` is to reach `equals`, such as `{"shift": 0}` for a
+        false alarm. `then` is still read at all the points of `where`.
     level
         The chance that each interval covers its answer.
     whole
         Round up to the first whole number past the crossing. By default this is done on an axis of counts with a
         name such as `n`, `size` or `samples`.
     refine
-        Add grid values and runs to the cube until every interval is at most this wide. This runs the cube's code.
+        Add grid values and runs to the cube until every interval of the solution, or with `baseline` of the gap, is
+        at most this wide. This runs the cube's code.
     max_runs
         The most runs that `refine` may give a point. By default, 100 times the cube's.
-    where, over, better, cap, cost, positive, false_alarms, alpha, null, by, baseline
+    where, over, better, cap, cost, positive, false_alarms, alpha, null, by
         As in `query` and `compare`.
     workers, scheduler, cluster, progress
         For `refine`, as in `run`.
@@ -93,6 +103,9 @@ def solve(
         For each decider and remaining point, a variable named after the axis, which is NaN if the grid holds no
         crossing. `ci_low` and `ci_high` allow for the runs' noise and for the interpolation. With two deciders,
         `before` and `after` name the winners.
+
+        `baseline` adds `gap`, and `then` a variable named after that measure. `ci_low` and `ci_high` are then of the
+        first of these two, and the other intervals have names such as `snr_ci_low`.
 
     Examples
     --------
@@ -105,61 +118,44 @@ def solve(
     5.0
     """
     options = MeasureOptions(cap, cost, positive, false_alarms, alpha, null, by, baseline)
-
-    def solver(selection: Selection, name: str) -> Solution:
-        built = build_measure(selection, name, options)
-        return solve_along(selection, axis, (a, b), built, equals=equals, level=level, whole=whole, better=better)
-
+    question = Question(axis, (a, b), measure, equals, level, over, whole, better, options, then, at)
     running = {"workers": workers, "scheduler": scheduler, "cluster": cluster, "progress": progress}
-    question = a, b, equals, level, whole, better, options
-    return refined(
-        solver, cube, measure, axis, where, over, width=refine, max_runs=max_runs, question=question, running=running
-    ).dataset()
+    return refined(cube, where, question, width=refine, max_runs=max_runs, running=running).dataset()
 
 
 def refined(
-    solver: Callable[[Selection, str], Solution],
     cube: Source,
-    measure: Measures,
-    axis: str,
     where: Where | None,
-    over: Any,
+    question: Question,
     *,
     width: Any,
     max_runs: int | None,
-    question: tuple[Any, ...],
     running: Mapping[str, Any],
 ) -> Answer:
-    """The solver's answer, once the cube has grown enough for intervals of this width, if one is given.
-
-    `question` holds the options that the solver was made with.
-    """
+    """The answer, once the cube has grown enough for intervals of this width, if one is given."""
+    axis = question.axis
     if width is not None and not 0 < (width := number(width, "refine")) < math.inf:
         raise InputError(f"refine: give the widest interval that will do, in the units of {axis}, such as 0.1.")
-    results, where, name = opened_for_one(cube, where, measure)
-    selection = select(results, where, over)
-    values = selection.axes.get(axis, np.zeros(0))
-    if values.dtype.kind == "f" and 0 < len(_finite(values)) < len(values):
+    results, where, _ = opened(cube, where)
+    values = select(results, {axis: where[axis]} if axis in where and axis in results.axes else {}).axes.get(axis)
+    if values is not None and values.dtype.kind == "f" and 0 < len(_finite(values)) < len(values):
         where = {**where, axis: _finite(values)}  # nothing can be interpolated towards infinity
-        selection = select(results, where, over)
+    solution = solve_along(results, where, question)
     if width is None:
-        return solver(selection, name).answer
-    if not results.spec or axis not in selection.axes:
-        solver(selection, name)  # which may have a better word for it
+        return solution.answer
+    if not results.spec or axis not in solution.selection.axes:
         raise InputError("refine: only the cube of a sweep can grow, and only along an axis of its grid. Leave it out.")
     from demsweep.sweep.extending import extend
     from demsweep.sweep.running import resume
 
-    location, values = results.location, selection.axes[axis]
-    widened = {**where, axis: slice(values[0], values[-1])}
-
-    def as_it_is_now() -> Selection:
-        return select(opened_for_one(location, widened, measure)[0], widened, over)
+    location, selection = results.location, solution.selection
+    widened = {**where, axis: slice(selection.axes[axis][0], selection.axes[axis][-1])}
 
     def task_at(grid: Sequence[float], runs: int) -> str:
         """Tells this refinement, on a cube that nothing else has grown since, from any other."""
         lengths = {other: len(listed) for other, listed in results.axes.items()} | {axis: len(grid)}
-        return digest_of(repr((question, axis, name, widened, over, width, max_runs, lengths, runs)).encode())
+        named = replace(question, measure=_name_of(question.measure), then=None)
+        return digest_of(repr((named, widened, width, max_runs, lengths, runs)).encode())
 
     rounds_done, most = 0, _MOST_GROWTH * int(_runs_along(selection, axis).max())
     if max_runs is not None:
@@ -167,11 +163,12 @@ def refined(
     # Each growth stores how far the refinement has come, so one that was stopped goes on as if it had not been.
     if (begun := results.recipe["refining"]) and not _is_sealed(results):
         resume(location, **running)
-        selection = select(opened_for_one(location, where, measure)[0], where, over)
+        solution = solve_along(open_results(location), where, question)
     if begun and begun["task"] == task_at(results.axes[axis].tolist(), _spec_runs(results)):
-        rounds_done, most, selection = begun["rounds"], begun["max_runs"], as_it_is_now()
-    solution = solver(selection, name)
+        rounds_done, most = begun["rounds"], begun["max_runs"]
+        solution = solve_along(open_results(location), widened, question)
     while rounds_done < _MOST_ROUNDS and (wide := _too_wide(solution, width)):
+        selection = solution.selection
         grid = selection.results.axes[axis]
         added = _new_values(wide, _finite(grid), width, is_whole=solution.is_whole)
         present, needed = _runs_needed(wide, selection, axis, width)
@@ -184,10 +181,10 @@ def refined(
         rounds_done += 1
         refining = {"task": task_at([*grid, *added], runs), "rounds": rounds_done, "max_runs": most}
         extend(location, grid={axis: added}, runs=runs, refining=refining, **running)
-        solution = solver(selection := as_it_is_now(), name)
+        solution = solve_along(open_results(location), widened, question)
     if not (wide := _too_wide(solution, width)):
         return solution.answer
-    present, needed = _runs_needed(wide, selection, axis, width)
+    present, needed = _runs_needed(wide, solution.selection, axis, width)
     shortfall = (
         f"refine stopped at {present:,} runs, with {len(wide):,} of the intervals wider than {width:g}. "
         f"They may need {needed:,} runs: raise `max_runs`, or ask for less."
@@ -195,6 +192,11 @@ def refined(
     if selection.results.thresholds:
         shortfall += " The error of a calibrated threshold shrinks only with the decider's calibration_runs."
     return replace(solution.answer, warnings=[*solution.answer.warnings, shortfall])
+
+
+def _name_of(measure: Measures) -> str:
+    """A function's `repr` holds its address, which differs from one process to the next."""
+    return ",".join(measure) if isinstance(measure, Mapping) else getattr(measure, "__name__", str(measure))
 
 
 def _finite(values: Floats) -> Floats:
@@ -210,34 +212,32 @@ def _is_sealed(results: Results) -> bool:
     return bool(seal.get("filled")) and seal["manifest"] == results.cube.manifest.digest
 
 
-def _too_wide(solution: Solution, width: float) -> list[Crossing]:
+def _too_wide(solution: Solution, width: float) -> list[Uncertainty]:
     """None is sought beyond the grid, where the spec's formulas may not hold."""
-    shown = np.ceil if solution.is_whole else np.asarray
-    return [found for found in solution.crossings if shown(found.high) - shown(found.low) > width]
+    return [found for found in solution.uncertainties if found.shown_width > width]
 
 
-def _new_values(wide: list[Crossing], present: Floats, width: float, *, is_whole: bool) -> list[float]:
+def _new_values(wide: list[Uncertainty], present: Floats, width: float, *, is_whole: bool) -> list[float]:
     """Round values near those answers whose intervals owe much to the interpolation."""
     added: list[float] = []
-    for found in (found for found in wide if math.isfinite(found.high - found.low)):
+    for found, place in ((each, place) for each in wide if math.isfinite(each.width) for place in each.places):
         known = np.sort([*present, *added])
-        above = min(max(int(np.searchsorted(known, found.at)), 1), len(known) - 1)
+        above = min(max(int(np.searchsorted(known, place)), 1), len(known) - 1)
         start, step = known[above - 1], known[above] - known[above - 1]
         # Where a rate at an end of the step is 0 or 1, all the step counts as noise.
-        if found.high - found.low - found.noise > max(width, found.noise) / 4 or found.noise > step / 2 > width:
-            inner = np.clip(found.at, start + step / 4, start + 3 * step / 4)
+        if found.width - found.noise > max(width, found.noise) / 4 or found.noise > step / 2 > width:
+            inner = np.clip(place, start + step / 4, start + 3 * step / 4)
             value = round(float(inner), 0 if is_whole else 1 - math.floor(math.log10(step / 2)))
             if value not in known:
                 added.append(value)
     return added[:_MOST_NEW_VALUES]
 
 
-def _runs_needed(wide: list[Crossing], selection: Selection, axis: str, width: float) -> tuple[int, int]:
+def _runs_needed(wide: list[Uncertainty], selection: Selection, axis: str, width: float) -> tuple[int, int]:
     """The runs that the points around these answers have, and those that they need, with a margin."""
-    present = np.interp([found.at for found in wide], selection.axes[axis], _runs_along(selection, axis))
-    factors = [
-        max(4 if math.isinf(found.high - found.low) else 1.5, (found.noise / (0.7 * width)) ** 2) for found in wide
-    ]
+    runs = _runs_along(selection, axis)
+    present = np.array([np.interp(found.places, selection.axes[axis], runs).min() for found in wide])
+    factors = [max(4 if math.isinf(found.width) else 1.5, (found.noise / (0.7 * width)) ** 2) for found in wide]
     return round(present.min()), math.ceil((present * factors).max())
 
 

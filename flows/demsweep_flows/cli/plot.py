@@ -29,8 +29,17 @@ def plot(
     kind: Annotated[
         str, typer.Option(metavar="KIND", help="curves, heatmap, winner, convergence, roc, nested-loop or zip.")
     ] = "curves",
-    x: Annotated[str | None, typer.Option(metavar="AXIS", help="Runs across. By default, the longest axis.")] = None,
+    x: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Runs across: an axis, by default the longest, or a measure.")
+    ] = None,
     y: Annotated[str | None, typer.Option(metavar="AXIS", help="Runs up a map. By default, the next longest.")] = None,
+    x_at: Annotated[
+        list[str] | None,
+        typer.Option(metavar="AXIS=VALUE", help="Where to read the measure --x, such as effect=0 for a test's size."),
+    ] = None,
+    along: Annotated[
+        str | None, typer.Option(metavar="AXIS", help="With a measure as --x: the axis that curves follow.")
+    ] = None,
     where: Where = None,
     over: Over = None,
     level: Annotated[float, typer.Option(metavar="CHANCE", help="The confidence of bands and verdicts.")] = 0.95,
@@ -55,8 +64,10 @@ def plot(
         cube,
         path,
         kind=kind,
-        x=x,
+        x=None if x is None else parse_measure(x),
         y=y,
+        x_at=parse_where(x_at, "--x-at") or None,
+        along=along,
         where=parse_where(where),
         over=over or (),
         level=level,

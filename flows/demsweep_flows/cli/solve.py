@@ -2,9 +2,7 @@ from typing import Annotated
 
 import typer
 
-from demsweep.analysis.measures import build_measure
-from demsweep.analysis.selection import Selection
-from demsweep.analysis.solutions import Solution, solve_along
+from demsweep.analysis.solutions import Question
 from demsweep.solving import refined
 from demsweep_flows.cli import options, output, stop
 
@@ -16,6 +14,11 @@ def solve(
     b: Annotated[str | None, typer.Argument(metavar="[B]", help="Its rival.", show_default=False)] = None,
     measure: output.Measure = "dem",
     equals: Annotated[float | None, typer.Option(metavar="VALUE", help="The value for the measure to reach.")] = None,
+    then: Annotated[str | None, typer.Option(metavar="NAME", help="Another measure, to read at the solution.")] = None,
+    at: Annotated[
+        list[str] | None,
+        typer.Option(metavar="AXIS=VALUE", help="With --then: where --measure is to reach the value, such as shift=0."),
+    ] = None,
     level: Annotated[float, typer.Option(metavar="CHANCE", help="The chance that each interval covers.")] = 0.95,
     where: output.Where = None,
     over: output.Over = None,
@@ -37,7 +40,12 @@ def solve(
     alpha: output.Alpha = None,
     null: output.Null = None,
     by: output.By = None,
-    baseline: output.Baseline = None,
+    baseline: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Give each decider's gap from this one. For precision_gain: whom to gain on."
+        ),
+    ] = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
     cluster: options.Cluster = None,
@@ -47,27 +55,12 @@ def solve(
     """Find where along AXIS a measure reaches a value, or where the better of A and B changes."""
     chosen = output.chosen_format(format, path)
     details = output.measure_options(cap, cost, positive, false_alarms, alpha, null, by, baseline)
-
-    def solver(selection: Selection, name: str) -> Solution:
-        built = build_measure(selection, name, details)
-        return solve_along(selection, axis, (a, b), built, equals=equals, level=level, whole=whole, better=better)
-
+    first, second = output.parse_measure(measure), None if then is None else output.parse_measure(then)
+    fixed = output.parse_where(at, "--at") or None
+    question = Question(axis, (a, b), first, equals, level, over, whole, better, details, second, fixed)
     running = {"workers": workers, "scheduler": scheduler, "cluster": cluster}
-    given, conditions = output.parse_measure(measure), output.parse_where(where)
-    question = a, b, equals, level, whole, better, details
     try:
-        answer = refined(
-            solver,
-            cube,
-            given,
-            axis,
-            conditions,
-            over,
-            width=refine,
-            max_runs=max_runs,
-            question=question,
-            running=running,
-        )
+        answer = refined(cube, output.parse_where(where), question, width=refine, max_runs=max_runs, running=running)
     except KeyboardInterrupt as interruption:
         stop(interruption, "run the same command again")
     output.emit(answer.columns(), chosen, path, notes=answer.notes, warnings=answer.warnings)

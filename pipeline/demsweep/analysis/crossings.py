@@ -1,68 +1,79 @@
 """Where a curve that is known at a few points, each with an interval, crosses a level."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from demsweep.analysis.interpolating import Step, Transform, arch, is_geometric, steepness, straight
 from demsweep.cubes.moments import Floats
 
-_STEPS = np.linspace(0, 1, 2049)[1:-1]
-_MOST_BEND = 0.15
-"""Where the allowance for interpolation is more than this share of a step's rise, the curve may do anything there."""
-_HIDDEN_BEND = (0.04, 0.2)
-"""Three points in a line may still lie on an S. This share of the rise is allowed for it, from fine steps to coarse."""
-
-Scale = Callable[[Floats], Floats]
+_SHARES = np.linspace(0, 1, 2049)[1:-1]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Crossing:
     at: float = math.nan
     low: float = math.nan
     high: float = math.nan
     """An end is infinite if no point on that side is surely off the level."""
-    noise: float = math.nan
-    """The width that the interval would have if the interpolation were exact."""
+    noise_low: float = math.nan
+    noise_high: float = math.nan
+    """The ends that the interval would have if the interpolation were exact. They stop at the ends of the grid."""
     count: int = 0
     """Of the sure crossings, of which this is the first."""
+    gradient: Floats | None = None
+    """How far `at` moves for a unit move of each of the curve's values. NaN where that cannot be told."""
+    step: Step | None = None
+    """The one that holds `at`, on the scales of the interpolation."""
+    is_geometric: bool = False
+    """Whether the step's x are logarithms."""
+
+    @property
+    def noise(self) -> float:
+        return self.noise_high - self.noise_low
 
 
-def crossing(x: Floats, y: Floats, low: Floats, high: Floats, level: float, scale: Scale | None) -> Crossing:
+def crossing(x: Floats, y: Floats, low: Floats, high: Floats, level: float, scale: Transform | None) -> Crossing:
     """`x` rises. A `scale` is a rising function on which the curve is nearly straight over rises of less than 1.
 
     The interval spans all places at which the level lies within the interpolated intervals, once these are widened by
     the disagreement of straight and curved interpolations.
     """
-    known = ~np.isnan(y)
+    known, gradient = np.flatnonzero(~np.isnan(y)), np.zeros(len(y))
     x, y, low, high = x[known], y[known], low[known], high[known]
     sides = 1 * (low > level) - (high < level)
     sure = np.flatnonzero(sides)
     changes = np.flatnonzero(np.diff(sides[sure]))
     if len(changes):
         first, last = sure[changes[0]], sure[changes[0] + 1]
-        step = _first_change(y[first : last + 1] - level)
-        step = None if step is None else first + step
-    elif (step := _first_change(y - level)) is not None:
-        first, last = sure[sure <= step].max(initial=0), sure[sure > step].min(initial=len(x) - 1)
-    if step is None:
+        index = _first_change(y[first : last + 1] - level)
+        index = None if index is None else first + index
+    elif (index := _first_change(y - level)) is not None:
+        first, last = sure[sure <= index].max(initial=0), sure[sure > index].min(initial=len(x) - 1)
+    if index is None:
         return Crossing()
-    is_geometric = x[0] > 0 and len(x) > 2 and _unevenness(np.log(x)) < _unevenness(x) / 1.5
-    place, back = (np.log(x), math.exp) if is_geometric else (x, float)
-    on_scale: Scale = scale or np.asarray
+    by_logs = is_geometric(x)
+    place, back = (np.log(x), math.exp) if by_logs else (x, float)
+    on_scale: Transform = scale or np.asarray
     with np.errstate(all="ignore"):
-        scaled, lows, highs = (on_scale(values) - on_scale(np.array(level)) for values in (y, low, high))
-        bands = [_band(place, scaled, lows, highs, index, has_unit=scale is not None) for index in range(first, last)]
-        places, middle, down, up, bend = (np.concatenate(parts) for parts in zip(*bands, strict=True))
-        own = slice((step - first) * len(_STEPS), (step - first + 1) * len(_STEPS))
-        at = _root(place[step : step + 2], (y - level)[step : step + 2], middle[own])
+        scaled = [on_scale(values) - on_scale(np.array(level)) for values in (y, low, high)]
+        steps = [Step.of(place, *scaled, each, has_unit=scale is not None) for each in range(first, last)]
+        places, middle, down, up, bend = (np.concatenate(parts) for parts in zip(*map(_band, steps), strict=True))
+        step = steps[index - first]
+        share = _root((y - level)[index : index + 2], step.curved(step.y, _SHARES))
+        at = step.x[0] + share * step.width
         ends, narrow = (
             _hull(places, ~((middle - down - more > 0) | (middle + up + more < 0)), at, place[first], place[last])
             for more in (bend, 0)
         )
+        noise_low, noise_high = map(back, narrow)
+        # Over the whole interval, since the slope of one short step is mostly noise.
+        slope = np.diff(np.interp(narrow, places, middle))[0] / (noise_high - noise_low)
+        stretch = steepness(on_scale, y[step.points], low[step.points], high[step.points])
+        gradient[known[step.points]] = -step.weights(share) * stretch / (slope if np.isfinite(slope) else np.nan)
     least, greatest = back(ends[0]) if sides[first] else -math.inf, back(ends[1]) if sides[last] else math.inf
-    return Crossing(back(at), least, greatest, back(narrow[1]) - back(narrow[0]), len(changes))
+    return Crossing(back(at), least, greatest, noise_low, noise_high, len(changes), gradient, step, by_logs)
 
 
 def _first_change(heights: Floats) -> int | None:
@@ -72,43 +83,18 @@ def _first_change(heights: Floats) -> int | None:
     return int(steps[0]) if len(steps) else None
 
 
-def _unevenness(x: Floats) -> float:
-    return float(np.diff(x).max() / np.median(np.diff(x)))
-
-
-def _band(x: Floats, y: Floats, low: Floats, high: Floats, index: int, *, has_unit: bool) -> list[Floats]:
+def _band(step: Step) -> list[Floats]:
     """Within one step: places, the curve, its interval's reach down and up, and the allowance for interpolation."""
-    ends, width = [index, index + 1], x[index + 1] - x[index]
-
-    def straight(values: Floats) -> Floats:
-        return np.asarray(values[index] * (1 - _STEPS) + values[index + 1] * _STEPS)
-
-    # A neighbour that is too near would tell more of the noise than of the bend.
-    before = np.flatnonzero(x <= x[index] - width / 4)[-1:]
-    after = np.flatnonzero(x >= x[index + 1] + width / 4)[:1]
-    slope = (y[index + 1] - y[index]) / width
-    # How far the parabola through each neighbour lies from the chord, at the middle of the step.
-    sags = [
-        -((y[other] - y[index]) / (x[other] - x[index]) - slope) / (x[other] - x[index + 1]) * width**2 / 4
-        for other in (*before, *after)
-        if np.isfinite(y[[*ends, other]]).all()
-    ]
-    sag, rise = np.mean(sags) if sags else 0.0, abs(slope * width)
-    allowance = 2 * max(map(abs, sags), default=math.inf)
-    if allowance > _MOST_BEND * rise + (high - low)[ends].max():
-        allowance = math.inf
-    if len(sags) == 1:
-        allowance = max(1.5 * allowance, rise * np.clip(_MOST_BEND * rise if has_unit else 1, *_HIDDEN_BEND))
-    arch = 4 * _STEPS * (1 - _STEPS)
-    return [straight(x), straight(y) + sag * arch, straight(y - low), straight(high - y), allowance * arch]
+    reaches = (straight(reach, _SHARES) for reach in (step.y - step.low, step.high - step.y))
+    allowance = step.allowance if step.is_smooth else math.inf
+    return [straight(step.x, _SHARES), step.curved(step.y, _SHARES), *reaches, allowance * arch(_SHARES)]
 
 
-def _root(x: Floats, y: Floats, middle: Floats) -> float:
-    """Within the step between two points. Where the scale is infinite at an end, only the plain chord is left."""
-    share = y[0] / (y[0] - y[1]) if np.isfinite(y).all() else 0.5
-    if y[1] != 0 and np.isfinite(middle).all() and (step := _first_change(middle)) is not None:
-        share = _STEPS[step] + _STEPS[0] * middle[step] / (middle[step] - middle[step + 1])
-    return float(x[0] + share * (x[1] - x[0]))
+def _root(ends: Floats, middle: Floats) -> float:
+    """The share of a step at which it is 0. Where the scale is infinite at an end, only the plain chord is left."""
+    if ends[1] != 0 and np.isfinite(middle).all() and (index := _first_change(middle)) is not None:
+        return float(_SHARES[index] + _SHARES[0] * middle[index] / (middle[index] - middle[index + 1]))
+    return float(ends[0] / (ends[0] - ends[1])) if np.isfinite(ends).all() else 0.5
 
 
 def _hull(places: Floats, inside: np.ndarray, at: float, first: float, last: float) -> tuple[float, float]:

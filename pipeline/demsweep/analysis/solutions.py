@@ -1,138 +1,211 @@
-"""Where along an axis a measure reaches a value, or the better of two deciders changes."""
+"""Where along an axis a measure reaches a value, or the better of two deciders changes, and what follows from that."""
 
 import math
 import re
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from demsweep.analysis.along import Along, differences_along, values_along
 from demsweep.analysis.answers import Answer, texts
-from demsweep.analysis.arguments import number
-from demsweep.analysis.comparing import answer_comparison
-from demsweep.analysis.crossings import Crossing, Scale, crossing
+from demsweep.analysis.arguments import index_of, number
+from demsweep.analysis.at_crossings import Estimate, gaps, rounded_up, values_at
+from demsweep.analysis.crossings import Crossing, crossing
 from demsweep.analysis.intervals import checked_level
-from demsweep.analysis.measures import Measure
-from demsweep.analysis.measures.base import require_line
-from demsweep.analysis.named import Named, element_dim
-from demsweep.analysis.querying import answer_query
-from demsweep.analysis.selection import Selection, element_labels
+from demsweep.analysis.measures import MEASURES, MeasureOptions, options_of
+from demsweep.analysis.named import Named, plain_name, where
+from demsweep.analysis.selection import Selection, Where, select
+from demsweep.analysis.sources import Measures
+from demsweep.analysis.two_measures import Asked, asked, pinned, sharing
 from demsweep.cubes.moments import Floats
-from demsweep.errors import InputError, suggest
-from demsweep.stored import StoredLoss, size_axes
+from demsweep.cubes.results import Results, positions_in
+from demsweep.errors import InputError
+from demsweep.stored import size_axes
 
 _COUNTS = re.compile(r"[nmk]\d*|(n|num)_.*|.*_n|(.*_)?(size|samples|count|pulses|length|per_group)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
+class Question:
+    """What `solve` is asked, as the user gave it. Its docstring describes each field."""
+
+    axis: str
+    pair: tuple[str | None, str | None]
+    measure: Measures
+    equals: Any
+    level: Any
+    over: Any
+    whole: bool | None
+    better: Any
+    options: MeasureOptions
+    then: Measures | None = None
+    at: Where | None = None
+
+
+class Uncertainty(NamedTuple):
+    """Of one of the answer's intervals along the axis."""
+
+    places: tuple[float, ...]
+    """The crossings that it rests on."""
+    width: float
+    shown_width: float
+    """After any rounding to whole numbers."""
+    noise: float
+    """The width that it would have if the interpolation were exact."""
+
+
+@dataclass(frozen=True)
 class Solution:
     answer: Answer
-    crossings: list[Crossing]
-    """For each of the answer's rows, before any rounding."""
+    selection: Selection
+    """That of the measure which is solved for."""
+    uncertainties: list[Uncertainty]
     is_whole: bool
 
 
-def solve_along(
-    selection: Selection,
-    axis: str,
-    pair: tuple[str | None, str | None],
-    measure: Measure,
-    *,
-    equals: Any,
-    level: Any,
-    whole: bool | None,
-    better: Any = None,
-) -> Solution:
-    require_line(measure, "interpolated")
-    x, name, level = _values_of(selection, measure, axis), measure.name, checked_level(level)
+def solve_along(results: Results, chosen: Where, question: Question) -> Solution:
+    """`chosen` is the question's `where`."""
+    axis, level = question.axis, checked_level(question.level)
+    first, then, baseline = _measures(results, chosen, question)
+    curves, target = _curves(first, question, level, has_baseline=baseline is not None)
+    scale, tail = curves.scale(target), (1 - level) / 2
+    found = [crossing(curves.x, *band, target, scale.forth if scale else None) for band in curves.bands]
+    if curves.is_pair:  # a difference that wanders about 0 within its noise changes no winner
+        found = [each if each.count else Crossing() for each in found]
+    is_whole = _is_whole(first.selection, axis, curves.x) if question.whole is None else question.whole
+    shown = rounded_up if is_whole else float
+    places = [Estimate(shown(each.at), shown(each.low), shown(each.high)) for each in found]
+    uncertainties = [
+        Uncertainty((each.at,), each.high - each.low, place.high - place.low, each.noise)
+        for each, place in zip(found, places, strict=True)
+    ]
+    notes = curves.answer.notes + _notes(found, curves, target)
+    if is_whole:
+        notes.append(f"{axis} is taken for a count, so it is rounded up. Set `whole` to false to keep the fraction.")
+
+    others = values_along(then.selection, then.measure, axis, level) if then else None
+    layout = _layout(curves, others, select(results, chosen).names, question.at or {})
+    rows = _rows_in(layout, curves, question.at or {})
+    columns, aliases = {"solution": _by_row(places, rows)}, {"solution": axis}
+    if baseline is not None:
+        every = curves.rows.spread(curves.rows.sizes)
+        dims = [*curves.labels, "group"]
+        baselines = every.at(decider=first.selection.names.index(baseline)).spread(every.sizes).to(*dims).ravel()
+        apart = gaps(curves, found, baselines, tail, is_whole=is_whole)
+        columns["gap"] = _by_row(apart, rows)
+        uncertainties = [
+            Uncertainty((own.at, found[row].at), gap.high - gap.low, gap.high - gap.low, gap.noise)
+            for own, row, gap in zip(found, baselines, apart, strict=True)
+        ]
+        notes += _notes_on_gaps(layout, axis, baseline, [found[row] for row in np.unique(baselines)])
+    elif first.measure.options.baseline is not None:
+        notes.append(f"`baseline` is the decider that {first.name} is a gain on, so there is no gap.")
+    if others:
+        both = [each.spread(layout.sizes).to(*layout.sizes).ravel() for each in (rows, _rows_in(layout, others, {}))]
+        read = values_at(curves, found, others, np.stack(both, axis=1), tail, is_whole=is_whole)
+        numbers = np.arange(len(read)).reshape(list(layout.sizes.values()))
+        columns["then"] = _by_row(read, Named(numbers, *layout.sizes))
+        aliases["then"] = replace(layout, aliases=aliases).free(others.reading.measure.name)
+        notes += others.answer.notes + _notes_on_then(columns, aliases, question, first.name)
+
+    # `ci_low` and `ci_high` are of what was asked for beyond the solution. The other intervals bear their names.
+    main = next(key for key in ("gap", "then", "solution") if key in columns)
+    variables = {}
+    for key, (value, low, high) in columns.items():
+        prefix = "" if key == main else f"{aliases[key]}_"
+        variables |= {key: value, f"{prefix}ci_low": low, f"{prefix}ci_high": high}
+    if curves.is_pair and question.equals is None and curves.answer.attributes["better"] != "":
+        winners = [_winners(*each) for each in zip(curves.by_row(curves.answer["verdict"]), found, strict=True)]
+        before, after = (Named(texts(own), "row").at(row=rows) for own in zip(*winners, strict=True))
+        variables |= {"before": before, "after": after}
+    attributes = {**curves.answer.attributes, "value": main, "equals": target}
+    attributes |= {} if baseline is None else {"baseline": baseline}
+    doubts = list(dict.fromkeys([*curves.answer.warnings, *(others.answer.warnings if others else ())]))
+    answer = Answer(layout.axes, layout.labels, variables, list(dict.fromkeys(notes)), attributes, doubts, aliases)
+    return Solution(answer, first.selection, uncertainties, is_whole)
+
+
+def _measures(results: Results, chosen: Where, question: Question) -> tuple[Asked, Asked | None, str | None]:
+    """The measure to solve for, the one to read at the solution, and the decider to give gaps from."""
+    options, at = question.options, question.at
+    if at and question.then is None:
+        raise InputError("at: it sets `measure` apart from `then`, and there is no `then`. Give one, or use `where`.")
+    fixed = pinned(results, chosen, at, "at")
+    if at and question.axis in at:
+        raise InputError(f"at: {question.axis} is the axis that is solved along, so it cannot be fixed. Leave it out.")
+    # The baseline's own gain is 0 everywhere, so it has no solution to give a gap from.
+    name = question.measure.casefold().replace("-", "_") if isinstance(question.measure, str) else ""
+    is_gain = name in MEASURES and "baseline" in MEASURES[name].options
+    baseline = None
+    if options.baseline is not None and not is_gain:
+        baseline = results.deciders[index_of(options.baseline, results.deciders, "baseline")]
+        fixed = {**fixed, "decider": [*select(results, chosen).names, baseline]}
+    first = asked(results, fixed, question.over, question.measure)
+    then = None if question.then is None else asked(results, chosen, question.over, question.then, "then")
+    if baseline is not None and not (then and "baseline" in options_of(then.results, then.name)):
+        options = replace(options, baseline=None)
+    if then is None:
+        return replace(first, options=options), None, baseline
+    first, then = sharing([first, then], options)
+    return first, then, baseline
+
+
+def _curves(first: Asked, question: Question, level: float, *, has_baseline: bool) -> tuple[Along, float]:
+    """What is to reach a value, and that value."""
+    selection, measure, pair, equals = first.selection, first.measure, question.pair, question.equals
+    target = 0.0 if equals is None else number(equals, "equals")
+    if not math.isfinite(target):
+        raise InputError(f"equals: {target:g} is not allowed. Give a finite number.")
+    if has_baseline and (equals is None or pair != (None, None)):
+        raise InputError(
+            "baseline: a gap lies between the places where deciders reach one value. Give that value as `equals`, "
+            "and choose deciders with `where` and not by two names."
+        )
+    if has_baseline and measure.builtin == "floor":
+        raise InputError("baseline: floor is the same for all deciders, so they have no gap. Leave baseline out.")
     if pair == (None, None) and equals is None and len(selection.deciders) == 2:
         pair = selection.names[0], selection.names[1]
-    if is_pair := pair != (None, None):
-        target = 0.0 if equals is None else number(equals, "equals")
-        curves = answer_comparison(selection, *pair, measure, level=level, better=better, jointly=False)
-        key, notes, what = "difference", curves.notes[:-1], f"The difference in {name}"
-    elif equals is None or better is not None:
+    if pair != (None, None):
+        return differences_along(selection, measure, question.axis, level, pair, question.better), target
+    curves = values_along(selection, measure, question.axis, level)
+    if equals is None or question.better is not None:
         problem = (
             "equals: give the value for the measure to reach, such as 0.9" if equals is None else "better: leave it out"
         )
         raise InputError(f"{problem}, or name two deciders to find where the winner changes.")
-    else:
-        target, curves = number(equals, "equals"), answer_query(selection, measure, level=level)
-        key, notes, what = curves.attributes["value"], curves.notes, name
-    curves = curves if axis in curves.axes else curves.with_axis(axis)
-    value = curves[key]
-    scale = None if is_pair else _scale(selection, measure, target, value)
-    sizes = {dim: size for dim, size in curves.sizes.items() if dim in value.dims}
-
-    def along(array: Named) -> Floats:
-        shaped = array.spread(sizes).to(*sizes).reshape(-1, *map(len, curves.axes.values()))
-        return np.moveaxis(shaped, 1 + list(curves.axes).index(axis), -1).reshape(-1, len(x))
-
-    rows = list(zip(*map(along, (value, curves["ci_low"], curves["ci_high"])), strict=True))
-    found = [crossing(x, y, low, high, target, scale) for y, low, high in rows]
-    if is_pair:  # a difference that wanders about 0 within its noise changes no winner
-        found = [each if each.count else Crossing() for each in found]
-    is_whole = _is_whole(selection, axis, x) if whole is None else whole
-    columns = np.array([(each.at, each.low, each.high) for each in found]).T
-    columns = np.ceil(columns - 1e-9) if is_whole else columns
-    shape = [*list(sizes.values())[:-1], -1]
-    variables = {
-        key: Named(own.reshape(shape), *sizes)
-        for key, own in zip(("solution", "ci_low", "ci_high"), columns, strict=True)
-    }
-    if is_pair and equals is None and curves.attributes.get("better", "lower") != "":
-        winners = [_winners(own, each) for own, each in zip(along(curves["verdict"]), found, strict=True)]
-        variables |= {
-            key: Named(texts(own).reshape(shape), *sizes)
-            for key, own in zip(("before", "after"), zip(*winners, strict=True), strict=True)
-        }
-    notes = notes + _notes(found, f"{what} ", axis, x, target, is_pair=is_pair)
-    if is_whole:
-        notes.append(f"{axis} is taken for a count, so it is rounded up. Set `whole` to false to keep the fraction.")
-    attributes = {**curves.attributes, "value": "solution", "equals": target}
-    axes = {other: values for other, values in curves.axes.items() if other != axis}
-    return Solution(
-        Answer(axes, curves.labels, variables, notes, attributes, curves.warnings, {"solution": axis}), found, is_whole
-    )
+    return curves, target
 
 
-def _values_of(selection: Selection, measure: Measure, axis: str) -> Floats:
-    if (values := selection.axes.get(axis, measure.labels.get(element_dim(axis)))) is None:
-        elements = element_labels(selection.results)
-        if axis in selection.results.axes or axis in selection.pooled:
-            hint = "Leave it out of `over`."
-        elif axis in measure.elements:
-            hint = f"Give by={axis!r} to keep that dimension."
+def _layout(curves: Along, others: Along | None, deciders: list[str], at: Where) -> Answer:
+    """An answer without variables, that has the rows of both measures. A baseline has one only if it was chosen."""
+    labels = {dim: values for dim, values in curves.labels.items() if plain_name(dim) not in at}
+    labels |= {dim: values for dim, values in others.labels.items() if dim not in labels} if others else {}
+    if "decider" in labels:
+        names = curves.reading.selection.names if curves.is_pair else deciders
+        labels = {"decider": texts(names)} | {dim: values for dim, values in labels.items() if dim != "decider"}
+    return Answer((others or curves).axes, labels, {}, [])
+
+
+def _rows_in(layout: Answer, curves: Along, at: Where) -> Named:
+    """For each of the layout's rows, that of the curves, or -1. What is fixed by `at` serves all along its axis."""
+    own, wanted = ([*map(len, axes.values())] for axes in (curves.axes, layout.axes))
+    rows = curves.rows.at(group=np.broadcast_to(np.arange(math.prod(own)).reshape(own), wanted).ravel())
+    for dim, labels in curves.labels.items():
+        if plain_name(dim) in at:
+            rows = rows.at(**{dim: 0})
         else:
-            hint = (
-                f"{measure.name} has no value for each."
-                if axis in elements
-                else suggest(str(axis), [*selection.axes, *elements])
-            )
-        raise InputError(f"There is no axis {axis!r} to solve along. {hint}")
-    if values.dtype.kind not in "iuf":
-        raise InputError(f"{axis} holds names, and nothing lies between those. Solve along an axis of numbers.")
-    if len(values) < 2:
-        raise InputError(f"{axis} has one value here. Solving needs values on both sides of the answer: add some.")
-    return values.astype(float)
+            positions = positions_in(labels, layout.labels[dim])
+            rows = where(Named(positions >= 0, dim), rows.at(**{dim: positions}), -1)
+    return rows
 
 
-def _scale(selection: Selection, measure: Measure, target: float, values: Named) -> Scale | None:
-    """Rates are straighter as normal quantiles, and sizes that fall by factors as logarithms."""
-    from scipy.special import ndtri
-
-    name, is_rate = measure.builtin, measure.is_rate or measure.builtin == "auc"
-    if is_rate and not 0 < target < 1:
-        raise InputError(
-            f"equals: {name} is a chance, and runs cannot show it to be {target:g}. Give one between 0 and 1."
-        )
-    if not math.isfinite(target):
-        raise InputError(f"equals: {target:g} is not allowed. Give a finite number.")
-    if is_rate or (name == "dem" and StoredLoss(selection.results).bounds == (0, 1) and 0 < target < 1):
-        return lambda chances: np.asarray(ndtri(chances))
-    if target > 0 and not (values < 0).any() and name not in ("bias", "relative_bias", "estimate", "youden"):
-        return lambda sizes: np.log(np.maximum(sizes, 0))
-    return None
+def _by_row(estimates: Sequence[Estimate], rows: Named) -> list[Named]:
+    """The values and the ends of their intervals."""
+    table: NDArray[np.float64] = np.array([*estimates, Estimate()], float)
+    return [Named(column, "row").at(row=rows) for column in table.T[:3]]
 
 
 def _is_whole(selection: Selection, axis: str, values: Floats) -> bool:
@@ -147,21 +220,52 @@ def _winners(verdicts: Any, found: Crossing) -> list[str]:
     return sure[:2] if found.count else ["", ""]
 
 
-def _notes(found: list[Crossing], what: str, axis: str, x: Floats, target: float, *, is_pair: bool) -> list[str]:
-    def rows(count: int) -> str:
-        return f" in {count:,} of the {len(found):,} rows" if len(found) > 1 else ""
+def _in_rows(count: int, total: int) -> str:
+    return f" in {count:,} of the {total:,} rows" if total > 1 else ""
 
+
+def _notes(found: list[Crossing], curves: Along, target: float) -> list[str]:
+    axis, x, total = curves.axis, curves.x, len(found)
+    what = "The difference in " * curves.is_pair + curves.reading.measure.name
     notes, span = [], f"for {axis} from {x[0]:g} to {x[-1]:g}"
     if missing := sum(math.isnan(each.at) for each in found):
-        fact, remedy = ("does not surely cross", ", or add runs") if is_pair else ("does not cross", "")
-        notes.append(f"{what}{fact} {target:g} {span}{rows(missing)}, so {axis} is undefined. Widen the grid{remedy}.")
+        fact, remedy = ("does not surely cross", ", or add runs") if curves.is_pair else ("does not cross", "")
+        notes.append(
+            f"{what} {fact} {target:g} {span}{_in_rows(missing, total)}, so {axis} is undefined. "
+            f"Widen the grid{remedy}."
+        )
     if open_ended := sum(math.isinf(each.high - each.low) for each in found):
         notes.append(
-            f"The answer may lie beyond the grid{rows(open_ended)}, so its interval has no end. Widen the grid."
+            f"The answer may lie beyond the grid{_in_rows(open_ended, total)}, so its interval has no end. "
+            "Widen the grid."
         )
     if several := sum(each.count > 1 for each in found):
         notes.append(
-            f"{what}crosses {target:g} more than once{rows(several)}. "
+            f"{what} crosses {target:g} more than once{_in_rows(several, total)}. "
             "This is the first time; `where` picks another range."
+        )
+    return notes
+
+
+def _notes_on_gaps(layout: Answer, axis: str, baseline: str, of_baseline: list[Crossing]) -> list[str]:
+    name = replace(layout, aliases={"solution": axis}).free("gap")
+    notes = [f"{name} is each decider's {axis} less that of {baseline}. ci_low and ci_high are its paired interval."]
+    if missing := sum(math.isnan(each.at) for each in of_baseline):
+        rows = _in_rows(missing, len(of_baseline)).replace(" the ", " its ")
+        notes.append(f"{baseline} has no {axis}{rows}, so there is no gap from it.")
+    return notes
+
+
+def _notes_on_then(columns: dict[str, list[Named]], names: dict[str, str], question: Question, first: str) -> list[str]:
+    name, axis, value = names["then"], question.axis, columns["then"][0]
+    ends = f"{name}_ci_low and {name}_ci_high" if "gap" in columns else "ci_low and ci_high"
+    notes = [f"{name} is read at the solution. {ends} are its interval, which allows for the error of {axis}."]
+    if question.at:
+        fixed = ", ".join(f"{key} = {np.ravel(np.array(given, object))[0]}" for key, given in question.at.items())
+        notes.append(f"{axis} is solved for with {first} at {fixed}.")
+    if missing := int((np.isnan(value) & ~np.isnan(columns["solution"][0])).values.sum()):
+        notes.append(
+            f"{name} has no finite value on both sides of the solution{_in_rows(missing, value.values.size)}, so it "
+            f"is undefined. If it belongs to other grid points than {first} does, name those of {first} with `at`."
         )
     return notes

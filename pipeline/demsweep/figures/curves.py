@@ -23,7 +23,7 @@ def curves(request: PlotRequest) -> Figure:
     if x is None:
         return ranking(request)
     facets = facets_of(request, view.axes, 12, [x, hue])
-    looks, legend = (view.looks, decider_legend(view)) if hue is None else _lines_by_value(view, hue)
+    looks, legend = (view.looks, decider_legend(view)) if hue is None else lines_by_value(view, hue)
     sheet = new_sheet(request, len(facets.titles), cells=facets.cells)
     answer = view.estimates(facets.picks)
     finished = view.finished.isel(facets.picks, missing_dims="ignore").broadcast_like(answer.value)
@@ -55,7 +55,7 @@ def _lead(view: View, intervals: str) -> str:
     return f"{intervals} are {view.percent} intervals, each for one value.{overlap}"
 
 
-def _lines_by_value(view: View, hue: Axis) -> tuple[list[Look], Legend]:
+def lines_by_value(view: View, hue: Axis) -> tuple[list[Look], Legend]:
     """Colour tells deciders apart if there are several, and else the values."""
     if len(view.deciders) * len(hue) > MOST_LINES:
         raise InputError(

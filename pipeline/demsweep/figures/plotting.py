@@ -3,9 +3,10 @@
 import io
 import os
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,17 +15,19 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from demsweep.analysis.measures import MeasureOptions, options_of
+from demsweep.analysis.measures import MEASURES, MeasureOptions, options_of
 from demsweep.analysis.selection import Where, element_labels
-from demsweep.analysis.sources import Measures, Source
+from demsweep.analysis.sources import Measures, Source, opened
 from demsweep.errors import InputError, suggest
 from demsweep.figures.axis import Axis
 from demsweep.figures.curves import MOST_LINES, convergence, curves
 from demsweep.figures.files import checked_output, write_whole
 from demsweep.figures.loops import nested_loop
 from demsweep.figures.maps import heatmaps, winners
+from demsweep.figures.pairing import is_measure, paired_views
 from demsweep.figures.roc import roc
 from demsweep.figures.sheet import STYLE, PlotRequest
+from demsweep.figures.tradeoffs import tradeoffs
 from demsweep.figures.view import View, open_view
 from demsweep.figures.zips import zip_plot
 
@@ -37,7 +40,7 @@ class PlotKind(NamedTuple):
 
 
 KINDS = {
-    "curves": PlotKind(curves, ("x", "hue", "log", "linear", "better")),
+    "curves": PlotKind(curves, ("x", "x_at", "along", "hue", "log", "linear", "better")),
     "heatmap": PlotKind(heatmaps, ("x", "y", "log", "linear")),
     "winner": PlotKind(winners, ("x", "y", "better")),
     "convergence": PlotKind(convergence, ("log", "linear")),
@@ -53,8 +56,10 @@ def plot(
     output: str | os.PathLike[str] | None = None,
     *,
     kind: str = "curves",
-    x: str | None = None,
+    x: Measures | None = None,
     y: str | None = None,
+    x_at: Where | None = None,
+    along: str | None = None,
     where: Where | None = None,
     over: str | Sequence[str] = (),
     level: float = 0.95,
@@ -84,13 +89,19 @@ def plot(
         "curves", "heatmap", "winner", "convergence", "roc", "nested-loop" or "zip".
     x, y
         The axes that a panel draws, by default the longest. Each value of the other axes gets a panel.
-        The dimensions of arrays count as axes.
+        The dimensions of arrays count as axes. For curves, `x` may be a second measure, to draw one against the other.
+        An axis of that name comes first.
+    x_at
+        Where `x` is a measure: the values of axes at which to read it, such as `{"effect": 0}` for the size of a test.
+    along
+        Where `x` is a measure: the axis that each decider's curve follows, by default the longest one of numbers.
     where, over
         What to keep, and which axes to average over, as in `query`.
     level
         The confidence of intervals and verdicts.
     log, linear
         Put the measure on that scale. With neither, the scale is logarithmic if the values span a factor above 10,000.
+        Where `x` is a measure, both scales heed this, and the factor is 30.
     measure
         Any measure that `query` gives for this cube.
     hue
@@ -116,28 +127,49 @@ def plot(
     >>> demsweep.plot("plot.zarr", "rmse.png", measure="rmse").axes[0].get_ylabel()
     'RMSE'
     """
-    chosen = _kind(kind, measure, {"x": x, "y": y, "hue": hue, "log": log, "linear": linear, "better": better})
+    layout = {"x": x, "y": y, "x_at": x_at, "along": along, "hue": hue}
+    chosen = _kind(kind, measure, layout | {"log": log, "linear": linear, "better": better})
     path = None if output is None else checked_output(output, list(_UNDATED))
     panels = None if ax is None else _panels(ax)
     options = MeasureOptions(cap, cost, positive, None, alpha, null, by, baseline)
-    view = open_view(cube, where, over, level, measure=chosen.measure or measure, better=better, options=options)
-    # To draw rmse along a dimension is to keep it.
-    gathered = [name for name in (x, y, hue) if name in element_labels(view.results) and name not in view.own_axes]
-    if gathered and by is None and "by" in options_of(view.results, view.measure):
-        view = replace(view, options=replace(options, by=gathered))
+    results, where, _ = opened(cube, where)
+    has_one_panel, draw = len(panels or ()) == 1, chosen.draw
+    if x is not None and "x_at" in chosen.takes and is_measure(results, x):
+        other, view = paired_views(
+            results,
+            where,
+            over,
+            level,
+            measures=(x, measure),
+            x_at=x_at,
+            options=options,
+            drawn=[along, hue],
+            better=better,
+        )
+        (across, lines), up = _traced_axes(view, other, along, hue, has_one_panel=has_one_panel), None
+        draw = partial(tradeoffs, across=other, fixed=list(x_at or ()))
+    else:
+        view = open_view(results, where, over, level, measure=chosen.measure or measure, better=better, options=options)
+        names = _axis_names(layout)
+        # To draw rmse along a dimension is to keep it.
+        gathered = [name for name in names.values() if name in element_labels(results) and name not in view.own_axes]
+        if gathered and by is None and "by" in options_of(view.results, view.measure):
+            view = replace(view, options=replace(options, by=gathered))
+        across, up, lines = _drawn_axes(view, names, chosen, has_one_panel=has_one_panel)
+        for option in (option for option in ("x_at", "along") if layout[option] is not None):
+            raise InputError(f"{option}: it goes with a measure as `x`, and not with an axis. Change either.")
     if len(view.deciders) > MOST_LINES:
         raise InputError(
             f"A plot has room for {MOST_LINES} deciders, and there are {len(view.deciders):,}. "
             "Choose some with --where decider=A,B."
         )
-    across, up, lines = _drawn_axes(view, {"x": x, "y": y, "hue": hue}, chosen, has_one_panel=len(panels or ()) == 1)
     request = PlotRequest(view, across, up, lines, log=True if log else False if linear else None, panels=panels)
     # The user's choice of fonts holds, since only they know one that has the letters of their names.
     fonts = {key: matplotlib.rcParams[key] for key in ("font.family", "font.sans-serif", "font.serif")}
     with nullcontext() if panels else matplotlib.style.context(["default", STYLE, fonts]), warnings.catch_warnings():
         if path is not None and path.suffix.lower() == ".svg":  # it keeps text as text, for the viewer's fonts
             warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure = chosen.draw(request)
+        figure = draw(request)
         if path is not None:
             _save(figure, path)
     return figure
@@ -169,26 +201,54 @@ def _drawn_axes(view: View, names: dict[str, str | None], kind: PlotKind, *, has
     """For x, y and hue. Left to us, numbers go before names, and long axes before short ones."""
     if "x" not in kind.takes:
         return [None] * len(names)
-    taken: dict[str, str] = {}
-    for option, name in names.items():
-        if name is None:
-            continue
-        if name not in view.axes:
-            problem = "has one value here, or is averaged over" if name in view.results.axes else "is no axis"
-            if name in element_labels(view.results):
-                problem = f"has one value here, is averaged over, or is no dimension of {view.measure}"
-            raise InputError(f"{option}: {name!r} {problem}. {suggest(str(name), view.axes)}")
-        if name in taken:
-            raise InputError(f"{taken[name]} and {option} are both {name!r}. Name two axes.")
-        taken[name] = option
+    _check_axes(view, view.axes, names, x_may_be_measure="x_at" in kind.takes)
     if len(view.axes) == 1 and names["hue"]:
         raise InputError(f"hue: {names['hue']!r} is the only axis here, so it must run across. Leave hue out.")
-    free = [axis for name, axis in view.axes.items() if name not in taken]
+    free = [axis for name, axis in view.axes.items() if name not in names.values()]
     free.sort(key=lambda axis: (axis.is_named, -len(axis)))
     wanted = {"x": True, "y": "y" in kind.takes, "hue": "hue" in kind.takes and has_one_panel}
     return [
         view.axes[name] if name else free.pop(0) if free and wanted[option] else None for option, name in names.items()
     ]
+
+
+def _traced_axes(
+    view: View, across: View, along: str | None, hue: str | None, *, has_one_panel: bool
+) -> tuple[Axis | None, Axis | None]:
+    """For along and hue. Left to us, a curve follows the longest axis of numbers on which both measures vary."""
+    axes = across.axes | view.axes
+    _check_axes(view, axes, {"along": along, "hue": hue})
+    free = sorted((axis for name, axis in axes.items() if name not in (along, hue)), key=len, reverse=True)
+    shared = (axis for axis in free if axis.name in view.axes and axis.name in across.axes and not axis.is_named)
+    traced = axes[along] if along else next(shared, None)
+    return traced, axes[hue] if hue else next((axis for axis in free if axis is not traced and has_one_panel), None)
+
+
+def _axis_names(layout: dict[str, Any]) -> dict[str, str | None]:
+    if not isinstance(layout["x"], str | None):
+        raise InputError("x: only curves can draw one measure against another. Name an axis, or leave `kind` out.")
+    return {option: layout[option] for option in ("x", "y", "hue")}
+
+
+def _check_axes(
+    view: View, axes: Mapping[str, Axis], names: dict[str, str | None], *, x_may_be_measure: bool = False
+) -> None:
+    taken: dict[str, str] = {}
+    for option, name in names.items():
+        if name is None:
+            continue
+        if name not in axes:
+            problem, known = "is no axis", list(axes)
+            if name in view.results.axes:
+                problem = "has one value here, or is averaged over"
+            elif name in element_labels(view.results):
+                problem = f"has one value here, is averaged over, or is no dimension of {view.measure}"
+            elif option == "x" and x_may_be_measure:
+                problem, known = "is no axis and no measure", [*axes, *view.results.own_measures, *MEASURES]
+            raise InputError(f"{option}: {name!r} {problem}. {suggest(str(name), known)}")
+        if name in taken:
+            raise InputError(f"{taken[name]} and {option} are both {name!r}. Name two axes.")
+        taken[name] = option
 
 
 def _save(figure: Figure, path: Path) -> None:

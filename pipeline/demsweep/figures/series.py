@@ -71,10 +71,10 @@ def mark_off_scale(panel: Axes, at: Floats, band: Floats, look: Look, scale: Sca
         panel.plot(at[unseen], high[unseen], **look.marks(marker=r"$\downarrow$", markersize=9))
 
 
-def draw_reference(panel: Axes, view: View, scale: Scale) -> None:
+def draw_reference(panel: Axes, view: View, scale: Scale, *, upright: bool = False) -> None:
     """The value that a faultless decider would have, where that is known and is no edge of the scale."""
     if (nominal := _nominal(view)) is not None and (nominal > 0 or not scale.is_log):
-        panel.axhline(nominal, color=MUTED, linewidth=0.8, linestyle=":", zorder=1)
+        (panel.axvline if upright else panel.axhline)(nominal, color=MUTED, linewidth=0.8, linestyle=":", zorder=1)
 
 
 def _nominal(view: View) -> float | None:

@@ -1,0 +1,154 @@
+"""What follows from a crossing: its gap from another one, and the value of another measure there.
+
+Either is an estimate with an interval of its own, which is moved by the error of a crossing. The two reaches are
+joined by the correlation of their errors, each side apart, so that their skew is kept (Zou and Donner, "Construction of
+confidence limits about effect measures", 2008). The allowances for interpolation are no noise, and are added in full.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demsweep.analysis.along import Along
+from demsweep.analysis.crossings import Crossing
+from demsweep.analysis.interpolating import Curve
+from demsweep.analysis.joint_errors import joint_errors
+from demsweep.cubes.moments import Floats
+
+
+class Estimate(NamedTuple):
+    value: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+    noise: float = math.nan
+    """The width that the interval would have if the interpolation were exact."""
+
+
+def gaps(
+    curves: Along, crossings: Sequence[Crossing], baselines: NDArray[np.intp], tail: float, *, is_whole: bool
+) -> list[Estimate]:
+    """Each row's crossing less that of its baseline's row."""
+    crosses = np.array([each.gradient is not None for each in crossings])
+    found = [Estimate(0, 0, 0, 0) if each else Estimate() for each in crosses & crosses[baselines]]
+    rows = np.flatnonzero(crosses & crosses[baselines] & (baselines != np.arange(len(crossings))))
+    own = curves.sums(rows, [_gradient(crossings[row]) for row in rows])
+    other = curves.sums(baselines[rows], [-_gradient(crossings[row]) for row in baselines[rows]])
+    for row, correlation, least in zip(rows, *joint_errors(own, other, tail), strict=True):
+        found[row] = _gap(crossings[row], crossings[baselines[row]], correlation, least, is_whole=is_whole)
+    return found
+
+
+def _gap(own: Crossing, other: Crossing, correlation: float, least: float, *, is_whole: bool) -> Estimate:
+    reaches = own.at - own.noise_low, own.noise_high - own.at
+    down, up = _joined(reaches, (other.at - other.noise_low, other.at - other.noise_high), correlation, least)
+    bends = np.array(
+        [
+            own.noise_low - own.low + other.high - other.noise_high,
+            own.high - own.noise_high + other.noise_low - other.low,
+        ]
+    )
+    gap = own.at - other.at
+    bends = np.where(np.isfinite(bends), np.minimum(bends, _shared_bend(own, other, abs(gap) + max(down, up))), bends)
+    low, high = gap - down - bends[0], gap + up + bends[1]
+    if is_whole:  # rounding both up moves their difference to a whole number on either side
+        gap = rounded_up(own.at) - rounded_up(other.at)
+        low = max(np.floor(low), rounded_up(own.low) - rounded_up(other.high))
+        high = min(np.ceil(high), rounded_up(own.high) - rounded_up(other.low))
+    return Estimate(gap, low, high, down + up)
+
+
+def _shared_bend(own: Crossing, other: Crossing, gap: float) -> float:
+    """The allowance for a gap within one step, where two curves of like shape are interpolated alike.
+
+    What is left is the error in their difference, and in the slope that turns that into a gap of at most this size.
+    """
+    first, second = own.step, other.step
+    if not (first and second and first.is_smooth and second.is_smooth and np.array_equal(first.x, second.x)):
+        return math.inf
+    rise = min(first.rise, second.rise)
+    of_each, of_difference = (
+        max(first.allowance, second.allowance) / rise,
+        first.allowance_of(first.y - second.y) / rise,
+    )
+    if own.is_geometric:
+        return max(own.high, other.high) * first.width * of_difference + gap * of_each * (4 + first.width)
+    return first.width * of_difference + gap * of_each * 4
+
+
+def values_at(
+    curves: Along,
+    crossings: Sequence[Crossing],
+    others: Along,
+    pairs: NDArray[np.intp],
+    tail: float,
+    *,
+    is_whole: bool,
+) -> list[Estimate]:
+    """For each pair of a row of `curves` and a row of `others`, the second's value at the first's crossing.
+
+    A row of -1 is none.
+    """
+    scale, found, kept = others.scale(), [Estimate()] * len(pairs), {}
+    for index, (row, other) in enumerate(pairs):
+        if min(row, other) >= 0 and (curve := Curve(others.x, others.bands[other], scale)).spans(crossings[row].at):
+            kept[index] = curve, crossings[row]
+    rows, other_rows = pairs[list(kept)].T
+    with np.errstate(all="ignore"):
+        own = others.sums(other_rows, [curve.gradient(place.at) for curve, place in kept.values()])
+        moved = curves.sums(
+            rows, [curve.slope(place.noise_low, place.noise_high) * _gradient(place) for curve, place in kept.values()]
+        )
+        errors = joint_errors(own, moved, tail)
+        for (index, (curve, place)), correlation, least in zip(kept.items(), *errors, strict=True):
+            value, low, high, noise = _value_at(curve, place, correlation, least, is_whole=is_whole)
+            low, high = np.clip([low, high], *others.reading.measure.bounds)
+            found[index] = Estimate(value, low, high, noise) if math.isfinite(value) else Estimate()
+    return found
+
+
+def _value_at(curve: Curve, place: Crossing, correlation: float, least: float, *, is_whole: bool) -> Estimate:
+    shown = rounded_up if is_whole else float
+    if not (curve.spans(shown(place.low)) and curve.spans(shown(place.high))):  # nothing is known of it out there
+        return Estimate(curve.read([shown(place.at)]).value[0], -math.inf, math.inf, math.inf)
+    near, within = curve.read([place.at, place.noise_low, place.noise_high]), curve.read_between(place.low, place.high)
+    value, before, after = near.value
+    down, up = _joined((near.down[0], near.up[0]), (before - value, after - value), correlation, least)
+    low = value - down - max(near.value.min() - within.value.min(), 0) - within.bend_down.max()
+    high = value + up + max(within.value.max() - near.value.max(), 0) + within.bend_up.max()
+    if is_whole:  # the whole number is up to one further on, and is one of those that the interval holds
+        value, change = curve.read([shown(place.at)]).value[0], np.diff(curve.read([place.at, place.at + 1]).value)[0]
+        whole = curve.read_between(shown(place.low), shown(place.high))
+        low = min(max(low + min(change, 0), (whole.value - whole.down - whole.bend_down).min()), value)
+        high = max(min(high + max(change, 0), (whole.value + whole.up + whole.bend_up).max()), value)
+    return Estimate(value, low, high, down + up)
+
+
+def _joined(reaches: Sequence[float], moves: Sequence[float], correlation: float, least: float) -> tuple[float, float]:
+    """How far down and up an estimate may be off, and at the `least`.
+
+    `reaches` are its own, down and up. `moves` are its changes if the crossing is at the low or the high end of its
+    interval. The `correlation` is that of its own error with the one that the crossing brings; NaN assumes the worst.
+    """
+    joined = []
+    for side, own in zip((-1, 1), reaches, strict=True):
+        options = []
+        for end, move in zip((-1, 1), moves, strict=True):
+            if move * side > 0:
+                # Past a peak of the measure, an end of the crossing's interval pulls against the general slope.
+                signed = 1.0 if math.isnan(correlation) else correlation * side * end * np.sign(moves[1] - moves[0])
+                square = own**2 + move**2 + 2 * signed * own * abs(move)
+                options.append(math.sqrt(max(square, 0)) if math.isfinite(square) else math.inf)
+        joined.append(float(np.fmax(max(options, default=own), least)))
+    return joined[0], joined[1]
+
+
+def rounded_up(value: float) -> float:
+    return float(np.ceil(value - 1e-9))
+
+
+def _gradient(crossing: Crossing) -> Floats:
+    assert crossing.gradient is not None
+    return crossing.gradient

@@ -1,0 +1,196 @@
+"""A curve between the points of a grid, and how far it may be from the true one."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demsweep.cubes.moments import Floats
+
+_MOST_BEND = 0.15
+"""Where the allowance for interpolation is more than this share of a step's rise, the curve may do anything there."""
+_HIDDEN_BEND = (0.04, 0.2)
+"""Three points in a line may still lie on an S. This share of the rise is allowed for it, from fine steps to coarse."""
+_PLACES = 33
+"""At so many places within a range, and at the grid's own, a curve is looked at."""
+
+Transform = Callable[[Floats], Floats]
+
+
+class Scale(NamedTuple):
+    """A rising function on which a curve is nearly straight over rises of less than 1, and its inverse."""
+
+    forth: Transform
+    back: Transform
+
+
+_PLAIN = Scale(np.asarray, np.asarray)
+
+
+def is_geometric(x: Floats) -> bool:
+    """Whether these rising values lie more evenly by their logarithms."""
+
+    def unevenness(values: Floats) -> float:
+        return float(np.diff(values).max() / np.median(np.diff(values)))
+
+    return bool(x[0] > 0 and len(x) > 2 and unevenness(np.log(x)) < unevenness(x) / 1.5)
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """The mean of the parabolas through a step's two ends and the neighbour on either side.
+
+    Its arrays hold the two ends, and then those neighbours. A `share` is a place in the step, from 0 to 1.
+    """
+
+    points: NDArray[np.intp]
+    """Their indices in the whole curve."""
+    x: Floats
+    y: Floats
+    low: Floats
+    high: Floats
+    has_unit: bool
+    """Whether y is on a `Scale`."""
+
+    @classmethod
+    def of(cls, x: Floats, y: Floats, low: Floats, high: Floats, index: int, *, has_unit: bool) -> "Step":
+        """From the point with this index to the next."""
+        width = x[index + 1] - x[index]
+        # A neighbour that is too near would tell more of the noise than of the bend.
+        before = np.flatnonzero(x <= x[index] - width / 4)[-1:]
+        after = np.flatnonzero(x >= x[index + 1] + width / 4)[:1]
+        usable = [other for other in (*before, *after) if np.isfinite(y[[index, index + 1, other]]).all()]
+        points = np.array([index, index + 1, *usable])
+        return cls(points, x[points], y[points], low[points], high[points], has_unit)
+
+    @property
+    def width(self) -> float:
+        return float(self.x[1] - self.x[0])
+
+    @property
+    def rise(self) -> float:
+        return float(abs(self.y[1] - self.y[0]))
+
+    @cached_property
+    def allowance(self) -> float:
+        """For the interpolation's error at the middle of the step, if the curve is smooth."""
+        return self.allowance_of(self.y)
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether the grid is fine enough to show how the curve bends here."""
+        noise = (self.high - self.low)[:2].max()
+        sags = np.abs(self._sags(self.y))
+        return bool(len(sags)) and not 2 * sags.max() > _MOST_BEND * self.rise + noise
+
+    def allowance_of(self, y: Floats) -> float:
+        """The same for other values at these points."""
+        sags, rise = np.abs(self._sags(y)), abs(y[1] - y[0])
+        if len(sags) == 1:
+            hidden = np.clip(_MOST_BEND * self.rise if self.has_unit else 1, *_HIDDEN_BEND)
+            return float(max(3 * sags[0], rise * hidden))
+        return 2 * float(max(sags, default=math.inf))
+
+    def curved(self, y: Floats, shares: Floats) -> Floats:
+        sags = self._sags(y)
+        return straight(y, shares) + (sags.mean() if len(sags) else 0.0) * arch(shares)
+
+    def weights(self, share: float) -> Floats:
+        """How much the curve moves at this place for a unit move of each point."""
+        return np.array([self.curved(unit, np.array(share)) for unit in np.eye(len(self.points))])
+
+    def _sags(self, y: Floats) -> Floats:
+        """How far the parabola through each neighbour lies from the chord, at the middle of the step."""
+        x, slope = self.x, (y[1] - y[0]) / self.width
+        return np.asarray(-((y[2:] - y[0]) / (x[2:] - x[0]) - slope) / (x[2:] - x[1]) * self.width**2 / 4)
+
+
+def straight(values: Floats, shares: Floats) -> Floats:
+    """Between the first two values."""
+    return np.asarray(values[0] * (1 - shares) + values[1] * shares)
+
+
+def arch(shares: Floats) -> Floats:
+    """0 at the ends of a step, and 1 at its middle."""
+    return 4 * shares * (1 - shares)
+
+
+def steepness(transform: Transform, y: Floats, low: Floats, high: Floats) -> Floats:
+    """The transform's slope at each value. It is 0 at a value without any error, where it does not matter."""
+    nudge = 1e-4 * np.minimum(y - low, high - y)
+    return np.where(low == high, 0.0, (transform(y + nudge) - transform(y - nudge)) / (2 * nudge))
+
+
+class Readings(NamedTuple):
+    """At some places: a curve's values, their intervals' reaches, and the allowances for interpolation."""
+
+    value: Floats
+    down: Floats
+    up: Floats
+    bend_down: Floats
+    bend_up: Floats
+
+
+class Curve:
+    """Values with intervals at the grid's points, to be read between them. A `band` is (value, low, high) by point."""
+
+    def __init__(self, x: Floats, band: Floats, scale: Scale | None) -> None:
+        self._length, self._known = len(x), np.flatnonzero(np.isfinite(band[0]))
+        self._x, self._band, self._scale = x[self._known], band[:, self._known], scale
+        self._placed = np.log if len(self._x) and is_geometric(self._x) else np.asarray
+
+    def spans(self, place: float) -> bool:
+        return (
+            len(self._x) > 1 and self._x[0] - 1e-9 * abs(place) <= place <= self._x[-1] + 1e-9 * abs(place) < math.inf
+        )
+
+    def read(self, places: Sequence[float] | Floats) -> Readings:
+        """A place beyond the grid is read at its end."""
+        at = self._placed(np.clip(places, self._x[0], self._x[-1]))
+        found, indices = np.zeros((len(Readings._fields), len(at))), self._indices(at)
+        for index in np.unique(indices):
+            (step, scale), own = self._step(index), indices == index
+            shares = np.clip((at[own] - step.x[0]) / step.width, 0, 1)
+            middle = step.curved(step.y, shares)
+            bend = (step.allowance if math.isfinite(step.allowance) else 0) * arch(shares)
+            ends = middle - straight(step.y - step.low, shares), middle + straight(step.high - step.y, shares)
+            value, low, high, bent_low, bent_high = map(scale.back, (middle, *ends, middle - bend, middle + bend))
+            if not step.is_smooth:  # it may make all its change anywhere within the step
+                is_inner, (least, greatest) = arch(shares) > 1e-9, np.sort(self._band[0, index : index + 2])
+                bent_low = np.where(is_inner, np.minimum(bent_low, least), bent_low)
+                bent_high = np.where(is_inner, np.maximum(bent_high, greatest), bent_high)
+            reaches = np.array([value - low, high - value, value - bent_low, bent_high - value])
+            found[:, own] = value, *np.where(np.isnan(reaches), np.inf, reaches)
+        return Readings(*found)
+
+    def read_between(self, low: float, high: float) -> Readings:
+        return self.read([*np.linspace(low, high, _PLACES), *self._x[(low < self._x) & (self._x < high)]])
+
+    def slope(self, low: float, high: float) -> float:
+        return float(np.diff(self.read([low, high]).value)[0] / (high - low))
+
+    def gradient(self, place: float) -> Floats:
+        """How far the value at this place moves for a unit move of each of the grid's."""
+        at = self._placed(np.array([place]))
+        (step, scale), gradient = self._step(self._indices(at)[0]), np.zeros(self._length)
+        value, down, up, *_ = self.read([place])
+        stretch = steepness(scale.forth, *self._band[:, step.points])
+        squeeze = steepness(scale.forth, value, value - down, value + up)[0]
+        if squeeze != 0:  # else the value has no error
+            gradient[self._known[step.points]] = step.weights((at[0] - step.x[0]) / step.width) * stretch / squeeze
+        return gradient
+
+    def _indices(self, at: Floats) -> NDArray[np.intp]:
+        return np.clip(np.searchsorted(self._placed(self._x), at) - 1, 0, len(self._x) - 2)
+
+    def _step(self, index: int) -> tuple[Step, Scale]:
+        """On the measure's scale, unless an interval at an end of the step leaves it, as at a rate of 0."""
+        scale = self._scale
+        if scale is None or not np.isfinite(scale.forth(self._band[:, index : index + 2])).all():
+            scale = _PLAIN
+        y, low, high = scale.forth(self._band)
+        return Step.of(self._placed(self._x), y, low, high, index, has_unit=scale is not _PLAIN), scale

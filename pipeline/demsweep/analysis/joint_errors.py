@@ -1,0 +1,145 @@
+"""How two sums of estimates err together, whatever their measures, deciders and grid points.
+
+The model of errors gives each run's influence on each estimate. A run's influence on a weighted sum of estimates is
+that sum of its influences, so shared random numbers need no more thought.
+"""
+
+import heapq
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demsweep.analysis import runs as stored
+from demsweep.analysis.batches import BatchTally, Extremes, student_factor
+from demsweep.analysis.error_models import error_model
+from demsweep.analysis.intervals import reach
+from demsweep.analysis.reading import MeasureReader
+from demsweep.cubes.moments import Floats
+
+_ROUNDING = 1e-20
+"""A variance below this share of another is taken for 0."""
+
+
+@dataclass(frozen=True)
+class WeightedSums:
+    """Rows, each a sum over a few of one measure's estimates."""
+
+    reading: MeasureReader
+    cells: NDArray[np.intp]
+    """(rows, terms): flat indices of the estimates, whose dimensions are the reading's `sizes` and then the groups."""
+    weights: Floats
+
+
+class JointErrors(NamedTuple):
+    """By row. Both are NaN where the runs cannot tell."""
+
+    correlation: Floats
+    """Of the two sums' errors."""
+    reach: Floats
+    """How far their total may be off to one side. It allows for runs that tell the two apart and are yet to be met."""
+
+
+def joint_errors(first: WeightedSums, second: WeightedSums, tail: float) -> JointErrors:
+    found, both = np.full((2, len(first.cells)), np.nan), (first, second)
+    # A threshold comes from runs of its own, which the cube does not keep.
+    if any(sums.reading.measure.builtin == "threshold" for sums in both):
+        return JointErrors(*found)
+    results = first.reading.selection.results
+    span = max(sums.reading.span for sums in both) if results.keeps_runs else results.runs
+    known = np.flatnonzero(np.isfinite(first.weights).all(axis=1) & np.isfinite(second.weights).all(axis=1))
+    # Rows of the same grid points go together, so that each point is read about once.
+    known = known[np.argsort(first.cells[known, 0] % len(first.reading.selection.groups), kind="stable")]
+    step = max(1, stored.MOST_HELD // (8 * span))
+    for rows in (known[start : start + step] for start in range(0, len(known), step)):
+        with np.errstate(all="ignore"):
+            found[:, rows] = _of_rows(_Influences(first, rows), _Influences(second, rows), span, tail)
+    return JointErrors(*found)
+
+
+class _Influences:
+    """On some rows of weighted sums. Only the grid points that these need are read."""
+
+    def __init__(self, sums: WeightedSums, rows: NDArray[np.intp]) -> None:
+        from scipy.sparse import csc_array
+
+        selection = sums.reading.selection
+        row, term = np.nonzero(sums.weights[rows])
+        weights = sums.weights[rows[row], term]
+        lead, group = np.divmod(sums.cells[rows[row], term], len(selection.groups))
+        groups = np.union1d(group, [0] * (not len(group))).astype(np.intp)
+        self.reading = replace(sums.reading, selection=replace(selection, groups=selection.groups[groups]))
+        self._model, leads = error_model(self.reading), math.prod(self.reading.sizes.values())
+        self._columns = np.arange(leads * len(groups)).reshape(leads, -1)
+        column = self._columns[lead, np.searchsorted(groups, group)]
+        self._matrix = csc_array((weights, (row, column)), (len(rows), self._columns.size))
+        # These two are by row, and by the cube's deciders.
+        deciders = np.array(selection.deciders)[lead // (leads // len(selection.deciders))]
+        self.involves = np.zeros((len(rows), len(selection.results.deciders)), bool)
+        self.involves[row, deciders] = True
+        sizes = {**self.reading.sizes, "group": len(groups)}
+        moves = self._model.threshold_moves.spread(sizes).to(*sizes).ravel()
+        self.threshold_moves = np.zeros(self.involves.shape)
+        np.add.at(self.threshold_moves, (row, deciders), weights * moves[column])
+
+    def by_runs(self, side: int) -> Iterator[tuple[range, int, Floats]]:
+        """Some runs, the `side`, and what some points add to the influences (rows, runs)."""
+        for places, runs, influences in self._model.influences():
+            sizes = {**self.reading.sizes, "point": len(places), "run": len(runs)}
+            columns = self._columns[:, places // self.reading.selection.group_size].ravel()
+            yield runs, side, self._matrix[:, columns] @ influences.spread(sizes).to(*sizes).reshape(-1, len(runs))
+
+
+def _of_rows(first: _Influences, second: _Influences, span: int, tail: float) -> tuple[Floats, Floats]:
+    """Arrays of the shape (3, rows) are of the first sum, the second, and their total."""
+    results, shape = first.reading.selection.results, (3, len(first.involves))
+    batches, of_runs, extremes = results.batches, np.zeros(shape), Extremes.empty(shape)
+    tally = batches and BatchTally(batches, shape)
+    for runs, influences in _side_by_side(first, second, span):
+        of_runs += np.einsum("...i,...i->...", influences, influences)
+        extremes.add(slice(None), influences)
+        if tally:
+            tally.add(slice(None), runs, influences)
+    moves = np.array([first.threshold_moves, second.threshold_moves, first.threshold_moves + second.threshold_moves])
+    of_thresholds, jumps = (moves**2).sum(axis=-1), np.maximum(extremes.lowest, extremes.highest)
+    # One run may go wrong for one of two sums alone, though none has yet. A measure's bounds say by how much.
+    is_bounded = np.array([all(map(math.isfinite, each.reading.measure.bounds)) for each in (first, second)])
+    never_differs = of_runs[2] <= _ROUNDING * of_runs[0]
+    unmet = np.where(is_bounded[:, None] | never_differs, jumps[:2], 0.0).max(axis=0)
+    variances, cautious, met = of_runs, of_runs[2], jumps[2]
+    if batches and tally:
+        sums, involves = tally.finish(), first.involves | second.involves
+        is_shown = (sums.variance(of_runs, (involves & batches.sharing).any(axis=1)) != 0).any(axis=0)
+        is_sharing = is_shown & (involves & batches.batched).any(axis=1)
+        of_batches = sums.variance(of_runs, is_sharing)
+        variances = np.where(is_sharing, of_batches, of_runs)
+        widened = np.where(is_sharing & ~never_differs, of_batches[2] * student_factor(sums.count[2], tail), 0.0)
+        cautious = np.maximum(cautious, widened)
+        met = np.where(is_sharing, np.maximum(tally.extremes.lowest, tally.extremes.highest)[2], met)
+    own, other, total = variances + of_thresholds
+    correlation = np.where(own * other == 0, 0.0, (total - own - other) / (2 * np.sqrt(own * other)))
+    # The repeats of a search are no single events, and their own intervals allow for how few they are.
+    jump = np.maximum(met, unmet) * results.keeps_runs
+    variance = cautious + of_thresholds[2]
+    return np.clip(correlation, -1, 1), np.where(variance + jump == 0, 0.0, reach(variance, jump, tail))
+
+
+def _side_by_side(first: _Influences, second: _Influences, span: int) -> Iterator[tuple[range, Floats]]:
+    """For each `span` runs, their influences on the first sums, the second, and the totals: (3, rows, runs)."""
+
+    def index_of(part: tuple[range, int, Floats]) -> int:
+        return part[0].start // span
+
+    for index, parts in groupby(heapq.merge(first.by_runs(0), second.by_runs(1), key=index_of), index_of):
+        summed, length = np.zeros((3, len(first.involves), span)), 0
+        for runs, side, influences in parts:
+            start = runs.start % span
+            summed[side, :, start : start + len(runs)] += influences
+            length = max(length, start + len(runs))
+        summed = summed[..., :length]
+        summed[2] = summed[0] + summed[1]
+        yield range(index * span, index * span + length), summed

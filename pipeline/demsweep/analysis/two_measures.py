@@ -1,0 +1,88 @@
+"""Two measures of one question. One may be read at fixed values of some axes, as a size is at no effect."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from demsweep.analysis.arguments import names_in
+from demsweep.analysis.measures import MEASURES, Measure, MeasureOptions, build_measure, measure_name, options_of
+from demsweep.analysis.selection import Selection, Where, element_labels, select
+from demsweep.analysis.sources import Measures, opened
+from demsweep.cubes.results import Results
+from demsweep.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Asked:
+    """One measure, with the part of the question that bears on it."""
+
+    results: Results
+    where: Where
+    over: list[str]
+    name: str
+    options: MeasureOptions
+
+    @cached_property
+    def selection(self) -> Selection:
+        return select(self.results, self.where, self.over)
+
+    @cached_property
+    def measure(self) -> Measure:
+        return build_measure(self.selection, self.name, self.options)
+
+
+def asked(results: Results, where: Where, over: Any, measure: Measures, option: str = "measure") -> Asked:
+    """Without any options. `option` is what the user gave the measure as."""
+    try:
+        results, where, names = opened(results, where, measure)
+        if len(names) != 1:
+            raise InputError(f"measure: this question takes one measure at a time, not {len(names)}. Give one name.")
+        name = measure_name(results, names[0])
+    except InputError as refusal:
+        if not str(refusal).startswith("measure"):
+            raise
+        raise InputError(option + str(refusal).removeprefix("measure")) from None
+    averaged = names_in(() if over is None else over, [*results.axes, *element_labels(results)])
+    return Asked(results, where, averaged, name, MeasureOptions())
+
+
+def pinned(results: Results, where: Where, at: Any, option: str) -> Where:
+    """`where`, but with one value on each axis that `at` names."""
+    if at is None:
+        return where
+    if not isinstance(at, Mapping) or "decider" in at:
+        raise InputError(f'{option}: give one value for each of some axes, such as {{"effect": 0}}.')
+    try:
+        chosen = select(results, at)
+    except InputError as refusal:
+        raise InputError(option + str(refusal).removeprefix("where")) from None
+    for name, values in (chosen.axes | chosen.elements).items():
+        if name in at and len(values) > 1:
+            raise InputError(f"{option}: {name} has {len(values):,} values here. Give one.")
+    return {**where, **at}
+
+
+def sharing(both: Sequence[Asked], options: MeasureOptions) -> list[Asked]:
+    """Each measure with the options that it takes, and with `where` and `over` on the dimensions that its arrays have.
+
+    What suits neither stays, to be refused when a measure is built.
+    """
+    taken = [set(options_of(each.results, each.name)) for each in both]
+    for option in set(options.given).difference(*taken):
+        # As in `query`, such an option asks for the built-in measure whose name the user's own has too.
+        builtin = [each.name in MEASURES and option in MEASURES[each.name].options for each in both]
+        taken[builtin.index(True) if any(builtin) else 0].add(option)
+    both = [replace(each, options=options.only(names)) for each, names in zip(both, taken, strict=True)]
+    has = [
+        build_measure(replace(each.selection, elements={}, pooled=()), each.name, each.options).elements.keys()
+        for each in both
+    ]
+    return [
+        replace(
+            each,
+            where={name: given for name, given in each.where.items() if name not in foreign},
+            over=[name for name in each.over if name not in foreign],
+        )
+        for each, foreign in zip(both, (has[1] - has[0], has[0] - has[1]), strict=True)
+    ]
