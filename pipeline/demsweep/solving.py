@@ -38,8 +38,6 @@ def solve(
     *,
     measure: Measures = "dem",
     equals: float | None = None,
-    then: Measures | None = None,
-    at: Where | None = None,
     level: float = 0.95,
     where: Where | None = None,
     over: str | Sequence[str] = (),
@@ -59,6 +57,8 @@ def solve(
     scheduler: Any = None,
     cluster: "str | os.PathLike[str] | None" = None,
     progress: bool = True,
+    then: Measures | None = None,
+    at: Where | None = None,
 ) -> "xr.Dataset":
     """Find where along an axis a measure reaches a value, or where the better of two deciders changes.
 

@@ -33,13 +33,6 @@ def plot(
         str | None, typer.Option(metavar="NAME", help="Runs across: an axis, by default the longest, or a measure.")
     ] = None,
     y: Annotated[str | None, typer.Option(metavar="AXIS", help="Runs up a map. By default, the next longest.")] = None,
-    x_at: Annotated[
-        list[str] | None,
-        typer.Option(metavar="AXIS=VALUE", help="Where to read the measure --x, such as effect=0 for a test's size."),
-    ] = None,
-    along: Annotated[
-        str | None, typer.Option(metavar="AXIS", help="With a measure as --x: the axis that curves follow.")
-    ] = None,
     where: Where = None,
     over: Over = None,
     level: Annotated[float, typer.Option(metavar="CHANCE", help="The confidence of bands and verdicts.")] = 0.95,
@@ -55,6 +48,13 @@ def plot(
     null: Null = None,
     by: By = None,
     baseline: Baseline = None,
+    x_at: Annotated[
+        list[str] | None,
+        typer.Option(metavar="AXIS=VALUE", help="Where to read the measure --x, such as effect=0 for a test's size."),
+    ] = None,
+    along: Annotated[
+        str | None, typer.Option(metavar="AXIS", help="With a measure as --x: the axis that curves follow.")
+    ] = None,
 ) -> None:
     """Draw any measure as curves or maps, or draw the winner, convergence, ROC, a nested loop or a zip plot."""
     from demsweep.figures import plotting

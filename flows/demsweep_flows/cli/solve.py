@@ -14,11 +14,6 @@ def solve(
     b: Annotated[str | None, typer.Argument(metavar="[B]", help="Its rival.", show_default=False)] = None,
     measure: output.Measure = "dem",
     equals: Annotated[float | None, typer.Option(metavar="VALUE", help="The value for the measure to reach.")] = None,
-    then: Annotated[str | None, typer.Option(metavar="NAME", help="Another measure, to read at the solution.")] = None,
-    at: Annotated[
-        list[str] | None,
-        typer.Option(metavar="AXIS=VALUE", help="With --then: where --measure is to reach the value, such as shift=0."),
-    ] = None,
     level: Annotated[float, typer.Option(metavar="CHANCE", help="The chance that each interval covers.")] = 0.95,
     where: output.Where = None,
     over: output.Over = None,
@@ -51,6 +46,11 @@ def solve(
     cluster: options.Cluster = None,
     format: output.Exported = None,
     path: output.Output = None,
+    then: Annotated[str | None, typer.Option(metavar="NAME", help="Another measure, to read at the solution.")] = None,
+    at: Annotated[
+        list[str] | None,
+        typer.Option(metavar="AXIS=VALUE", help="With --then: where --measure is to reach the value, such as shift=0."),
+    ] = None,
 ) -> None:
     """Find where along AXIS a measure reaches a value, or where the better of A and B changes."""
     chosen = output.chosen_format(format, path)

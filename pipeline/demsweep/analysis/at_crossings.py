@@ -71,7 +71,7 @@ def _shared_bend(own: Crossing, other: Crossing, gap: float) -> float:
     rise = min(first.rise, second.rise)
     of_each, of_difference = (
         max(first.allowance, second.allowance) / rise,
-        first.allowance_of(first.y - second.y) / rise,
+        first.allowance_of(first.y - second.y, abs(first.rise - second.rise)) / rise,
     )
     if own.is_geometric:
         return max(own.high, other.high) * first.width * of_difference + gap * of_each * (4 + first.width)
@@ -113,17 +113,41 @@ def _value_at(curve: Curve, place: Crossing, correlation: float, least: float, *
     shown = rounded_up if is_whole else float
     if not (curve.spans(shown(place.low)) and curve.spans(shown(place.high))):  # nothing is known of it out there
         return Estimate(curve.read([shown(place.at)]).value[0], -math.inf, math.inf, math.inf)
-    near, within = curve.read([place.at, place.noise_low, place.noise_high]), curve.read_between(place.low, place.high)
+    near = curve.read([place.at, place.noise_low, place.noise_high])
     value, before, after = near.value
     down, up = _joined((near.down[0], near.up[0]), (before - value, after - value), correlation, least)
-    low = value - down - max(near.value.min() - within.value.min(), 0) - within.bend_down.max()
-    high = value + up + max(within.value.max() - near.value.max(), 0) + within.bend_up.max()
+    noisy, wide = curve.read_between(place.noise_low, place.noise_high), curve.read_between(place.low, place.high)
+    lowest, highest = min(noisy.value.min(), value), max(noisy.value.max(), value)
+    bends = np.minimum(
+        [
+            max(lowest - wide.value.min(), 0) + wide.bend_down.max(),
+            max(wide.value.max() - highest, 0) + wide.bend_up.max(),
+        ],
+        _bend_against(curve, place),
+    )
+    # The measure may have a trough or a peak between the ends of the crossing's interval.
+    low = value - down - (near.value.min() - lowest) - bends[0]
+    high = value + up + (highest - near.value.max()) + bends[1]
     if is_whole:  # the whole number is up to one further on, and is one of those that the interval holds
         value, change = curve.read([shown(place.at)]).value[0], np.diff(curve.read([place.at, place.at + 1]).value)[0]
         whole = curve.read_between(shown(place.low), shown(place.high))
         low = min(max(low + min(change, 0), (whole.value - whole.down - whole.bend_down).min()), value)
         high = max(min(high + max(change, 0), (whole.value + whole.up + whole.bend_up).max()), value)
     return Estimate(value, low, high, down + up)
+
+
+def _bend_against(curve: Curve, place: Crossing) -> Floats:
+    """The allowance down and up where two measures bend alike, so that the errors of their interpolations cancel.
+
+    What is left is the error of the part of the curve that is not in proportion to the one that crosses.
+    """
+    (step, scale), crossed = curve.step_at(place.at), place.step
+    if not (crossed and crossed.is_smooth and step.is_smooth and np.array_equal(step.x, crossed.x)):
+        return np.full(2, np.inf)
+    rest = step.y - crossed.y * (step.y[1] - step.y[0]) / (crossed.y[1] - crossed.y[0])
+    allowance = step.allowance_of(rest, step.rise) * (1 + 4 * crossed.allowance / crossed.rise)
+    value = curve.read([place.at]).value
+    return np.abs(scale.back(scale.forth(value) + np.array([-allowance, allowance])) - value)
 
 
 def _joined(reaches: Sequence[float], moves: Sequence[float], correlation: float, least: float) -> tuple[float, float]:

@@ -78,7 +78,7 @@ class Step:
     @cached_property
     def allowance(self) -> float:
         """For the interpolation's error at the middle of the step, if the curve is smooth."""
-        return self.allowance_of(self.y)
+        return self.allowance_of(self.y, self.rise)
 
     @property
     def is_smooth(self) -> bool:
@@ -87,9 +87,9 @@ class Step:
         sags = np.abs(self._sags(self.y))
         return bool(len(sags)) and not 2 * sags.max() > _MOST_BEND * self.rise + noise
 
-    def allowance_of(self, y: Floats) -> float:
-        """The same for other values at these points."""
-        sags, rise = np.abs(self._sags(y)), abs(y[1] - y[0])
+    def allowance_of(self, y: Floats, rise: float) -> float:
+        """The same for other values at these points, of which this much rise may hide a bend."""
+        sags = np.abs(self._sags(y))
         if len(sags) == 1:
             hidden = np.clip(_MOST_BEND * self.rise if self.has_unit else 1, *_HIDDEN_BEND)
             return float(max(3 * sags[0], rise * hidden))
@@ -176,13 +176,16 @@ class Curve:
     def gradient(self, place: float) -> Floats:
         """How far the value at this place moves for a unit move of each of the grid's."""
         at = self._placed(np.array([place]))
-        (step, scale), gradient = self._step(self._indices(at)[0]), np.zeros(self._length)
+        (step, scale), gradient = self.step_at(place), np.zeros(self._length)
         value, down, up, *_ = self.read([place])
         stretch = steepness(scale.forth, *self._band[:, step.points])
         squeeze = steepness(scale.forth, value, value - down, value + up)[0]
         if squeeze != 0:  # else the value has no error
             gradient[self._known[step.points]] = step.weights((at[0] - step.x[0]) / step.width) * stretch / squeeze
         return gradient
+
+    def step_at(self, place: float) -> tuple[Step, Scale]:
+        return self._step(self._indices(self._placed(np.array([place])))[0])
 
     def _indices(self, at: Floats) -> NDArray[np.intp]:
         return np.clip(np.searchsorted(self._placed(self._x), at) - 1, 0, len(self._x) - 2)

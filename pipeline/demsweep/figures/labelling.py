@@ -1,4 +1,4 @@
-"""Words beside the points of a panel, placed so that they hide neither the points nor each other."""
+"""Words beside the points of a panel, placed so that they hide neither the points, the curves nor each other."""
 
 import warnings
 from collections.abc import Sequence
@@ -32,6 +32,9 @@ def label_points(panels: Sequence[Axes], labels: Sequence[Sequence[Label]]) -> N
         pixels = panel.figure.dpi / 72
         marks = [panel.transData.transform(label.place) for label in own[:_MOST_LABELS]]
         taken = [Bbox([mark - 2.5 * pixels, mark + 2.5 * pixels]) for mark in marks]
+        curves = [
+            panel.transData.transform_path(line.get_path()) for line in panel.lines if line.get_linestyle() != "None"
+        ]
         for label, mark in zip(own, marks, strict=False):
             size = 8.5 if label.is_needed else 7
             text = panel.annotate(
@@ -42,7 +45,12 @@ def label_points(panels: Sequence[Axes], labels: Sequence[Sequence[Label]]) -> N
             rows = range(12 if label.is_needed else 1)
             moves = [side * (half * [1, 1 + 2 * row] + 3 * pixels) for row in rows for side in np.array(_SIDES)]
             boxes = [Bbox([mark + move - half, mark + move + half]) for move in moves]
-            faults = [box.count_overlaps(taken) + (panel.bbox.count_contains(box.corners()) < 4) for box in boxes]
+            faults = [
+                box.count_overlaps(taken)
+                + (panel.bbox.count_contains(box.corners()) < 4)
+                + any(curve.intersects_bbox(box, filled=False) for curve in curves)
+                for box in boxes
+            ]
             if faults[best := int(np.argmin(faults))] and not label.is_needed:
                 text.remove()
                 continue

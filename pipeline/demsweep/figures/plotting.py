@@ -58,8 +58,6 @@ def plot(
     kind: str = "curves",
     x: Measures | None = None,
     y: str | None = None,
-    x_at: Where | None = None,
-    along: str | None = None,
     where: Where | None = None,
     over: str | Sequence[str] = (),
     level: float = 0.95,
@@ -76,6 +74,8 @@ def plot(
     null: Where | None = None,
     by: str | Sequence[str] | None = None,
     baseline: str | None = None,
+    x_at: Where | None = None,
+    along: str | None = None,
 ) -> Figure:
     """Draw a measure of a cube.
 

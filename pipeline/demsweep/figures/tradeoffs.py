@@ -95,16 +95,16 @@ def _at(view: View, fixed: Sequence[str]) -> str:
 
 
 def _scale(view: View, bands: Floats, log: bool | None) -> Scale:
-    values = bands[0][np.isfinite(bands[0])]
+    values, ends = bands[0][np.isfinite(bands[0])], bands[np.isfinite(bands)]
     if log is None:
-        # A rate to be high, such as a power, is of interest near 1.
-        is_high_rate = view.definition.is_rate and values.max() > 0.5
-        log = spans_widely(values) or (not is_high_rate and 0 < _WIDE_SPAN * values.min() < values.max())
+        # A rate that reaches up towards 1, such as a power, is of most interest there.
+        may_be_log = values.min() >= 0 and not (view.definition.is_rate and values.max() > 0.5)
+        is_wide = values.max() > _WIDE_SPAN * values.min(where=values > 0, initial=np.inf)
+        log = spans_widely(values) or (may_be_log and is_wide)
     scale = scale_of(view, bands, log)
-    ends = bands[1:][np.isfinite(bands[1:])]
-    # The size of a test is a rate that stays far from 1, and would be lost on the whole range of a power.
-    if scale.name == "linear" and view.definition.is_rate and values.max() < 0.5 and len(ends):
-        return replace(scale, high=min(scale.high, ends.max()))
+    # The sizes of tests would be lost on the whole range of a rate.
+    if scale.name == "linear" and view.definition.is_rate:
+        return replace(scale, low=max(scale.low, ends.min()), high=min(scale.high, ends.max()))
     return scale
 
 
@@ -161,6 +161,7 @@ def _tick(edge: Edge, scale: Scale) -> None:
         edge.set_minor_formatter(NullFormatter())
         if scale.high < 100 * scale.low:
             edge.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        if scale.low > 1e-4 and scale.high < 1e6:
             edge.set_major_formatter("{x:g}")
 
 

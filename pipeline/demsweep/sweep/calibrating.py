@@ -24,9 +24,7 @@ def missing_thresholds(recipe: Recipe) -> list[tuple[str, Point]]:
     for name in recipe.problem.calibrated:
         axes, table = recipe.problem.calibration_axes(name), recipe.findings.thresholds.get(name, {})
         known = {*table.get("found", ()), *table.get("inapplicable", ())}
-        missing += [
-            (name, point) for point in points(recipe.spec.grid, axes) if threshold_key(axes, point) not in known
-        ]
+        missing += [(name, point) for point in points(recipe.spec.grid, axes) if threshold_key(axes, point) not in known]
     return missing
 
 

@@ -86,9 +86,7 @@ def lagging(cube: Cube, manifest: Manifest) -> list[str]:
         own = (
             Subtask("decide", index).done(cube.manifest, cube.markers[block]) if index in kept else 0 for block in held
         )
-        needed = (
-            held[block] * applies[index if index in kept else -1, cube.manifest.positions(block[:-1])] for block in held
-        )
+        needed = (held[block] * applies[index if index in kept else -1, cube.manifest.positions(block[:-1])] for block in held)
         return any((done < truths).any() for done, truths in zip(own, needed, strict=True))
 
     return [name for index, name in enumerate(manifest.deciders) if lags(index)]
