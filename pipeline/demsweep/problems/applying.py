@@ -28,9 +28,17 @@ def extent_of(problem: Problem[Any], point: Point, decider: str | None) -> Exten
     if all(_lacks_data(problem, point, run) for run in _TELLING_RUNS):
         return "empty point"
     requests = (Request(point, decider, range(run, run + 1)) for run in _TELLING_RUNS)
-    if decider is not None and all(is_inapplicable(problem.plain.results([each])[0]) for each in requests):
+    if decider is not None and all(_is_from_decider(problem.plain.results([each])[0]) for each in requests):
         return "empty cell"
     return None
+
+
+def _is_from_decider(outcome: object) -> bool:
+    return isinstance(outcome, Fault) and is_inapplicable(outcome) and not _is_from_measuring(outcome)
+
+
+def _is_from_measuring(fault: Fault) -> bool:
+    return fault.path == "distance" or fault.path.startswith("measures.")
 
 
 def _lacks_data(problem: Problem[Any], point: Point, run: int) -> bool:
@@ -46,8 +54,8 @@ def _lacks_data(problem: Problem[Any], point: Point, run: int) -> bool:
 def as_refusal(fault: Fault) -> Fault:
     """For a `NotApplicable` that leaves no cell empty."""
     message = ONLY_SOME_RUNS
-    if fault.path == "distance" or fault.path.startswith("measures."):
-        message = f"{fault.path} raised NotApplicable, which only a world or a decider can. Return NaN for no value."
+    if _is_from_measuring(fault):
+        message = "it raised NotApplicable, which only a world or a decider can. Return NaN for no value."
     refusal = Fault(message, "refusal", fault.trace)
     refusal.path, refusal.run = fault.path, fault.run
     return refusal
