@@ -255,6 +255,16 @@ def test_spectrum(study):
 
 
 @pytest.mark.slow
+def test_learnt(study):
+    check, amplitude = study("learnt"), 10 ** (np.arange(-9, 7, 3) / 20)
+    pulse, noise = np.array([0, 0, 1, 2, 2, 1, 0, 0]), 0.8 ** abs(np.subtract.outer(range(8), range(8)))
+    best, matched = np.sqrt(pulse @ np.linalg.solve(noise, pulse)), pulse @ pulse / np.sqrt(pulse @ noise @ pulse)
+    check("false_alarm", 0.01)
+    check("detection", stats.norm.sf(stats.norm.isf(0.01) - amplitude * best), decider="learnt", colour=0.8)
+    check("detection", stats.norm.sf(stats.norm.isf(0.01) - amplitude * matched), decider="matched", colour=0.8)
+
+
+@pytest.mark.slow
 def test_cfar(study):
     check, gain = study("cfar"), 1 + 10 ** (np.arange(0, 26, 5) / 10)
     factor = 0.01 ** (-1 / 16) - 1
