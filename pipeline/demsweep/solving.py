@@ -137,12 +137,19 @@ def refined(
     if width is not None and not 0 < (width := number(width, "refine")) < math.inf:
         raise InputError(f"refine: give the widest interval that will do, in the units of {axis}, such as 0.1.")
     results, where, _ = opened(cube, where)
-    values = select(results, {axis: where[axis]} if axis in where and axis in results.axes else {}).axes.get(axis)
+    values = select(results, {axis: where[axis]} if axis in where and axis in results.grid_names else {}).values_of(
+        axis
+    )
     if values is not None and values.dtype.kind == "f" and 0 < len(_finite(values)) < len(values):
         where = {**where, axis: _finite(values)}  # nothing can be interpolated towards infinity
     solution = solve_along(results, where, question)
     if width is None:
         return solution.answer
+    if results.rows and axis in results.rows.columns:
+        raise InputError(
+            f"refine: {axis} is a column of the listed settings, and only you can say what other rows there are. List "
+            f"more near the answer and run the spec again, or move {axis} to [grid]."
+        )
     if not results.spec or axis not in solution.selection.axes:
         raise InputError("refine: only the cube of a sweep can grow, and only along an axis of its grid. Leave it out.")
     from demsweep.sweep.extending import extend

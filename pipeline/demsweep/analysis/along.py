@@ -135,7 +135,7 @@ def _values_of(selection: Selection, measure: Measure, axis: str) -> Floats:
     require_line(measure, "interpolated")
     if (values := selection.axes.get(axis, measure.labels.get(element_dim(axis)))) is None:
         elements = element_labels(selection.results)
-        if axis in selection.results.axes or axis in selection.pooled:
+        if axis in selection.results.grid_names or axis in selection.pooled:
             hint = "Leave it out of `over`."
         elif axis in measure.elements:
             hint = f"Give by={axis!r} to keep that dimension."
@@ -143,7 +143,7 @@ def _values_of(selection: Selection, measure: Measure, axis: str) -> Floats:
             hint = (
                 f"{measure.name} has no value for each."
                 if axis in elements
-                else suggest(str(axis), [*selection.axes, *elements])
+                else suggest(str(axis), [*selection.results.grid_names, *elements])
             )
         raise InputError(f"There is no axis {axis!r} to solve along. {hint}")
     if values.dtype.kind not in "iuf":

@@ -147,7 +147,7 @@ def _tuned(selection: Selection, measure: Measure, side: Better, level: float, a
         return answer
 
     lines = lines_along(selection, axis)
-    answer = tune(selection, 1) if lines is None else tuned_by_block(selection, axis, lines, tune)
+    answer = tune(selection, 1) if lines is None else tuned_by_block(selection, lines, tune)
     notes = [*answer.notes, _meaning(side, level, sum(places))]
     if len(answer.labels["setting"]) > 1:
         notes.append(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,8 @@ class Layout:
     axes: dict[str, NDArray[Any]]
     rows: Indices
     """(*axes): the row at each place, or -1."""
+    followers: Sequence[str] = ()
+    """The columns that vary, and are on none of the axes."""
 
     @classmethod
     def of(cls, rows: Settings, parts: Mapping[str, Sequence[str]]) -> "Layout":
@@ -35,20 +37,31 @@ class Layout:
         at[tuple(rows.kinds(columns)[1] for columns in parts.values())] = np.arange(len(rows)) if parts else 0
         return cls(axes, at)
 
+    def taken(self, picks: Mapping[str, Indices]) -> "Layout":
+        """With these positions on some of the axes."""
+        kept = {name: picks.get(name, np.arange(len(labels))) for name, labels in self.axes.items()}
+        axes = {name: self.axes[name][at] for name, at in kept.items()}
+        return replace(self, axes=axes, rows=self.rows[np.ix_(*kept.values())])
 
-def for_a_picture(rows: Settings, along: Sequence[str]) -> Layout:
-    """These columns become axes, and so does one whose every value meets all the rest. The others stay together."""
-    if rows.dimension in along:
+
+def for_a_picture(rows: Settings, along: Sequence[str] | None, apart: Sequence[str] = ()) -> Layout:
+    """The columns `along` become axes, and so does one whose every value meets all the rest. The others stay together.
+
+    Without `along`, one may be chosen. The columns `apart` become axes too, and have no bearing on the others' layout.
+    """
+    if along and rows.dimension in along:
         return Layout.of(rows, {rows.dimension: rows.varying} if rows.varying else {})
-    apart = [name for name in rows.varying if name in along]
-    left_out = [*apart, *(rows.followers(apart) if apart else ())]
-    together = [name for name in rows.varying if name not in left_out]
-    for name in _crossed(rows, together):
-        apart.append(name)
-        together.remove(name)
-    apart += together if len(together) == 1 else []
-    parts = {name: [name] for name in rows.columns if name in apart}
-    return Layout.of(rows, parts | ({rows.dimension: together} if len(together) > 1 else {}))
+    axes, followers, together = [name for name in rows.varying if name in apart], [], []
+    if others := [name for name in rows.varying if name not in apart]:
+        rest = rows.taken(rows.kinds(others)[0], others)
+        drawn = [name for name in (_natural_column(rest) if along is None else along) if name in others]
+        followers = rest.followers(drawn) if drawn else []
+        together = [name for name in others if name not in (*drawn, *followers)]
+        crossed = _crossed(rest, together)
+        together = [name for name in together if name not in crossed]
+        axes += [*drawn, *crossed]
+    parts = {name: [name] for name in rows.columns if name in axes}
+    return replace(Layout.of(rows, parts | ({rows.dimension: together} if together else {})), followers=followers)
 
 
 def _crossed(rows: Settings, names: list[str]) -> list[str]:
@@ -60,9 +73,10 @@ def _crossed(rows: Settings, names: list[str]) -> list[str]:
     ]
 
 
-def natural_column(rows: Settings) -> list[str]:
+def _natural_column(rows: Settings) -> list[str]:
     """The column of numbers along which the rows fall into the fewest lines, if those are few and long. Or nothing."""
-    tangled = [name for name in rows.varying if name not in _crossed(rows, rows.varying)]
+    crossed = _crossed(rows, rows.varying)
+    tangled = [name for name in rows.varying if name not in crossed]
     counts = {
         name: rows.count([other for other in tangled if other != name])
         for name in tangled

@@ -5,7 +5,7 @@ to each block as it would be to any axis, and the answers are laid side by side.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,10 +20,13 @@ from demsweep.analysis.selection import Selection, union
 
 @dataclass(frozen=True, eq=False)
 class Lines:
+    column: str
     axis: dict[str, NDArray[Any]]
     """The dimension of the lines, with their labels. It is empty if no other column is left."""
     blocks: list[tuple[Indices, Selection]]
     """Some lines, and their points, with the column as an axis."""
+    followers: list[str]
+    """The columns that change along the lines too."""
     notes: list[str]
 
 
@@ -49,7 +52,7 @@ def lines_along(selection: Selection, column: str) -> Lines | None:
         blocks.append(
             (np.array(alike), replace(selection, axes=axes, groups=selection.groups.taken(chosen), rows=None))
         )
-    return Lines(axis, blocks, on_followers(followers, [column]))
+    return Lines(column, axis, blocks, followers, on_followers(followers, [column]))
 
 
 def on_followers(followers: Sequence[str], along: Sequence[str]) -> list[str]:
@@ -59,18 +62,14 @@ def on_followers(followers: Sequence[str], along: Sequence[str]) -> list[str]:
     return [f"Among the listed settings, {', '.join(followers)} {verb} along with {' and '.join(along)}."]
 
 
-def on_each_line(selection: Selection, column: str, ask: Callable[[Selection], Answer]) -> Answer:
-    """The answer to a question that uses up an axis, and needs two of its values. A line with one is left blank."""
-    if (lines := lines_along(selection, column)) is None:
-        return ask(selection)
-    usable = [block for block in lines.blocks if len(block[1].axes[column]) > 1] or lines.blocks[:1]
-    answer = side_by_side(replace(lines, blocks=usable), [ask(block) for _, block in usable])
-    if lone := sum(len(indices) for indices, block in lines.blocks if len(block.axes[column]) == 1):
-        note = (
-            f"{lone:,} of the settings share their other columns with no second value of {column}, so have no answer."
-        )
-        return replace(answer, notes=[*answer.notes, note])
-    return answer
+def long_enough(lines: Lines) -> Lines:
+    """Without the blocks that have a single value, if there are others. Their lines are then left blank."""
+    usable = [block for block in lines.blocks if len(block[1].axes[lines.column]) > 1]
+    if not usable or len(usable) == len(lines.blocks):
+        return lines
+    lone = sum(len(indices) for indices, _ in lines.blocks) - sum(len(indices) for indices, _ in usable)
+    note = f"{lone:,} of the settings have no second value of {lines.column} beside them, and so no answer."
+    return replace(lines, blocks=usable, notes=[*lines.notes, note])
 
 
 def side_by_side(lines: Lines, answers: Sequence[Answer]) -> Answer:

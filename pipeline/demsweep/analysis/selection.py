@@ -187,12 +187,17 @@ def rows_where(rows: Settings, where: Where, among: NDArray[np.intp], option: st
     return among
 
 
-def partners_at(rows: Settings, at: Where, option: str) -> NDArray[np.intp]:
-    """For each row, the one that has these values and agrees with it in the other columns, or -1."""
-    chosen = rows_where(rows, at, np.arange(len(rows)), option)
+def one_each(rows: Settings, at: Where, option: str) -> Where:
+    """`at`, once it is known to have a single value for each column that it names."""
     for name in rows.columns:
         if name in at and (count := len(indices_on(name, rows.columns[name].values, at[name], option))) > 1:
             raise InputError(f"{option}: {name} has {count:,} values here. Give one.")
+    return at
+
+
+def partners_at(rows: Settings, at: Where, option: str) -> NDArray[np.intp]:
+    """For each row, the one that has these values and agrees with it in the other columns, or -1."""
+    chosen = rows_where(rows, one_each(rows, at, option), np.arange(len(rows)), option)
     first, kinds = rows.kinds([name for name in rows.columns if name not in at])
     partners = np.full(len(first), -1, np.intp)
     partners[kinds[chosen]] = chosen

@@ -11,17 +11,19 @@ from numpy.typing import NDArray
 
 from demsweep.analysis.along import Along, differences_along, values_along
 from demsweep.analysis.answers import Answer, texts
-from demsweep.analysis.arguments import index_of, number
+from demsweep.analysis.arguments import index_of, names_in, number
 from demsweep.analysis.at_crossings import Estimate, gaps, rounded_up, values_at
 from demsweep.analysis.crossings import Crossing, crossing
 from demsweep.analysis.intervals import checked_level
+from demsweep.analysis.lines import lines_along, long_enough, side_by_side
 from demsweep.analysis.measures import MEASURES, MeasureOptions, options_of
 from demsweep.analysis.named import Named, plain_name, where
-from demsweep.analysis.selection import Selection, Where, select
+from demsweep.analysis.selection import Selection, Where, element_labels, select
 from demsweep.analysis.sources import Measures
 from demsweep.analysis.two_measures import Asked, asked, pinned, sharing
 from demsweep.cubes.moments import Floats
 from demsweep.cubes.results import Results, positions_in
+from demsweep.cubes.settings import alike_but_for, columns_of
 from demsweep.errors import InputError
 from demsweep.stored import size_axes
 
@@ -68,6 +70,17 @@ class Solution:
 
 def solve_along(results: Results, chosen: Where, question: Question) -> Solution:
     """`chosen` is the question's `where`."""
+    averaged = names_in(() if question.over is None else question.over, [*results.grid_names, *element_labels(results)])
+    if (lines := lines_along(select(results, chosen, averaged), question.axis)) is None:
+        return _solved(results, chosen, question)
+    # A column that only follows the axis is averaged over, with one row in each average.
+    question, blocks = replace(question, over=[*averaged, *lines.followers]), long_enough(lines)
+    found = [_solved(results, {**chosen, **results.where_settings(own.points)}, question) for _, own in blocks.blocks]
+    return replace(found[0], answer=side_by_side(blocks, [each.answer for each in found]))
+
+
+def _solved(results: Results, chosen: Where, question: Question) -> Solution:
+    """Along an axis, or along a column of settings that has the same values for all that is selected."""
     axis, level = question.axis, checked_level(question.level)
     first, then, baseline = _measures(results, chosen, question)
     curves, target = _curves(first, question, level, has_baseline=baseline is not None)
@@ -133,7 +146,7 @@ def _measures(results: Results, chosen: Where, question: Question) -> tuple[Aske
     options, at = question.options, question.at
     if at and question.then is None:
         raise InputError("at: it sets `measure` apart from `then`, and there is no `then`. Give one, or use `where`.")
-    fixed = pinned(results, chosen, at, "at")
+    fixed = pinned(results, chosen, question.over, at, "at")
     if at and question.axis in at:
         raise InputError(f"at: {question.axis} is the axis that is solved along, so it cannot be fixed. Leave it out.")
     # The baseline's own gain is 0 everywhere, so it has no solution to give a gap from.
@@ -143,8 +156,9 @@ def _measures(results: Results, chosen: Where, question: Question) -> tuple[Aske
     if options.baseline is not None and not is_gain:
         baseline = results.deciders[index_of(options.baseline, results.deciders, "baseline")]
         fixed = {**fixed, "decider": [*select(results, chosen).names, baseline]}
-    first = asked(results, fixed, question.over, question.measure)
+    first = replace(asked(results, fixed, question.over, question.measure), along=question.axis)
     then = None if question.then is None else asked(results, chosen, question.over, question.then, "then")
+    then = then and replace(then, along=question.axis)
     if baseline is not None and not (then and "baseline" in options_of(then.results, then.name)):
         options = replace(options, baseline=None)
     if then is None:
@@ -192,7 +206,10 @@ def _layout(curves: Along, others: Along | None, deciders: list[str], at: Where)
 def _rows_in(layout: Answer, curves: Along, at: Where) -> Named:
     """For each of the layout's rows, that of the curves, or -1. What is fixed by `at` serves all along its axis."""
     own, wanted = ([*map(len, axes.values())] for axes in (curves.axes, layout.axes))
-    rows = curves.rows.at(group=np.broadcast_to(np.arange(math.prod(own)).reshape(own), wanted).ravel())
+    groups = np.arange(math.prod(own)).reshape(own)
+    if own and columns_of(settings := next(iter(curves.axes.values()))):
+        groups = groups[alike_but_for(at, settings, next(iter(layout.axes.values())))]
+    rows = curves.rows.at(group=np.broadcast_to(groups, wanted).ravel())
     for dim, labels in curves.labels.items():
         if plain_name(dim) in at:
             rows = rows.at(**{dim: 0})

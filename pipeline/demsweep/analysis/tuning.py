@@ -11,16 +11,14 @@ from demsweep.analysis.named import Named, stack, where
 from demsweep.analysis.selection import Selection
 
 
-def tuned_by_block(
-    selection: Selection, column: str, lines: Lines, tune: Callable[[Selection, float], Answer]
-) -> Answer:
+def tuned_by_block(selection: Selection, lines: Lines, tune: Callable[[Selection, float], Answer]) -> Answer:
     """`tune` takes a block, and its share of the chance of a wrong verdict. Values compete where they are listed."""
-    count, every = sum(len(indices) for indices, _ in lines.blocks), selection.values_of(column)
+    count, every = sum(len(indices) for indices, _ in lines.blocks), selection.values_of(lines.column)
     assert every is not None
     answers, weights = [], []
     for indices, block in lines.blocks:
         answers.append(tune(block, len(indices) / count).with_labels({"setting": every}))
-        weights.append(Named(len(indices) * np.isin(every, block.axes[column]), "setting"))
+        weights.append(Named(len(indices) * np.isin(every, block.axes[lines.column]), "setting"))
     overall = {}
     weight = stack(weights, "block")
     for name in ("mean_regret", "worst_regret", "wins", "ties"):

@@ -5,9 +5,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from demsweep.analysis.arguments import names_in
+from demsweep.analysis.lines import lines_along
 from demsweep.analysis.measures import MEASURES, Measure, MeasureOptions, build_measure, measure_name, options_of
-from demsweep.analysis.selection import Selection, Where, element_labels, select
+from demsweep.analysis.selection import Selection, Where, element_labels, one_each, rows_where, select
 from demsweep.analysis.sources import Measures, opened
 from demsweep.cubes.results import Results
 from demsweep.errors import InputError
@@ -22,10 +25,14 @@ class Asked:
     over: list[str]
     name: str
     options: MeasureOptions
+    along: str | None = None
+    """A column of listed settings to take as an axis. The rows of `where` must be one block of `lines_along` it."""
 
     @cached_property
     def selection(self) -> Selection:
-        return select(self.results, self.where, self.over)
+        selection = select(self.results, self.where, self.over)
+        lines = lines_along(selection, self.along) if self.along else None
+        return lines.blocks[0][1] if lines else selection
 
     @cached_property
     def measure(self) -> Measure:
@@ -43,11 +50,11 @@ def asked(results: Results, where: Where, over: Any, measure: Measures, option: 
         if not str(refusal).startswith("measure"):
             raise
         raise InputError(option + str(refusal).removeprefix("measure")) from None
-    averaged = names_in(() if over is None else over, [*results.axes, *element_labels(results)])
+    averaged = names_in(() if over is None else over, [*results.grid_names, *element_labels(results)])
     return Asked(results, where, averaged, name, MeasureOptions())
 
 
-def pinned(results: Results, where: Where, at: Any, option: str) -> Where:
+def pinned(results: Results, where: Where, over: Any, at: Any, option: str) -> Where:
     """`where`, but with one value on each axis that `at` names."""
     if at is None:
         return where
@@ -60,7 +67,28 @@ def pinned(results: Results, where: Where, at: Any, option: str) -> Where:
     for name, values in (chosen.axes | chosen.elements).items():
         if name in at and len(values) > 1:
             raise InputError(f"{option}: {name} has {len(values):,} values here. Give one.")
-    return {**where, **at}
+    if results.rows is None or not at.keys() & {*results.rows.columns, results.rows.dimension}:
+        return {**where, **at}
+    if results.rows.dimension in at:
+        raise InputError(f"{option}: give the value of a column, such as {results.grid_names[0]}, and not a setting.")
+    return {**where, **at, **_partners(results, where, over, at, option)}
+
+
+def _partners(results: Results, where: Where, over: Any, at: Where, option: str) -> Where:
+    """The listed settings that have the values `at`, and agree with a selected one in all that is not averaged over."""
+    rows, averaged = results.rows, names_in(() if over is None else over, results.grid_names)
+    assert rows is not None
+    labels, held = results.axes[rows.dimension], [name for name in rows.columns if name not in (*at, *averaged)]
+    kinds = rows.kinds([] if rows.dimension in averaged else held)[1]
+    own = results.rows_at(select(results, where).points)
+    others = rows_where(rows, {**where, **one_each(rows, at, option)}, np.arange(len(rows)), option)
+    if len(lone := own[~np.isin(kinds[own], kinds[others])]):
+        fixed = " and ".join(name for name in at if name in rows.columns)
+        raise InputError(
+            f"{option}: no listed setting differs from {labels[lone[0]]} in {fixed} alone. Add such a row and run the "
+            "spec again, leave this one out with `where`, or name a column that only labels the rows in `over`."
+        )
+    return {rows.dimension: labels[others[np.isin(kinds[others], kinds[own])]]}
 
 
 def sharing(both: Sequence[Asked], options: MeasureOptions) -> list[Asked]:

@@ -247,6 +247,15 @@ class Results:
         """The listed settings, if there are any, in the order of the first axis."""
         return next((Settings.of(dim, columns_of(self.axes[dim])) for dim in self.cube.manifest.columns), None)
 
+    def rows_at(self, positions: NDArray[np.intp]) -> NDArray[np.intp]:
+        """The distinct listed settings of these flat positions in the sorted grid."""
+        return np.unique(positions // math.prod(self.cube.manifest.grid_shape[1:]))
+
+    def where_settings(self, positions: NDArray[np.intp]) -> dict[str, NDArray[Any]]:
+        """A `where` that keeps those settings."""
+        dimension, labels = next(iter(self.axes.items()))
+        return {dimension: labels[self.rows_at(positions)]}
+
     @property
     def grid_names(self) -> list[str]:
         """All by which points can be chosen: the columns of any settings, and the axes."""

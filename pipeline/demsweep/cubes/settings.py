@@ -25,6 +25,16 @@ def labels_of(columns: Mapping[str, Sequence[Any]]) -> NDArray[np.object_]:
     return np.array(rows, object)
 
 
+def alike_but_for(ignored: Collection[str], known: NDArray[Any], wanted: NDArray[Any]) -> list[int]:
+    """For each wanted setting, the position of the known one that agrees with it in the other columns."""
+
+    def rest(setting: Setting) -> tuple[Any, ...]:
+        return tuple(value for name, value in setting.cells.items() if name not in ignored)
+
+    positions = {rest(setting): position for position, setting in enumerate(known)}
+    return [positions[rest(setting)] for setting in wanted]
+
+
 def as_coordinates(dim: str, labels: NDArray[Any]) -> dict[str, Any]:
     """For xarray: a dimension's labels, and any columns along it."""
     if not (columns := columns_of(labels)):

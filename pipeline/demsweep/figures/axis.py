@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demsweep.cubes.moments import Floats
+from demsweep.cubes.settings import Column, columns_of
+from demsweep.spec.rows import Setting
 
 Picks = dict[str, NDArray[np.intp]]
 """For some axes, the indices of the values that are kept."""
@@ -43,12 +45,23 @@ class Axis:
         return len(self) == 2 and self.values.tolist() == ["real", "imag"]
 
     @property
+    def is_of_settings(self) -> bool:
+        return isinstance(self.values[0], Setting)
+
+    def phrase(self, label: str, title: str | None = None) -> str:
+        """As in "n = 20". The label of a listed setting names its columns itself."""
+        return label if self.is_of_settings else f"{title or self.title} = {label}"
+
+    @property
     def positions(self) -> Floats:
         return np.arange(len(self), dtype=float) if self.is_named else self.values
 
     @cached_property
     def labels(self) -> list[str]:
         """With few digits, yet enough that no two values read the same."""
+        if self.is_of_settings:
+            columns = {name: _labels_of(cells) for name, cells in columns_of(self.values).items()}
+            return [", ".join(map("{}={}".format, columns, row)) for row in zip(*columns.values(), strict=True)]
         if self.is_named:
             return [str(value).removesuffix(".0" * isinstance(value, float)) for value in self.values.tolist()]
         for digits in range(3, 18):
@@ -77,6 +90,12 @@ class Axis:
 
     def taken(self, indices: NDArray[np.intp]) -> "Axis":
         return replace(self, values=self.values[indices])
+
+
+def _labels_of(cells: NDArray[Any]) -> list[str]:
+    column = Column.of(cells)
+    labels = Axis("", "", column.values).labels
+    return [labels[code] for code in column.codes]
 
 
 def _is_whole(value: float) -> bool:

@@ -26,13 +26,17 @@ def curves(request: PlotRequest) -> Figure:
     looks, legend = (view.looks, decider_legend(view)) if hue is None else lines_by_value(view, hue)
     sheet = new_sheet(request, len(facets.titles), cells=facets.cells)
     answer = view.estimates(facets.picks)
-    finished = view.finished.isel(facets.picks, missing_dims="ignore").broadcast_like(answer.value)
+    finished, listed = (
+        each.isel(facets.picks, missing_dims="ignore").broadcast_like(answer.value)
+        for each in (view.finished, view.listed)
+    )
     drawn = [x.name] if hue is None else [hue.name, x.name]
     everything = answer.bands(*facets.picks, *drawn)
     scale = scale_of(view, everything, request.log)
     for panel, index in zip(sheet.panels, facets.indices, strict=True):
         bands, done = answer.at(index).bands(*drawn), finished.isel(index).transpose("decider", *drawn).values
-        draw_series(panel, x, bands.reshape(3, -1, len(x)), done.reshape(-1, len(x)), looks, scale)
+        kept = listed.isel(index).transpose("decider", *drawn).values.reshape(-1, len(x))
+        draw_series(panel, x, bands.reshape(3, -1, len(x)), done.reshape(-1, len(x)), looks, scale, kept)
         draw_reference(panel, view, scale)
     if x.is_named:
         for handle, _ in legend:
@@ -62,7 +66,7 @@ def lines_by_value(view: View, hue: Axis) -> tuple[list[Look], Legend]:
             f"hue: a panel has room for {MOST_LINES} lines, and the {len(hue):,} values of {hue.name} make "
             f"{len(view.deciders) * len(hue):,}. Choose some with `where`."
         )
-    values = [f"{shortened([hue.title], 30)[0]} = {label}" for label in shortened(hue.labels, 24)]
+    values = [hue.phrase(label, shortened([hue.title], 30)[0]) for label in shortened(hue.labels, 24)]
     names = decider_labels(view)
     labels = values if names == view.decider_titles[:1] else [f"{name}, {value}" for name in names for value in values]
     looks = [look_of(index) for index in range(len(hue))]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from demsweep.analysis.measures import MEASURES, MeasureOptions, options_of
-from demsweep.analysis.selection import Where, element_labels, select
+from demsweep.analysis.selection import Where, element_labels, indices_on, select
 from demsweep.analysis.sources import Measures
 from demsweep.analysis.two_measures import Asked, asked, pinned, sharing
 from demsweep.cubes.results import Results, positions_in
@@ -18,7 +18,7 @@ def is_measure(results: Results, x: Any) -> bool:
     """An axis or a dimension of that name comes first."""
     if not isinstance(x, str):
         return x is not None
-    if x in results.axes or x in element_labels(results):
+    if x in results.grid_names or x in element_labels(results):
         return False
     return x in results.own_measures or x.casefold().replace("-", "_") in MEASURES
 
@@ -36,7 +36,7 @@ def paired_views(
     better: Any,
 ) -> tuple[View, View]:
     """The `measures` and their views run across and up. The axes that are `drawn` were named by the user."""
-    across = asked(results, pinned(results, where, x_at, "x_at"), over, measures[0], "x")
+    across = asked(results, pinned(results, where, over, x_at, "x_at"), over, measures[0], "x")
     up = asked(results, where, over, measures[1])
     # To draw rmse along a dimension is to keep it.
     gathered = [name for name in drawn if name in element_labels(results)]
@@ -46,7 +46,8 @@ def paired_views(
     if "roc" in (across.measure.builtin, up.measure.builtin):
         raise InputError("x: roc is a curve of its own. Draw it with kind='roc', or choose detection or false_alarm.")
     if x_at and across.name == up.name:
-        up = _apart(up, across, x_at)
+        up = _apart(up, x_at)
+        across = replace(across, where=pinned(results, up.where, over, x_at, "x_at"))
 
     def views(narrowed: Where) -> tuple[View, View]:
         first, second = (
@@ -61,7 +62,8 @@ def paired_views(
             )
             for each, side in ((across, None), (up, better))
         )
-        return first, second
+        along, apart = tuple(filter(None, drawn)) or None, tuple(x_at or ())
+        return replace(first, along=along, apart=apart), replace(second, along=along, apart=apart)
 
     first, second = views({})
     if common := _common_elements(first, second, x_at or {}):
@@ -81,15 +83,13 @@ def paired_views(
     )
 
 
-def _apart(up: Asked, across: Asked, x_at: Where) -> Asked:
+def _apart(up: Asked, x_at: Where) -> Asked:
     """Without the one value at which `x_at` would have a measure drawn against itself, unless `where` asks for it."""
     axis, *others = x_at
-    if others or axis in up.where or len(values := up.results.axes.get(axis, ())) < 2:
+    values = select(up.results).values_of(axis)
+    if others or axis in up.where or values is None or len(values) < 2:
         return up
-    fixed = select(across.results, {axis: x_at[axis]}).axes[axis]
-    return replace(
-        up, where={**up.where, axis: np.asarray(values)[positions_in(fixed, np.asarray(values)) < 0].tolist()}
-    )
+    return replace(up, where={**up.where, axis: np.delete(values, indices_on(axis, values, x_at[axis])).tolist()})
 
 
 def _common_elements(first: View, second: View, x_at: Where) -> Where:

@@ -21,7 +21,7 @@ from demsweep.figures.view import Reply, View
 
 def roc(request: PlotRequest) -> Figure:
     if request.view.options.null is not None:  # so that a setting and its null stand in one panel
-        request = replace(request, view=replace(request.view, along=tuple(request.view.options.null)))
+        request = replace(request, view=replace(request.view, apart=tuple(request.view.options.null), along=()))
     hitting, alarming = _sides(request.view)
     facets = facets_of(request, hitting.axes, 9)
     size = (4.6, 4.4) if len(facets.titles) == 1 else (None, None)
@@ -64,7 +64,7 @@ def _sides(view: View) -> tuple[View, View]:
         {**view.where, **null},
     )
     if view.results.rows and nulls is not None:
-        where |= view.settings_at(nulls[view.selection.points])
+        where |= view.results.where_settings(nulls[view.selection.points])
     return hitting, replace(hitting, selection=select(view.results, where, view.over), where=where)
 
 

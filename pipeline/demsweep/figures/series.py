@@ -17,9 +17,18 @@ _MOST_MARKED = 21
 
 
 def draw_series(
-    panel: Axes, x: Axis, bands: Floats, finished: NDArray[np.bool_], looks: Sequence[Look], scale: Scale
+    panel: Axes,
+    x: Axis,
+    bands: Floats,
+    finished: NDArray[np.bool_],
+    looks: Sequence[Look],
+    scale: Scale,
+    listed: NDArray[np.bool_] | None = None,
 ) -> None:
-    """`bands` is (3, series, x): each value, and the ends of its interval. `finished` is (series, x)."""
+    """`bands` is (3, series, x): each value, and the ends of its interval. `finished` is (series, x).
+
+    So is `listed`. A line goes on across the places that it lacks, which are no settings.
+    """
     lay_across(panel, x)
     panel.set_yscale(scale.name, **scale.options)
     limits = panel.dataLim.frozen()
@@ -27,19 +36,21 @@ def draw_series(
     for index, look in enumerate(looks):
         # Deciders stand side by side at a name, so that none hides another.
         at = x.positions + x.is_named * (index - (len(looks) - 1) / 2) * min(0.6 / len(looks), 0.12)
-        is_drawn = np.isfinite(bands[0, index]) & ((bands[0, index] > 0) | (not scale.is_log))
-        value, low, high = np.where(is_drawn, bands[:, index], np.nan)
+        kept = slice(None) if listed is None else listed[index]
+        at, band, is_finished = at[kept], bands[:, index, kept], finished[index, kept]
+        is_drawn = np.isfinite(band[0]) & ((band[0] > 0) | (not scale.is_log))
+        value, low, high = np.where(is_drawn, band, np.nan)
         low, high = np.maximum(low, scale.low / 1e3 if scale.is_log else -far), np.minimum(high, far)
-        marked = np.ones(len(x), bool) if x.is_named else _marked(is_drawn, index, len(looks))
+        marked = np.ones(len(at), bool) if x.is_named else _marked(is_drawn, index, len(looks))
         if x.is_named:
             panel.vlines(at, low, high, color=look.colour, linewidth=1.6, alpha=0.6)
         else:
             panel.fill_between(at, low, high, color=look.colour, alpha=0.16 if len(looks) <= 6 else 0.09, linewidth=0)
         style = look.marks() if x.is_named else look.line(**widening(bands[0], index))
-        panel.plot(at, value, markevery=marked & finished[index], **style)
-        if (hollow := marked & ~finished[index]).any():
+        panel.plot(at, value, markevery=marked & is_finished, **style)
+        if (hollow := marked & ~is_finished).any():
             panel.plot(at[hollow], value[hollow], markerfacecolor="white", **look.marks())
-        mark_off_scale(panel, at, bands[:, index], look, scale)
+        mark_off_scale(panel, at, band, look, scale)
     # Only the scale's own range counts, beside whatever the user had drawn before.
     panel.dataLim.set(limits)
     panel.update_datalim([(x.positions[0], scale.low), (x.positions[-1], scale.high)])

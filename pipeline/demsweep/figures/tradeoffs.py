@@ -46,6 +46,7 @@ def tradeoffs(request: PlotRequest, across: View, fixed: Sequence[str]) -> Figur
     x, y = (_bands(answer, dims, sizes) for answer in answers)
     is_finished = (across.finished & view.finished).isel(facets.picks, missing_dims="ignore")
     finished = _spread(is_finished, dims, sizes)
+    listed = _spread(view.listed.isel(facets.picks, missing_dims="ignore"), dims, sizes | {"decider": len(finished)})
     is_drawn = np.isfinite(x[0]) & np.isfinite(y[0])
     if not is_drawn.any():
         raise InputError(
@@ -60,7 +61,7 @@ def tradeoffs(request: PlotRequest, across: View, fixed: Sequence[str]) -> Figur
     for panel, index in zip(sheet.panels, facets.indices, strict=True):
         own = (slice(None), *index.values())
         points = np.array([each[:, *own].reshape(3, *shape) for each in (x, y)])
-        places = _draw(panel, points, finished[own].reshape(shape), looks, scales, along)
+        places = _draw(panel, points, finished[own].reshape(shape), listed[own].reshape(shape), looks, scales, along)
         draw_reference(panel, view, scales[1])
         draw_reference(panel, across, scales[0], upright=True)
         labels.append(_names(places, looks, decider_labels(view)) if has_names else _values(places, looks, along))
@@ -71,7 +72,11 @@ def tradeoffs(request: PlotRequest, across: View, fixed: Sequence[str]) -> Figur
     )
     for handle, _ in legend if along is None or along.is_named else ():
         handle.set_linestyle("none")
-    notes = [*_notes(view, along, x, y, scales), *facets.notes, *dict.fromkeys(answers[1].notes + answers[0].notes)]
+    notes = [
+        *_notes(view, along, x[:, listed], y[:, listed], scales),
+        *facets.notes,
+        *dict.fromkeys(answers[1].notes + answers[0].notes),
+    ]
     heading = f"{titles[1]} against {in_sentence(titles[0])}"
     figure = sheet.finish(heading, [] if has_names else legend, [*filter(None, [across.lacking]), *notes])
     label_points(sheet.panels, labels)
@@ -109,7 +114,13 @@ def _scale(view: View, bands: Floats, log: bool | None) -> Scale:
 
 
 def _draw(
-    panel: Axes, points: Floats, finished: np.ndarray, looks: Sequence[Look], scales: list[Scale], along: Axis | None
+    panel: Axes,
+    points: Floats,
+    finished: np.ndarray,
+    listed: np.ndarray,
+    looks: Sequence[Look],
+    scales: list[Scale],
+    along: Axis | None,
 ) -> Floats:
     """`points` is (2, 3, curves, along): across and up, each value with the ends of its interval.
 
@@ -131,7 +142,7 @@ def _draw(
         panel.vlines(x[marked], *up[1:, index, marked], **bars)
         is_solid = marked & finished[index] & ~is_left & ~is_below
         style = look.line() if along and not along.is_named else look.marks(markersize=7)
-        panel.plot(x, y, markevery=is_solid, **style)
+        panel.plot(x[listed[index]], y[listed[index]], markevery=is_solid[listed[index]], **style)
         for shown, changes in (
             (~finished[index], {"markerfacecolor": "white"}),
             (is_left, {"marker": r"$\leftarrow$", "markersize": 9}),

@@ -16,7 +16,7 @@ from demsweep.analysis.answers import Answer
 from demsweep.analysis.arguments import Better, names_in, side_of
 from demsweep.analysis.estimates import Means, means
 from demsweep.analysis.intervals import checked_level
-from demsweep.analysis.layouts import Layout, for_a_picture, natural_column
+from demsweep.analysis.layouts import Layout, for_a_picture
 from demsweep.analysis.lines import on_followers
 from demsweep.analysis.measures import Measure, MeasureOptions, build_measure, measure_name
 from demsweep.analysis.measures.elements import existing
@@ -88,6 +88,8 @@ class View:
     """The warnings that came with `estimates` and `winners`, each once."""
     along: tuple[str, ...] | None = None
     """The names that the picture is to draw, for which listed settings are laid out. None leaves that to the rows."""
+    apart: tuple[str, ...] = ()
+    """The names in which the points differ from those of a second view, whose layout must otherwise be the same."""
 
     @cached_property
     def definition(self) -> Measure:
@@ -128,7 +130,7 @@ class View:
         """None if the answers have no dimension of settings."""
         if (rows := self.selection.rows) is None or rows.dimension not in self.selection.axes:
             return None
-        return for_a_picture(rows, natural_column(rows) if self.along is None else self.along)
+        return for_a_picture(rows, self.along, self.apart)
 
     @cached_property
     def chosen(self) -> dict[str, Axis]:
@@ -145,30 +147,22 @@ class View:
         where, layout = {**self.where, "decider": self.deciders}, self._layout
         fewer = {name: kept for name, kept in picks.items() if name in self.grid and len(kept) < len(self.grid[name])}
         if layout and fewer.keys() & layout.axes.keys():
-            rows, groups = self._picked(layout, picks).rows, self.selection.groups
+            rows, groups = layout.taken(picks).rows, self.selection.groups
             first_groups = np.arange(0, len(groups), len(groups) // (layout.rows.max() + 1))
             # A question needs some row, even if none is listed at these values.
-            where |= self.settings_at(groups.taken(first_groups[rows[rows >= 0] if (rows >= 0).any() else [0]]).points)
+            where |= self.results.where_settings(
+                groups.taken(first_groups[rows[rows >= 0] if (rows >= 0).any() else [0]]).points
+            )
         return where | {
             name: self.grid[name].values[fewer[name]] for name in fewer if not layout or name not in layout.axes
         }
-
-    def settings_at(self, points: NDArray[np.intp]) -> Where:
-        """A `where` that keeps the listed settings of these positions in the grid."""
-        dimension, labels = next(iter(self.results.axes.items()))
-        return {dimension: labels[np.unique(points // (self.results.runs_wanted.size // len(labels)))]}
-
-    @staticmethod
-    def _picked(layout: Layout, picks: Picks) -> Layout:
-        kept = {name: picks.get(name, np.arange(len(values))) for name, values in layout.axes.items()}
-        return Layout({name: layout.axes[name][at] for name, at in kept.items()}, layout.rows[np.ix_(*kept.values())])
 
     def _laid_out(self, dataset: xr.Dataset, picks: Picks) -> xr.Dataset:
         """With the axes of the layout in place of any dimension of settings."""
         if self._layout is None or (dim := next(iter(self.selection.axes))) not in dataset.dims:
             return dataset
         layout, positions = (
-            self._picked(self._layout, picks),
+            self._layout.taken(picks),
             positions_in(dataset[dim].values, self.selection.axes[dim]),
         )
         return unstacked(dataset, dim, replace(layout, rows=np.append(positions, -1)[layout.rows]))
@@ -216,10 +210,15 @@ class View:
         everywhere = xr.DataArray(np.ones([len(axis) for axis in self.axes.values()], bool), dims=list(self.axes))
         labels = {dim: values for dim, values in self.definition.labels.items() if is_element_dim(dim)}
         if not labels:
-            return everywhere & self.per_point(np.ones(len(self.selection.points), bool), blank=False)
+            return everywhere & self.listed
         found = existing(self._means.runs, self._means.left_out)
         array = self._laid_out(Answer(self.selection.axes, labels, {"exists": found}, []).dataset(), {}).to_dataarray()
         return everywhere & array.squeeze(drop=True).drop_vars(list(self.axes), errors="ignore")
+
+    @cached_property
+    def listed(self) -> xr.DataArray:
+        """By axis of the grid: false where the columns of listed settings meet in no row."""
+        return self.per_point(np.ones(len(self.selection.points), bool), blank=False)
 
     def _is_ragged(self, dim: str) -> bool:
         """Whether some of the averages along this dimension are over only part of it."""
@@ -320,9 +319,10 @@ class View:
 
     @property
     def _on_followers(self) -> list[str]:
-        rows = self.selection.rows
-        along = [name for name in self.along or () if rows and name in rows.varying]
-        return on_followers(rows.followers(along), along) if rows and along else []
+        if self._layout is None or self.selection.rows is None:
+            return []
+        along = [name for name in self.along or () if name in self.selection.rows.varying]
+        return on_followers(self._layout.followers, along)
 
     @property
     def averaged(self) -> dict[str, Axis]:

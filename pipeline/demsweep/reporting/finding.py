@@ -239,7 +239,7 @@ def _region(view: View, inside: NDArray[np.bool_]) -> str:
     for axis, indices in zip(view.axes.values(), np.nonzero(inside), strict=True):
         first, last, labels = indices.min(), indices.max(), axis.labels
         if first == last:
-            sides.append(f"{axis.title} = {labels[first]}")
+            sides.append(axis.phrase(labels[first]))
         elif axis.is_named:
             names = [labels[index] for index in np.unique(indices)]
             if len(names) < len(axis):
@@ -253,4 +253,4 @@ def _region(view: View, inside: NDArray[np.bool_]) -> str:
 
 def _point(view: View, position: int) -> str:
     axes, indices = view.axes.values(), np.argwhere(_settings(view))[position]
-    return listing([f"{axis.title} = {axis.labels[index]}" for axis, index in zip(axes, indices, strict=True)])
+    return listing([axis.phrase(axis.labels[index]) for axis, index in zip(axes, indices, strict=True)])

@@ -84,6 +84,7 @@ def _described(axis: Axis) -> Json:
         "title": axis.title,
         "labels": axis.labels,
         "short": shortened(axis.labels, 16),
+        "ofSettings": axis.is_of_settings,
         "values": None if axis.is_named else axis.values.tolist(),
         "log": bool(axis.is_logarithmic),
     }

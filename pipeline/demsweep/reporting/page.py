@@ -116,6 +116,7 @@ def _render(view: View) -> str:
         "percent": view.percent,
         "averaged": listing([axis.title for axis in view.averaged.values()]),
         "target": view.side if isinstance(view.side, float) else None,
+        "hasSettings": not view.listed.all(),
         "isCut": bool(cut),
         "shades": [to_hex(shade) for shade in colormaps["viridis"](np.linspace(0, 1, 64))],
         "finished": packer.whole(value=view.finished),

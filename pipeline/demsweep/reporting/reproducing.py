@@ -8,6 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from demsweep.analysis.selection import indices_on, listed
 from demsweep.errors import InputError
 from demsweep.figures.axis import Axis
@@ -64,7 +66,11 @@ def _options(view: View) -> list[str]:
     axes, words = view.chosen | elements, []
     if (rows := view.results.rows) and rows.dimension in view.where:
         labels = view.results.axes[rows.dimension]
-        axes[rows.dimension] = Axis("", "", labels[indices_on(rows.dimension, labels, view.where[rows.dimension])])
+        axes[rows.dimension] = Axis(
+            "",
+            "",
+            np.array(list(map(str, labels[indices_on(rows.dimension, labels, view.where[rows.dimension])])), object),
+        )
     for name in view.where:
         if name == "decider" or axes[name].is_named:
             values = view.asked_for if name == "decider" else axes[name].labels

@@ -50,10 +50,12 @@ function target(box, locate, tip) {
 // The runs of neighbouring indices that `keeps` holds for.
 function stretches(items, keeps) {
   const found = [];
+  let isOpen = false;
   items.forEach((item, index) => {
-    if (!keeps(item)) return;
-    if (found.at(-1)?.at(-1) === index - 1) found.at(-1).push(index);
-    else found.push([index]);
+    if (item.isUnlisted) return; // A line goes on across a place that is no setting.
+    if (keeps(item) && isOpen) found.at(-1).push(index);
+    else if (keeps(item)) found.push([index]);
+    isOpen = keeps(item);
   });
   return found;
 }

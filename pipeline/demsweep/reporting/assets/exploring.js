@@ -31,7 +31,7 @@ function saveEverySetting(measure) {
 function measureCurves(measure) {
   const series = state.chosen.map((decider) => ({
     look: deciders[decider],
-    estimates: everyPoint([state.x]).map((moves) => ({ ...estimate(measure.field, of(decider, moves)), isFinished: isFinished([decider], moves) })),
+    estimates: everyPoint([state.x]).map((moves) => ({ ...estimate(measure.field, of(decider, moves)), isFinished: isFinished([decider], moves), isUnlisted: !isSetting(moves) })),
   }));
   const all = series.flatMap(({ estimates }) => estimates), scale = measureScale(all, { log: isLog(), landmarks: measure.landmarks });
   const ruler = rulerOf(dimensions[state.x]), height = clamp(35 * series.length + 30, 320, 440);

@@ -28,12 +28,12 @@ const estimate = (field, moves) => Object.fromEntries(["value", "stderr", "low",
 const isFinished = (chosen, moves) => chosen.every((decider) => read(data.finished, "value", of(decider, moves)));
 const everyPoint = (along = axes) =>
   along.reduce((points, axis) => points.flatMap((moves) => range(sizeOf(axis)).map((index) => ({ ...moves, [axis]: index }))), [{}]);
-// An element that a grid point's arrays lack is no setting.
+// An element that a grid point's arrays lack is no setting, and nor is a mix of values that no listed row has.
 const isSetting = (moves) => !data.exists || read(data.exists, "value", moves) === 1;
 const everySetting = () => everyPoint().filter(isSetting);
 
 function describe(shownAxes, moves = {}) {
-  return shownAxes.map((axis) => `${dimensions[axis].title} = ${dimensions[axis].labels[moves[axis] ?? state.at[axis]]}`).join(", ");
+  return shownAxes.map((axis) => (dimensions[axis].ofSettings ? "" : `${dimensions[axis].title} = `) + dimensions[axis].labels[moves[axis] ?? state.at[axis]]).join(", ");
 }
 
 // The chosen point as a caption, without the axes that a chart draws.

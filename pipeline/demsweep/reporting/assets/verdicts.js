@@ -33,7 +33,7 @@ function contenders(moves) {
 }
 
 function verdictAt(moves) {
-  if (!isSetting(moves)) return "there is no such element";
+  if (!isSetting(moves)) return data.hasSettings ? "there is no such setting" : "there is no such element";
   const best = contenders(moves);
   return best.length > 1 ? `${namesOf(best)} are tied for best` : best.length ? `${namesOf(best)} is clearly best` : "this page cannot name a winner";
 }
@@ -105,6 +105,7 @@ function differenceAt(a, b, moves) {
   const without = Number.isNaN(low) ? "–" : verdicts ? "tie" : low > 0 || high < 0 ? "they differ" : "no sure difference";
   return {
     ...(pair.a === a ? { value, low, high } : { value: -value, low: -high, high: -low }), stderr, better, isTied,
+    isUnlisted: !isSetting(moves),
     isFinished: isFinished([a, b], moves), text: better === undefined ? without : `${namesOf([better])} is better`,
   };
 }
