@@ -243,6 +243,7 @@ def _region(view: View, inside: NDArray[np.bool_]) -> str:
         elif axis.is_named:
             names = [labels[index] for index in np.unique(indices)]
             if len(names) < len(axis):
+                names = [f"({name})" for name in names] if axis.is_of_settings else names
                 sides.append(f"{axis.title} among {listing(names)}")
         elif first > 0 and last < len(axis) - 1:
             sides.append(f"{axis.title} from {labels[first]} to {labels[last]}")

@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from typer.testing import CliRunner
 
 import demsweep
 from demsweep.analysis.groups import Groups
 from demsweep.cubes.settings import Settings
 from demsweep.errors import InputError
-from demsweep_flows.cli import app
+from tests.support import demsweep as command
 
 slow = pytest.mark.slow
 
@@ -133,9 +132,7 @@ def test_a_null_is_the_row_that_is_otherwise_alike(cubes):
 @slow
 def test_tables_show_the_columns(cubes):
     def lines(cube, *options):
-        result = CliRunner().invoke(app, ["query", str(cube), "--format", "csv", "--where", "sd=1", *options])
-        assert result.exit_code == 0, result.output
-        return result.stdout.splitlines()
+        return command("query", cube, "--format", "csv", "--where", "sd=1", *options).stdout.splitlines()
 
     for options in ([], ["--raw"]):
         listed, grid = (lines(cube, *options, "--where", "effect=0.5", "--where", "n=8,32") for cube in cubes)

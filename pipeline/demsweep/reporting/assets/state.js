@@ -61,6 +61,7 @@ function readAddress() {
     measure: found("measure", measures.map(({ name }) => name)) ?? 0,
     scale: ["log", "linear"].find((scale) => scale === given.get("scale")),
   });
+  if (data.hasSettings && !isSetting({}) && !axes.some((axis) => given.has(`at.${dimensions[axis].name}`))) Object.assign(state.at, everySetting()[0]);
 }
 
 function address() {
