@@ -75,7 +75,7 @@ def surface_table(results: Results) -> tuple[list[dict[str, Any]], str]:
     rows = [
         {
             "decider": name,
-            **{axis: values.item(at) for (axis, values), at in zip(results.axes.items(), point, strict=True)},
+            **results.point(int(np.ravel_multi_index(point, dem.shape[1:])) if point else 0),
             "dem": _for_json(dem[index, *point]),
             "stderr": _for_json(stderr[index, *point]),
             "runs": int(runs[index, *point]),

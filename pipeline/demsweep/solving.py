@@ -245,7 +245,7 @@ def _runs_along(selection: Selection, axis: str) -> Floats:
     """For each value of the axis, as a spec's `runs` counts them. Points may have stopped at different runs."""
     results = selection.results
     runs = selection.take(results.runs_done if results.keeps_runs else results.surface.runs).max(axis=0)
-    grid = runs.reshape(*map(len, selection.axes.values()), -1)
+    grid = selection.groups.reduced(runs, np.max).reshape(*map(len, selection.axes.values()))
     return np.asarray(
         np.moveaxis(grid, list(selection.axes).index(axis), 0).reshape(len(selection.axes[axis]), -1).max(axis=1)
     )

@@ -101,7 +101,7 @@ def size_axes(results: Results) -> set[str]:
 
     given = results.spec.get("sample_size", [])
     texts = [size for size in (given if isinstance(given, list) else [given]) if isinstance(size, str)]
-    return {name for text in texts for name in parse_expression(text, list(results.axes), "sample_size").names}
+    return {name for text in texts for name in parse_expression(text, results.grid_names, "sample_size").names}
 
 
 def _recipe(results: Results) -> "Recipe":

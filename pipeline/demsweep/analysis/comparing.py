@@ -12,6 +12,7 @@ from demsweep.analysis.arguments import Better, index_of, side_of
 from demsweep.analysis.contests import Contest
 from demsweep.analysis.diagnoses import diagnose, on_unequal_sizes
 from demsweep.analysis.intervals import checked_level
+from demsweep.analysis.lines import lines_along
 from demsweep.analysis.measures import Measure, MeasureOptions, build_measure
 from demsweep.analysis.measures.base import require_line
 from demsweep.analysis.named import Named, stack
@@ -19,6 +20,7 @@ from demsweep.analysis.notes import notes_on
 from demsweep.analysis.reading import MeasureReader
 from demsweep.analysis.selection import Selection, Where, select
 from demsweep.analysis.sources import Measures, Source, opened_for_one
+from demsweep.analysis.tuning import tuned_by_block
 from demsweep.errors import InputError, suggest
 
 if TYPE_CHECKING:
@@ -119,7 +121,7 @@ def answer_comparison(
         pair = [selection.deciders[index_of(decider, selection.names, "decider")] for decider in (a, b)]
         selection = replace(selection, deciders=pair)
     if tune is not None:
-        return _best_settings(selection, measure, side, level, tune)
+        return _tuned(selection, measure, side, level, tune)
     contest = Contest(_reading(selection, measure, paired=a is not None), side, 1 - level, jointly)
     if a is None:
         labels = {"decider": texts(selection.names)}
@@ -136,33 +138,58 @@ def answer_comparison(
     return Answer(selection.axes, labels | _labels(contest.reading), variables, notes, attributes, doubts)
 
 
-def _best_settings(selection: Selection, measure: Measure, side: Better, level: float, axis: str) -> Answer:
+def _tuned(selection: Selection, measure: Measure, side: Better, level: float, axis: str) -> Answer:
+    places: list[int] = []
+
+    def tune(block: Selection, share: float) -> Answer:
+        answer, count = _best_settings(block, measure, side, share * (1 - level), axis)
+        places.append(count)
+        return answer
+
+    lines = lines_along(selection, axis)
+    answer = tune(selection, 1) if lines is None else tuned_by_block(selection, axis, lines, tune)
+    notes = [*answer.notes, _meaning(side, level, sum(places))]
+    if len(answer.labels["setting"]) > 1:
+        notes.append(
+            f"The best {axis} is picked on these same runs, so its own {measure.name} looks a little too good."
+        )
+    attributes = _attributes(selection, measure, side, level) | {"value": _value_name(measure)}
+    return replace(answer, notes=notes, attributes=attributes)
+
+
+def _best_settings(selection: Selection, measure: Measure, side: Better, risk: float, axis: str) -> tuple[Answer, int]:
+    """The rankings of an axis's values, and their number. `risk` is the chance that any verdict is wrong."""
     if axis not in selection.axes:
-        hint = "Leave it out of `over`." if axis in selection.results.axes else suggest(str(axis), selection.axes)
+        hint = (
+            "Leave it out of `over`."
+            if axis in selection.results.grid_names
+            else suggest(str(axis), selection.results.grid_names)
+        )
         raise InputError(f"tune: there is no axis {axis!r} to choose from. {hint}")
     values, axes = selection.axes[axis], {name: own for name, own in selection.axes.items() if name != axis}
-    grid = selection.groups.reshape(*map(len, selection.axes.values()), -1)
-    positions = np.moveaxis(grid, list(selection.axes).index(axis), 0).reshape(len(values), -1)
-    groups, settings = positions[0].reshape(-1, selection.group_size), Named(positions, "decider", "point")
+    grid = np.arange(len(selection.groups)).reshape(*map(len, selection.axes.values()))
+    rivals = list(
+        map(selection.groups.taken, np.moveaxis(grid, list(selection.axes).index(axis), 0).reshape(len(values), -1))
+    )
+    if any((each.sizes != rivals[0].sizes).any() for each in rivals):
+        raise InputError(
+            f"tune: the values of {axis} are averaged over different numbers of listed settings, so they do not "
+            "compete on equal terms. Leave out `over`, or select with `where` the settings that all of them have."
+        )
+    groups, settings = rivals[0], Named([each.points for each in rivals], "decider", "point")
     names = [f"{value:.12g}" if isinstance(value, float) else str(value) for value in values.tolist()]
     rankings, notes, doubts, places = [], [], [], 0
     for decider in selection.deciders:
         own = replace(selection, deciders=[decider] * len(values), axes=axes, groups=groups, settings=settings)
-        contest = Contest(_reading(own, measure, paired=False), side, (1 - level) / len(selection.deciders))
+        contest = Contest(_reading(own, measure, paired=False), side, risk / len(selection.deciders))
         ranking = _ranking(contest, values, names)
         rankings.append({key: array.rename(decider="setting") for key, array in ranking.items()})
         notes += _notes(contest, is_ranking=True)
         doubts += contest.estimates.warnings
         places += contest.places
     variables = {key: stack((ranking[key] for ranking in rankings), "decider") for key in rankings[0]}
-    notes = [*dict.fromkeys(notes), _meaning(side, level, places)]
-    if len(values) > 1:
-        notes.append(
-            f"The best {axis} is picked on these same runs, so its own {measure.name} looks a little too good."
-        )
     labels = {"decider": texts(selection.names), "setting": values, **_labels(contest.reading)}
-    attributes = _attributes(selection, measure, side, level) | {"value": _value_name(measure)}
-    return Answer(axes, labels, variables, notes, attributes, doubts, aliases={"setting": axis})
+    return Answer(axes, labels, variables, list(dict.fromkeys(notes)), {}, doubts, aliases={"setting": axis}), places
 
 
 def _check_comparable(measure: Measure) -> None:

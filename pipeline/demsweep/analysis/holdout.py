@@ -47,7 +47,7 @@ def _effects(found: Means, class_means: Named, contrast: Contrast | None, holdou
         parity = np.array(piece.runs.span) % 2
         for place, position, effects in zip(piece.places, piece.runs.positions, own, strict=True):
             # Flat, since only then is `add.at` quick.
-            sums, flat = halves[place // reading.selection.group_size - groups.start].ravel(), effects.ravel()
+            sums, flat = halves[reading.selection.groups.by_place[place] - groups.start].ravel(), effects.ravel()
             for rows in holdout.drawn(int(position), piece.runs.span).T:
                 np.add.at(sums, np.add.outer((2 * rows + parity) * each, np.arange(each)).ravel(), flat)
     return Named(halves[:, :-1], "group", "row", "half", *reading.sizes)

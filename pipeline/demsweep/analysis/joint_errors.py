@@ -72,7 +72,7 @@ class _Influences:
         weights = sums.weights[rows[row], term]
         lead, group = np.divmod(sums.cells[rows[row], term], len(selection.groups))
         groups = np.union1d(group, [0] * (not len(group))).astype(np.intp)
-        self.reading = replace(sums.reading, selection=replace(selection, groups=selection.groups[groups]))
+        self.reading = replace(sums.reading, selection=replace(selection, groups=selection.groups.taken(groups)))
         self._model, leads = error_model(self.reading), math.prod(self.reading.sizes.values())
         self._columns = np.arange(leads * len(groups)).reshape(leads, -1)
         column = self._columns[lead, np.searchsorted(groups, group)]
@@ -90,7 +90,7 @@ class _Influences:
         """Some runs, the `side`, and what some points add to the influences (rows, runs)."""
         for places, runs, influences in self._model.influences():
             sizes = {**self.reading.sizes, "point": len(places), "run": len(runs)}
-            columns = self._columns[:, places // self.reading.selection.group_size].ravel()
+            columns = self._columns[:, self.reading.selection.groups.by_place[places]].ravel()
             yield runs, side, self._matrix[:, columns] @ influences.spread(sizes).to(*sizes).reshape(-1, len(runs))
 
 

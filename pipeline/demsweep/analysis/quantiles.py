@@ -27,7 +27,7 @@ def quantiles_of(reading: MeasureReader, levels: Floats, tail: float | None) -> 
     """
     selection, kinds = reading.selection, _kinds(reading)
     cases = math.prod(kinds.values())
-    (groups, size), deciders = selection.groups.shape, len(selection.deciders)
+    groups, size, deciders = len(selection.groups), selection.groups.largest, len(selection.deciders)
     stored.check_sortable(held := size * selection.most_runs * cases)
     found = np.full((deciders, cases, groups, len(_COLUMNS), len(levels)), np.nan)
     runs, left_out = np.zeros((2, deciders, cases, groups), int)
@@ -39,9 +39,10 @@ def quantiles_of(reading: MeasureReader, levels: Floats, tail: float | None) -> 
             values, weights, unused, moved = _gather(own, batch)
             left_out[decider, :, batch] = unused.max(axis=-1)
             for case, group in np.ndindex(values.shape[:2]):
-                runs[decider, case, start + group] = fewest = (weights[case, group] > 0).sum(axis=1).min()
-                if fewest and not np.isnan(values[case, group]).any():
-                    pooled = values[case, group], weights[case, group], moved[case, group]
+                members = case, group, slice(selection.groups.sizes[start + group])
+                runs[decider, case, start + group] = fewest = (weights[members] > 0).sum(axis=1).min()
+                if fewest and not np.isnan(values[members]).any():
+                    pooled = values[members], weights[members], moved[members]
                     found[decider, case, start + group] = _quantiles(own, *pooled, levels, tail)
     shape, dims = (deciders, *kinds.values(), groups), ("decider", *kinds, "group")
     every = Named(found.reshape(*shape, *found.shape[3:]), *dims, "column", "quantile")
@@ -71,11 +72,12 @@ def _gather(reading: MeasureReader, groups: slice) -> tuple[Floats, Floats, Floa
         laid = array.at(decider=0).spread(kinds).to(*kinds, *dims)
         return laid.reshape(-1, *laid.shape[len(kinds) :])
 
-    shape = math.prod(kinds.values()), groups.stop - groups.start, selection.group_size
+    shape = math.prod(kinds.values()), groups.stop - groups.start, selection.groups.largest
     values, weights = np.zeros((2, shape[0], shape[1] * shape[2], selection.most_runs))
     unused, moved = np.zeros((2, *values.shape[:2]))
     for piece in replace(reading, also=("near_threshold",) * is_calibrated).pieces(groups):
-        points, span = piece.places - groups.start * selection.group_size, piece.runs.span
+        group, span = selection.groups.by_place[piece.places], piece.runs.span
+        points = (group - groups.start) * shape[2] + piece.places - selection.groups.starts[group]
         for whole, part in ((values, piece.values), (weights, piece.weights)):
             whole[:, points, span.start : span.stop] = flat(
                 part.at(run=slice(selection.most_runs - span.start)), "point", "run"

@@ -66,11 +66,8 @@ class Repeats:
     def influences(self) -> Iterator[tuple[NDArray[np.intp], range, Named]]:
         selection = self._reading.selection
         for repeats, parts in _estimates(self._reading):
-            yield (
-                selection.places(repeats.positions),
-                repeats.span,
-                parts["influence"].sum("term") / selection.group_size,
-            )
+            places = selection.places(repeats.positions)
+            yield places, repeats.span, parts["influence"].sum("term") / selection.group_size_at_points.at(point=places)
 
     @property
     def threshold_moves(self) -> Named:
@@ -101,7 +98,7 @@ class Repeats:
     def _summed(self, array: Named, power: int = 2) -> Named:
         """Over the terms and a group's points, each of which counts with its share to this power."""
         selection = self._reading.selection
-        share: Named = selection.by_group(array.sum("term"), np.sum) / selection.group_size**power
+        share: Named = selection.by_group(array.sum("term"), np.sum) / Named(selection.groups.sizes, "group") ** power
         return share
 
     def _on_disagreement(self) -> list[str]:

@@ -14,6 +14,7 @@ from demsweep.analysis.named import element_dim
 from demsweep.analysis.runs import Runs, Wanted, by_block
 from demsweep.analysis.selection import Selection, element_labels
 from demsweep.cubes.results import TRUTHS_AND_DECISIONS, Elements, Results, positions_in
+from demsweep.cubes.settings import as_columns
 from demsweep.errors import InputError
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ def raw_dataset(selection: Selection) -> "xr.Dataset":
 
     results = selection.results
     require_runs(results, "raw")
-    chosen = {axis: np.flatnonzero(np.isin(results.axes[axis], values)) for axis, values in selection.axes.items()}
+    chosen = {axis: np.unique(places) for axis, places in _places(results, selection.points).items()}
     cube = dataset_of(results).isel({"decider": selection.deciders, **chosen})
     cube = cube.isel({dim: positions_in(cube[dim].values, labels) for dim, labels in selection.elements.items()})
     return cube.isel(run=slice(selection.most_runs)).assign_attrs(selection.describe())
@@ -57,12 +58,21 @@ def raw_columns(selection: Selection) -> Iterator[Columns]:
                 yield _rows(results, block, wanted.elements, *part.T)
 
 
-def _rows(results: Results, block: Runs, elements: Elements, points: Any, runs: Any) -> Columns:
+def _places(results: Results, positions: Any) -> dict[str, Any]:
+    """By axis, the indices of these flat positions in the grid."""
     shape = [len(values) for values in results.axes.values()]
-    places = np.unravel_index(block.positions[points], shape) if shape else ()
+    return dict(zip(results.axes, np.unravel_index(positions, shape) if shape else (), strict=True))
+
+
+def _rows(results: Results, block: Runs, elements: Elements, points: Any, runs: Any) -> Columns:
+    places = _places(results, block.positions)
     columns = {
         "decider": np.repeat(texts([results.deciders[block.deciders[0]]]), len(runs)),
-        **{axis: values[place] for (axis, values), place in zip(results.axes.items(), places, strict=True)},
+        **{
+            name: cells[points]
+            for axis, at in places.items()
+            for name, cells in as_columns(axis, results.axes[axis][at]).items()
+        },
         "run": block.span.start + runs,
     }
     names = {"component": texts([*results.components, ""]), "decision": texts([*results.hypotheses, ""])}

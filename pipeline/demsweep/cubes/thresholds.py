@@ -1,6 +1,7 @@
 """The calibrated thresholds that a cube's recipe keeps, as arrays over the grid."""
 
 import json
+from collections import ChainMap
 from itertools import product
 
 import numpy as np
@@ -15,10 +16,10 @@ def threshold_surfaces(manifest: Manifest) -> dict[str, Floats]:
         return {}
     arrays = np.full((2, len(manifest.deciders), *manifest.grid_shape), np.nan)
     for name, table in manifest.recipe.get("thresholds", {}).items():
-        records = (
-            table["found"].get(json.dumps(key)) for key in product(*map(manifest.axes.__getitem__, table["axes"]))
-        )
+        along = [manifest.values_along(axis) for axis in manifest.axes]
+        along = [places if places[0].keys() & set(table["axes"]) else places[:1] for places in along]
+        points = (ChainMap(*places) for places in product(*along))
+        records = (table["found"].get(json.dumps([point[axis] for axis in table["axes"]])) for point in points)
         values = [(found[-1]["level"], found[-1]["stderr"]) if found else (np.nan, np.nan) for found in records]
-        shape = [len(axis) if key in table["axes"] else 1 for key, axis in manifest.axes.items()]
-        arrays[:, manifest.deciders.index(name)] = np.transpose(values).reshape(2, *shape)
+        arrays[:, manifest.deciders.index(name)] = np.transpose(values).reshape(2, *map(len, along))
     return dict(zip(manifest.surfaces, arrays, strict=True))

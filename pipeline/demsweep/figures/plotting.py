@@ -151,6 +151,7 @@ def plot(
     else:
         view = open_view(results, where, over, level, measure=chosen.measure or measure, better=better, options=options)
         names = _axis_names(layout)
+        view = replace(view, along=tuple(filter(None, names.values())) or None)
         # To draw rmse along a dimension is to keep it.
         gathered = [name for name in names.values() if name in element_labels(results) and name not in view.own_axes]
         if gathered and by is None and "by" in options_of(view.results, view.measure):
@@ -239,7 +240,7 @@ def _check_axes(
             continue
         if name not in axes:
             problem, known = "is no axis", list(axes)
-            if name in view.results.axes:
+            if name in view.results.grid_names:
                 problem = "has one value here, or is averaged over"
             elif name in element_labels(view.results):
                 problem = f"has one value here, is averaged over, or is no dimension of {view.measure}"

@@ -17,11 +17,13 @@ MOST_POINTS = 128
 
 def audit_for(view: View, packer: Packer) -> tuple[list[Json], list[str]]:
     """A row for each measure, and notes."""
+    if view.results.rows and view.averaged.keys() & view.results.rows.columns.keys():
+        return [], ["The audit is left out, since it takes single settings. `demsweep audit` gives it for each."]
     view, runs = view.of_whole_runs(), int(view.runs_wanted.max())
     most = min(MOST_POINTS, MOST_CELLS // (len(view.deciders) * runs))
     # The audit takes single points, so an average gets the worst or the mean of some of its points.
     within = spread_picks(view.averaged, most // 4)
-    picks = packer.fewer(most // max(1, min(most // 4, view.selection.groups.shape[1])))
+    picks = packer.fewer(most // max(1, min(most // 4, view.selection.groups.largest)))
     points, notes = view.unaveraged(), []
     if (kept := max(MOST_CELLS // len(view.deciders), 1)) < runs:
         points = points.first_runs(kept)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from demsweep.spec.axis import Axis
 from demsweep.spec.expressions import Expression
+from demsweep.spec.rows import Grid
 from demsweep.spec.values import Choice, Number, Record, walk
 
 TREATMENTS = ("most-likely", "prior-mixture", "prior-mean", "members-mean")
@@ -198,7 +198,7 @@ class Spec:
     sample_size: tuple[Number, ...]
     """Each run takes one of these, all with equal chance."""
     run_weight: Number | None
-    grid: dict[str, Axis]
+    grid: Grid
     axis_titles: dict[str, str]
     world: FunctionSpec | None
     hypotheses: dict[str, FamilySpec]

@@ -83,10 +83,25 @@ def _check_trained(recipe: Recipe, decider: DeciderSpec, fit: FunctionSpec) -> N
 
 
 def warn_of_idle_axes(recipe: Recipe) -> None:
+    grid = recipe.spec.grid
     for axis in recipe.problem.plain.idle_axes:
+        if axis in grid.columns:
+            _warn_of_idle_column(recipe, axis)
+            continue
         remedy = f"Give the world or a decider a parameter {axis!r}, or remove the axis."
         message = f"{recipe.name}: nothing takes the axis {axis!r}, so all its values give the same results. {remedy}"
         warnings.warn(message, DemsweepWarning, stacklevel=4)
+
+
+def _warn_of_idle_column(recipe: Recipe, column: str) -> None:
+    """One that gives each row a name or a number of its own is there to label them."""
+    grid = recipe.spec.grid
+    values = grid[column]
+    is_label = isinstance(values[0], str) or values in (tuple(range(len(values))), tuple(range(1, len(values) + 1)))
+    if not (is_label and len(values) == len(grid.rows) > 1 and len(grid.columns) > 1):
+        remedy = f"Give the world or a decider a parameter {column!r}, or remove the column."
+        message = f"{recipe.name}: nothing takes the column {column!r} of the settings, so it has no effect. {remedy}"
+        warnings.warn(message, DemsweepWarning, stacklevel=5)
 
 
 def _positional(owner: CodeOwner) -> int:

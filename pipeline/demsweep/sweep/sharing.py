@@ -63,7 +63,10 @@ def _counted(recipe: Recipe, deciders: Collection[str]) -> Iterator[tuple[Point,
     scenario, (first, last) = recipe.problem.scenario, corners_with_data(recipe)
     # A name may choose a branch of the code, as in fading = ["none", "block", "fast"].
     named = (
-        {**last, axis: name} for axis, values in recipe.spec.grid.items() if holds_names(values) for name in values
+        recipe.spec.grid.moved(last, axis, name)
+        for axis, values in recipe.spec.grid.items()
+        if holds_names(values)
+        for name in values[:_MOST_POINTS]
     )
     points = list({repr(point): point for point in (last, first, *named)}.values())[:_MOST_POINTS]
     for point in {repr([point[axis] for axis in sorted(scenario.axes)]): point for point in points}.values():

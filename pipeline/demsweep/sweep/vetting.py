@@ -12,7 +12,8 @@ from demsweep.problems.base import Problem
 from demsweep.problems.cells import Cells, Request
 from demsweep.recipe import Recipe
 from demsweep.scenarios.base import BatchLengths
-from demsweep.spec.values import Axes, Point, describe_point
+from demsweep.spec.rows import Grid, spread_out
+from demsweep.spec.values import Point, describe_point
 from demsweep.sweep.calibrating import with_any_thresholds
 from demsweep.sweep.gathering import blamed_on
 from demsweep.sweep.probing import corners_with_data
@@ -153,8 +154,11 @@ def _with_data(recipe: Recipe) -> list[Point]:
     return [last, first, *(point for point in diagonal[2:] if recipe.findings.applies(point, None))]
 
 
-def _diagonal(grid: Axes) -> list[Point]:
+def _diagonal(grid: Grid) -> list[Point]:
     """The last point, the first, and some between them, which have every value of a short axis among them."""
-    count = min(max(map(len, grid.values()), default=1), _MOST_POINTS)
+    count = min(max(map(len, grid.dimensions.values()), default=1), _MOST_POINTS)
     shares = [1.0, *(index / (count - 1) for index in range(count - 1))]
-    return [{name: values[round(share * (len(values) - 1))] for name, values in grid.items()} for share in shares]
+    return [
+        spread_out({name: values[round(share * (len(values) - 1))] for name, values in grid.dimensions.items()})
+        for share in shares
+    ]

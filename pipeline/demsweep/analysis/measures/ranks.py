@@ -16,7 +16,7 @@ from demsweep.analysis.measures.choices import has_right_answer, positives, reje
 from demsweep.analysis.measures.probabilities import STORE_SCORES, evidence_for
 from demsweep.analysis.named import Named, stack
 from demsweep.analysis.runs import Runs, check_sortable
-from demsweep.analysis.selection import indices_on
+from demsweep.analysis.selection import indices_on, partners_at
 from demsweep.cubes.moments import Floats
 from demsweep.cubes.results import Results
 from demsweep.errors import InputError, suggest
@@ -159,14 +159,21 @@ def _unsupported(false_alarms: Floats) -> list[str]:
 
 
 def _null_positions(results: Results, null: Any) -> NDArray[np.intp]:
+    """For each point of the grid, the position of its null, or -1 if the listed settings have none."""
     if not isinstance(null, Mapping) or not null:
         raise InputError(f'null: {null!r} names no grid values. Give those of the null, as in {{"effect": 0}}.')
     shape = [len(values) for values in results.axes.values()]
     positions = np.arange(np.prod(shape, dtype=int)).reshape(shape)
     for axis, given in null.items():
+        if axis not in results.grid_names:
+            raise InputError(f"null: the cube has no axis {axis!r}. {suggest(str(axis), results.grid_names)}")
         if axis not in results.axes:
-            raise InputError(f"null: the cube has no axis {axis!r}. {suggest(str(axis), results.axes)}")
+            continue
         if len(index := indices_on(axis, results.axes[axis], given, "null")) > 1:
             raise InputError(f"null: {axis} has {len(index)} values here. Give one.")
         positions = positions.take(index, list(results.axes).index(axis))
-    return np.broadcast_to(positions, shape).ravel()
+    positions = np.broadcast_to(positions, shape)
+    if results.rows:
+        partners = partners_at(results.rows, null, "null")
+        positions = np.where(partners[:, None] >= 0, positions.reshape(len(partners), -1)[partners], -1)
+    return positions.ravel()
