@@ -1,33 +1,44 @@
 """The nested-loop plot of simulation studies: all points of the grid in one row."""
 
 import numpy as np
+import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 
+from demsweep.cubes.settings import Column, columns_of
 from demsweep.figures.axis import Axis, describe_picks, spread_picks
 from demsweep.figures.looks import MUTED
 from demsweep.figures.ranking import ranking
 from demsweep.figures.scales import scale_of
 from demsweep.figures.series import draw_reference, mark_off_scale, series_notes
 from demsweep.figures.sheet import PlotRequest, decider_legend, new_sheet
+from demsweep.figures.view import View
 from demsweep.figures.words import literal, shortened
 
 MOST_POINTS = 1000
 _LOOP_INCHES = 0.46
+
+Stair = tuple[Axis, NDArray[np.intp]]
+"""An axis, and the index of its value at each step."""
 
 
 def nested_loop(request: PlotRequest) -> Figure:
     view = request.view
     if not view.axes:
         return ranking(request)
-    picks = spread_picks(view.axes, MOST_POINTS)
+    picks = spread_picks(view.axes, int(MOST_POINTS / view.listed.mean()))
     # The axis `x` turns fastest, so that its trend can be seen as a staircase.
     loops = sorted((axis.taken(picks[name]) for name, axis in view.axes.items()), key=len)
     if (innermost := request.x) is not None:
         loops.sort(key=lambda axis: axis.name == innermost.name)
-    sheet = new_sheet(request, 1, size=(8, 3.6 + _LOOP_INCHES * len(loops)))
+    listed = (view.listed & xr.ones_like(view.exists)).isel(picks).transpose(*(axis.name for axis in loops)).values
+    stairs = [
+        stair for axis, indices in zip(loops, np.nonzero(listed), strict=True) for stair in _stairs(view, axis, indices)
+    ]
+    sheet = new_sheet(request, 1, size=(8, 3.6 + _LOOP_INCHES * len(stairs)))
     answer, panel = view.estimates(picks), sheet.panels[0]
-    bands = answer.bands(*(axis.name for axis in loops)).reshape(3, len(view.deciders), -1)
+    bands = answer.bands(*(axis.name for axis in loops))[:, :, listed]
     scale, edges = scale_of(view, bands, request.log), np.arange(bands.shape[2] + 1.0)
     panel.set_yscale(scale.name, **scale.options)
     panel.update_datalim([(0, scale.low), (1, scale.high)])
@@ -43,7 +54,7 @@ def nested_loop(request: PlotRequest) -> Figure:
         mark_off_scale(panel, edges[:-1] + 0.5, band, look, scale)
     draw_reference(panel, view, scale)
     sheet.rule("y")
-    _draw_loops(panel, loops)
+    _draw_loops(panel, stairs)
     sheet.name_panels([""], "", view.title)
     cut = describe_picks(view.axes, picks)
     notes = [f"Each step is a grid point, whose values the grey staircases give. Bands are {view.percent} intervals."]
@@ -51,16 +62,22 @@ def nested_loop(request: PlotRequest) -> Figure:
     return sheet.finish(f"{view.title} at every grid point", decider_legend(view), notes)
 
 
-def _draw_loops(panel: Axes, loops: list[Axis]) -> None:
+def _stairs(view: View, axis: Axis, indices: NDArray[np.intp]) -> list[Stair]:
+    """That of an axis, or one for each column of listed settings."""
+    columns = {name: Column.of(cells) for name, cells in columns_of(axis.values).items()}
+    stairs = [(Axis(name, view.results.title(name), own.values), own.codes[indices]) for name, own in columns.items()]
+    return stairs or [(axis, indices)]
+
+
+def _draw_loops(panel: Axes, loops: list[Stair]) -> None:
     """Below the panel, a staircase for each axis shows which of its values each step has."""
     height = _LOOP_INCHES * len(loops) / (panel.bbox.height / panel.figure.dpi)
     strip = panel.inset_axes((0, -height - 0.02, 1, height))
-    indices = np.indices([len(axis) for axis in loops]).reshape(len(loops), -1)
-    for row, (axis, index) in enumerate(zip(loops, indices, strict=True)):
+    for row, (axis, index) in enumerate(loops):
         strip.stairs(-row - 0.95 + 0.42 * index / max(len(axis) - 1, 1), baseline=None, color=MUTED, linewidth=0.9)
         labels = shortened(axis.labels, 18)
         values = labels if len(labels) <= 6 else [*labels[:3], "…", labels[-1]]
         text = literal(f"{shortened([axis.title], 40)[0]}: {', '.join(values)}")
         strip.text(0, -row - 0.44, text, va="bottom", size="small", in_layout=False)
-    strip.set(xlim=(0, indices.shape[1]), ylim=(-len(loops), 0))
+    strip.set(xlim=(0, len(loops[0][1])), ylim=(-len(loops), 0))
     strip.set_axis_off()
