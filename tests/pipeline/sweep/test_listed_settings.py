@@ -10,6 +10,7 @@ import xarray as xr
 import demsweep
 from demsweep.cubes.results import open_results
 from demsweep.errors import DemsweepWarning, InputError
+from demsweep.sweep.gathering import gather
 
 pytestmark = pytest.mark.slow
 
@@ -77,9 +78,9 @@ def test_a_stored_cube_keeps_its_columns(fresh, rows, message):
 
 def test_columns_obey_the_rules_of_axes():
     with pytest.raises(InputError, match="has a value of its own, and an axis has that name"):
-        demsweep.plan(study(ROWS, deciders={"first": lambda x, n=1: x[:n].mean()}))
+        gather(study(ROWS, deciders={"first": lambda x, n=1: x[:n].mean()}))
     with pytest.warns(DemsweepWarning, match="nothing takes the column 'N'"):
-        demsweep.plan(study([row | {"N": 7} for row in ROWS]))
+        gather(study([row | {"N": 7} for row in ROWS]))
 
 
 HYPOTHESES = """
@@ -87,8 +88,8 @@ runs = 200
 sample_size = "n"
 settings = "design.csv"
 [hypotheses]
-off = { law = "normal", mean = 0, sd = { by = "noise", low = 1, high = 2 } }
-on = { law = "normal", mean = "shift", sd = 1 }
+off = { law = "normal", mean = 0, cov = { by = "noise", low = 1, high = 4 } }
+on = { law = "normal", mean = "shift", cov = 1 }
 [deciders]
 sum = { statistic = "study.py:total", null = "off", alpha = 0.1, calibration_runs = 2000 }
 """
