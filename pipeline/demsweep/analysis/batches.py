@@ -1,4 +1,4 @@
-"""The influences of runs, summed by batch."""
+"""The influences of runs, summed by batch or by cluster."""
 
 from dataclasses import fields
 from typing import Any, NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demsweep.cubes.batches import SURE, Batches, BatchSums
+from demsweep.cubes.clusters import POWERS, Clusters, ClusterShares, cluster_variance, power_sums
 from demsweep.cubes.moments import Floats
 
 
@@ -64,6 +65,21 @@ class BatchTally:
         self.extremes.add(groups, total)
 
 
+class ShareTally(BatchTally):
+    """Is given the runs' weights in place of their influences, and tells how the clusters share them."""
+
+    def __init__(self, clusters: Clusters, shape: tuple[int, ...]) -> None:
+        super().__init__(clusters, shape)
+        self._powers = np.zeros((POWERS, *shape))
+
+    def shares(self) -> ClusterShares:
+        self.finish()
+        return ClusterShares(self._powers)
+
+    def _close(self, groups: Any, batches: Floats) -> None:
+        self._powers[..., groups] += power_sums(batches[1])
+
+
 def student_factor(batches: Floats, tail: float) -> Floats:
     """By how much to raise a variance that so few batches have given, for a normal interval to be Student's."""
     from scipy.special import ndtri, stdtrit
@@ -72,12 +88,21 @@ def student_factor(batches: Floats, tail: float) -> Floats:
 
 
 def design_effects(
-    batches: Batches, influences: Floats, is_known: bool, tail: float | None, sure: float = SURE
+    batches: Batches,
+    influences: Floats,
+    is_known: bool,
+    tail: float | None,
+    sure: float = SURE,
+    *,
+    weights: Floats | None = None,
 ) -> NDArray[np.float64]:
     """How many of these runs tell as much as one independent run, for influences (estimates, all the runs).
 
-    The first row is for a standard error, and the second for an interval with this tail.
+    The first row is for a standard error, and the second for an interval with this tail. `weights` (means, all the
+    runs) are those of the means that an estimate is made of. Without them, each run with an influence counts the same.
     """
+    if isinstance(batches, Clusters):
+        return _cluster_effects(batches, influences, (influences != 0) * 1.0 if weights is None else weights, tail)
     tally = BatchTally(batches, influences.shape[:1])
     tally.add(slice(None), range(influences.shape[1]), influences)
     sums, of_runs = tally.finish(), np.einsum("er,er->e", influences, influences)
@@ -85,3 +110,15 @@ def design_effects(
         effect = np.where(of_runs > 0, sums.variance(of_runs, is_known, sure) / of_runs, 0.0)
         wider = np.where(effect == 0, 0.0, effect * student_factor(sums.count, tail)) if tail else effect
     return np.maximum([effect, wider], 1)
+
+
+def _cluster_effects(clusters: Clusters, influences: Floats, weights: Floats, tail: float | None) -> Floats:
+    runs, of_runs = range(influences.shape[1]), np.einsum("er,er->e", influences, influences)
+    shares = ClusterShares(power_sums(clusters.totals(weights, runs)))
+    between, units = (clusters.totals(influences, runs) ** 2).sum(axis=1), shares.units.min()
+    with np.errstate(all="ignore"):
+        effect = np.where(of_runs > 0, cluster_variance(between, of_runs) / of_runs * shares.correction.max(), 1.0)
+        wider = effect * shares.shortfall.max() * student_factor(units, tail) if tail else effect
+        # Where no run has differed from another, a whole cluster yet might.
+        wider = np.where(of_runs > 0, wider, (weights > 0).sum(axis=1).min() / units)
+    return np.array([effect, np.maximum(wider, 1)])

@@ -24,7 +24,7 @@ from demsweep.errors import InputError, suggest
 if TYPE_CHECKING:
     import xarray as xr
 
-AT_POINTS = ("winner", "verdict", "runner_up", "difference", "stderr", "runs", "left_out")
+AT_POINTS = ("winner", "verdict", "runner_up", "difference", "stderr", "runs", "left_out", "runs_needed")
 OF_DECIDERS = ("mean_regret", "worst_regret", "wins", "ties")
 
 
@@ -76,6 +76,9 @@ def compare(
 
         Without names: each point's `winner`, which is also the `verdict` if it is sure to beat all the others; the
         deciders that are not shown to be worse (`contender`); and each one's `mean_regret` and `worst_regret`.
+
+        At a tie, `runs_needed` is about how many runs in all would settle a difference of that size, four times in
+        five. It is infinite where no number would, and NaN where there is no tie.
 
         Values are those of `query`. Each pair is judged on the runs that both deciders have. If some runs are left
         out or not done, `lacks_runs` says whose.

@@ -14,8 +14,9 @@ from demsweep.analysis.error_models import ErrorModel, error_model
 from demsweep.analysis.estimates import Contrast
 from demsweep.analysis.intervals import Interval
 from demsweep.analysis.measures.elements import existing
-from demsweep.analysis.named import Named, is_element_dim, minimum, stack, where
+from demsweep.analysis.named import Named, apply, is_element_dim, maximum, minimum, stack, where
 from demsweep.analysis.reading import MeasureReader
+from demsweep.analysis.settling import runs_to_settle
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ class Contest:
         first, second = _verdict_names(names)[:: self._sign]
         verdict = where(high < 0, first, where(low > 0, second, where(np.isnan(low), "", "tie")))
         verdict = _as_text(where(self.better is None, "", verdict))
+        found["runs_needed"] = where(verdict == "tie", found["runs_needed"], np.nan)
         return {"difference": found["difference"], "stderr": found["stderr"], "verdict": verdict} | found
 
     def ranking(self, names: Sequence[str]) -> dict[str, Named]:
@@ -112,6 +114,7 @@ class Contest:
             "stderr": where(has_difference, lead["stderr"], np.nan),
             "runs": where(is_defined, lead["runs"], self._fewest_runs),
             "left_out": lead["left_out"],
+            "runs_needed": where(known & ~alone, self._runs_needed(order, contender, gap, lead["runs"]), np.nan),
             "mean_regret": where(counts, regret, 0.0).sum("group") / counts.sum("group"),
             "worst_regret": where(counts, regret, -np.inf).max("group"),
             "wins": (contender & alone).sum("group"),
@@ -136,7 +139,20 @@ class Contest:
     def _of_pair(self, estimates: ErrorModel) -> dict[str, Named]:
         gap = self._gaps(estimates, Named(1))
         columns = {key: array.at(decider=0) for key, array in {"difference": gap.value, **gap.columns}.items()}
-        return columns | {"runs": estimates.runs.max("decider"), "left_out": estimates.left_out.max("decider")}
+        runs, left_out = estimates.runs.max("decider"), estimates.left_out.max("decider")
+        needed = runs_to_settle(gap, runs, self.tail).at(decider=0)
+        return columns | {"runs": runs, "left_out": left_out, "runs_needed": needed}
+
+    def _runs_needed(self, order: Named, contender: Named, gap: Interval, runs: Named) -> Named:
+        """For the first in `order` to be shown better than each of the other contenders."""
+        first, needed, of_each = order.at(decider=0), Named(np.nan), runs_to_settle(gap, runs, self.tail)
+        for rank in range(1, order.sizes["decider"]):
+            rival = order.at(decider=rank)
+            if (is_open := contender.at(decider=rival)).any():
+                on_all_runs = {"runs_needed": of_each.at(decider=rival)}
+                own = self._between(first, rival, is_open & self.is_uneven, on_all_runs)["runs_needed"]
+                needed = apply(np.fmax, needed, where(is_open, own, np.nan))
+        return needed
 
     def _between(self, first: Named, second: Named, asked: Named, otherwise: dict[str, Named]) -> dict[str, Named]:
         """Where they are asked for, the columns of `first` against `second` on the runs that both have."""
@@ -167,7 +183,8 @@ class Contest:
 
         corners = stack((gap(one, other) for one in (less.low, less.high) for other in (plus.low, plus.high)), "corner")
         stderr = where(abs(less.value) <= abs(plus.value - offset), less.stderr, plus.stderr)
-        return Interval(gap(less.value, plus.value), stderr, corners.min("corner"), corners.max("corner"))
+        low, high, lasting = corners.min("corner"), corners.max("corner"), maximum(less.lasting, plus.lasting)
+        return Interval(gap(less.value, plus.value), stderr, low, high, lasting)
 
 
 def _verdict_names(names: Sequence[str]) -> np.ndarray:

@@ -3,7 +3,7 @@
 Grid points and deciders share their random numbers, so only runs are independent of each other. A run's influence is
 its share of an estimate's error, summed over all the points, elements, terms and deciders that it enters. The variance
 is the sum of the squared influences. For one unweighted mean, that is sd²/n. Where the runs of a batch err together,
-their influences are summed before they are squared.
+or lie in a cluster, their influences are summed before they are squared.
 """
 
 from collections.abc import Callable, Iterator
@@ -16,10 +16,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demsweep.analysis import thresholds
-from demsweep.analysis.batches import BatchTally, Extremes, student_factor
+from demsweep.analysis.batches import BatchTally, Extremes, ShareTally, student_factor
 from demsweep.analysis.measures.base import CENTRE, CENTRE_RUNS
-from demsweep.analysis.named import Named, apply, maximum, where
+from demsweep.analysis.named import Named, apply, maximum, minimum, where
 from demsweep.analysis.reading import MeasureReader, Piece
+from demsweep.cubes.batches import Batches, BatchSums
+from demsweep.cubes.clusters import Clusters, ClusterShares, cluster_variance
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class Means:
     unused: Named
     """The runs that failed or were NaN."""
     threshold_move: Named
+    clusters: ClusterShares | None = None
+    """Where runs come in clusters. Its arrays are laid out as `mass` is."""
 
     @cached_property
     def value(self) -> Named:
@@ -128,10 +132,17 @@ class Means:
         counts = where(self._share == 0, counts.max(), counts).fold(np.min, self.reading.measure.pooled)
         return self.reading.selection.by_group(counts, np.min)
 
+    def worst_of_clusters(self) -> tuple[Named, Named]:
+        """By group, the fewest `units` and the greatest `shortfall` among the means that it is made of."""
+        assert self.clusters
+        units, shortfall = (Named(each, *self.mass.dims) for each in (self.clusters.units, self.clusters.shortfall))
+        return self._least(units.min("term")), 1 / self._least((1 / shortfall).min("term"))
+
     @cached_property
     def leverage(self) -> Named:
         """What turns a run's weighted distance from the mean into its influence."""
-        return (self.count / (self.count - 1)) ** 0.5 / self.mass * self.slope
+        correction = Named(self.clusters.correction, *self.mass.dims) if self.clusters else self.count / (self.count - 1)
+        return correction**0.5 / self.mass * self.slope
 
 
 @dataclass(frozen=True)
@@ -139,7 +150,7 @@ class Errors:
     """By group."""
 
     variance: Named
-    """NaN if a mean is not finite, or rests on one run only, or on one batch whose runs share a draw."""
+    """NaN if a mean is not finite, or rests on one run only, or on one batch or cluster whose runs are alike."""
     of_runs: Named
     """The variance that the runs show if they are independent."""
     of_batches: Named
@@ -171,8 +182,13 @@ def means(reading: MeasureReader, watch: Callable[[Piece], None] | None = None, 
     count, unused, moved = Named.full(sizes, 0), Named.full(sizes, 0), Named.full(sizes, 0.0)
     sides = thresholds.Sides(reading, sizes) if thresholds.hides_threshold(reading) else None
     also = (*also, *thresholds.VARIABLES * is_calibrated, *(sides.VARIABLES if sides else ()))
+    clusters, dims = reading.selection.results.batches, [*(dim for dim in mass.dims if dim != "point"), "point"]
+    tally = ShareTally(clusters, mass.to(*dims).shape) if isinstance(clusters, Clusters) else None
     with np.errstate(all="ignore"):
         for piece in replace(reading, also=also).pieces():
+            if tally:
+                weights = piece.weights.spread({**reading.cell_sizes, "point": len(piece.places)})
+                tally.add(piece.places, piece.runs.span, weights.to(*dims, "run"))
             total.merge(np.add, piece.total, point=piece.places)
             mass.merge(np.add, weight := piece.weights.sum("run"), point=piece.places)
             count.merge(np.add, (piece.weights > 0).sum("run") if is_weighted else weight, point=piece.places)
@@ -187,7 +203,8 @@ def means(reading: MeasureReader, watch: Callable[[Piece], None] | None = None, 
             if watch:
                 watch(piece)
         moved = sides.moves if sides else moved
-        return Means(reading, total / mass, mass, count, heaviest / mass, unused, moved / mass)
+        shares = tally and ClusterShares(np.array([Named(sums, *dims).values for sums in tally.shares().sums]))
+        return Means(reading, total / mass, mass, count, heaviest / mass, unused, moved / mass, shares)
 
 
 def _centres(reading: MeasureReader) -> dict[str, Named]:
@@ -225,13 +242,13 @@ def errors(found: Means, contrast: Contrast | None = None, *, extremes: bool = F
         of_batches, is_sharing = Named(0.0), Named(False)
         moves = [Named(each, *dims) for each in of_runs]
         if batches and tally:
-            sums = tally.finish()
-            is_known, is_batched = (_of_either(found, each, contrast) for each in (batches.sharing, batches.batched))
-            of_batches = where(is_batched, Named(sums.variance(squares.values, is_known.to(*dims)), *dims), 0.0)
-            is_sharing, variance = is_known | (of_batches != 0), maximum(variance, of_batches)
-            units = where(is_sharing, Named(sums.count, *dims), fewest)
-            if (is_flat := is_sharing & (squares == 0)).any():  # its runs have no influence, so none was counted
-                units = where(is_flat, apply(np.vectorize(cache(batches.count), "d"), fewest), units)
+            if found.clusters:
+                variance = Named(cluster_variance(tally.finish().between, squares.values), *dims)
+                units, shortfall = _worst_of_clusters(found, contrast)
+                of_batches, is_sharing = variance * shortfall, Named(True)
+            else:
+                of_batches, is_sharing, units = _of_batches(found, batches, tally.finish(), squares, contrast)
+                variance = maximum(variance, of_batches)
             if extremes:
                 of_each = zip(tally.extremes, moves, strict=True)
                 moves = [where(is_sharing, Named(of_batch, *dims), of_run) for of_batch, of_run in of_each]
@@ -241,6 +258,29 @@ def errors(found: Means, contrast: Contrast | None = None, *, extremes: bool = F
         return Errors(
             variance, squares, of_batches, of_thresholds, is_sharing, units, lowest, highest, absolute / units
         )
+
+
+def _of_batches(
+    found: Means, batches: Batches, sums: BatchSums, squares: Named, contrast: Contrast | None
+) -> tuple[Named, Named, Named]:
+    """The fields `of_batches`, `is_sharing` and `units` of `Errors`, where runs went through the code together."""
+    dims, fewest = squares.dims, found.fewest
+    is_known, is_batched = (_of_either(found, each, contrast) for each in (batches.sharing, batches.batched))
+    of_batches = where(is_batched, Named(sums.variance(squares.values, is_known.to(*dims)), *dims), 0.0)
+    is_sharing = is_known | (of_batches != 0)
+    units = where(is_sharing, Named(sums.count, *dims), fewest)
+    if (is_flat := is_sharing & (squares == 0)).any():  # its runs have no influence, so none was counted
+        units = where(is_flat, apply(np.vectorize(cache(batches.count), "d"), fewest), units)
+    return of_batches, is_sharing, units
+
+
+def _worst_of_clusters(found: Means, contrast: Contrast | None) -> tuple[Named, Named]:
+    """As `Means.worst_of_clusters`, over a decider and its baseline."""
+    units, shortfall = found.worst_of_clusters()
+    if contrast is None:
+        return units, shortfall
+    baseline = contrast.baseline
+    return minimum(units, units.at(decider=baseline)), maximum(shortfall, shortfall.at(decider=baseline))
 
 
 def _of_either(found: Means, holds: NDArray[np.bool_], contrast: Contrast | None) -> Named:

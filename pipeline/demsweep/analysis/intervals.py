@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,8 @@ class Interval:
     stderr: Named
     low: Named
     high: Named
+    lasting: Named = field(default_factory=lambda: Named(0.0))
+    """The variance that more runs would leave, such as that of a calibrated threshold."""
 
     @property
     def columns(self) -> dict[str, Named]:
@@ -45,11 +47,12 @@ def interval(
     batches = found.reading.selection.results.batches
     spread = errors(found, contrast, extremes=measure.sorts or not ranged.is_shared or batches is not None)
     variance, share, row_effect = spread.cautious(tail), found.heaviest, Named(0.0)
+    lasting = spread.of_thresholds
     if found.reading.selection.results.recipe["table"]:
         from demsweep.analysis.holdout import holdout_effects
 
         more, row_effect, row_share = holdout_effects(found, contrast)
-        variance, share = variance + more, maximum(share, row_share)
+        variance, lasting, share = variance + more, lasting + more, maximum(share, row_share)
     with np.errstate(all="ignore"):
         value, (down, up), (lowest, highest) = found.value, _possible_jumps(ranged, share), measure.bounds
         (met_down, met_up), slack = _met_jumps(ranged, spread), Named(0.0)
@@ -79,7 +82,7 @@ def interval(
                 factor = factor * (spread.units / (spread.units - 1)) ** 0.5
             high = where(spread.is_sharing & (value > 0) & np.isfinite(high), value * factor, high)
     low, high = (where(np.isinf(value), value, apply(np.clip, end, lowest, highest)) for end in (low, high))
-    return Interval(value, np.sqrt(spread.variance), low, high)
+    return Interval(value, np.sqrt(spread.variance), low, high, lasting)
 
 
 def reach(variance: Floats, jump: Floats | float, tail: float) -> Floats:

@@ -100,7 +100,16 @@ class Scored(Sampled):
         margins, value = self._margins, self.value if contrast is None else contrast.of(self.value)
         baseline = None if contrast is None else self._reading.selection.deciders[contrast.baseline.values.item()]
         ends = margins.interval(tail) if baseline is None else margins.difference(baseline, tail)
-        return Interval(value, *map(self._selected, (np.sqrt(margins.variance(baseline)), *ends)))
+        variance, low, high = map(self._selected, (margins.variance(baseline), *ends))
+        return Interval(value, variance**0.5, low, high, self._lasting(variance, contrast))
+
+    def _lasting(self, variance: Named, contrast: Contrast | None) -> Named:
+        """The part of DEM's variance that is owed to unknown labels, which more runs without labels do not remove."""
+        if self._margins.is_agreement:
+            return Named(np.inf)
+        if contrast is None or self._reading.selection.results.recipe["form"] != "inferred":
+            return Named(0.0)
+        return maximum(variance - self._errors(self._ranged.means, contrast).variance, 0)
 
     def _errors(self, found: Means, contrast: Contrast | None = None, *, extremes: bool = False) -> Errors:
         """The cube does not say which runs form a group, so a measure's runs are taken to be as alike as DEM's are."""

@@ -127,7 +127,7 @@ def _design_effects(
         # Nothing lies above the greatest value, which may be a frequent one.
         is_below = values <= quantile if (values > quantile).any() else values < quantile
         influences = ((is_below - (is_below * shares).sum(axis=1, keepdims=True)) * shares).sum(axis=0)
-        effects.append(design_effects(batches, influences[None], batches.sharing[decider], tail))
+        effects.append(design_effects(batches, influences[None], batches.sharing[decider], tail, weights=weights))
     return np.concatenate(effects, axis=1)
 
 

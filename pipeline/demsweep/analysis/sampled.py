@@ -1,7 +1,8 @@
-"""The model of errors for runs that are independent, singly or in batches."""
+"""The model of errors for runs that are independent, singly, in batches or in clusters."""
 
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from demsweep.analysis.named import Named, where
 from demsweep.analysis.ranges import RangedMeans, ranged_means
 from demsweep.analysis.reading import MeasureReader
 from demsweep.analysis.runs import Runs
+
+_FEW_CLUSTERS = 30
 
 
 class Sampled:
@@ -38,7 +41,9 @@ class Sampled:
         note = "stderr holds for this one split of the table. Intervals and verdicts allow for its finite holdout."
         selection = self._reading.selection
         notes = [note] if selection.results.recipe["table"] else []
-        if (batches := selection.results.batches) and batches.sharing[selection.deciders].any():
+        if clusters := selection.results.recipe.get("clusters"):
+            notes.append(_on_clusters(clusters))
+        elif (batches := selection.results.batches) and batches.sharing[selection.deciders].any():
             notes.append(
                 "The runs of a batch share a random draw, so errors come from the spread between batches. Draw it for "
                 "each run, and as many runs will tell more."
@@ -99,3 +104,13 @@ class Sampled:
         low = where((found.value == np.inf) & (chances.low > 0), np.inf, -np.inf)
         high = where((found.value == -np.inf) & (chances.high < 0), -np.inf, np.inf)
         return replace(found, low=where(kept, found.low, low), high=where(kept, found.high, high))
+
+
+def _on_clusters(stated: dict[str, Any]) -> str:
+    note = f"Errors allow for runs being alike within each of the {stated['count']:,} clusters of {stated['by']}."
+    if stated["units"] < _FEW_CLUSTERS:
+        note += (
+            f" They give a stderr only as surely as {stated['units']:.0f} clusters of one size would, so rely on "
+            "intervals and verdicts, which allow for that."
+        )
+    return note

@@ -1,4 +1,4 @@
-"""The DEM surface, reduced from the summaries in the markers. Only an old format makes it read chunks."""
+"""The DEM surface, reduced from the summaries in the markers. Only clusters and old formats make it read chunks."""
 
 import math
 from contextlib import suppress
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demsweep.cubes.batches import Batches, batches_of
+from demsweep.cubes.clusters import Clusters, clusters_of, stderr_of_mean
 from demsweep.cubes.moments import FIELDS, FIELDS_WITH_BATCHES, Floats, mean_and_stderr, merge_all, summarise
 from demsweep.cubes.thresholds import threshold_surfaces
 from demsweep_storage.cube import Cube
@@ -28,13 +29,16 @@ class Surface(NamedTuple):
 
 def reduce_surface(cube: Cube) -> Surface:
     """The axes are in their stored order. `stderr` includes the error of a calibrated threshold."""
-    manifest, batches = cube.manifest, batches_of(cube.manifest)
+    manifest, batches, clusters = cube.manifest, batches_of(cube.manifest), clusters_of(cube.manifest)
     dem, stderr, runs = np.zeros((3, len(manifest.deciders), *manifest.grid_shape))
     for decider in range(len(manifest.deciders)):
         own = batches if batches and batches.batched[decider] else None
         summary = _summary(cube, Slot("distance", decider), own)
         dem[decider], stderr[decider] = mean_and_stderr(summary, bool(own and own.sharing[decider]))
         runs[decider] = summary[..., 0]
+        if clusters:
+            between = _stderr_between(clusters, cube, Slot("distance", decider), dem[decider])
+            stderr[decider] = np.where(stderr[decider] == 0, between * 0, between)  # equal runs differ by no rounding
     if "threshold_swing" in cube.manifest.variables:
         stderr = np.hypot(stderr, threshold_errors(cube))
     if cube.manifest.recipe["errors"] == "repeats":
@@ -87,6 +91,19 @@ def _summary(cube: Cube, slot: Slot, batches: Batches | None = None) -> Floats:
                         blocks[index, :, FIELDS:] = _summarised_anew(cube, (*tile, index), slot, batches)[:, FIELDS:]
         summary[positions[positions >= 0]] = merge_all(blocks, batches, manifest.block_runs)[positions >= 0]
     return summary.reshape(*manifest.grid_shape, fields)
+
+
+def _stderr_between(clusters: Clusters, cube: Cube, slot: Slot, mean: Floats) -> Floats:
+    """(*axes). Clusters are cut by blocks anywhere, so no summary of a block could give this."""
+    manifest, stderr = cube.manifest, np.full(mean.size, np.nan)
+    for tile in manifest.tiles():
+        positions = manifest.positions(tile)
+        points = positions[positions >= 0]
+        runs = int(manifest.runs_at[points].max())
+        with suppress(DamageError):  # `verify` needs the surface too, and tells of the damage itself
+            chunks = [cube.read((*tile, index), slot) for index in range(-(-runs // manifest.block_runs))]
+            stderr[points] = stderr_of_mean(clusters, np.hstack(chunks)[positions >= 0, :runs], mean.ravel()[points])
+    return stderr.reshape(mean.shape)
 
 
 def _summarised_anew(cube: Cube, block: Block, slot: Slot, batches: Batches) -> Floats:

@@ -1,9 +1,9 @@
-"""Storing losses that were computed in memory, as a cube without a grid."""
+"""Storing results that were computed in memory or elsewhere, as a cube that no sweep will add to."""
 
 import hashlib
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -16,9 +16,12 @@ from demsweep.cubes.surface import finished_surface
 from demsweep.errors import InputError
 from demsweep.randomness import power_of_two_below
 from demsweep_storage.chunks import write_chunk
-from demsweep_storage.manifest import Manifest
+from demsweep_storage.cube import Cube, open_cube
+from demsweep_storage.manifest import Block, Manifest, Slot
 from demsweep_storage.stores import WRITE_PATIENCE, Location, open_store
 from demsweep_storage.writer import Writer, create_cube, holds_cube
+
+Chunks = Iterable[tuple[Slot, NDArray[Any]]]
 
 
 def store_results(
@@ -51,31 +54,62 @@ def store_results(
         tile=[],
         block_runs=power_of_two_below(2 * runs, 16, 2**18),
         files=[],
-        recipe=_recipe({"measured": measured, "right": right, "digest": digest.hexdigest(), **details}),
+        recipe=recipe_without_spec({"measured": measured, "right": right, "digest": digest.hexdigest(), **details}),
     )
+
+    def chunks_of(block: Block) -> Chunks:
+        span = manifest.run_range(block)
+        chunks = {slot: np.zeros(manifest.chunk_shape(slot.variable)) for slot in manifest.slots()}
+        for (name, decider), chunk in chunks.items():
+            chunk[0, : len(span)] = (values[name] if decider is None else values[name][decider])[span.start : span.stop]
+        return sorted(chunks.items(), key=lambda item: item[0].variable != "run_weight")
+
+    write_cube(location, manifest, chunks_of)
+
+
+def write_cube(
+    location: Location, manifest: Manifest, chunks_of: Callable[[Block], Chunks], *, redo: bool | None = None
+) -> None:
+    """Store a whole cube. A `run_weight` must be the first of a block's chunks.
+
+    A cube of the same results is mended or finished. One of other results is refused, unless `redo` is true and it is
+    of the same kind. It then stays as it is until the new one is whole. `redo` is None where it cannot be asked for.
+    """
     if not holds_cube(open_store(location)):
         create_cube(open_store(location), manifest, [])
-    store = open_store(location, patience=WRITE_PATIENCE)
-    with closing(Writer(store, finished_surface)) as writer:
-        if _contents(writer.cube.manifest) != _contents(manifest):
-            raise InputError(f"{store.location} holds other results. They are left alone; choose another path.")
+    # A sweep may hold the lease for hours, so its cube is refused without waiting for that.
+    _is_same(open_cube(open_store(location)), manifest, redo)
+    with closing(Writer(open_store(location, patience=WRITE_PATIENCE), finished_surface)) as writer:
+        if not _is_same(writer.cube, manifest, redo):
+            with writer.replacement() as draft:
+                write_cube(draft, manifest, chunks_of)
+            return
         writer.prepare()
-        for block in manifest.blocks():
-            span, done, entries = manifest.run_range(block), manifest.wanted(block), {}
-            chunks = {slot: np.zeros(manifest.chunk_shape(slot.variable)) for slot in manifest.slots()}
-            for (name, decider), chunk in chunks.items():
-                chunk[0, : len(span)] = (values[name] if decider is None else values[name][decider])[
-                    span.start : span.stop
-                ]
-            weights = next((chunk for slot, chunk in chunks.items() if slot.variable == "run_weight"), None)
-            for slot, chunk in chunks.items():
+        store, stored = writer.cube.store, writer.cube.manifest
+        for block in stored.blocks():
+            done, weights, entries = stored.wanted(block), None, {}
+            for slot, chunk in chunks_of(block):
+                weights = chunk if slot.variable == "run_weight" else weights
                 summary = summarise(chunk, done, weights) if slot.variable == "distance" else None
-                entries[slot] = write_chunk(store, manifest, block, slot, chunk, done, summary)
-            writer.commit(block, entries)
+                entries[slot] = write_chunk(store, stored, block, slot, chunk, done, summary)
+            writer.commit_soon(block, entries)
+        writer.flush()
         writer.seal()
 
 
-def _recipe(details: dict[str, Any]) -> dict[str, Any]:
+def _is_same(cube: Cube, manifest: Manifest, redo: bool | None) -> bool:
+    """Whether the cube holds these very results. Others that may not be replaced are refused."""
+    if _contents(cube.manifest) == _contents(manifest):
+        return True
+    is_replaceable = redo is not None and cube.manifest.recipe["kind"] == manifest.recipe["kind"]
+    if not (is_replaceable and redo):
+        remedy = ", or replace them with --redo-all" * is_replaceable
+        raise InputError(f"{cube.store.location} holds other results. They are left alone; choose another path{remedy}.")
+    return False
+
+
+def recipe_without_spec(details: dict[str, Any]) -> dict[str, Any]:
+    """All the keys that every recipe has. Those that `details` lacks are as `score` has them."""
     margins = details.get("margins")
     return {
         "kind": "score",
@@ -95,5 +129,7 @@ def _recipe(details: dict[str, Any]) -> dict[str, Any]:
 
 
 def _contents(manifest: Manifest) -> str:
-    """What tells two sets of results apart, whichever release stored them."""
-    return json.dumps([manifest.deciders, manifest.labels, manifest.block_runs, manifest.recipe], sort_keys=True)
+    """What tells two sets of results apart, whichever release stored them and whatever their file was called."""
+    recipe = {key: value for key, value in manifest.recipe.items() if key != "origin"}
+    blocks = manifest.axes, manifest.tile, manifest.block_runs
+    return json.dumps([manifest.deciders, manifest.labels, blocks, recipe], sort_keys=True, default=len)

@@ -71,6 +71,10 @@ def _from_bytes(name: str, content: bytes, sheet: str, reading: ReadOptions) -> 
         # Only pandas knows which columns were its index. It must not round whole numbers to make room for NaN.
         frame = pyarrow.parquet.read_table(pa.BufferReader(content)).to_pandas(integer_object_nulls=True)
         return from_memory(name, frame)
+    if content.startswith(b"<stata_dta>") or (name.lower().endswith(".dta") and b"\0" in content[:16]):
+        import pandas
+
+        return from_memory(name, pandas.read_stata(io.BytesIO(content)))
     if content.startswith(b"\x93NUMPY"):
         return from_memory(name, np.load(io.BytesIO(content), allow_pickle=False))
     if content.startswith(b"PK\x03\x04"):

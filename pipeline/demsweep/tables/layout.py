@@ -1,6 +1,7 @@
 """Find the table among the rows of a text or a sheet: titles above it, its header, and blank rows and columns."""
 
 import re
+from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -141,9 +142,9 @@ def _could_be_names(columns: dict[str, list[str]]) -> bool:
     return bool((far.all() or whole or alone) if ordered[0] else far.all() and whole)
 
 
-def _gather(name: str, rows: Iterator[Row], width: int, row_word: str) -> tuple[list[int], list[Any], dict[int, int]]:
+def _gather(name: str, rows: Iterator[Row], width: int, row_word: str) -> tuple[Any, list[Any], dict[int, int]]:
     """The rows' numbers, the columns, and a row that lacks each column. Text is packed in batches to save memory."""
-    numbers, batches, short = [], [], dict[int, int]()
+    numbers, batches, short = array("q"), [], dict[int, int]()
     while batch := list(islice(rows, max(500_000 // width, 16))):
         for number, cells in batch:
             if len(cells) > width and any(map(_text, cells[width:])):

@@ -1,6 +1,7 @@
 """Tables that are in memory already: data frames, arrays and mappings of columns."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,10 @@ def from_memory(name: str, source: Any) -> Table:
         frame = source.to_frame() if source.ndim == 1 else source
         levels = enumerate(frame.index.names)
         index = {str(level or f"Unnamed: {j}"): frame.index.get_level_values(j) for j, level in levels}
-        return from_columns(name, [str(key).strip() for key in frame], [cells for _, cells in frame.items()], index)
+        names, columns = [str(key).strip() for key in frame], [cells for _, cells in frame.items()]
+        factors = {key: cells.cat for key, cells in zip(names, columns, strict=True) if cells.dtype == "category"}
+        orders = {key: list(map(str, factor.categories)) for key, factor in factors.items()}
+        return replace(from_columns(name, names, columns, index), levels=orders)
     if hasattr(source, "to_arrow") and hasattr(source, "columns"):
         return from_memory(name, source.to_arrow())
     try:

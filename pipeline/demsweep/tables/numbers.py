@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from string import ascii_lowercase
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -25,6 +26,9 @@ _NOTATIONS = {
 # A number with a unit, a sign of currency or brackets is a number spelled badly, not a category.
 _DECORATED = r"^[-+−]?[$€£¥] ?-?\d|^[-+−]?\d[\d.,]*\s?[%$€£¥]$|^\(?-?\d+[.,]\d+\s?\D+$"
 _NUMERAL = "|".join([*_NOTATIONS.values(), _DECORATED])
+_INFINITY = r"(?i)^[-+−]?inf(inity)?$"
+# Stata and SAS write a missing number as a full stop, which may be followed by a letter.
+_NO_NUMBER = sorted({*MISSING, ".", *(f".{letter}" for letter in ascii_lowercase)})
 _REMEDY = "Write a plain number or leave the cell empty, name the column in `categorical`, or `ignore` it."
 
 
@@ -50,13 +54,7 @@ def check_words(table: Table, column: str, levels: Sequence[str]) -> None:
 
 def read_numbers(table: Table, column: str, job: Sequence[Table] = (), *, gaps: bool = False) -> NDArray[np.float64]:
     """With `gaps`, a missing value is NaN. The `job`'s other tables may settle the decimal mark."""
-    cells = plain(table[column])
-    try:
-        numbers = _parse(table, column, job) if is_text(cells) else cells.cast(pa.float64(), safe=False)
-    except pa.ArrowException:
-        raise InputError(f"{table.name}, column {column!r} holds {cells.type}, not numbers. `ignore` it.") from None
-    values = np.asarray(numbers.to_numpy(zero_copy_only=False), dtype=np.float64)
-    values = np.fmax(values, table.typed[column]) if column in table.typed else values
+    values = read_any_numbers(table, column, job)
     if (bad := np.flatnonzero((np.abs(values) > MAX_MAGNITUDE) | (np.isnan(values) & (not gaps)))).size:
         value = values[bad[0]]
         fault = "the value is missing" if np.isnan(value) else f"{value} is beyond the limit of {MAX_MAGNITUDE}"
@@ -64,20 +62,37 @@ def read_numbers(table: Table, column: str, job: Sequence[Table] = (), *, gaps: 
     return values
 
 
-def _parse(table: Table, column: str, job: Sequence[Table]) -> Cells:
+def read_any_numbers(table: Table, column: str, job: Sequence[Table] = (), remedy: str = "") -> NDArray[np.float64]:
+    """With NaN for a missing value, and infinities as they are. `remedy` is what to do about a cell of text."""
+    cells = plain(table[column])
+    try:
+        numbers = _parse(table, column, job, remedy or _REMEDY) if is_text(cells) else cells.cast(pa.float64(), False)
+    except pa.ArrowException:
+        remedy = remedy or "`ignore` it."
+        raise InputError(f"{table.name}, column {column!r} holds {cells.type}, not numbers. {remedy}") from None
+    values = np.asarray(numbers.to_numpy(zero_copy_only=False), dtype=np.float64)
+    return np.fmax(values, table.typed[column]) if column in table.typed else values
+
+
+def are_numerals(texts: Sequence[str]) -> NDArray[np.bool_]:
+    """Which of them are plain numbers, with either decimal mark."""
+    return _matches(pa.array(texts, pa.string()), "|".join([*_NOTATIONS.values(), _INFINITY]))
+
+
+def _parse(table: Table, column: str, job: Sequence[Table], remedy: str) -> Cells:
     cells, given = _written(table, column), table.reading.decimal
     with suppress(pa.ArrowInvalid):
         numbers, dotted = cells.cast(pa.float64()), cells.filter(pc.match_substring(cells, "."))
         if not len(dotted) or (given != "," and not _matches(dotted[:100], _NOTATIONS[","]).all()):
             return numbers
-    fits = {mark: _matches(cells, _NOTATIONS[mark]) for mark in given or ".,"}
+    fits = {mark: _matches(cells, f"{_NOTATIONS[mark]}|{_INFINITY}") for mark in given or ".,"}
     if not (marks := [mark for mark in fits if fits[mark].all()]):
         rows = np.flatnonzero(~max(fits.values(), key=np.count_nonzero))
         where, cell = table.at(rows[0], column), cells[int(rows[0])].as_py()
         if cell == column:
             raise InputError(f"{where}: the header comes again here. Delete this row.")
         kind = f"with the `decimal` mark {given!r}" if given else "like the rest of the column"
-        raise InputError(f"{where}: {cell[:60]!r} is not a number {kind} ({len(rows):,} such cells). {_REMEDY}")
+        raise InputError(f"{where}: {cell[:60]!r} is not a number {kind} ({len(rows):,} such cells). {remedy}")
     if len(marks) == 2 and (row := pc.index(pc.match_substring_regex(cells, "[.,]"), True).as_py()) >= 0:
         marks = [_settle_mark(table, column, cells, row, job)]
     cells = pc.replace_substring_regex(cells, f"{_GAP}|[{',' if marks[0] == '.' else '.'}+]", "")
@@ -110,12 +125,12 @@ def _proven_marks(table: Table) -> frozenset[str]:
 
 def _written(table: Table, column: str) -> Cells:
     """The cells that are text and not missing, and null for the others."""
-    cells = _present(table[column])
+    cells = _present(plain(table[column]))
     return pc.if_else(np.isnan(table.typed[column]), cells, None) if column in table.typed else cells
 
 
 def _present(cells: Cells) -> Cells:
-    return pc.if_else(pc.is_in(pc.ascii_lower(cells), pa.array(sorted(MISSING))), None, cells)
+    return pc.if_else(pc.is_in(pc.ascii_lower(cells), pa.array(_NO_NUMBER)), None, cells)
 
 
 def _matches(cells: Cells, pattern: str) -> NDArray[np.bool_]:

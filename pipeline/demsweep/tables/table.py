@@ -62,6 +62,8 @@ class Table:
     """The numbers of columns that mix them with text, and NaN in the other cells."""
     lacking: dict[str, int] = field(default_factory=dict)
     """For each column that some line is too short to reach, the first such line."""
+    levels: dict[str, list[str]] = field(default_factory=dict)
+    """For each factor, its levels in their own order."""
 
     def __len__(self) -> int:
         return len(self.row_numbers)

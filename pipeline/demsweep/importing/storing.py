@@ -1,0 +1,140 @@
+"""The manifest and the chunks of a table's cube."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demsweep.cubes.clusters import ClusterShares, power_sums
+from demsweep.cubes.writing import recipe_without_spec, write_cube
+from demsweep.errors import InputError
+from demsweep.importing.blocks import ByChunk, choose_blocks
+from demsweep.importing.cells import TableCells
+from demsweep.importing.keys import joined
+from demsweep.importing.placing import Places, place_runs
+from demsweep.importing.values import Values
+from demsweep.record.layout import SHARED
+from demsweep.record.schema import Schema
+from demsweep.spec.names import NAMED_BY, RUN_ID
+from demsweep_storage.manifest import Block, Manifest, Slot, Variable
+from demsweep_storage.stores import Location
+
+MOST_CELLS_A_ROW, _CELLS_ALWAYS_ALLOWED = 100, 2**27
+"""A cube has a cell for each decider in each run, whether or not the table has that row."""
+
+
+def store(location: Location, cells: TableCells, values: Values, origin: dict[str, Any], *, redo: bool) -> None:
+    points, places = cells.points, place_runs(cells.points, cells.ids, cells.clusters)
+    manifest = _manifest(cells, values, places, origin)
+    runs = ByChunk(manifest, points, places.of_runs, np.zeros_like(points))
+    rows = ByChunk(manifest, points[cells.run_of_row], places.of_runs[cells.run_of_row], cells.decider_of_row)
+    by_run = values.by_run | {RUN_ID: cells.ids}
+
+    def chunk(name: str, offsets: NDArray[np.int64], entries: Any) -> NDArray[Any]:
+        variable = manifest.variables[name]
+        array = np.full(manifest.chunk_shape(name), variable.fill, variable.dtype)
+        array.ravel()[offsets] = entries
+        return array
+
+    def chunks_of(block: Block) -> Iterator[tuple[Slot, NDArray[Any]]]:
+        indices, of_runs = runs.entries(block, 0)
+        yield from ((Slot(name), chunk(name, of_runs, column[indices])) for name, column in by_run.items())
+        for decider in range(len(cells.deciders)):
+            indices, offsets = rows.entries(block, decider)
+            for name, column in values.by_row.items():
+                if manifest.has(slot := Slot(name, decider)):
+                    yield slot, chunk(name, offsets, column[indices])
+            if "failed" in manifest.variables:
+                failed = chunk("failed", of_runs, 1)
+                failed.ravel()[offsets] = np.isnan(values.by_row["distance"][indices])
+                yield Slot("failed", decider), failed
+
+    digest = hashlib.sha256()
+    for block in manifest.blocks():
+        for _, array in chunks_of(block):
+            digest.update(array.data)
+    write_cube(location, replace(manifest, recipe=manifest.recipe | {"digest": digest.hexdigest()}), chunks_of, redo=redo)
+
+
+def _manifest(cells: TableCells, values: Values, places: Places, origin: dict[str, Any]) -> Manifest:
+    counts = np.bincount(points := cells.points)
+    point_runs = np.zeros_like(counts)
+    np.maximum.at(point_runs, points, places.of_runs + 1)
+    tile, block_runs, size = choose_blocks(point_runs.reshape(cells.scenarios.shape))
+    rows, held = len(cells.run_of_row), size * len(cells.deciders)
+    if held > max(MOST_CELLS_A_ROW * rows, _CELLS_ALWAYS_ALLOWED):
+        raise InputError(
+            f"{origin['table']} has {rows:,} rows, but its deciders or scenarios share so few runs that the cube would "
+            f"have {held:,} cells, past the limit of {MOST_CELLS_A_ROW} a row. Make a cube of each part that is to be "
+            "compared."
+        )
+    is_whole = rows == point_runs.sum() * len(cells.deciders) and not np.isnan(values.by_row["distance"]).any()
+    variables = _variables(cells, values) | ({} if is_whole else {"failed": Variable("int8", True)})
+    gaps = (point_runs - counts).tolist() if (point_runs > counts).any() else None
+    details = {"kind": "results", "scenario": "world", "origin": origin, "gaps": gaps}
+    details |= _of_record(cells.deciders, values, variables) | _of_clusters(cells, places, origin)
+    return Manifest(
+        axes=cells.scenarios.axes,
+        columns=cells.scenarios.columns,
+        deciders=cells.deciders,
+        revisions=[0] * len(cells.deciders),
+        runs=int(point_runs.max()),
+        point_runs=point_runs.tolist() if point_runs.min() < point_runs.max() else None,
+        labels=dict(values.names),
+        variables=variables,
+        tile=tile,
+        block_runs=block_runs,
+        files=[],
+        recipe=recipe_without_spec(details),
+    )
+
+
+def _variables(cells: TableCells, values: Values) -> dict[str, Variable]:
+    variables = {name: Variable("int16" if name in NAMED_BY else "float64", False) for name in values.by_run}
+    for name, column in values.by_row.items():
+        # One method may give an interval where another gives a standard error.
+        givers = np.flatnonzero(np.bincount(cells.decider_of_row[~np.isnan(column)]))
+        only = givers.tolist() if name in values.outputs and len(givers) < len(cells.deciders) else None
+        variables[name] = Variable("int16" if name in NAMED_BY else "float64", True, only=only)
+    return variables | {RUN_ID: Variable("int64", False)}
+
+
+def _of_record(deciders: list[str], values: Values, variables: dict[str, Variable]) -> dict[str, Any]:
+    """The keys of a world's recipe that describe its record."""
+    outputs = {
+        name: [deciders[index] for index in variables[name].only or range(len(deciders))] for name in values.outputs
+    }
+    dtypes = {name: dict.fromkeys(givers, "float64") for name, givers in outputs.items()}
+    for name, holders, kind in (("truth_value", [SHARED], values.truth), ("decision_value", deciders, values.decision)):
+        if name in variables and kind and kind.array:
+            dtypes[name] = dict.fromkeys(holders, kind.array.dtype)
+    schema = Schema(truth=values.truth, decisions=dict.fromkeys(deciders, values.decision) if values.decision else {})
+    return {
+        "measured": values.measured,
+        "loss": values.loss,
+        "names": values.names,
+        "right": [[values.names["hypothesis"].index(name)] for name in values.names.get("truth", ())],
+        "outputs": outputs,
+        "arrays": {name: {"labels": {}, "dtypes": own} for name, own in dtypes.items()},
+        "schema": json.loads(json.dumps(asdict(schema))),
+    }
+
+
+def _of_clusters(cells: TableCells, places: Places, origin: dict[str, Any]) -> dict[str, Any]:
+    if cells.clusters is None or places.cluster_lengths is None:
+        return {"errors": "independent"}
+    lengths, counts = np.unique(places.cluster_lengths, return_counts=True)
+    parts, firsts = joined([cells.points, cells.clusters])
+    powers = power_sums(np.bincount(parts)[:, None].astype(float))
+    shares = ClusterShares(np.array([np.bincount(cells.points[firsts], each) for each in powers]))
+    stated = {
+        "by": " and ".join(origin["cluster"]),
+        "count": int(cells.clusters.max()) + 1,
+        "units": round(float(shares.units.min()), 2),
+        "lengths": np.transpose([lengths, counts])[::-1].tolist(),
+    }
+    return {"errors": "clusters", "clusters": stated}
