@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from demsweep.cubes.status import status
     from demsweep.distances import Estimate, Gaussian, Ground, Mixture, Points, distance, estimate_distance, pairwise
     from demsweep.figures.plotting import plot
+    from demsweep.importing import from_table
     from demsweep.reporting.page import report
     from demsweep.scoring import Ranking, score
     from demsweep.solving import solve
@@ -27,6 +28,7 @@ _HOMES = {
     "cubes.status": ("status",),
     "distances": ("Estimate", "Gaussian", "Ground", "Mixture", "Points", "distance", "estimate_distance", "pairwise"),
     "figures.plotting": ("plot",),
+    "importing": ("from_table",),
     "reporting.page": ("report",),
     "scoring": ("Ranking", "score"),
     "solving": ("solve",),
@@ -50,6 +52,7 @@ __all__ = [
     "distance",
     "estimate_distance",
     "exact_dem",
+    "from_table",
     "open",
     "pairwise",
     "plot",

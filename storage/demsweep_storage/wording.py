@@ -10,6 +10,7 @@ _PHRASES = {
     "`demsweep resume`": "`demsweep.resume(cube)`",
     "`demsweep status`": "`demsweep.status(cube)`",
     "with -o NEW --decisions-from this cube": "into a new cube, with decisions_from= this one",
+    "`demsweep from-table`": "`demsweep.from_table`",
     "--redo-all": "redo=True",
     "--prune": "prune=True",
     "--where decider=A,B": 'where={"decider": ["A", "B"]}',

@@ -29,6 +29,7 @@ COMMANDS = (
     "plot",
     "report",
     "score",
+    "from-table",
 )
 
 
@@ -71,7 +72,8 @@ def _app(first_word: list[str]) -> typer.Typer:
     app.callback()(_root)
     # Loading only the command that is asked for keeps each one's start-up to its own needs.
     for name in [word for word in first_word if word in COMMANDS] or COMMANDS:
-        app.command(name)(getattr(import_module(f"{__name__}.{name}"), name))
+        function = name.replace("-", "_")
+        app.command(name)(getattr(import_module(f"{__name__}.{function}"), function))
     return app
 
 

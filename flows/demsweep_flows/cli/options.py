@@ -27,3 +27,8 @@ Dashboard = Annotated[
     int | None, typer.Option(metavar="PORT", help="Serve Dask's dashboard, which every user of this machine can see.")
 ]
 Prefect = Annotated[bool, typer.Option(help="Run the stages as a Prefect flow.")]
+Header = Annotated[bool | None, typer.Option("--header/--no-header", help="Whether the first row names the columns.")]
+Delimiter = Annotated[str | None, typer.Option(metavar="C", help="One character, tab or space.")]
+Decimal = Annotated[str | None, typer.Option(metavar="C", help="The decimal mark: . or ,")]
+Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="Such as cp1251 or shift_jis.")]
+MergeSpellings = Annotated[bool, typer.Option(help="Take AA and aa, or 4.1 and 4.10, as one value.")]

@@ -44,13 +44,11 @@ def score(
     categorical: Annotated[
         list[str] | None, typer.Option(metavar="COLS", help="Columns whose numbers are codes.")
     ] = None,
-    header: Annotated[
-        bool | None, typer.Option("--header/--no-header", help="Whether the first row names the columns.")
-    ] = None,
-    delimiter: Annotated[str | None, typer.Option(metavar="C", help="One character, tab or space.")] = None,
-    decimal: Annotated[str | None, typer.Option(metavar="C", help="The decimal mark: . or ,")] = None,
-    encoding: Annotated[str | None, typer.Option(metavar="NAME", help="Such as cp1251 or shift_jis.")] = None,
-    merge_spellings: Annotated[bool, typer.Option(help="Take AA and aa, or 4.1 and 4.10, as one value.")] = True,
+    header: options.Header = None,
+    delimiter: options.Delimiter = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
+    merge_spellings: options.MergeSpellings = True,
     baselines: Annotated[bool, typer.Option("--baselines", help="Rank a constant and a random decider too.")] = False,
     show: Annotated[ScoreView, typer.Option(help="Which table to print.")] = ScoreView.ranking,
     count: Annotated[int, typer.Option(metavar="N", min=1, help="How many runs --show to-label lists.")] = 20,

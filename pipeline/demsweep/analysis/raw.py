@@ -15,6 +15,7 @@ from demsweep.analysis.runs import Runs, Wanted, by_block
 from demsweep.analysis.selection import Selection, element_labels
 from demsweep.cubes.results import TRUTHS_AND_DECISIONS, Elements, Results, positions_in
 from demsweep.errors import InputError
+from demsweep.spec.names import RUN_ID
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -46,8 +47,8 @@ def raw_columns(selection: Selection) -> Iterator[Columns]:
     results = selection.results
     require_runs(results, "raw")
     selection.describe()
-    shown = ["component", "decision", "distance", "floor", "run_size", "run_weight", *TRUTHS_AND_DECISIONS]
-    variables = [name for name in (*shown, *results.own_measures, "failed") if name in results.variables]
+    shown = [RUN_ID, "component", "decision", "distance", "floor", "run_size", "run_weight", *TRUTHS_AND_DECISIONS]
+    variables = [name for name in dict.fromkeys([*shown, *results.own_measures, "failed"]) if name in results.variables]
     wanted = Wanted(variables, element_labels(results) | selection.elements)
     for index in selection.deciders:
         for block in by_block(replace(selection, deciders=[index]), wanted, selection.points):

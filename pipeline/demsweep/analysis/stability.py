@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demsweep.analysis.reading import MeasureReader
+from demsweep.cubes.clusters import Clusters
 from demsweep.cubes.moments import Floats
 from demsweep.randomness import generator
 
 RESAMPLES = 400
 _BINS = 1024
-"""Runs are resampled in this many equal lots, so that the cost does not grow with the runs."""
+"""Runs, or else their clusters, are resampled in this many equal lots, so that the cost does not grow with the runs."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,9 @@ def stability(reading: MeasureReader, values: Floats, *, is_uneven: bool) -> Sta
 
     If they may not all have the same runs, each pair is judged on those that both have.
     """
-    bins, rivals = min(_BINS, reading.selection.most_runs), len(values) if is_uneven else 1
+    units, clusters = reading.selection.most_runs, reading.selection.results.batches
+    units = clusters.number_of(units - 1) + 1 if isinstance(clusters, Clusters) else units
+    bins, rivals = min(_BINS, units), len(values) if is_uneven else 1
     draws = generator(0, "audit").multinomial(bins, np.full(bins, 1 / bins), RESAMPLES).astype(float)
     order, ranked = np.argsort(values, axis=0, kind="stable"), (~np.isnan(values)).sum(axis=0)
     decides, holds = np.zeros(len(ranked), bool), np.full((2, len(ranked)), np.nan)
@@ -57,11 +60,9 @@ def _tally(
             own = piece.places - places.start
             losses = (piece.values * piece.weights).to("point", "decider", "run")
             counts = np.broadcast_to((piece.weights > 0).to("point", "decider", "run"), losses.shape)
-            padding = ((0, 0), (0, 0), (piece.runs.span.start % bins, -piece.runs.span.stop % bins))
             for rival in range(rivals):
                 shared = np.where(counts[:, rival, None], losses, 0) if rivals > 1 else losses
-                padded = np.pad(shared, padding) if any(padding[2]) else shared
-                sums[own, :, rival] += padded.reshape(*losses.shape[:2], -1, bins).sum(axis=2)
+                sums[own, :, rival] += _binned(reading, shared, piece.runs.span, bins)
             winners, winner_counts = (
                 array[np.arange(len(own)), winner[piece.places], None] for array in (losses, counts)
             )
@@ -75,6 +76,16 @@ def _tally(
             rest[own] += gaps.sum(axis=2) + np.where(worst[own] == -np.inf, 0, np.minimum(worst[own], top))
             worst[own], scale[own] = np.maximum(worst[own], top), np.maximum(scale[own], np.abs(gaps).max(axis=2))
     return sums, np.asarray((rest < -1e-9 * np.where(np.isfinite(scale), scale, 0)).any(axis=1))
+
+
+def _binned(reading: MeasureReader, losses: Floats, runs: range, bins: int) -> Floats:
+    """From (points, deciders, runs) to the sums of each lot. Runs are dealt out in turn, and a cluster stays whole."""
+    first, clusters = runs.start, reading.selection.results.batches
+    if isinstance(clusters, Clusters):
+        first, losses = clusters.number_of(first), clusters.totals(losses, runs)
+    padding = first % bins, -(first + losses.shape[2]) % bins
+    padded = np.pad(losses, ((0, 0), (0, 0), padding)) if any(padding) else losses
+    return np.asarray(padded.reshape(*losses.shape[:2], -1, bins).sum(axis=2))
 
 
 def _holds(sums: Floats, values: Floats, draws: Floats) -> float:

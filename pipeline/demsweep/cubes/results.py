@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 
 from demsweep.cubes.applying import applicable_cells
 from demsweep.cubes.batches import Batches, batches_of
+from demsweep.cubes.clusters import clusters_of
 from demsweep.cubes.surface import Surface, reduce_surface, runs_done
 from demsweep.cubes.thresholds import threshold_surfaces
 from demsweep.errors import DemsweepWarning
-from demsweep.spec.names import NAMED_BY
+from demsweep.spec.names import NAMED_BY, RUN_ID
 from demsweep_storage.cube import Cube, open_cube
 from demsweep_storage.hierarchy import as_coordinate
 from demsweep_storage.manifest import Block, Labels, Slot, Variable
@@ -83,8 +84,8 @@ class Results:
 
     @cached_property
     def batches(self) -> Batches | None:
-        """The runs that went through the user's code together, and so may be less independent than `errors` says."""
-        return batches_of(self.cube.manifest)
+        """The runs that went through the user's code together, and so may be alike, or else the stated clusters."""
+        return batches_of(self.cube.manifest) or clusters_of(self.cube.manifest)
 
     @property
     def keeps_runs(self) -> bool:
@@ -236,7 +237,13 @@ class Results:
     @property
     def runs_left_out(self) -> NDArray[np.int64]:
         """(decider, *axes): those that are done, and failed or have no loss."""
-        return np.where(self.applies, self.runs_done - self.surface.runs, 0)
+        return np.where(self.applies, self.runs_done - self.surface.runs - self.gaps, 0).clip(0)
+
+    @cached_property
+    def gaps(self) -> NDArray[np.int64]:
+        """(*axes): of `runs_wanted`, the places that hold no run, since a table has that id only at other points."""
+        shape = self.cube.manifest.grid_shape
+        return np.asarray(self.in_sorted_order(np.reshape(self.recipe.get("gaps") or np.zeros(shape, int), shape), 0))
 
     @cached_property
     def applies(self) -> NDArray[np.bool_]:
@@ -312,7 +319,10 @@ class Results:
                 chunks = [_picked(self.read(block, slot)[rows, : len(runs)], picks[name]) for slot in slots]
                 values[name] = np.stack(chunks) if by_decider else chunks[0]
             done = np.array([self.done_in_all(block, variables, decider)[rows] for decider in deciders])
-            yield BlockData(runs, positions, values, np.arange(len(runs)) < done[..., None])
+            is_done = np.arange(len(runs)) < done[..., None]
+            if self.recipe.get("gaps"):
+                is_done &= self.read(block, Slot(RUN_ID))[rows, : len(runs)] >= 0
+            yield BlockData(runs, positions, values, is_done)
 
     def blocks_at(self, points: NDArray[np.intp]) -> Iterator[tuple[Block, NDArray[np.intp], NDArray[np.intp]]]:
         """Each block that has some of these positions in the sorted grid, with those rows and their positions."""

@@ -1,5 +1,6 @@
 """The door for results from elsewhere."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -102,6 +103,6 @@ def import_table(source: Any, cube: Location, roles: Roles, reading: ReadOptions
     roles = roles.found_in(table)
     cells = read_cells(table, roles)
     values = read_values(table, roles, cells)
-    origin = roles.described(table)
+    origin = roles.described(table, is_file=isinstance(source, str | os.PathLike))
     del table  # its text takes more memory than all the rest
     store(cube, cells, values, origin, redo=redo)

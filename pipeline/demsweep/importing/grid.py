@@ -8,7 +8,6 @@ import numpy as np
 
 from demsweep.errors import InputError
 from demsweep.importing.keys import Coded, Ints, joined, read_axis
-from demsweep.spec.rows import Setting, dimension_beside
 from demsweep.tables import Table
 
 MAX_SCENARIOS = 100_000
@@ -45,11 +44,7 @@ def read_scenarios(table: Table, axes: Mapping[str, str], taken: list[str]) -> S
     listed = [name for name in coded if not _is_crossed(name, coded)]
     dimensions, columns = {name: own for name, own in coded.items() if name not in listed}, {}
     if listed:
-        codes, firsts = joined([coded[name].codes for name in listed])
-        cells = {name: [coded[name].levels[code] for code in coded[name].codes[firsts]] for name in listed}
-        labels = [str(Setting.of(dict(zip(cells, row, strict=True)))) for row in zip(*cells.values(), strict=True)]
-        dimension = dimension_beside([*axes, *taken])
-        dimensions, columns = {dimension: Coded(codes, labels), **dimensions}, {dimension: cells}
+        raise InputError(f"{table.name}: {listed} form no full product. Make one column that names the scenario.")
     points = joined([codes for codes, _ in dimensions.values()])[0]
     return Scenarios({name: own.levels for name, own in dimensions.items()}, columns, points[scenario_of_row])
 

@@ -121,12 +121,13 @@ class Roles:
             raise InputError("cluster: it groups runs, whichever decider they went to. Leave out the decider's column.")
         return found
 
-    def described(self, table: Table) -> dict[str, Any]:
+    def described(self, table: Table, *, is_file: bool) -> dict[str, Any]:
         """For the recipe. The file's folder is left out, since cubes and reports get shared."""
-        given = {role: value for role, value in asdict(self).items() if value not in (None, [], {})}
-        if "constant" in given:
-            given["truth"] = given.pop("constant")
-        return {"table": os.path.basename(table.name), "rows": len(table), **given}
+        options = asdict(replace(self, constant=None)) | ({} if self.constant is None else {"truth": self.constant})
+        options |= asdict(replace(table.reading, names=()))
+        unsaid = {"better": "lower", **asdict(ReadOptions())}
+        given = {key: value for key, value in options.items() if value not in (None, [], {}, unsaid.get(key))}
+        return {"table": os.path.basename(table.name), "is_file": is_file, "rows": len(table), "options": given}
 
 
 def _columns(given: Any, role: str) -> list[str]:

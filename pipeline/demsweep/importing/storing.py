@@ -49,7 +49,7 @@ def store(location: Location, cells: TableCells, values: Values, origin: dict[st
                 if manifest.has(slot := Slot(name, decider)):
                     yield slot, chunk(name, offsets, column[indices])
             if "failed" in manifest.variables:
-                failed = chunk("failed", of_runs, 1)
+                failed = chunk("failed", of_runs, 1)  # a run that others have, and this decider has no row for
                 failed.ravel()[offsets] = np.isnan(values.by_row["distance"][indices])
                 yield Slot("failed", decider), failed
 
@@ -77,9 +77,8 @@ def _manifest(cells: TableCells, values: Values, places: Places, origin: dict[st
     gaps = (point_runs - counts).tolist() if (point_runs > counts).any() else None
     details = {"kind": "results", "scenario": "world", "origin": origin, "gaps": gaps}
     details |= _of_record(cells.deciders, values, variables) | _of_clusters(cells, places, origin)
-    return Manifest(
+    manifest = Manifest(
         axes=cells.scenarios.axes,
-        columns=cells.scenarios.columns,
         deciders=cells.deciders,
         revisions=[0] * len(cells.deciders),
         runs=int(point_runs.max()),
@@ -89,8 +88,17 @@ def _manifest(cells: TableCells, values: Values, places: Places, origin: dict[st
         tile=tile,
         block_runs=block_runs,
         files=[],
-        recipe=recipe_without_spec(details),
+        recipe={},
     )
+    return replace(manifest, recipe=recipe_without_spec(details | {"inapplicable": _without_rows(cells, manifest)}))
+
+
+def _without_rows(cells: TableCells, manifest: Manifest) -> dict[str, list[dict[str, Any]]]:
+    """By decider, the points at which the table has no row of it. It was not tried there, which is no failure."""
+    has_rows = np.zeros((len(cells.deciders), len(manifest.runs_at)), bool)
+    has_rows[cells.decider_of_row, cells.scenarios.points] = True
+    lacking = zip(cells.deciders, (np.flatnonzero(~row).tolist() for row in has_rows), strict=True)
+    return {decider: list(map(manifest.point, positions)) for decider, positions in lacking if positions}
 
 
 def _variables(cells: TableCells, values: Values) -> dict[str, Variable]:
@@ -132,7 +140,7 @@ def _of_clusters(cells: TableCells, places: Places, origin: dict[str, Any]) -> d
     powers = power_sums(np.bincount(parts)[:, None].astype(float))
     shares = ClusterShares(np.array([np.bincount(cells.points[firsts], each) for each in powers]))
     stated = {
-        "by": " and ".join(origin["cluster"]),
+        "by": " and ".join(origin["options"]["cluster"]),
         "count": int(cells.clusters.max()) + 1,
         "units": round(float(shares.units.min()), 2),
         "lengths": np.transpose([lengths, counts])[::-1].tolist(),

@@ -22,6 +22,7 @@ _NAMES = {"truth": "component", "decision": "decision"}
 """The variable that holds each side as a name."""
 _A_NAME = ValueKind((), ArrayKind("str", container="python"))
 _A_NUMBER = ArrayKind("float64")
+_NOTHING = ArrayKind("float64", is_blank=True)
 
 
 def axes_of(recipe: Mapping[str, Any], labels: Mapping[str, Sequence[Any]], dims: Sequence[str]) -> list[Axis]:
@@ -44,9 +45,11 @@ class StoredRecords:
         self._sources = {name: (name, schema.outputs.get(decider, {}).get(name, _A_NUMBER)) for name in self.outputs}
         # Hypotheses and classes are names, of which no schema has to tell.
         sides = {"truth": schema.truth, "decision": schema.decisions.get(decider)}
-        for side, kind in sides.items() if schema.truth else dict.fromkeys(sides, _A_NAME).items():
+        for side, kind in sides.items() if schema.truth or schema.decisions else dict.fromkeys(sides, _A_NAME).items():
             if kind is not None and (source := self._source(side, kind, SHARED if side == "truth" else decider)):
                 self._sources[side] = source
+        if "origin" in recipe:  # a table may have only a loss, which then stands for the decision, and no truth
+            self._sources = {"truth": ("distance", _NOTHING), "decision": ("distance", _A_NUMBER)} | self._sources
 
     @property
     def unstored(self) -> list[str]:
@@ -96,6 +99,7 @@ class StoredRecords:
 
     def _restored(self, variable: str, kind: ArrayKind, values: NDArray[Any]) -> SortedRuns:
         kind, dims = self._kind_as_stored(variable, kind), self._variables[variable].dims
+        values = np.full(len(values), np.nan) if kind is _NOTHING else values
         if variable in NAMED_BY:
             names = np.array(self._labels[NAMED_BY[variable]], str)[values].reshape(len(values), *kind.shape)
             stack = as_stack(names if kind.is_text else np.isin(names, ["True", "1"]), kind.container, kind.dims)

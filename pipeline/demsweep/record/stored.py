@@ -15,6 +15,7 @@ from demsweep.record.matching import Unfit, in_order_of_truth
 from demsweep.record.measuring import Measure, applies_to, outputs_for
 from demsweep.record.restoring import StoredRecords
 from demsweep.record.stacks import Stack
+from demsweep.spec.axis import Axis as GridAxis
 from demsweep.spec.axis import as_python
 from demsweep.spec.defaults import check_defaults
 from demsweep.spec.fields import Fields
@@ -118,10 +119,11 @@ def measure_stored(
     name: str,
     given: Any,
     deciders: Sequence[str] = (),
+    axes: Mapping[str, Sequence[Any]] | None = None,
 ) -> StoredMeasure:
-    """`given` is a function, or a table with it as `call`. `deciders` are the cube's, if it holds no sweep."""
+    """`given` is a function, or a table with it as `call`. `deciders` and `axes` are the cube's, if it holds no sweep."""
     study = _study(recipe)
-    grid = study.grid if study else {}
+    grid = study.grid if study else {axis: _as_given(values) for axis, values in (axes or {}).items()}
     if reason := why_unfit(name, NOT_FOR_MEASURES | set(grid)):
         raise InputError(f"measure: it is called {name!r}, {reason}.")
     table = dict(given) if isinstance(given, Mapping) else {"call": given}
@@ -191,3 +193,10 @@ def _study(recipe: Mapping[str, Any]) -> Spec | None:
         return None
     signatures = {path: Signature(**fields) for path, fields in recipe["signatures"].items()}
     return with_signatures(parse_spec(recipe["spec"]), signatures)
+
+
+def _as_given(values: Sequence[Any]) -> GridAxis:
+    """An axis of a table. Its numbers are stored as floats, and reach a function as ints if all are whole."""
+    distinct = list(dict.fromkeys(values))
+    are_whole = all(isinstance(value, float) and value.is_integer() and abs(value) <= 2**53 for value in distinct)
+    return GridAxis.of(list(map(int, distinct)) if are_whole else distinct)

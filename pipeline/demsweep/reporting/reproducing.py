@@ -28,6 +28,10 @@ class Reproduction:
 def reproduction(view: View, name: str) -> Reproduction:
     recipe, cube = view.results.recipe, name if not name.startswith("-") else f"./{name}"
     commands = [["report", cube, "-o", "report.html", *_options(view)]]
+    if origin := recipe.get("origin"):
+        remark = f"The runs were made elsewhere, and read from {origin['table']}, which has {origin['rows']:,} rows."
+        facts = {"SHA-256 of the runs, as stored": recipe["digest"]}
+        return Reproduction(None, _lines([_from_table(origin, cube), *commands]), [remark], facts)
     if not view.results.spec:
         settings = ("digest", "form", "scale", "seed", "checks", "order", "scales", "margins")
         facts = {key: _plain(recipe[key]) for key in settings if key in recipe}
@@ -53,6 +57,18 @@ def reproduction(view: View, name: str) -> Reproduction:
     hashes = recipe.get("code_hashes", recipe["code"])
     facts |= {f"SHA-256 of the code of {path}": digest for path, digest in hashes.items()}
     return Reproduction(spec, _lines(commands), remarks, facts)
+
+
+def _from_table(origin: dict[str, Any], cube: str) -> list[str]:
+    words = ["from-table", origin["table"] if origin["is_file"] else "TABLE", "-o", cube]
+    for option, value in origin["options"].items():
+        if isinstance(value, dict):
+            value = [column if name == column else f"{name}={column}" for name, column in value.items()]
+        if option in ("header", "merge_spellings"):
+            words.append(f"--{'no-' * (not value)}{option.replace('_', '-')}")
+        else:
+            words += [f"--{option}", ",".join(map(str, listed(value)))]
+    return words
 
 
 def _lines(commands: list[list[str]]) -> list[str]:

@@ -5,6 +5,9 @@ from collections.abc import Collection
 CPU_TIME, WARNED = "demsweep/cpu_time", "demsweep/warned"
 """Variables that plain xarray does not see, and whose names no user's can be."""
 
+RUN_ID = "run_id"
+"""The variable in which a cube from a table keeps its runs' ids. It is -1 where a grid point has no such run."""
+
 NAMED_BY = {"component": "truth", "decision": "hypothesis"}
 """The variables that hold indices of names, and the dimensions that list those."""
 
