@@ -122,7 +122,9 @@ def load_recipe(store: Store, manifest: Manifest, *, spare: Recipe | None = None
     entries = manifest.recipe
     if entries["kind"] != "sweep":
         command = "score" if entries["kind"] == "score" else "from-table"
-        raise InputError(f"{store.location} holds results of `demsweep {command}`, not a sweep. Run that command again.")
+        raise InputError(
+            f"{store.location} holds results of `demsweep {command}`, not a sweep. Run that command again."
+        )
     at_hand = {digest_of(data): data for data in [*spare.files(), spare.encoded_table]} if spare else {}
     bundles = {path: Bundle.decode(at_hand.get(key) or read_file(store, key)) for path, key in entries["code"].items()}
     table, location = None, None

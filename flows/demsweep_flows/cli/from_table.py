@@ -9,7 +9,9 @@ def from_table(
     *,
     table: Annotated[str, typer.Argument(metavar="TABLE", help="A row for each run and decider.", show_default=False)],
     cube: Annotated[str, typer.Option("--output", "-o", metavar="CUBE", help="The cube to make.")],
-    decider: Annotated[str | None, typer.Option(metavar="COL", help="The method or model, if there are several.")] = None,
+    decider: Annotated[
+        str | None, typer.Option(metavar="COL", help="The method or model, if there are several.")
+    ] = None,
     run: Annotated[list[str], typer.Option(metavar="COLS", help="The replication or item: a, or a,b together.")],
     axes: Annotated[list[str] | None, typer.Option(metavar="COLS", help="The scenario and the estimand.")] = None,
     decision: Annotated[str | None, typer.Option(metavar="COL", help="The estimate or answer.")] = None,

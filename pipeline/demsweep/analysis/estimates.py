@@ -141,7 +141,9 @@ class Means:
     @cached_property
     def leverage(self) -> Named:
         """What turns a run's weighted distance from the mean into its influence."""
-        correction = Named(self.clusters.correction, *self.mass.dims) if self.clusters else self.count / (self.count - 1)
+        correction = (
+            Named(self.clusters.correction, *self.mass.dims) if self.clusters else self.count / (self.count - 1)
+        )
         return correction**0.5 / self.mass * self.slope
 
 

@@ -58,7 +58,9 @@ def with_measures(results: Results, functions: Mapping[str, Any], where: Where) 
 
 def _derived(selection: Selection, name: str, given: Any) -> Derived:
     manifest = selection.results.cube.manifest
-    measure = measure_stored(manifest.recipe, manifest.variables, manifest.labels, name, given, manifest.deciders, manifest.axes)
+    measure = measure_stored(
+        manifest.recipe, manifest.variables, manifest.labels, name, given, manifest.deciders, manifest.axes
+    )
     spool, kind = _Spool(), ArrayKind("float64", is_blank=True)
     for block, decider, rows in _evaluated(selection, measure):
         spool.put(block, decider, rows)

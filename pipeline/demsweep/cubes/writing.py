@@ -104,7 +104,9 @@ def _is_same(cube: Cube, manifest: Manifest, redo: bool | None) -> bool:
     is_replaceable = redo is not None and cube.manifest.recipe["kind"] == manifest.recipe["kind"]
     if not (is_replaceable and redo):
         remedy = ", or replace them with --redo-all" * is_replaceable
-        raise InputError(f"{cube.store.location} holds other results. They are left alone; choose another path{remedy}.")
+        raise InputError(
+            f"{cube.store.location} holds other results. They are left alone; choose another path{remedy}."
+        )
     return False
 
 

@@ -57,7 +57,9 @@ def store(location: Location, cells: TableCells, values: Values, origin: dict[st
     for block in manifest.blocks():
         for _, array in chunks_of(block):
             digest.update(array.data)
-    write_cube(location, replace(manifest, recipe=manifest.recipe | {"digest": digest.hexdigest()}), chunks_of, redo=redo)
+    write_cube(
+        location, replace(manifest, recipe=manifest.recipe | {"digest": digest.hexdigest()}), chunks_of, redo=redo
+    )
 
 
 def _manifest(cells: TableCells, values: Values, places: Places, origin: dict[str, Any]) -> Manifest:

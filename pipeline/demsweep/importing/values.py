@@ -97,7 +97,11 @@ def _given_loss(table: Table, column: str, better: str) -> tuple[Floats, str, di
 def _distance(truth: Side, decision: Side) -> tuple[Floats, str, dict[str, Any]]:
     if truth.codes is not None and decision.codes is not None:
         wrong = np.where(decision.is_missing, np.nan, truth.codes != decision.codes)
-        return wrong, "mismatch of the truth and the decision (0 if right, 1 if wrong)", _loss([0.0, 1.0], by_names=True)
+        return (
+            wrong,
+            "mismatch of the truth and the decision (0 if right, 1 if wrong)",
+            _loss([0.0, 1.0], by_names=True),
+        )
     distance = np.abs(np.asarray(decision.numbers) - np.asarray(truth.numbers))
     return distance, "absolute difference of the truth and the decision", _loss([0.0, math.inf], euclidean=True)
 
@@ -227,7 +231,9 @@ def _are_bits(numbers: Floats) -> bool:
 
 
 def _are_whole(numbers: Floats | None) -> bool:
-    return numbers is not None and bool((np.isnan(numbers) | (np.rint(numbers) == numbers) & (abs(numbers) < 2**53)).all())
+    return numbers is not None and bool(
+        (np.isnan(numbers) | (np.rint(numbers) == numbers) & (abs(numbers) < 2**53)).all()
+    )
 
 
 def _refuse(table: Table, column: str, is_wrong: NDArray[np.bool_], problem: str) -> None:

@@ -121,7 +121,7 @@ def measure_stored(
     deciders: Sequence[str] = (),
     axes: Mapping[str, Sequence[Any]] | None = None,
 ) -> StoredMeasure:
-    """`given` is a function, or a table with it as `call`. `deciders` and `axes` are the cube's, if it holds no sweep."""
+    """`given` is a function, or a table with it as `call`. A sweep's `deciders` and `axes` are in its spec."""
     study = _study(recipe)
     grid = study.grid if study else {axis: _as_given(values) for axis, values in (axes or {}).items()}
     if reason := why_unfit(name, NOT_FOR_MEASURES | set(grid)):
