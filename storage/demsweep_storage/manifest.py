@@ -3,10 +3,10 @@
 import hashlib
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
-from itertools import product
+from itertools import chain, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,12 +89,16 @@ class Manifest:
     """By flat position in the grid, where points differ in their runs. `runs` is then the greatest."""
     spellings: dict[str, str] = field(default_factory=dict)
     """For each array whose chunks' keys are not spelt as usual. `create_cube` and `Writer.grow` choose them."""
+    columns: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
+    """For an axis of listed settings, the values of each column along it. A point has these in place of the axis."""
     format: int = field(default=FORMAT, init=False, compare=False)
     """That of `text`. Whatever `dataclasses.replace` makes of a manifest is of the present format."""
 
     @cached_property
     def text(self) -> str:
         document = {each.name: getattr(self, each.name) for each in fields(self)}
+        if not self.columns:
+            del document["columns"]
         document["labels"] = {dim: _labels_as_json(labels) for dim, labels in self.labels.items()}
         document["variables"] = {name: asdict(variable) for name, variable in self.variables.items()}
         return json.dumps(document, separators=(",", ":"))
@@ -127,7 +131,15 @@ class Manifest:
     @property
     def arrays(self) -> list[str]:
         """The names of all the cube's zarr arrays: surfaces, variables and coordinates."""
-        return [*SURFACE, "decider", *self.surfaces, *self.variables, *self.labels, *self.axes]
+        return [
+            *SURFACE,
+            "decider",
+            *self.surfaces,
+            *self.variables,
+            *self.labels,
+            *self.axes,
+            *chain(*self.columns.values()),
+        ]
 
     @property
     def public_variables(self) -> dict[str, Variable]:
@@ -213,8 +225,19 @@ class Manifest:
         return np.where(inside, np.ravel_multi_index(tuple(indices), self.grid_shape, mode="clip"), -1)
 
     def point(self, position: int) -> dict[str, Any]:
-        indices = np.unravel_index(position, self.grid_shape)
-        return {name: values[index] for (name, values), index in zip(self.axes.items(), indices, strict=True)}
+        indices = zip(self.axes, np.unravel_index(position, self.grid_shape), strict=True)
+        return {name: values[index] for axis, index in indices for name, values in self._along(axis).items()}
+
+    def values_along(self, axis: str) -> list[dict[str, Any]]:
+        """What each place on an axis adds to a point."""
+        return [dict(zip(self._along(axis), row, strict=True)) for row in zip(*self._along(axis).values(), strict=True)]
+
+    def indices_of(self, point: Mapping[str, Any]) -> list[int]:
+        """A point's place on each axis."""
+        return [self.values_along(axis).index({name: point[name] for name in self._along(axis)}) for axis in self.axes]
+
+    def _along(self, axis: str) -> dict[str, list[Any]]:
+        return self.columns.get(axis) or {axis: self.axes[axis]}
 
     def wanted(self, block: Block) -> NDArray[np.int64]:
         """How many runs each row of a finished block holds."""

@@ -140,7 +140,7 @@ class MeasureReader:
 
     def usable_runs(self, groups: slice = slice(None)) -> Iterator[tuple[Runs, Named | None]]:
         """In these, `done` marks only the runs that the measure can use. Beside them are those that it leaves out."""
-        for runs in self._parts(self.selection.groups[groups].ravel()):
+        for runs in self._parts(self.selection.points[self.selection.groups.places(groups)]):
             done = self._for_all(runs.done)
             if not (self._heeds_failures or any(_is_missing(runs, name).any() for name in self.measure.skips)):
                 yield replace(runs, done=done), None

@@ -42,7 +42,9 @@ def zip_plot(request: PlotRequest) -> Figure:
     cells = [(decider, index) for index in facets.indices for decider in range(len(names))]
     titles, ends = [], []
     for panel, (decider, index) in zip(sheet.panels, cells, strict=True):
-        place = {name: view.axes[name].values[facets.picks[name][[at]]] for name, at in index.items()}
+        picks = {name: facets.picks[name][[at]] for name, at in index.items()}
+        elements = {name: view.axes[name].values[at] for name, at in picks.items() if name not in view.grid}
+        place = {**view.where_at(picks), **elements}
         ends.append(_draw_intervals(panel, _intervals(view, place | {"decider": view.deciders[decider]})))
         covered, *bounds = 100 * coverage.at(index).bands()[:, decider]
         panel.hlines(bounds, 0, 1, transform=panel.get_yaxis_transform(), color=INK, linewidth=0.6, linestyle="--")

@@ -81,6 +81,7 @@ def _manifest(cells: TableCells, values: Values, places: Places, origin: dict[st
     details |= _of_record(cells.deciders, values, variables) | _of_clusters(cells, places, origin)
     manifest = Manifest(
         axes=cells.scenarios.axes,
+        columns=cells.scenarios.columns,
         deciders=cells.deciders,
         revisions=[0] * len(cells.deciders),
         runs=int(point_runs.max()),

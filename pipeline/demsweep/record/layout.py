@@ -41,7 +41,7 @@ class _Draft(NamedTuple):
 def lay_out(schema: Schema, spec: Spec, measured: Mapping[str, Sequence[str]], room: float) -> RecordLayout:
     """`measured` has the deciders of each measure. `room` is the most numbers of one run that a chunk can take."""
     outputs = sorted({output for kinds in schema.outputs.values() for output in kinds})
-    taken = {*RESERVED, *spec.grid, *spec.measures, *outputs}
+    taken = {*RESERVED, *spec.grid.names, *spec.measures, *outputs}
     truth = schema.truth.elements if schema.truth else None
     decisions = _decisions(schema, spec, truth)
     truth_dims = dimension_names(_naming(truth, decisions), "coordinate", spec.dims, taken) if truth else ()

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from demsweep.analysis.selection import listed
+from demsweep.analysis.selection import indices_on, listed
 from demsweep.errors import InputError
 from demsweep.figures.axis import Axis
 from demsweep.figures.view import View
@@ -77,7 +77,10 @@ def _lines(commands: list[list[str]]) -> list[str]:
 
 def _options(view: View) -> list[str]:
     elements = {dim: Axis(dim, dim, labels) for dim, labels in view.selection.elements.items()}
-    axes, words = view.unaveraged().grid | elements, []
+    axes, words = view.chosen | elements, []
+    if (rows := view.results.rows) and rows.dimension in view.where:
+        labels = view.results.axes[rows.dimension]
+        axes[rows.dimension] = Axis("", "", labels[indices_on(rows.dimension, labels, view.where[rows.dimension])])
     for name in view.where:
         if name == "decider" or axes[name].is_named:
             values = view.asked_for if name == "decider" else axes[name].labels
@@ -125,7 +128,9 @@ def _short_grid(spec: dict[str, Any]) -> dict[str, Any]:
 
 def as_toml(document: dict[str, Any]) -> str:
     tables = {key: item for key, item in document.items() if isinstance(item, dict)}
-    lines = _entries({key: item for key, item in document.items() if key not in tables})
+    lines = _entries({key: item for key, item in document.items() if key not in (*tables, "settings")})
+    if "settings" in document:
+        lines += ["settings = [", *(f"    {inline_toml(row)}," for row in document["settings"]), "]"]
     for key, table in tables.items():
         lines += ["", f"[{_key(key)}]", *_entries(table)]
     return "\n".join(lines).strip() + "\n"

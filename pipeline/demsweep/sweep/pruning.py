@@ -2,8 +2,10 @@
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +15,13 @@ from demsweep.cubes.surface import finished_surface
 from demsweep.problems.cells import LOSS_VARIABLES
 from demsweep.recipe import Recipe
 from demsweep.spec.axis import Axis, AxisValue
+from demsweep.spec.rows import Grid
 from demsweep.sweep.changes import forgetting
 from demsweep.sweep.chunks import MOST_REMARKS, OTHER_MESSAGES, commonest
 from demsweep.sweep.gathering import with_grid
+from demsweep.sweep.stored_models import model_files, with_needed_models
 from demsweep_storage.chunks import write_chunk
-from demsweep_storage.cube import Cube, digest_of
+from demsweep_storage.cube import Cube
 from demsweep_storage.manifest import Block, Manifest, Slot
 from demsweep_storage.markers import Entry
 from demsweep_storage.stores import Store
@@ -50,7 +54,21 @@ def kept_of(manifest: Manifest, recipe: Recipe) -> Kept:
     """All is kept of an axis that the spec lacks, so that the join of the two refuses that spec."""
     grid = recipe.spec.grid
     axes = {name: _listed(values, grid[name]) if name in grid else values for name, values in manifest.axes.items()}
+    for dimension, columns in manifest.columns.items():
+        axes[dimension] = _listed_rows(manifest.axes[dimension], columns, grid)
     return Kept([name for name in manifest.deciders if name in recipe.spec.deciders], axes)
+
+
+def _listed_rows(labels: list[AxisValue], columns: dict[str, list[Any]], grid: Grid) -> list[AxisValue]:
+    """As on an axis, a row that the spec has but for rounding is kept, and all are if the columns have changed."""
+    if set(columns) != set(grid.columns):
+        return labels
+
+    def rounded(cells: Iterable[Any]) -> tuple[Any, ...]:
+        return tuple(float(f"{cell:.12g}") if isinstance(cell, float) and cell % 1 else cell for cell in cells)
+
+    listed = {rounded(row.cells[name] for name in columns) for row in grid.rows}
+    return [label for label, *cells in zip(labels, *columns.values(), strict=True) if rounded(cells) in listed]
 
 
 def _listed(stored: list[AxisValue], axis: Axis) -> list[AxisValue]:
@@ -66,9 +84,11 @@ def _listed(stored: list[AxisValue], axis: Axis) -> list[AxisValue]:
 
 def write_pruned(source: Cube, stored: Recipe, kept: Kept, store: Store) -> None:
     """`stored` is the source's recipe. Nothing is computed, and the values keep their bits."""
-    recipe = _pruned_recipe(stored, kept)
+    recipe = with_needed_models(_pruned_recipe(stored, kept))
     places = _places(source.manifest, kept)
-    create_cube(store, _pruned_manifest(source.manifest, recipe, kept, places), recipe.files())
+    create_cube(
+        store, _pruned_manifest(source.manifest, recipe, kept, places), chain(recipe.files(), model_files(recipe))
+    )
     # A dropped decider may have been why one of the measures stood as the loss.
     remeasured = LOSS_VARIABLES if recipe.problem.loss.measure != stored.problem.loss.measure else ()
     with closing(Writer(store, finished_surface)) as writer:
@@ -91,8 +111,7 @@ def write_pruned(source: Cube, stored: Recipe, kept: Kept, store: Store) -> None
 
 def _pruned_recipe(stored: Recipe, kept: Kept) -> Recipe:
     dropped = stored.spec.deciders.keys() - set(kept.deciders)
-    grid = {name: Axis.of(list(map(stored.spec.grid[name].argument, values))) for name, values in kept.axes.items()}
-    document = with_grid(stored.document, grid)
+    document = with_grid(stored.document, stored.spec.grid.within(kept.axes))
     document["deciders"] = {name: given for name, given in document["deciders"].items() if name not in dropped}
     if "unrepeatable" in document:
         document["unrepeatable"] = [name for name in stored.spec.unrepeatable if name not in dropped]
@@ -127,12 +146,13 @@ def _pruned_manifest(old: Manifest, recipe: Recipe, kept: Kept, places: NDArray[
     return replace(
         old,
         axes=kept.axes,
+        columns={dimension: recipe.spec.grid.cells_at(kept.axes[dimension]) for dimension in old.columns},
         deciders=kept.deciders,
         revisions=[0] * len(indices),
         runs=int(old.runs_at[places].max()),
         point_runs=old.point_runs and old.runs_at[places].tolist(),
         variables=variables,
-        files=sorted(set(map(digest_of, recipe.files()))),
+        files=recipe.digests(),
         recipe=entries | recipe.entries(),
     )
 

@@ -63,7 +63,10 @@ def _counted(recipe: Recipe, deciders: Collection[str]) -> Iterator[tuple[Point,
     scenario, (first, last) = recipe.problem.scenario, corners_with_data(recipe)
     # A name may choose a branch of the code, as in fading = ["none", "block", "fast"].
     named = (
-        {**last, axis: name} for axis, values in recipe.spec.grid.items() if holds_names(values) for name in values
+        recipe.spec.grid.moved(last, axis, name)
+        for axis, values in recipe.spec.grid.items()
+        if holds_names(values)
+        for name in values[:_MOST_POINTS]
     )
     points = list({repr(point): point for point in (last, first, *named)}.values())[:_MOST_POINTS]
     for point in {repr([point[axis] for axis in sorted(scenario.axes)]): point for point in points}.values():
@@ -107,8 +110,10 @@ def _of_decider(recipe: Recipe, name: str, point: Point) -> Drawing:
         world, call = problem.scenario.at(point).call, problem.decider_call(point, name, range(0)).call
         drawing = problem.call_in_sandbox([name], counting.of_decider_in_world, world, call)
     else:
-        call, data = Call(spec.target, parameters_of(recipe.spec.grid, spec)(point)), problem.scenario.sample(point, 0)
-        limit = problem.settings[name].time_limit
+        call = Call(
+            spec.target, parameters_of(recipe.spec.grid, spec)(point), model=problem.settings[name].model(point)
+        )
+        data, limit = problem.scenario.sample(point, 0), problem.settings[name].time_limit
         drawing = sandbox.call(recipe.bundles[spec.path], limit, counting.of_decider, call, data[0])
     return drawing
 

@@ -5,13 +5,15 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
+from demsweep.deciders.training import Untrained
 from demsweep.errors import InputError, SweepError
 from demsweep.parts import corners
 from demsweep.problems.base import Problem
 from demsweep.problems.cells import Cells, Request
 from demsweep.recipe import Recipe
 from demsweep.scenarios.base import BatchLengths
-from demsweep.spec.values import Axes, Point, describe_point
+from demsweep.spec.rows import Grid, spread_out
+from demsweep.spec.values import Point, describe_point
 from demsweep.sweep.calibrating import with_any_thresholds
 from demsweep.sweep.gathering import blamed_on
 from demsweep.sweep.probing import corners_with_data
@@ -30,13 +32,11 @@ _TRIES, _RUNS_FOR_AN_ANSWER, _SECONDS_FOR_AN_ANSWER = 3, (1, 32, 1024), 5.0
 
 
 def vetted(recipe: Recipe, deciders: Collection[str], elsewhere: Elsewhere | None) -> Recipe:
-    """With what was learnt of how the code repeats. Estimators are left out, since they would have to be fitted.
+    """With what was learnt of how the code repeats. Estimators among hypotheses are left out: they need fitting.
 
     `elsewhere` is given where the workers may have what this machine lacks.
     """
-    names = [
-        name for name, spec in recipe.spec.deciders.items() if name in deciders and spec.kind in ("call", "statistic")
-    ]
+    names = [name for name, spec in recipe.spec.deciders.items() if name in deciders and spec.can_be_tried]
     brief = replace(recipe, batches=SHORT_BATCHES)  # batched code is shown a whole batch for each run that is wanted
     problem = with_any_thresholds(brief).problem.plain
     if not names and not problem.scenario.has_code:
@@ -107,6 +107,7 @@ def _error_of(problem: Problem[Any], decider: str | None, step: Step) -> str | N
         raised = [message for message in result.errors.values() if not message.startswith("it returned")]
         return raised[0] if len(raised) == len(step.runs) else None
     is_failure = isinstance(result, Fault) and result.kind not in ("timeout", "inapplicable")
+    is_failure &= not isinstance(result, Untrained)  # it has its trial once it is trained
     return str(result).rstrip(".") if is_failure else None
 
 
@@ -153,8 +154,11 @@ def _with_data(recipe: Recipe) -> list[Point]:
     return [last, first, *(point for point in diagonal[2:] if recipe.findings.applies(point, None))]
 
 
-def _diagonal(grid: Axes) -> list[Point]:
+def _diagonal(grid: Grid) -> list[Point]:
     """The last point, the first, and some between them, which have every value of a short axis among them."""
-    count = min(max(map(len, grid.values()), default=1), _MOST_POINTS)
+    count = min(max(map(len, grid.dimensions.values()), default=1), _MOST_POINTS)
     shares = [1.0, *(index / (count - 1) for index in range(count - 1))]
-    return [{name: values[round(share * (len(values) - 1))] for name, values in grid.items()} for share in shares]
+    return [
+        spread_out({name: values[round(share * (len(values) - 1))] for name, values in grid.dimensions.items()})
+        for share in shares
+    ]

@@ -243,6 +243,11 @@ def builtin_measure(selection: Selection, name: str, options: MeasureOptions = N
     if name == "dem" and measure.better != "lower":
         measure = replace(measure, meaning=f"the mean of {results.recipe['measured']}")
     measure = on_elements(measure, selection)
+    if measure.nulls is not None and len(lone := selection.points[measure.nulls[selection.points] < 0]):
+        raise InputError(
+            f"null: no listed setting differs from {selection.describe_point(int(lone[0]))} in the null's values "
+            "alone. Add such a row and run the spec again, or leave this one out with `where`."
+        )
     if selection.averages or measure.pooled:
         require_line(measure, "averaged")
     return measure
