@@ -60,9 +60,8 @@ def with_measures(results: Results, functions: Mapping[str, Any], where: Where) 
 
 def _derived(selection: Selection, name: str, given: Any) -> Derived:
     manifest = selection.results.cube.manifest
-    measure = measure_stored(
-        manifest.recipe, manifest.variables, manifest.labels, name, given, manifest.deciders, manifest.axes
-    )
+    axes = {key: own for dim, at in manifest.axes.items() for key, own in manifest.columns.get(dim, {dim: at}).items()}
+    measure = measure_stored(manifest.recipe, manifest.variables, manifest.labels, name, given, manifest.deciders, axes)
     spool, kind = _Spool(), ArrayKind("float64", is_blank=True)
     for block, decider, rows in _evaluated(selection, measure):
         spool.put(block, decider, rows)

@@ -280,6 +280,11 @@ class Results:
         """(decider, *axes): False where `NotApplicable` was raised. Such a cell is finished, and has no runs."""
         return np.asarray(self.in_sorted_order(self._applies[:-1].reshape(-1, *self.cube.manifest.grid_shape)))
 
+    @property
+    def cause_of_empty_cells(self) -> str:
+        """Why `applies` is False, as the subject of a sentence."""
+        return "A lack of rows in the table" if "origin" in self.recipe else "NotApplicable"
+
     @cached_property
     def _applies(self) -> NDArray[np.bool_]:
         return applicable_cells(self.cube.manifest)

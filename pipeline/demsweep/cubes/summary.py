@@ -39,7 +39,7 @@ def summarise_surface(results: Results) -> str:
     widths = {column: max(len(row[column]) for row in rows) for column in rows[0]}
     table = ["  ".join(row[column].ljust(width) for column, width in widths.items()).rstrip() for row in rows]
     points = results.surface.dem[0].size
-    runs = results.runs_wanted if results.keeps_runs else results.surface.runs
+    runs = results.runs_wanted - results.gaps if results.keeps_runs else results.surface.runs
     count = " to ".join(f"{end:,}" for end in dict.fromkeys([runs.min(), runs.max()]))
     lines = [
         f"{results.location}: {count} runs at {points:,} grid point{'s' * (points != 1)}",
@@ -50,10 +50,16 @@ def summarise_surface(results: Results) -> str:
     ]
     if "failed" in results.variables and (failed := int(results.runs_left_out.sum())):
         kind = "runs that failed or gave NaN" if results.recipe["measures"] else "failed runs"
-        lines.append(f"{failed:,} {kind} are left out. `demsweep status` has the first errors.")
+        cause = (
+            "Their rows are missing or have no value"
+            if "origin" in results.recipe
+            else "`demsweep status` has the first errors"
+        )
+        lines.append(f"{failed:,} {kind} are left out. {cause}.")
     if empty := int((~results.applies).sum()):
         lines.append(
-            f"NotApplicable leaves {empty:,} of {results.applies.size:,} values empty, and a mean over them is nan."
+            f"{results.cause_of_empty_cells} leaves {empty:,} of {results.applies.size:,} values empty, and a mean "
+            "over them is nan."
         )
     if results.hypotheses == ["False", "True"]:
         lines.append("DEM counts both kinds of error. For size and power, use `demsweep query --measure rejection`.")

@@ -303,7 +303,8 @@ class View:
     def scope(self) -> str:
         """The runs, and what is held fixed or averaged over."""
         unit, of_what = ("run", "") if self.results.keeps_runs else ("repeat", " of a search for rare errors")
-        fewest, most = int(self.runs_wanted.min()), int(self.runs_wanted.max())
+        held = self.runs_wanted - self.results.gaps.ravel()[self.selection.points]
+        fewest, most = int(held.min()), int(held.max())
         runs = f"{fewest:,} to {counted(most, unit)}" if fewest < most else counted(most, unit)
         if self.unfinished:
             runs += " planned"
