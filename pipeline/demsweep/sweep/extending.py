@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 from demsweep.clusters import ClusterOptions
+from demsweep.deciders.training import Untrained
 from demsweep.errors import InputError, SweepError
 from demsweep.parts import points
 from demsweep.problems.base import Problem
@@ -16,6 +17,7 @@ from demsweep.sweep.calibrating import with_any_thresholds
 from demsweep.sweep.gathering import blamed_on, with_grid
 from demsweep.sweep.running import run_stages
 from demsweep.sweep.stages import open_sweep
+from demsweep.usercode.sandbox import is_inapplicable
 from demsweep_storage.cube import open_cube
 from demsweep_storage.stores import Location, open_store
 
@@ -75,7 +77,7 @@ def _failure(problem: Problem[Any], point: Point, decider: str) -> str | None:
             if not (errors := problem.cell(point, decider, range(run, run + 1)).errors):
                 return None
     except (SweepError, InputError) as error:
-        return str(error)
+        return None if isinstance(error, Untrained) or is_inapplicable(error) else str(error)
     return f"{decider} fails: {next(iter(errors.values()))}"
 
 

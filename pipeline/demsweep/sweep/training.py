@@ -72,8 +72,8 @@ def tried(recipe: Recipe, deciders: list[str], pool: Pool) -> Recipe:
     """With what the trial of new code shows of these deciders, now that they have models."""
     for name in deciders:
         table = recipe.findings.models.get(name, {})
-        if table.get("errors") and not table["found"]:
-            point = next(point for owner, point in recipe.problem.untrained if owner == name)
+        point = next((point for owner, point in recipe.problem.untrained if owner == name), None)
+        if point is not None and not table["found"]:
             where = describe_point({axis: point[axis] for axis in table["axes"]})
             reason = prepared.entry_at(table, point).rstrip(".")
             raise InputError(

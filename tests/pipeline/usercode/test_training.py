@@ -87,7 +87,7 @@ def test_a_model_is_fitted_once_and_again_only_when_its_code_changes(tmp_path):
 
     learnt = spec["deciders"]["learnt"]
     with pytest.raises(demsweep.InputError, match="redo"):
-        run(spec | {"deciders": {"learnt": learnt | {"call": above}}}, cube)
+        run(spec | {"deciders": {"learnt": learnt | {"call": lambda data, model, bias: data > bias}}}, cube)
     learnt["fit"] = logging_to(log, lambda data, truth: 7.0)
     assert (run(spec, cube).level.sel(bias=0) == 7).all()
     assert len(log.read_text()) == 5

@@ -100,6 +100,30 @@ def test_a_world_empties_whole_points_at_both_ends_and_targets_ask_no_runs_there
         run(study(picky_world, grid={"n": [1, 2]}), tmp_path / "nothing")
 
 
+def test_listed_settings_that_gain_rows_keep_their_empty_cells(tmp_path):
+    def world(rng, n, scale):
+        data, truth = picky_world(rng, n)
+        return scale * data, truth
+
+    def shrunk(x, model, scale):
+        if scale == 3:
+            raise demsweep.NotApplicable
+        return model * x.mean()
+
+    rows = [
+        {"n": 2, "scale": 1},
+        {"n": 4, "scale": 3},
+        {"n": 9, "scale": 1},
+        {"n": 16, "scale": 2},
+        {"n": 3, "scale": 1},
+    ]
+    learnt = {"fit": lambda data, truth: 1 / data.var(), "call": shrunk, "training_runs": 50}
+    spec = {"runs": 50, "world": world, "deciders": {"shrunk": learnt, "first": first}}
+    run(spec | {"settings": rows[:3]}, tmp_path / "cube")
+    found = run(spec | {"settings": rows}, tmp_path / "cube")
+    assert found.runs.values.tolist() == [[0, 0, 50, 0, 50], [0, 50, 50, 0, 50]]
+
+
 def test_an_empty_cell_costs_few_calls(tmp_path):
     log = tmp_path / "calls"
 
