@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 
 from demsweep.cubes.applying import applicable_cells
 from demsweep.cubes.batches import Batches, batches_of
+from demsweep.cubes.clusters import clusters_of
 from demsweep.cubes.settings import Settings, columns_of, labels_of
 from demsweep.cubes.surface import Surface, reduce_surface, runs_done
 from demsweep.cubes.thresholds import threshold_surfaces
 from demsweep.errors import DemsweepWarning
-from demsweep.spec.names import NAMED_BY
+from demsweep.spec.names import NAMED_BY, RUN_ID
 from demsweep.spec.rows import spread_out
 from demsweep_storage.cube import Cube, open_cube
 from demsweep_storage.hierarchy import as_coordinate
@@ -85,8 +86,8 @@ class Results:
 
     @cached_property
     def batches(self) -> Batches | None:
-        """The runs that went through the user's code together, and so may be less independent than `errors` says."""
-        return batches_of(self.cube.manifest)
+        """The runs that went through the user's code together, and so may be alike, or else the stated clusters."""
+        return batches_of(self.cube.manifest) or clusters_of(self.cube.manifest)
 
     @property
     def keeps_runs(self) -> bool:
@@ -275,12 +276,23 @@ class Results:
     @property
     def runs_left_out(self) -> NDArray[np.int64]:
         """(decider, *axes): those that are done, and failed or have no loss."""
-        return np.where(self.applies, self.runs_done - self.surface.runs, 0)
+        return np.where(self.applies, self.runs_done - self.surface.runs - self.gaps, 0).clip(0)
+
+    @cached_property
+    def gaps(self) -> NDArray[np.int64]:
+        """(*axes): of `runs_wanted`, the places that hold no run, since a table has that id only at other points."""
+        shape = self.cube.manifest.grid_shape
+        return np.asarray(self.in_sorted_order(np.reshape(self.recipe.get("gaps") or np.zeros(shape, int), shape), 0))
 
     @cached_property
     def applies(self) -> NDArray[np.bool_]:
         """(decider, *axes): False where `NotApplicable` was raised. Such a cell is finished, and has no runs."""
         return np.asarray(self.in_sorted_order(self._applies[:-1].reshape(-1, *self.cube.manifest.grid_shape)))
+
+    @property
+    def cause_of_empty_cells(self) -> str:
+        """Why `applies` is False, as the subject of a sentence."""
+        return "A lack of rows in the table" if "origin" in self.recipe else "NotApplicable"
 
     @cached_property
     def _applies(self) -> NDArray[np.bool_]:
@@ -353,7 +365,10 @@ class Results:
                 chunks = [_picked(self.read(block, slot)[rows, : len(runs)], picks[name]) for slot in slots]
                 values[name] = np.stack(chunks) if by_decider else chunks[0]
             done = np.array([self.done_in_all(block, variables, decider)[rows] for decider in deciders])
-            yield BlockData(runs, positions, values, np.arange(len(runs)) < done[..., None])
+            is_done = np.arange(len(runs)) < done[..., None]
+            if self.recipe.get("gaps"):
+                is_done &= self.read(block, Slot(RUN_ID))[rows, : len(runs)] >= 0
+            yield BlockData(runs, positions, values, is_done)
 
     def blocks_at(self, points: NDArray[np.intp]) -> Iterator[tuple[Block, NDArray[np.intp], NDArray[np.intp]]]:
         """Each block that has some of these positions in the sorted grid, with those rows and their positions."""
