@@ -86,6 +86,8 @@ def audit(cube: Source, *, where: Where | None = None, cap: float | None = None,
 def answer_audit(selection: Selection, *, cap: Any, cost: Any) -> Answer:
     results, notes = selection.results, []
     require_runs(results, "audit")
+    applying = [decider for decider in selection.deciders if results.applies[decider].any()]
+    selection = replace(selection, deciders=applying or selection.deciders)
     dem = build_measure(selection, "dem")
     if dem.better != "lower":
         problem = "audit judges losses, and for the measure that stands as this cube's, lower is not better."
@@ -207,7 +209,7 @@ def _judge(selection: Selection, judged: Judged, possible: list[PossibleLosses])
         "holds_resampled": steady.holds_resampled,
         "holds_doubled": steady.holds_doubled,
     }
-    fewest = where(reading.gives, found.runs, found.runs.max("decider")).min("decider")
+    fewest = where(reading.gives & reading.applies, found.runs, found.runs.max("decider")).min("decider")
     counts = {"runs": fewest, "left_out": found.left_out.max("decider")}
     return {name: Named(values, "group") for name, values in at_points.items()} | counts | {"best": best}
 

@@ -50,7 +50,7 @@ def _on_inapplicable(reading: MeasureReader) -> list[str]:
     if (applies := selection.take(selection.results.applies)).all():
         return []
     counts = zip(selection.names, (~applies).sum(axis=1).tolist(), strict=True)
-    listed = ", ".join(dict.fromkeys(f"{name} at {count:,}" for name, count in counts if count))
+    listed = ", ".join(dict.fromkeys(f"{count:,} for {name}" for name, count in counts if count))
     note = (
         f"{selection.results.cause_of_empty_cells} leaves no value for {listed} of the {applies.shape[1]:,} grid "
         "points. Any others are ranked there alone."

@@ -59,7 +59,7 @@ def _check_estimator_in_a_world(fields: Fields) -> None:
     for key in ("fit", "training_size", "whole_run"):
         if key in fields:
             raise InputError(
-                f"{fields.where(key)}: in a world, an estimator fits itself on `training_runs` whole runs. Remove {key}."
+                f"{fields.where(key)}: in a world, an estimator fits itself on `training_runs` runs. Remove {key}."
             )
 
 

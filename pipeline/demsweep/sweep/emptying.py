@@ -15,7 +15,6 @@ from demsweep_storage.manifest import Block, Slot
 from demsweep_storage.writer import Writer
 
 
-
 def emptied(writer: Writer, recipe: Recipe, cells: Collection[EmptyCell]) -> Recipe:
     """Grow the cube to a recipe that lists these cells too."""
     manifest, begun = writer.cube.manifest, _begun(writer.cube, cells)

@@ -112,7 +112,7 @@ def _with_first_schema(recipe: Recipe) -> Recipe:
 
 
 def _tried(recipe: Recipe, first: Point, last: Point, names: list[str]) -> tuple[Recipe, list[str]]:
-    """Also returns the deciders that answered and never failed. The others are left to the sweep, which finishes all else."""
+    """Also returns the deciders that answered and never failed. The others are left to the sweep."""
     names = [name for name in names if _may_go_on(recipe.problem.plain, first, name)]
     answering: set[str] = set()
     for point, runs in ((first, 1), (last, 1), (first, _RUNS), (last, _RUNS)):

@@ -13,6 +13,7 @@ from demsweep.clusters.pool import Pool
 from demsweep.cubes.status import describe_failures
 from demsweep.errors import DemsweepWarning, SweepError
 from demsweep.recipe import Recipe
+from demsweep.record.schema import Schema
 from demsweep.sweep.calibrating import calibrated, missing_thresholds
 from demsweep.sweep.caveats import warn_of_caveats
 from demsweep.sweep.discards import NOTHING, Discards
@@ -70,6 +71,8 @@ class Sweep:
         if self._recipe.problem.untrained:
             self._recipe = trained(self.writer, self._recipe, self._pool, self._report)
         if deciders := untried(self.writer.cube, self._recipe):
+            if not self.writer.cube.markers and len(deciders) == len(self._recipe.spec.deciders):
+                self._recipe = with_schema(self._recipe, Schema())  # the default loss was chosen with no decision seen
             self._grow(tried(self._recipe, deciders, self._pool))
 
     def _calibrate(self) -> None:

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -21,8 +22,9 @@ from demsweep_storage.verify import verify
 from tests.support import environment, wait_until
 
 
-def run(spec, cube, **options):
-    return demsweep.run(spec, cube, workers=1, progress=False, **options)
+@pytest.fixture
+def run(client):
+    return partial(demsweep.run, scheduler=client, progress=False)
 
 
 def channel(rng, runs, gap):
@@ -62,7 +64,7 @@ def assert_near(answer, expected):
 
 
 @pytest.mark.slow
-def test_a_model_is_fitted_once_and_again_only_when_its_code_changes(tmp_path):
+def test_a_model_is_fitted_once_and_again_only_when_its_code_changes(run, tmp_path):
     log, cube = tmp_path / "fits", tmp_path / "cube"
     spec = study(fit=logging_to(log), call=lambda data, model, bias: above(data, model + bias))
     spec["grid"]["bias"] = [0, 1]
@@ -95,7 +97,7 @@ def test_a_model_is_fitted_once_and_again_only_when_its_code_changes(tmp_path):
 
 
 @pytest.mark.slow
-def test_single_runs_are_stacked_and_come_from_a_stream_of_their_own(tmp_path):
+def test_single_runs_are_stacked_and_come_from_a_stream_of_their_own(run, tmp_path):
     def world(rng, gap):
         return {"x": rng.normal(size=2), "gap": gap}, rng.random()
 
@@ -114,7 +116,7 @@ def test_single_runs_are_stacked_and_come_from_a_stream_of_their_own(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_damaged_model_takes_its_runs_with_it_and_reading_loads_none(tmp_path):
+def test_a_damaged_model_takes_its_runs_with_it_and_reading_loads_none(run, tmp_path):
     loads, cube = tmp_path / "loads", tmp_path / "cube"
 
     class Model:
@@ -144,7 +146,7 @@ def test_a_damaged_model_takes_its_runs_with_it_and_reading_loads_none(tmp_path)
 
 
 @pytest.mark.slow
-def test_finished_fits_survive_a_kill(tmp_path):
+def test_finished_fits_survive_a_kill(client, tmp_path):
     (tmp_path / "code.py").write_text(
         "import os, time\n"
         "def world(rng, gap): return rng.normal(gap), gap\n"
@@ -166,13 +168,13 @@ def test_finished_fits_survive_a_kill(tmp_path):
         finally:
             driver.kill()
     (tmp_path / "go").touch()
-    found = demsweep.resume(cube, workers=1, progress=False)
+    found = demsweep.resume(cube, scheduler=client, progress=False)
     assert (tmp_path / "fits").read_text().split().count("1") == 1
     assert np.allclose(found.decision_value.isel(run=0), [1, 2], atol=0.2)
 
 
 @pytest.mark.slow
-def test_a_slip_in_the_call_is_refused_and_costs_no_second_fit(tmp_path):
+def test_a_slip_in_the_call_is_refused_and_costs_no_second_fit(run, tmp_path):
     fit, cube = logging_to(log := tmp_path / "fits"), tmp_path / "cube"
     with pytest.raises(demsweep.InputError, match=r"could not be trained.*returned None"):
         run(study(fit=lambda data, truth: None), cube)
@@ -183,7 +185,7 @@ def test_a_slip_in_the_call_is_refused_and_costs_no_second_fit(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_statistic_is_trained_and_then_calibrated_and_a_fit_may_not_apply(tmp_path):
+def test_a_statistic_is_trained_and_then_calibrated_and_a_fit_may_not_apply(run, tmp_path):
     def slope(data, truth, gap):
         if gap == 1:
             raise demsweep.NotApplicable
@@ -199,7 +201,7 @@ def test_a_statistic_is_trained_and_then_calibrated_and_a_fit_may_not_apply(tmp_
 
 
 @pytest.mark.slow
-def test_estimators_classify_in_batches_and_regress_on_labelled_single_runs(tmp_path):
+def test_estimators_classify_in_batches_and_regress_on_labelled_single_runs(run, tmp_path):
     logistic = {"fit": None, "call": None, "estimator": LogisticRegression()}
     run(study(**logistic), tmp_path / "classes")
     assert_near(demsweep.query(tmp_path / "classes", measure="error_rate"), stats.norm.sf([0.5, 1.5]))
@@ -216,7 +218,14 @@ def test_estimators_classify_in_batches_and_regress_on_labelled_single_runs(tmp_
 
 
 @pytest.mark.slow
-def test_among_hypotheses_it_learns_from_them_and_not_from_the_truth(tmp_path):
+def test_a_measure_stands_as_the_loss_of_decisions_that_only_a_model_could_show(run, tmp_path):
+    spec = study(call=lambda data, model: np.stack([data - model, data + model, data], axis=1))
+    found = run(spec | {"measures": {"reach": lambda truth, decision: np.ptp(decision, axis=1)}}, tmp_path / "cube")
+    assert np.allclose(found.dem, [1, 3], atol=0.2)
+
+
+@pytest.mark.slow
+def test_among_hypotheses_it_learns_from_them_and_not_from_the_truth(run, tmp_path):
     def fit(data, truth):
         assert data.shape == (4000, 4, 1)
         return midpoint(data, truth == 1), truth.mean()

@@ -1,5 +1,7 @@
 """Cells that do not apply stay empty, and change no other number."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -12,8 +14,9 @@ from demsweep_storage.stores import open_store
 pytestmark = pytest.mark.slow
 
 
-def run(spec, cube, **options):
-    return demsweep.run(spec, cube, workers=1, progress=False, **options)
+@pytest.fixture
+def run(client):
+    return partial(demsweep.run, scheduler=client, progress=False)
 
 
 def one_by_one(rng, n):
@@ -50,7 +53,7 @@ def study(world, **changes):
 
 
 @pytest.mark.parametrize(("world", "on_error"), [(one_by_one, "raise"), (batched, "record")])
-def test_a_decider_s_cell_stays_empty_and_the_others_are_ranked_without_it(tmp_path, world, on_error):
+def test_a_decider_s_cell_stays_empty_and_the_others_are_ranked_without_it(run, tmp_path, world, on_error):
     spec, cube = study(world, on_error=on_error), tmp_path / "cube"
     found = run(spec, cube)
     whole = run(spec | {"deciders": {"picky": mean, "first": first}}, tmp_path / "whole")
@@ -73,6 +76,7 @@ def test_a_decider_s_cell_stays_empty_and_the_others_are_ranked_without_it(tmp_p
     assert np.isnan(ranking.mean_regret.sel(decider="picky"))
     assert np.isnan(demsweep.query(cube, over="n").dem.sel(decider="picky"))
     assert demsweep.compare(cube, where={"n": [4, 9]}, over="n").verdict.item() == "picky"
+    assert demsweep.audit(cube).runs.values.tolist() == [[300] * 4]
     assert demsweep.compare(cube, "picky", "first").verdict.values.tolist() == ["", "picky", "picky", ""]
 
     grown = run(spec | {"runs": 400, "measures": {"twice": lambda truth, decision: 2 * decision}}, cube)
@@ -84,7 +88,7 @@ def test_a_decider_s_cell_stays_empty_and_the_others_are_ranked_without_it(tmp_p
     assert (redone.runs == 400).all()
 
 
-def test_a_world_empties_whole_points_at_both_ends_and_targets_ask_no_runs_there(tmp_path):
+def test_a_world_empties_whole_points_at_both_ends_and_targets_ask_no_runs_there(run, tmp_path):
     spec = study(picky_world, grid={"n": [1, 2, 4, 9, 16]}, target_stderr=0.01, max_runs=8192)
     found = run(spec, cube := tmp_path / "cube")
     assert (found.runs.sel(n=[1, 2, 16]) == 0).all()
@@ -100,7 +104,7 @@ def test_a_world_empties_whole_points_at_both_ends_and_targets_ask_no_runs_there
         run(study(picky_world, grid={"n": [1, 2]}), tmp_path / "nothing")
 
 
-def test_listed_settings_that_gain_rows_keep_their_empty_cells(tmp_path):
+def test_listed_settings_that_gain_rows_keep_their_empty_cells(run, tmp_path):
     def world(rng, n, scale):
         data, truth = picky_world(rng, n)
         return scale * data, truth
@@ -124,7 +128,7 @@ def test_listed_settings_that_gain_rows_keep_their_empty_cells(tmp_path):
     assert found.runs.values.tolist() == [[0, 0, 50, 0, 50], [0, 50, 50, 0, 50]]
 
 
-def test_an_empty_cell_costs_few_calls(tmp_path):
+def test_an_empty_cell_costs_few_calls(run, tmp_path):
     log = tmp_path / "calls"
 
     def never(x):
@@ -138,18 +142,18 @@ def test_an_empty_cell_costs_few_calls(tmp_path):
 
 
 @pytest.mark.parametrize("limit", [0.0, 3.0])
-def test_raising_it_for_only_some_runs_is_refused(tmp_path, limit):
+def test_raising_it_for_only_some_runs_is_refused(run, tmp_path, limit):
     def sometimes(x):
         if x[0] > limit:
             raise demsweep.NotApplicable
         return x[0]
 
     spec = study(one_by_one, runs=5000, grid={"n": [3]}, deciders={"sometimes": sometimes}, on_error="record")
-    with pytest.raises((demsweep.InputError, demsweep.SweepError), match="for some of a cell's runs.*return NaN"):
+    with pytest.raises((demsweep.InputError, demsweep.SweepError), match=r"for some of a cell's runs.*return NaN"):
         run(spec, tmp_path / "cube")
 
 
-def test_a_measure_cannot_raise_it(tmp_path):
+def test_a_measure_cannot_raise_it(run, tmp_path):
     def measure(truth, decision):
         raise demsweep.NotApplicable
 
@@ -158,7 +162,7 @@ def test_a_measure_cannot_raise_it(tmp_path):
 
 
 @pytest.mark.parametrize("sampling", ["plain", "rare"])
-def test_a_statistic_that_does_not_apply_is_not_calibrated(tmp_path, sampling):
+def test_a_statistic_that_does_not_apply_is_not_calibrated(run, tmp_path, sampling):
     def channel(rng, runs, n):
         sent = rng.random(runs) < 0.5
         return rng.normal(size=(runs, n)) + sent[:, None], sent
@@ -175,7 +179,7 @@ def test_a_statistic_that_does_not_apply_is_not_calibrated(tmp_path, sampling):
     assert demsweep.status(tmp_path / "cube").complete
 
 
-def test_among_hypotheses_a_simulator_empties_its_point_and_a_decider_its_cell(tmp_path):
+def test_among_hypotheses_a_simulator_empties_its_point_and_a_decider_its_cell(run, tmp_path):
     def simulate(runs, size, rng, shift):
         if shift == 1:
             raise demsweep.NotApplicable
