@@ -25,6 +25,7 @@ from demsweep.usercode.contents import Contents, contents_of
 _BITS = 16
 _FEW_PASSES, _MANY_PASSES = 2, 8
 _MOST_PASSES = 24
+_ELSEWHERE = 37  # a run that no other trial begins with
 _DECIDED = ("decision", "decision_value", "decision_label", "statistic", "failed")
 
 
@@ -87,6 +88,7 @@ def repeatability(
 ) -> Repeatability:
     """Compares up to so many passes with the first. Refuses code whose runs would depend on their worker."""
     sandbox.unload()
+    _warm_up(problem, [], steps, _ELSEWHERE)
     differing: list[Subject] = []
     for _ in range(passes):
         again = one_pass(problem, deciders, steps, backwards=True)
@@ -126,8 +128,15 @@ def _in_a_new_process(
     problem: Problem[Any], deciders: Sequence[str], steps: Sequence[Step], passes: int, *, backwards: bool = False
 ) -> list[Pass]:
     sandbox.stop_idle()
-    observed(problem, deciders, steps[-1 if backwards else 0])  # a first call may draw more than the later ones
+    _warm_up(problem, deciders, steps, _ELSEWHERE * backwards)
     return [one_pass(problem, deciders, steps, backwards=backwards) for _ in range(passes)]
+
+
+def _warm_up(problem: Problem[Any], deciders: Sequence[str], steps: Sequence[Step], run: int) -> None:
+    """Code may draw something in its first call at a point, and keep it. What it keeps then comes from this run."""
+    if deciders or problem.scenario.has_code:
+        for point in {repr(step.point): step.point for step in steps}.values():
+            observed(problem, deciders, Step(point, range(run, run + 1)))
 
 
 def _kind(subject: Subject, one: list[BySteps], other: list[BySteps], backwards: list[BySteps]) -> Kind | None:
@@ -164,7 +173,7 @@ def _dependent(owner: str, kind: Kind, escape: str | None = None) -> InputError:
     if kind == "once":
         return InputError(
             f"{owner}: it draws something once in each process and keeps it, as it is loaded or in its first call, so "
-            "the workers would not make the same study. Draw that from a generator with a seed of its own, as in "
+            "the workers would not make the same study. Draw that from a new generator with a seed of its own, as in "
             "np.random.default_rng(1).normal(size=10)."
         )
     way_out = f' If that state has no bearing on the results, put unrepeatable = ["{escape}"] at the top of the spec.'

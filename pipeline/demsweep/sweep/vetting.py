@@ -1,11 +1,13 @@
 """Refusing new code that never answers, or whose runs would not be independent, before anything is stored."""
 
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain, islice
 from typing import Any
 
 from demsweep.errors import InputError, SweepError
+from demsweep.parts import points
 from demsweep.problems.base import Problem
 from demsweep.problems.cells import Cells, Request
 from demsweep.recipe import Recipe
@@ -23,7 +25,7 @@ Elsewhere = Callable[..., Any]
 
 _MOST_POINTS, _RUNS, _APART = 8, 16, 64
 _SECONDS, _SLOW_CALL = 0.1, 1.0
-_BATCHES_FOR_SEEDS = BatchLengths(32, 32, 32)
+_BATCHES_FOR_SEEDS, _MOST_POINTS_FOR_SEEDS, _SECONDS_FOR_SEEDS = BatchLengths(32, 32, 32), 64, 2.0
 _TRIES, _RUNS_FOR_AN_ANSWER, _SECONDS_FOR_AN_ANSWER = 3, (1, 32, 1024), 5.0
 
 
@@ -46,7 +48,8 @@ def vetted(recipe: Recipe, deciders: Collection[str], elsewhere: Elsewhere | Non
             if refusal and (elsewhere is None or elsewhere(failure_everywhere, replace(recipe), name)):
                 raise InputError(refusal)
         if recipe.spec.max_runs > 1:
-            _check_seeds(recipe, [] if is_slow else names, [step.point for step in steps[:2]])
+            _check_seeds_of_draws(recipe)
+            _check_seeds_of_deciders(recipe, [] if is_slow else names)
         findings = with_repeatability(brief, names, steps, seen).findings
         return recipe if findings is recipe.findings else replace(recipe, findings=findings)
 
@@ -74,13 +77,13 @@ def with_repeatability(
 
 def failure_everywhere(recipe: Recipe, decider: str | None) -> str | None:
     """The refusal of a decider, or of the draws, if no run at any point is answered. A hang is left to the sweep."""
-    problem, points = with_any_thresholds(recipe).problem.plain, _diagonal(recipe.spec.grid)
+    problem, tried = with_any_thresholds(recipe).problem.plain, _diagonal(recipe.spec.grid)
     began, first = time.monotonic(), None
     for runs in _RUNS_FOR_AN_ANSWER if recipe.spec.records_errors else (1,) * _TRIES:
-        for point in points:
+        for point in tried:
             if (error := _error_of(problem, decider, Step(point, range(min(runs, recipe.spec.max_runs))))) is None:
                 return None
-            first = first or f"{error}{f' (at {describe_point(point)})' if point else ''}"
+            first = first or f"{error}{_at(point)}"
             if time.monotonic() - began > _SECONDS_FOR_AN_ANSWER * _TRIES:
                 return None
     owner = problem.scenario.code_name if decider is None else f"deciders.{decider}"
@@ -110,8 +113,8 @@ def _first_pass(
     problem: Problem[Any], deciders: Sequence[str]
 ) -> tuple[list[Step], list[dict[Subject, Contents]], bool]:
     """As many points and runs as are quickly made, each step on other runs. Also whether the code is slow."""
-    points, steps, seen, spent = _diagonal(problem.spec.grid), [], [], 0.0
-    for index, point in enumerate([*points, *points][: max(len(points), 2) + 1]):
+    diagonal, steps, seen, spent = _diagonal(problem.spec.grid), [], [], 0.0
+    for index, point in enumerate([*diagonal, *diagonal][: max(len(diagonal), 2) + 1]):
         start, began = _APART * (index + 1), time.monotonic()
         steps.append(Step(point, range(start, start + (1 if index < 2 or spent * _RUNS > _SECONDS else _RUNS))))
         seen.append(observed(problem, deciders, steps[-1]))
@@ -126,23 +129,46 @@ def _has_answered(seen: Sequence[dict[Subject, Contents]], decider: str | None) 
     return any(subject.decider == decider for step in seen for subject in step)
 
 
-def _check_seeds(recipe: Recipe, deciders: Sequence[str], points: Sequence[Point]) -> None:
+def _check_seeds_of_draws(recipe: Recipe) -> None:
+    """Any value of an axis may choose the branch that has the seed."""
+    scenario, grid = recipe.problem.scenario, recipe.spec.grid
+    if not scenario.has_code:
+        return
+    everywhere = chain(
+        _diagonal(grid, _MOST_POINTS_FOR_SEEDS), islice(points(grid, scenario.axes), _MOST_POINTS_FOR_SEEDS)
+    )
+    for point in _while_quick({repr([point[axis] for axis in scenario.axes]): point for point in everywhere}.values()):
+        try:
+            scenario.check_seeds(point)
+        except Fault as fault:
+            if fault.kind == "repetition":
+                raise InputError(f"{scenario.code_name}: {fault}{_at(point)}") from None
+
+
+def _check_seeds_of_deciders(recipe: Recipe, deciders: Sequence[str]) -> None:
     problem = with_any_thresholds(replace(recipe, is_on_trial=True, batches=_BATCHES_FOR_SEEDS)).problem.plain
     batched = [name for name in deciders if recipe.spec.on_batches and not recipe.spec.deciders[name].per_run]
-    for point in points[: 1 if points[0] == points[-1] else None]:
-        faults: list[tuple[str, object]] = []
-        try:
-            recipe.problem.scenario.check_seeds(point)
-        except Fault as fault:
-            faults.append((problem.scenario.code_name, fault))
+    for point in _while_quick(_diagonal(recipe.spec.grid) if batched else ()):
         results = problem.results([Request(point, name, range(1)) for name in batched])
-        for owner, result in (*faults, *zip((f"deciders.{name}" for name in batched), results, strict=True)):
+        for name, result in zip(batched, results, strict=True):
             if isinstance(result, Fault) and result.kind == "repetition":
-                raise InputError(f"{owner}: {result}")
+                raise InputError(f"deciders.{name}: {result}{_at(point)}")
 
 
-def _diagonal(grid: Axes) -> list[Point]:
+def _while_quick(tried: Iterable[Point]) -> Iterator[Point]:
+    began = time.monotonic()
+    for index, point in enumerate(tried):
+        if index >= 2 and time.monotonic() - began > _SECONDS_FOR_SEEDS:
+            return
+        yield point
+
+
+def _at(point: Point) -> str:
+    return f" (at {describe_point(point)})" if point else ""
+
+
+def _diagonal(grid: Axes, most: int = _MOST_POINTS) -> list[Point]:
     """The last point, the first, and some between them, which have every value of a short axis among them."""
-    count = min(max(map(len, grid.values()), default=1), _MOST_POINTS)
+    count = min(max(map(len, grid.values()), default=1), most)
     shares = [1.0, *(index / (count - 1) for index in range(count - 1))]
     return [{name: values[round(share * (len(values) - 1))] for name, values in grid.items()} for share in shares]

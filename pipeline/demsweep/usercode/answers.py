@@ -182,8 +182,8 @@ class Asker:
             return [] if decided is None else list(decided)
 
         try:
-            whole, seeding = seeding_in(partial(decisions, 0))
-            if not seeding.by_any_code or self.function.holds_generators or are_alike(whole[1:], decisions(1)):
+            whole, has_seed = seeding_in(partial(decisions, 0))
+            if not has_seed or self.function.holds_generators or are_alike(whole[1:], decisions(1)):
                 return False
             if draws_as_seeded(lambda rng: self.function.with_rng(rng, data_of(slice(None)))):
                 return False

@@ -9,12 +9,12 @@ import numpy as np
 
 from demsweep.randomness import quick_generator
 from demsweep.usercode.calls import Call, Function
+from demsweep.usercode.generators import DRAWING_METHODS
 from demsweep.usercode.loading import Code
 from demsweep.usercode.worlds import TRIAL_LENGTHS
 
 Drawing = Literal["for each run", "for the batch too", "unclear"]
 
-_METHODS = [name for name in dir(np.random.Generator) if name[0] != "_" and name not in ("bit_generator", "spawn")]
 _LEAST_SEED = 10_000
 
 
@@ -93,5 +93,5 @@ def _counted(name: str) -> Callable[..., Any]:
     return draw
 
 
-for _name in _METHODS:
+for _name in DRAWING_METHODS:
     setattr(Counting, _name, _counted(_name))

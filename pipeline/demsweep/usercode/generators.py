@@ -18,6 +18,9 @@ from demsweep.randomness import Hashed
 from demsweep.usercode.locality import global_names, is_local
 
 GLOBAL_GENERATORS = (np.random.mtrand._rand, random._inst)
+DRAWING_METHODS = [
+    name for name in dir(np.random.Generator) if name[0] != "_" and name not in ("bit_generator", "spawn")
+]
 
 _ATOMS = {int, float, complex, bool, str, bytes, type(None), np.ndarray, CodeType, FrameType}
 # A fitted model or a table may hold millions of objects. A generator that is missed is still noticed, by the trial.

@@ -8,7 +8,6 @@ import random
 import re
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
 from numbers import Integral
 from types import CodeType, FrameType
@@ -18,8 +17,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demsweep.errors import InputError
+from demsweep.randomness import quick_generator
 from demsweep.usercode.contents import contents_of
-from demsweep.usercode.generators import is_users
+from demsweep.usercode.generators import DRAWING_METHODS, is_users
 
 T = TypeVar("T")
 
@@ -27,25 +27,19 @@ _SEEDS = re.compile(
     r"(\w+_)?seed(_everything)?|default_rng|Random(State)?|SeedSequence|PRNGKey|PCG64\w*|MT19937|Philox"
 )
 _SEED_PARAMETERS = ("seed", "random_state", "rng")
-_SURE = 5.0
-"""In standard errors of a correlation."""
+_BATCHES, _MOST_COLUMNS, _LONGEST_PATTERN = 4, 256, 16
 
 
 class Repetition(InputError):
     """The user's code would give the same random numbers again and again."""
 
 
-@dataclass(frozen=True)
-class Seeding:
-    """Whether one call seeded a generator."""
+def seeding_in(call: Callable[[], T]) -> tuple[T, bool]:
+    """The call's result, and whether it seeded a generator.
 
-    by_users_code: bool
-    """Code of the user's ran that names a way to do so, and did not ask the operating system for the seed."""
-    by_any_code: bool
-    """That, or a library was given a whole number as its seed, as in `rvs(random_state=0)`."""
-
-
-def seeding_in(call: Callable[[], T]) -> tuple[T, Seeding]:
+    It did if a library was given a whole number as its seed, as in `rvs(random_state=0)`, or if code of the user's ran
+    that names a way to seed one, and the operating system was not asked for that seed.
+    """
     users_names, gave_seed, asks_the_system = set[str](), False, False
 
     @cache
@@ -69,8 +63,7 @@ def seeding_in(call: Callable[[], T]) -> tuple[T, Seeding]:
     finally:
         sys.setprofile(before)
     is_fresh = asks_the_system and "RandomState" not in users_names  # which asks even when it has a seed
-    by_users_code = bool(users_names) and not is_fresh
-    return result, Seeding(by_users_code, by_users_code or gave_seed)
+    return result, gave_seed or (bool(users_names) and not is_fresh)
 
 
 def draws_as_seeded(call: Callable[[np.random.Generator], object]) -> bool:
@@ -86,15 +79,15 @@ def draws_as_seeded(call: Callable[[np.random.Generator], object]) -> bool:
     return any(before != after != other for before, after, other in zip(untouched, first, second, strict=True))
 
 
-def check_batches(name: str, make: Callable[[int], list[Any]]) -> None:
-    """`make(index)` gives one of several independent batches, as those of its parts that hold the runs."""
-    first = [_by_run(part) for part in make(0)]
-    parts, seeding = seeding_in(lambda: make(1))
-    pairs = [(one, other) for one, other in zip(first, map(_by_run, parts), strict=True) if one.shape == other.shape]
-    varied = [(one, other) for one, other in pairs if (one != one[:1]).any()]
-    is_duplicate = len(pairs) == len(first) and all(np.array_equal(*pair) for pair in pairs)
-    if (is_duplicate and any(seeding.by_any_code or _looks_random(one) for one, _ in varied)) or (
-        seeding.by_users_code and any(_are_correlated(*pair) for pair in varied)
+def check_batches(name: str, make: Callable[[np.random.Generator], list[Any]], seed: int) -> None:
+    """`make(rng)` gives a batch, as those of its parts that hold the runs."""
+    first = [_by_run(part) for part in make(quick_generator(seed, "trial", 0))]
+    parts, has_seed = seeding_in(lambda: make(quick_generator(seed, "trial", 1)))
+    pairs = list(zip(first, map(_by_run, parts), strict=True))
+    varied = [one for one in first if (one != one[:1]).any()]
+    is_duplicate = all(np.array_equal(*pair) for pair in pairs)
+    if (is_duplicate and any(has_seed or _looks_random(one) for one in varied)) or (
+        has_seed and _has_fixed_noise(make, seed)
     ):
         raise seeds_itself(name, "every batch has the same random numbers")
 
@@ -121,10 +114,41 @@ def _looks_random(batch: NDArray[np.float64]) -> bool:
     return len(np.unique(batch, axis=0)) > len(batch) / 2 and bool(turns.max() > 0.4)
 
 
-def _are_correlated(one: NDArray[np.float64], other: NDArray[np.float64]) -> bool:
-    """Whether the runs at one position of two batches resemble each other. By signs, as tails may be heavy."""
-    if (one % 1 == 0).all():  # labels may be dealt out by position, as in `arange(runs) % 2`
+def _has_fixed_noise(make: Callable[[np.random.Generator], list[Any]], seed: int) -> bool:
+    """With an `rng` that gives all runs the same numbers, what still sets them apart comes from elsewhere.
+
+    That is noise from a fixed seed if it is alike in every batch, and no plain design such as classes in turn.
+    """
+    try:
+        batches = [make(_Flat(quick_generator(seed, "trial", index).bit_generator)) for index in range(_BATCHES)]
+    except Exception:  # the code may not cope with such numbers, as when it inverts a matrix of them
         return False
-    signs = [np.sign(batch - np.median(batch, axis=0)) for batch in (one, other)]
-    agreement = np.prod([each - each.mean(axis=0) for each in signs], axis=0).mean(axis=1)
-    return bool(agreement.mean() > _SURE * agreement.std() / np.sqrt(len(agreement))) and len(agreement) >= 32
+    for part in zip(*batches, strict=True):
+        columns = [_by_run(each)[:, :_MOST_COLUMNS] for each in part]
+        if len({each.shape for each in columns}) == 1 and len(columns[0]) >= 2 * _LONGEST_PATTERN:
+            with np.errstate(all="ignore"):
+                values = np.array([(each - each.mean(axis=0)) / each.std(axis=0) for each in columns])
+                is_alike = (np.abs((values[0] * values[1:]).mean(axis=1)) > 0.8).all(axis=0)
+                # Noise differs from itself at every lag. Turns agree at some lag, and blocks and slopes at the first.
+                changes = [(values[0, lag:] - values[0, :-lag]).var(axis=0) for lag in range(1, _LONGEST_PATTERN + 1)]
+                if (is_alike & (np.min(changes, axis=0) > 0.5) & (np.ptp(columns[0], axis=0) > 0)).any():
+                    return True
+    return False
+
+
+class _Flat(np.random.Generator):
+    """Each draw is one random number, as often as it was asked for."""
+
+
+def _flattened(name: str) -> Callable[..., Any]:
+    def draw(rng: _Flat, *given: Any, **named: Any) -> Any:
+        values = getattr(np.random.Generator, name)(rng, *given, **named)
+        if isinstance(values, np.ndarray) and values.size:
+            values[...] = values.flat[0]
+        return values
+
+    return draw
+
+
+for _name in DRAWING_METHODS:
+    setattr(_Flat, _name, _flattened(_name))

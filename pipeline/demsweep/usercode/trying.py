@@ -37,25 +37,23 @@ def check_world_seed(code: Code, world: World) -> None:
         return
     paging = paging_of(code, function, world)
 
-    def make(index: int) -> list[Any]:
-        rng = quick_generator(world.seed, "trial", index)
+    def make(rng: np.random.Generator) -> list[Any]:
         data, _ = checked_pair(
             function, function(-1, lambda _: rng, runs=min(paging.longest, _LONGEST_BATCH)), "a trial"
         )
         return parts_with_runs(data, paging.nesting)
 
-    check_batches(function.name, make)
+    check_batches(function.name, make, world.seed)
 
 
 def check_simulator_seed(code: Code, call: Call, shape: tuple[int, int, int], seed: int) -> None:
     """`shape` is that of a batch."""
     function = Function(code, call)
 
-    def make(index: int) -> list[Any]:
-        rng = quick_generator(seed, "trial", index)
+    def make(rng: np.random.Generator) -> list[Any]:
         return [checked_page(function, function(-1, lambda _: rng, *shape[:2]), shape)]
 
-    check_batches(function.name, make)
+    check_batches(function.name, make, seed)
 
 
 def _check_single_runs(function: Function, seed: int) -> None:
@@ -63,11 +61,7 @@ def _check_single_runs(function: Function, seed: int) -> None:
         return contents_of(function(-1, lambda _: quick_generator(seed, "trial", run)))
 
     first = make(0)
-    if (
-        not make(1).matches(first)
-        or not seeding_in(lambda: make(0))[1].by_any_code
-        or draws_as_seeded(function.with_rng)
-    ):
+    if not make(1).matches(first) or not seeding_in(lambda: make(0))[1] or draws_as_seeded(function.with_rng):
         return
     deadline = time.monotonic() + _SECONDS_TO_DIFFER  # runs that seldom hold an event are mostly alike
     for run in range(2, _RUNS_TO_DIFFER):

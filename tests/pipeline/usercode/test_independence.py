@@ -1,6 +1,7 @@
 """Whatever generator the user's code draws from, its runs are distinct, or it is refused before anything is stored."""
 
 import ctypes
+import functools
 import itertools
 import random
 import types
@@ -145,6 +146,14 @@ SEEDING = {
         (level := rng.normal(size=runs))[:, None] + np.random.default_rng(0).normal(size=(runs, 4)),
         level,
     ),
+    "faint noise by scipy": lambda rng, runs: (
+        ((bits := rng.integers(0, 2, runs)) * 50 + stats.norm.rvs(size=runs, random_state=0))[:, None],
+        bits * 50.0,
+    ),
+    "flips": lambda rng, runs: (
+        (bits := rng.random((runs, 4)) < 0.5) ^ (np.random.default_rng(0).random((runs, 4)) < 0.05),
+        bits.mean(axis=1),
+    ),
     "in compiled code": lambda runs: (c_normals(runs, seed=5)[:, None], 0.5),
     "a run": lambda rng: (np.random.default_rng(42).normal(size=4), 0.0),
     "a legacy generator": lambda: (np.random.RandomState(1).rand(3), 0.0),
@@ -159,6 +168,23 @@ def test_a_world_that_seeds_itself_is_refused(run_into, tmp_path, form):
     spec = {"runs": 500, "world": SEEDING[form], "deciders": {"mean": lambda x: np.mean(x, axis=-1)}}
     assert "world: " in (message := refusal(run_into, tmp_path, spec))
     assert "seeds a generator alike in every call" in message
+
+
+@slow
+def test_a_seed_in_one_branch_is_found(run_into, tmp_path):
+    def world(rng, law, n):
+        return stats.t.rvs(5, size=n, random_state=0 if (law, n) == ("t", 9) else rng), 0.0
+
+    spec = {"runs": 50, "grid": {"law": ["a", "t", "b"], "n": [3, 5, 9]}, "world": world, "deciders": {"m": np.mean}}
+    assert "(at law=t, n=9)" in refusal(run_into, tmp_path, spec)
+
+
+@slow
+def test_a_design_that_is_cached_for_each_point_is_refused(run_into, tmp_path):
+    own = np.random.default_rng(1)
+    design = functools.cache(lambda n: own.normal(size=n))
+    spec = {"runs": 50, "grid": {"n": [5, 10]}, "world": lambda n: (design(n) + own.normal(size=n), 0.0)}
+    assert "draws something once in each" in refusal(run_into, tmp_path, spec | {"deciders": {"mean": np.mean}})
 
 
 @slow
@@ -180,6 +206,14 @@ SOUND = {
     "classes in turn": lambda rng, runs: (
         stats.norm.rvs(9 * (np.arange(runs) % 2), random_state=rng)[:, None],
         np.arange(runs) % 2 * 9.0,
+    ),
+    "a fixed design, and classes in turn": lambda rng, runs: (
+        np.random.default_rng(0).random(4) + (np.arange(runs) % 3)[:, None] + rng.normal(size=(runs, 4)),
+        np.arange(runs) % 3 * 1.0,
+    ),
+    "a fixed design, and a slope": lambda rng, runs: (
+        np.random.default_rng(0).random(4) * np.linspace(0, 1, runs)[:, None] + rng.normal(size=(runs, 4)),
+        0.0,
     ),
     "a rare event": lambda rng: (stats.bernoulli.rvs(1e-9, size=1, random_state=rng), 0.0),
     "a rare event, globally": lambda: (stats.bernoulli.rvs(1e-9, size=1), 0.0),
