@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from prefect.artifacts import create_progress_artifact, create_table_artifact, update_progress_artifact
 
+from demsweep.analysis.summary import describe_loss, surface_rows
 from demsweep.cubes.results import Results
-from demsweep.cubes.summary import describe_loss, surface_rows
 from demsweep.sweep.dispatch import Progress
 
 MOST_ROWS = 2000

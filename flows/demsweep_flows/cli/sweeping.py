@@ -6,9 +6,9 @@ from pathlib import Path
 from shlex import quote
 from typing import Any
 
+from demsweep.analysis.summary import summarise_surface
 from demsweep.clusters import ClusterOptions
 from demsweep.cubes.results import Results
-from demsweep.cubes.summary import summarise_surface
 from demsweep.sweep.progress import shown_progress
 from demsweep.sweep.stages import Sweep, open_sweep
 from demsweep.sweep.steps import Steps

@@ -11,6 +11,7 @@ from demsweep import InputError, audit, compare, query
 from demsweep.analysis.measures import measures_of
 from demsweep.analysis.raw import raw_columns
 from demsweep.analysis.selection import select
+from demsweep.analysis.summary import summarise_surface
 from demsweep.cubes.results import open_results
 
 RUNS = 600
@@ -283,6 +284,10 @@ def test_dem_names_no_winner_among_tests_of_a_truth_that_is_a_number(run_spec, t
     spec = {"runs": 200, "grid": {"effect": [0, 0.4, 1]}, "world": world}
     cube = run_spec(spec | {"deciders": {"z": lambda x: x > 0.25, "never": lambda x: x > 9}})
     assert (compare(cube).verdict == "").all()
+    summary = summarise_surface(open_results(cube))
+    assert "Neither side is better" in summary
+    assert "Ask for the measure rejection" in summary
+    assert "worst" not in summary
     assert compare(cube, where={"effect": 0.4}, better="lower").verdict == "never"
     assert compare(cube, where={"effect": 1}).verdict == "z"
     with pytest.raises(InputError, match="Ask for the measure rejection"):
@@ -294,3 +299,4 @@ def test_dem_names_no_winner_among_tests_of_a_truth_that_is_a_number(run_spec, t
     test = {"statistic": lambda x: x, "null": 0}
     cube = run_spec(spec | {"deciders": {"z": test | {"threshold": 0.25}, "never": test | {"threshold": 9}}})
     assert compare(cube, where={"effect": 0.4}).verdict == "z"
+    assert "Lower is better" in summarise_surface(open_results(cube))

@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from demsweep.analysis.arguments import Better
+from demsweep.analysis.measures import build_measure
+from demsweep.analysis.selection import select
 from demsweep.cubes.results import Results
 from demsweep.spec.values import describe_point
 
@@ -9,7 +12,7 @@ from demsweep.spec.values import describe_point
 def surface_rows(results: Results) -> list[dict[str, str]]:
     """One row for each decider, the best mean first. Where neither side is better, the lowest comes first."""
     dem, stderr = (array.reshape(len(results.deciders), -1) for array in results.surface[:2])
-    better = results.recipe["loss"]["better"]
+    better = _better(results)
     losses, worst = -dem if better == "higher" else dem, "worst" if better else "highest"
     leads = losses == np.fmin.reduce(losses, axis=0)
     return [
@@ -26,8 +29,13 @@ def surface_rows(results: Results) -> list[dict[str, str]]:
 
 
 def describe_loss(results: Results) -> str:
-    better = results.recipe["loss"]["better"]
-    return f"Loss: {results.recipe['measured']}. {better.capitalize() if better else 'Neither side'} is better."
+    better = _better(results)
+    return f"Loss: {results.recipe['measured']}. {str(better or 'neither side').capitalize()} is better."
+
+
+def _better(results: Results) -> Better:
+    """As `compare` has it."""
+    return build_measure(select(results), "dem").better
 
 
 def summarise_surface(results: Results) -> str:
@@ -48,7 +56,9 @@ def summarise_surface(results: Results) -> str:
     if "failed" in results.variables and (failed := int((results.runs_done - results.surface.runs).sum())):
         kind = "runs that failed or gave NaN" if results.recipe["measures"] else "failed runs"
         lines.append(f"{failed:,} {kind} are left out. `demsweep status` has the first errors.")
-    if results.hypotheses == ["False", "True"]:
+    if notes := build_measure(select(results), "dem").notes:
+        lines += notes
+    elif results.hypotheses == ["False", "True"]:
         lines.append("DEM counts both kinds of error. For size and power, use `demsweep query --measure rejection`.")
     if results.recipe["table"]:
         lines.append("stderr holds for this one split of the table; `demsweep compare` allows for that.")
