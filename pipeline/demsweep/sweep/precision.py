@@ -62,9 +62,7 @@ def further(cube: Cube, spec: Spec, given_up: Collection[str] = ()) -> Manifest 
         if (spec.target_relative_error or spec.target_stderr) and spent.max() > 1.5 * spec.max_runs:
             remarks.append(f"An honest error bar took {spent.max():,} runs, which is more than max_runs.")
         remarks += _answer(results, spec.target_measure).warnings
-    elif spec.target_relative_error is None:
-        remarks += _unvaried(results, spec)
-    else:
+    elif spec.target_relative_error is not None:
         hint = ' With sampling = "rare", far fewer runs may do.'
     if (capped := short & ~hopeless).any():
         _warn(
@@ -76,16 +74,17 @@ def further(cube: Cube, spec: Spec, given_up: Collection[str] = ()) -> Manifest 
     return None
 
 
-def _unvaried(results: Results, spec: Spec) -> list[str]:
-    stderr, runs = (array.reshape(len(results.deciders), -1) for array in results.surface[1:])
-    if not (unvaried := (stderr == 0) & ~_ignore_the_data(results, spec)).any():
-        return []
-    fewest = int(runs[unvaried].min())
-    return [
-        f"{_some(results, unvaried)} had the same loss in all {fewest:,} runs. A stderr of 0 does not show that "
-        f"target_stderr is met: another loss may have a chance of up to {3 / fewest:.2g}. To go on until errors "
-        "are seen, use target_relative_error."
-    ]
+def _move_of_one_run(results: Results) -> Floats:
+    """(deciders, points): how far one run with the most different loss would move DEM. Its stderr would be as large."""
+    from demsweep.analysis.ranges import ranged_means
+    from demsweep.analysis.reading import MeasureReader
+    from demsweep.analysis.selection import select
+
+    ranged = ranged_means(MeasureReader(select(results), _measure(results, "dem"), False))
+    dem = results.surface.dem.reshape(len(results.deciders), -1)
+    least, greatest = (end.values.ravel() for end in (ranged.least, ranged.greatest))
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.maximum(greatest - dem, dem - least) * ranged.means.heaviest.values.reshape(dem.shape))
 
 
 def _short(results: Results, spec: Spec, ladder: Ladder) -> tuple[Cells, Cells, list[str]]:
@@ -104,6 +103,9 @@ def _short(results: Results, spec: Spec, ladder: Ladder) -> tuple[Cells, Cells, 
         short |= (np.isfinite(value) & ~is_precise).any(axis=2)
     if spec.target_stderr is not None:
         short |= np.isfinite(dem) & ~(dem_error <= spec.target_stderr)
+        # Runs that have not varied give a stderr of 0, but for rounding. That shows no precision.
+        if not spec.is_rare and (unvaried := np.isfinite(dem) & (dem_error <= 1e-12 * np.abs(dem))).any():
+            short |= unvaried & (_move_of_one_run(results) > spec.target_stderr)
     short |= _rests_on_a_handful(results, spec)
     short &= ~np.array(
         [[spec.deciders[name].kind == "rule" and spec.deciders[name].target in BASELINES] for name in results.deciders]

@@ -163,8 +163,8 @@ def test_another_measure_and_the_bound_on_runs(run_spec):
 
 def test_a_cell_without_errors_does_not_pass_for_precise(run_spec):
     spec = {key: CURVE[key] for key in ("runs", "hypotheses", "deciders")} | {"grid": {"gap": [12]}}
-    with pytest.warns(demsweep.DemsweepWarning, match="ML at gap=12 had the same loss in all 1,000 runs"):
-        run_spec(spec | {"target_stderr": 1e-6, "max_runs": 2000})
+    with pytest.warns(demsweep.DemsweepWarning, match="At max_runs = 2,000, ML at gap=12 had not reached"):
+        assert demsweep.open(run_spec(spec | {"target_stderr": 1e-6, "max_runs": 2000})).sizes["run"] == 2000
 
 
 @pytest.mark.slow

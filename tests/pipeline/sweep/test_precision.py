@@ -1,7 +1,8 @@
-"""Where a target stops a sweep whose loss has no bound."""
+"""Where a target stops a sweep whose loss has no bound, or has not varied."""
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import demsweep
 
@@ -48,3 +49,23 @@ def test_a_standard_error_that_a_handful_of_runs_carry_does_not_meet_the_target(
 def test_light_tails_stop_as_soon_as_gross_errors_would_have_shown(run_spec):
     cube = sweep(run_spec, lambda rng, runs: rng.normal(size=runs), target_relative_error=0.03, target_measure="rmse")
     assert (demsweep.query(cube).runs == 4096).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("weights", [{}, {"sample_size": [1, 2], "run_weight": "sample_size"}])
+def test_a_point_that_has_seen_no_error_goes_on_until_one_would_not_matter(run_spec, weights):
+    laws = {"H0": {"law": "normal"}, "H1": {"law": "normal", "mean": "gap"}}
+    spec = {"runs": 100, "grid": {"gap": [6, 20]}, "hypotheses": laws, "deciders": {"ML": {"rule": "ml"}}}
+    found = demsweep.query(run_spec(spec | weights | {"target_stderr": 0.002, "max_runs": 2**16}))
+    # An error costs the gap, so one in n runs moves DEM by 20 / n, or by 4/3 of that where it has weight 2.
+    assert found.runs.sel(gap=20) == 2**14
+    assert found.dem.sel(gap=20) == 0
+    chance = stats.norm.sf(3 * np.sqrt(sizes := weights.get("sample_size", [1])))
+    assert found.dem.sel(gap=6).item() == pytest.approx(6 * np.average(chance, weights=sizes), abs=0.004)
+
+
+@pytest.mark.slow
+def test_so_does_a_point_of_a_world(run_spec):
+    spec = {"runs": 100, "world": lambda rng, runs: (rng.random(runs), np.zeros(runs, bool))}
+    cube = run_spec(spec | {"deciders": {"never": lambda x: x > 1}, "target_stderr": 0.001, "max_runs": 2**14})
+    assert demsweep.query(cube).runs == 1024
