@@ -10,6 +10,7 @@ from demsweep.deciders.calibration import Cut
 from demsweep.errors import InputError, suggest
 from demsweep.laws.base import Floats, quirk_of
 from demsweep.laws.build import checked_weights
+from demsweep.laws.resolution import search_axes
 from demsweep.scenarios.mixture import Candidates, position
 from demsweep.spec.values import Record, shown
 
@@ -48,6 +49,11 @@ class DeciderOptions:
                 raise InputError(
                     f'{self.path}: {name!r} is composite, which {self.rule!r} cannot test. Use "glrt" or "bayes".'
                 )
+            if family.continuum:
+                try:
+                    search_axes(family.continuum)
+                except InputError as error:
+                    raise InputError(f"{self.path}: in {name!r}, {error}") from None
         if len(kinds) > 1:
             raise InputError(
                 f'{self.path}: a density and a mass cannot be compared. Use rule = "nearest", or laws of one kind.'

@@ -12,7 +12,7 @@ from demsweep.distances import Gaussian
 from demsweep.errors import InputError, suggest
 from demsweep.laws.base import Family, Floats, Law, Mixed
 from demsweep.laws.continuum import Continuum, Prior, Unknown
-from demsweep.laws.members import at_its_limit, members_of
+from demsweep.laws.members import at_its_limit, members_of, open_parameters
 from demsweep.laws.normal import Normal
 from demsweep.laws.simulated import Simulated
 from demsweep.spec.model import FamilySpec, LawSpec, UnknownSpec
@@ -55,7 +55,8 @@ def build_family(spec: FamilySpec, point: Point, simulators: Simulators) -> Fami
     continuum = None
     if any(unknown.prior for unknown in unknowns):
         names, build = [unknown.name for unknown in unknowns], partial(build_law, simulators=simulators)
-        continuum = Continuum(unknowns, members_of(spec.law, point, names, build), member)
+        parameters = open_parameters(spec.law, point, names)
+        continuum = Continuum(unknowns, members_of(spec.law, point, names, build), member, parameters)
     return Family(tuple(members), tuple(weights), tuple(values), continuum)
 
 

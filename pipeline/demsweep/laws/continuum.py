@@ -1,7 +1,7 @@
 """A hypothesis with continuous unknowns, whose members are too many to list."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,9 @@ from demsweep.randomness import choose
 
 Values = Mapping[str, Floats]
 """By unknown: a value for each run, or one for all."""
+
+Parameter = Callable[[Values], Floats]
+"""Its first axis has an entry for each run, or one for all."""
 
 OUTSIDE = -1e60
 """Outside a law's support a log-density is below this, and falls with the distance, so a search can find its way."""
@@ -37,6 +40,11 @@ class Members(ABC):
 
     def log_likelihood(self, values: Values, summary: Floats) -> Floats:
         return np.asarray(self.log_density(values, summary).sum(axis=1))
+
+    def at_nodes(self, nodes: Values, summary: Floats) -> Iterator[Floats]:
+        """The log-likelihoods of all runs at each node in turn. Every unknown has a value for each node."""
+        for values in zip(*nodes.values(), strict=True):
+            yield self.log_likelihood(dict(zip(nodes, np.array(values)[:, None], strict=True)), summary)
 
 
 @dataclass(frozen=True)
@@ -68,9 +76,17 @@ class Continuum(Law):
     """As a law of the truth, it draws a member from the prior for each run, and then the run's points from that."""
 
     def __init__(
-        self, unknowns: tuple[Unknown, ...], members: Members, build: Callable[[Mapping[str, float]], Law]
+        self,
+        unknowns: tuple[Unknown, ...],
+        members: Members,
+        build: Callable[[Mapping[str, float]], Law],
+        parameters: Sequence[Parameter],
     ) -> None:
         self.unknowns, self.members, self._build = unknowns, members, build
+        self.parameters = parameters
+        """Those of the law that depend on an unknown."""
+        self.search_axes: list[Floats] | None = None
+        """Kept here by `resolution.search_axes`."""
         self.continuous = tuple(unknown for unknown in unknowns if unknown.prior)
         self.typical = self.member(np.concatenate([unknown.typical for unknown in unknowns]))
         self.dimensions, self.longest_page = self.typical.dimensions, self.typical.longest_page

@@ -9,6 +9,7 @@ import numpy as np
 from demsweep.laws.continuum import OUTSIDE, Continuum
 from demsweep.laws.integrals import log_integrals
 from demsweep.laws.peaks import Likelihood, find_peaks
+from demsweep.laws.resolution import search_axes
 from demsweep.laws.search import Floats, Indices
 
 _VALUES_AT_ONCE = 2**21
@@ -19,7 +20,7 @@ def fit(continuum: Continuum, data: Floats) -> tuple[Floats, Floats]:
     """Each run's highest log-likelihood, and the unknowns (runs, unknowns) that reach it."""
     best = np.full(len(data), -np.inf)
     values = {unknown.name: np.full(len(data), unknown.nodes[0]) for unknown in continuum.unknowns}
-    nodes = math.prod(len(unknown.nodes) for unknown in continuum.continuous)
+    nodes = math.prod(map(len, search_axes(continuum)))
     for start, likelihood, _ in _pieces(continuum, data, nodes):
         runs, heights, places = find_peaks(likelihood).highest()
         higher = heights > best[start + runs]
@@ -32,7 +33,7 @@ def fit(continuum: Continuum, data: Floats) -> tuple[Floats, Floats]:
 def log_evidence(continuum: Continuum, data: Floats) -> Floats:
     """The log of each run's likelihood, averaged over the prior. Only one unknown may be continuous."""
     total = np.full(len(data), -np.inf)
-    for start, likelihood, weight in _pieces(continuum, data, 1024):
+    for start, likelihood, weight in _pieces(continuum, data, max(1024, len(search_axes(continuum)[0]))):
         if weight > 0:
             own = total[start : start + len(likelihood.summary)]
             np.logaddexp(own, math.log(weight) + _integrated(likelihood), out=own)

@@ -1,7 +1,7 @@
 """Laws whose parameters differ from run to run, on whole arrays where the law allows it."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,13 +9,10 @@ import numpy as np
 
 from demsweep.errors import InputError
 from demsweep.laws.base import Floats, Law
-from demsweep.laws.continuum import OUTSIDE, Members, Values
+from demsweep.laws.continuum import OUTSIDE, Members, Parameter, Values
 from demsweep.spec.expressions import Expression
 from demsweep.spec.model import LawSpec
 from demsweep.spec.values import Choice, Point, Record, names_in, resolve, spelling
-
-Parameter = Callable[[Values], Floats]
-"""Its first axis has an entry for each run, or one for all."""
 
 
 def members_of(
@@ -42,6 +39,15 @@ def members_of(
         if (family := classic_family(spec.law)) is not None:
             return _Named(family, given)
     return _OneByOne(lambda values: build(spec, {**point, **values}))
+
+
+def open_parameters(spec: LawSpec, point: Point, unknowns: Collection[str]) -> list[Parameter]:
+    """Those that depend on an unknown, in a law and its parts. A simulator has no likelihood for them to shape."""
+    if spec.choice is not None:
+        return open_parameters(resolve(spec.choice, point), point, unknowns)
+    templates = [] if spec.call else [*spec.parameters.values(), *(weight for weight, _ in spec.parts)]
+    found = [_parameter(each, point, unknowns) for each in templates if not names_in(each).isdisjoint(unknowns)]
+    return found + [each for _, part in spec.parts for each in open_parameters(part, point, unknowns)]
 
 
 def at_its_limit(spec: LawSpec, point: Point) -> LawSpec:
@@ -100,7 +106,20 @@ class Normals(Members):
         return np.stack([centre, points.var(axis=2), np.full_like(centre, -data.shape[1] / 2)], axis=1)
 
     def log_likelihood(self, values: Values, summary: Floats) -> Floats:
-        mean, variance = (moment[:, 0] for moment in self.moments(values))
+        mean, variance = self.moments(values)
+        return self._of_moments(mean[:, 0], variance[:, 0], summary)
+
+    def at_nodes(self, nodes: Values, summary: Floats) -> Iterator[Floats]:
+        # A long mean takes longer to work out than its likelihood, unless that is done for many nodes at once.
+        count, step = max(map(len, nodes.values())), 256
+        for start in range(0, count, step):
+            moments = self.moments({name: values[start : start + step] for name, values in nodes.items()})
+            for node in range(min(step, count - start)):
+                mean, variance = (moment[node % len(moment)] for moment in moments)
+                yield self._of_moments(mean, variance, summary)
+
+    @staticmethod
+    def _of_moments(mean: Floats, variance: Floats, summary: Floats) -> Floats:
         terms = (np.square(summary[:, 0] - mean) + summary[:, 1]) / variance + np.log(2 * math.pi * variance)
         return np.asarray(summary[:, 2, 0] * (terms[:, 0] if terms.shape[1] == 1 else terms.sum(axis=1)))
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from demsweep.laws.continuum import Continuum, Values
+from demsweep.laws.resolution import is_refined, search_axes
 from demsweep.laws.search import Floats, Indices, grid_peaks, grid_points, maximise
 
 _MOST_PEAKS_ON_A_LINE, _MOST_PEAKS = 32, 6
@@ -30,6 +31,12 @@ class Likelihood:
             return np.empty(0)
         return np.fmax(self.continuum.members.log_likelihood(self.values(places), summary), -np.inf)
 
+    def at_nodes(self, nodes: Floats) -> Floats:
+        """(nodes, runs), from places that all runs share."""
+        values = {name: np.broadcast_to(each, nodes.shape[1]) for name, each in self.values(nodes).items()}
+        heights: Floats = np.array(list(self.continuum.members.at_nodes(values, self.summary)))
+        return np.fmax(heights, -np.inf, out=heights)
+
     @property
     def bounds(self) -> list[tuple[float, float]]:
         return [unknown.prior.bounds for unknown in self.continuum.unknowns if unknown.prior]
@@ -49,11 +56,11 @@ class Peaks(NamedTuple):
 
 def find_peaks(likelihood: Likelihood) -> Peaks:
     """Climb from each node that is likelier than its neighbours, and then from the spikes that no node sees."""
-    axes = [unknown.nodes for unknown in likelihood.continuum.continuous]
+    axes = search_axes(likelihood.continuum)
     nodes, spacings = grid_points(axes), grid_points([np.gradient(axis) for axis in axes])
-    most = _MOST_PEAKS_ON_A_LINE if len(axes) == 1 else _MOST_PEAKS
+    most = _MOST_PEAKS_ON_A_LINE if len(axes) == 1 or is_refined(likelihood.continuum) else _MOST_PEAKS
     with np.errstate(all="ignore"):
-        heights = np.array([likelihood.log(node[:, None]) for node in nodes.T])
+        heights = likelihood.at_nodes(nodes)
         runs, starts = grid_peaks(heights.reshape(*map(len, axes), -1), most)
         found = [_climb(likelihood, runs, nodes[:, starts], spacings[:, starts])]
         best, highest = np.repeat(nodes[:, :1], len(likelihood.summary), axis=1), found[0].highest()

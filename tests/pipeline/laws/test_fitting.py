@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import optimize, special, stats
 
+from demsweep.errors import InputError
 from demsweep.laws.fitting import fit, log_evidence
 from demsweep.sweep.gathering import gather
 
@@ -275,3 +276,40 @@ def test_each_run_draws_from_its_own_member(law, cdf):
     values, x = family.draw_unknowns(RNG(0), 300), family.draw(RNG(0), 300, 40)
     assert stats.kstest(values[:, 0], stats.uniform(1, 3).cdf).pvalue > 1e-3
     assert stats.kstest(cdf(x, values).ravel(), "uniform").pvalue > 1e-3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("mean", "shape"),
+    [
+        ("cos(w * {})", lambda w, t: np.cos(w * t)),
+        ("exp(-(300 * w - {}) ** 2)", lambda w, t: np.exp(-((300 * w - t) ** 2))),
+    ],
+    ids=["tone", "pulse"],
+)
+def test_peaks_that_lie_closer_than_the_nodes(mean, shape):
+    times, grid = np.sort(RNG(2).choice(900, 100, replace=False)), np.linspace(0.1, 3, 100_000)
+    x = shape(RNG(0).uniform(0.1, 3, (20, 1)), times) + RNG(1).normal(size=(20, len(times)))
+    family = continuum({"law": "normal", "mean": [mean.format(time) for time in times]}, w=between(0.1, 3))
+    means = shape(grid[:, None], times)
+    brute = (x @ means.T - (means**2).sum(axis=1) / 2).max(axis=1) + stats.norm.logpdf(x).sum(axis=1)
+    gains = fit(family, x[:, None])[0] - brute
+    assert gains.min() > -1e-9
+    assert gains.max() < 0.01
+
+
+@pytest.mark.slow
+def test_a_tone_of_unknown_amplitude_and_frequency():
+    times, grid = np.arange(1, 41), np.linspace(0.1, 3, 50_000)
+    x = RNG(0).normal(size=(20, len(times)))
+    law = {"law": "normal", "mean": [f"a * cos(w * {time})" for time in times]}
+    tones = np.cos(grid[:, None] * times)
+    brute = ((x @ tones.T).clip(0) ** 2 / (tones**2).sum(axis=1) / 2).max(axis=1) + stats.norm.logpdf(x).sum(axis=1)
+    found = fit(continuum(law, a=between(0, 3), w=between(0.1, 3)), x[:, None])[0]
+    np.testing.assert_allclose(found, brute, rtol=0, atol=1e-4)
+
+
+def test_a_law_that_oscillates_past_any_search_is_refused():
+    hypotheses = {"H0": NORMAL, "H1": NORMAL | {"mean": "cos(1e7 * w)", "unknown": {"w": between(0, 1)}}}
+    with pytest.raises(InputError, match=r"deciders.D: in 'H1', .* unknown 'w' .* Narrow"):
+        gather({"runs": 1, "hypotheses": hypotheses, "deciders": {"D": {"rule": "glrt"}}})
