@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from demsweep.analysis.named import Named, minimum, stack, where
+from demsweep.analysis.named import Named, apply, minimum, stack, where
 from demsweep.analysis.reading import MeasureReader, Piece
+from demsweep.analysis.runs import Runs
 from demsweep.analysis.selection import Selection
+from demsweep.spec.names import ABOVE, BELOW
 
-VARIABLES = ("near_threshold", "threshold_swing", "decision")
+VARIABLES = ("near_threshold", "threshold_swing", "decision", BELOW, ABOVE)
 
 
 def depends_on_threshold(reading: MeasureReader) -> bool:
@@ -24,7 +26,7 @@ def hides_threshold(reading: MeasureReader) -> bool:
 class Sides:
     """For such a measure, the runs just above the threshold tell what those just below would give if they passed."""
 
-    VARIABLES = ("near_threshold", "statistic", "decision")
+    VARIABLES = ("near_threshold", "statistic", "decision", ABOVE)
 
     def __init__(self, reading: MeasureReader, sizes: dict[str, int]) -> None:
         self._selection = reading.selection
@@ -34,7 +36,7 @@ class Sides:
         """The piece must hold VARIABLES."""
         selection, runs = self._selection, piece.runs
         if selection.results.candidates:
-            is_above = runs["decision"] == _decision(selection, "above")
+            is_above = runs["decision"] == _decision(selection, runs, "above")
         else:
             levels = selection.of_surface(next(iter(selection.results.thresholds.values())))
             is_above = runs["statistic"] > levels.at(point=piece.places)
@@ -58,10 +60,10 @@ def threshold_moves(reading: MeasureReader, piece: Piece) -> Named:
     swing = where(is_near & np.isfinite(runs["threshold_swing"]), runs["threshold_swing"] / runs["near_threshold"], 0.0)
 
     def values(side: str) -> Named:
-        changed = {"decision": minimum(_decision(reading.selection, side), len(results.hypotheses) - 1)}
+        changed = {"decision": minimum(_decision(reading.selection, runs, side), len(results.hypotheses) - 1)}
         if "distance" in runs.variables:
             was_above = (
-                runs["decision"] == _decision(reading.selection, "above")
+                runs["decision"] == _decision(reading.selection, runs, "above")
                 if "decision" in runs.variables
                 else Named(False)
             )
@@ -72,8 +74,11 @@ def threshold_moves(reading: MeasureReader, piece: Piece) -> Named:
     return where(is_near & np.isfinite(moves), moves, 0.0)
 
 
-def _decision(selection: Selection, side: str) -> Named:
+def _decision(selection: Selection, runs: Runs, side: str) -> Named:
     """Each decider's, "above" or "below" its threshold."""
     results = selection.results
     names = (results.statistics.get(decider, {}).get(side) for decider in selection.names)
-    return Named([[*results.hypotheses, name].index(name) for name in names], "decider")
+    fixed = Named([[*results.hypotheses, name].index(name) for name in names], "decider")
+    if (variable := ABOVE if side == "above" else BELOW) not in runs.variables:
+        return fixed
+    return apply(lambda values: values.astype(np.intp), where(runs[variable] >= 0, runs[variable], fixed))

@@ -13,13 +13,24 @@ from demsweep.spec.values import Point
 def is_calibrated(setting: Setting[TruthMixture]) -> bool:
     """Whether the cube should keep its thresholds. If not, each worker finds them, to the same bits."""
     spec, grid = setting.spec, setting.scenario.spec.grid
-    if spec.kind != "rule" or "alpha" not in spec.parameters or not isinstance(spec.parameters.get("null"), str):
+    if spec.kind != "rule" or "alpha" not in spec.parameters or "null" not in spec.parameters:
         return False
-    return "statistic" not in grid and not all(has_closed_form(*_sides(setting, point)) for point in corners(grid))
+    return not all(has_closed_form(*_sides(setting, point)) for point in corners(grid))
+
+
+def has_fixed_sides(setting: Setting[TruthMixture]) -> bool:
+    """Whether it always chooses between the same two hypotheses, by a ratio that the cube can keep as `statistic`."""
+    scenario, null = setting.scenario, setting.spec.parameters["null"]
+    return len(scenario.names) == 2 and isinstance(null, str) and "statistic" not in scenario.spec.grid
 
 
 def null_of(setting: Setting[TruthMixture]) -> int:
+    """Of a test with fixed sides."""
     return position(setting.spec.parameters["null"], setting.scenario.names, f"{setting.spec.path}.null")
+
+
+def null_at(setting: Setting[TruthMixture], point: Point) -> int:
+    return options_at(setting, point).hypothesis("null")
 
 
 def alpha_at(setting: Setting[TruthMixture], point: Point) -> float:
@@ -33,5 +44,5 @@ def calibrate(setting: Setting[TruthMixture], point: Point) -> dict[int, Cut]:
 
 
 def _sides(setting: Setting[TruthMixture], point: Point) -> tuple[Family, tuple[Family, ...]]:
-    families, null = setting.scenario.candidates(point).families, null_of(setting)
+    families, null = setting.scenario.candidates(point).families, null_at(setting, point)
     return families[null], families[:null] + families[null + 1 :]

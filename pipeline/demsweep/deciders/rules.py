@@ -15,6 +15,7 @@ from demsweep.draws import Rows, as_real
 from demsweep.errors import InputError
 from demsweep.laws.base import Family, Floats, Law, quirk_of
 from demsweep.randomness import choose
+from demsweep.spec.names import ABOVE, BELOW
 from demsweep.spec.values import whole_number
 from demsweep.usercode.functions import Verdicts
 
@@ -122,8 +123,11 @@ def _against_null(options: DeciderOptions, likelihoods: Callable[[Evidence], Flo
             with np.errstate(invalid="ignore"):
                 leads = log_ratio(logs, logs[null]).T - levels[:, None]
             leads[:, null] = 0
-        outputs = {"statistic": ratios, "near_threshold": nearness} if stored and len(families) == 2 else {}
-        decisions = np.where(rejected, others[first_best(logs[others])], null)
+        rivals = others[first_best(logs[others])]
+        decisions, outputs = np.where(rejected, rivals, null), dict[str, Floats]()
+        if stored:
+            sides = {BELOW: np.full(len(evidence), float(null)), ABOVE: rivals.astype(float)}
+            outputs = {"statistic": ratios, "near_threshold": nearness} | sides
         return Verdicts(decisions, evidence.as_scores(logs), outputs, leads=leads)
 
     return decide

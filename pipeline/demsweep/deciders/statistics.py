@@ -1,5 +1,6 @@
 """The user's statistics as tests of one hypothesis against another."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from threading import Lock
@@ -8,10 +9,11 @@ from typing import Any
 import numpy as np
 from cachetools import LRUCache, cached
 
-from demsweep.deciders.calibration import Cut, calibrated
+from demsweep.deciders.calibration import Cut, calibrated, check_plain_runs, is_searched, plain_tail
 from demsweep.deciders.evidence import Decider, Evidence
 from demsweep.deciders.functions import batches_in, by_size, longest_batch, questions
 from demsweep.deciders.setting import Setting
+from demsweep.deciders.worst_member import suspects
 from demsweep.draws import Draws, Truth, runs_in_memory
 from demsweep.errors import InputError
 from demsweep.laws.base import Family, Floats, Law
@@ -20,15 +22,13 @@ from demsweep.randomness import generator
 from demsweep.rare import steering
 from demsweep.rare.draws import SteeredDraws
 from demsweep.rare.particles import Particles
-from demsweep.rare.tails import search_tail
+from demsweep.rare.tails import Tail, rough_tail, search_tail
 from demsweep.scenarios.mixture import TruthMixture, position
 from demsweep.spec.values import Choice, Point, Record, resolve
 from demsweep.usercode import functions, sandbox
 from demsweep.usercode.byproducts import Byproducts
 from demsweep.usercode.calls import Call, describe
 from demsweep.usercode.functions import Verdicts
-
-_MOST_NULL_MEMBERS = 17
 
 
 def null_of(setting: Setting[TruthMixture]) -> int:
@@ -66,27 +66,40 @@ def statistic_decider(setting: Setting[TruthMixture]) -> CachedByAxes[Decider]:
 def calibrate(setting: Setting[TruthMixture], point: Point) -> dict[int, Cut]:
     """Under a composite null, alpha must hold for the worst member."""
     scenario, (alpha, runs) = setting.scenario, setting.calibration(point)
-    members = scenario.hypotheses[null_of(setting)](point).members
-    tried = np.unique(np.linspace(0, len(members) - 1, _MOST_NULL_MEMBERS).round().astype(int))
+    null, seed = scenario.hypotheses[null_of(setting)](point), scenario.spec.seed
     given = setting.spec.threshold.calibration_runs if setting.spec.threshold else None
 
+    def values(law: Law, size: int, draws: Draws) -> Floats:
+        return _values(setting, point, Truth((Family((law,)),), (1.0,), (0.0,), (size,)), draws)
+
+    def sample(law: Law, size: int, count: int) -> Floats:
+        stream, steps = (
+            int(generator(seed, "calibration").integers(2**63)),
+            _steps(setting, count, size * law.dimensions),
+        )
+        return np.concatenate([values(law, size, Draws(stream, step)) for step in steps])[:count]
+
+    def look(law: Law, size: int, particles: Particles) -> Floats:
+        return values(law, size, SteeredDraws(seed, particles))[:, None]
+
+    def trial(size: int, law: Law, share: float) -> Tail:
+        if is_searched(alpha, given):
+            try:
+                return rough_tail(partial(look, law, size), alpha, seed, share)
+            except (InputError, sandbox.Fault) as error:
+                if isinstance(error, sandbox.Fault) and error.kind in ("crash", "timeout"):
+                    raise
+                check_plain_runs(error, alpha, runs)
+        return plain_tail(sample(law, size, math.ceil(share * runs)), alpha)
+
     def cut(law: Law, size: int) -> Cut:
-        truth = Truth((Family((law,)),), (1.0,), (0.0,), (size,))
-        values = partial(_values, setting, point, truth)
-
-        def sample() -> Floats:
-            seed = int(generator(scenario.spec.seed, "calibration").integers(2**63))
-            return np.concatenate([values(Draws(seed, own)) for own in _steps(setting, runs, size * law.dimensions)])[
-                :runs
-            ]
-
-        def look(particles: Particles) -> Floats:
-            return values(SteeredDraws(scenario.spec.seed, particles))[:, None]
-
-        return calibrated(alpha, runs, given, sample, partial(search_tail, look, alpha, scenario.spec.seed, given))
+        search = partial(search_tail, partial(look, law, size), alpha, seed, given)
+        return calibrated(alpha, runs, given, partial(sample, law, size, runs), search)
 
     return {
-        size: max((cut(members[index], size) for index in tried), key=lambda found: found.level)
+        size: max(
+            (cut(law, size) for law in suspects(null, alpha, partial(trial, size))), key=lambda found: found.level
+        )
         for size in sorted(set(scenario.sizes(point)))
     }
 

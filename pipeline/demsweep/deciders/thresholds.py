@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
 from demsweep.deciders.calibration import Cut, cut_from, plain_tail, unsearchable
 from demsweep.deciders.evidence import best_log_likelihood, log_likelihood
+from demsweep.deciders.worst_member import MOST_CALIBRATED, suspects
 from demsweep.draws import Draws, Source
 from demsweep.errors import InputError
 from demsweep.laws.base import Family, Floats, Law
@@ -17,11 +18,10 @@ from demsweep.laws.normal import Normal
 from demsweep.randomness import generator
 from demsweep.rare.draws import SteeredDraws
 from demsweep.rare.particles import Particles
-from demsweep.rare.tails import SMALLEST_ALPHA, Tail, search_tail
+from demsweep.rare.tails import SMALLEST_ALPHA, Tail, rough_tail, search_tail
 
 _TIE = 1e-9
 _MOST_ATOMS = 2_000_000
-_MOST_NULL_MEMBERS = 17
 _MOST_RUNS, _ALARMS = 2**24, 400
 
 SEARCHED_BELOW = _ALARMS / _MOST_RUNS
@@ -42,8 +42,8 @@ def threshold(null: Family, others: tuple[Family, ...], size: int, alpha: float,
     if pair and (exact := _between_normals(*pair, size, alpha) or _between_discrete(*pair, size, alpha)):
         return exact
     # Under a composite null, alpha must hold for the worst member.
-    tried = np.unique(np.linspace(0, len(null.members) - 1, _MOST_NULL_MEMBERS).round().astype(int))
-    found = [_calibrated(null.members[index], null, others, size, alpha, seed, len(tried)) for index in tried]
+    tail = partial(_tail, null, others, size, alpha, seed)
+    found = [_with_error(tail(law), alpha) for law in suspects(null, alpha, tail)]
     return max(found, key=lambda cut: (cut.level, -cut.chance_at_level))
 
 
@@ -131,9 +131,11 @@ def _between_discrete(null: Law, other: Law, size: int, alpha: float) -> Cut | N
     return _spending(*total, alpha)
 
 
-def _calibrated(
-    maker: Law, null: Family, others: tuple[Family, ...], size: int, alpha: float, seed: int, makers: int
-) -> Cut:
+def _tail(
+    null: Family, others: tuple[Family, ...], size: int, alpha: float, seed: int, maker: Law, share: float = 1
+) -> Tail:
+    """The ratio's values on data from `maker`, from this share of a calibration's runs."""
+
     def ratios(draws: Draws) -> Floats:
         data = draws.data(Source(maker, 0.0, size))
         best = np.max([best_log_likelihood(family, data) for family in others], axis=0)
@@ -146,15 +148,15 @@ def _calibrated(
         try:
             if alpha < SMALLEST_ALPHA:
                 raise InputError("no threshold is searched for an alpha below 1e-12")
-            return _with_error(search_tail(look, alpha, seed), alpha)
+            return search_tail(look, alpha, seed) if share == 1 else rough_tail(look, alpha, seed, share)
         except InputError as error:
             raise unsearchable(error, alpha) from None
     values = size * maker.dimensions
-    work = values * makers * sum(len(family.members) for family in (null, *others))
-    runs = int(min(max(min(2**27 / work, 2**20), _ALARMS / min(alpha, 1 - alpha)), _MOST_RUNS))
+    work = values * min(len(null.members), MOST_CALIBRATED) * sum(len(family.members) for family in (null, *others))
+    runs = int(share * min(max(min(2**27 / work, 2**20), _ALARMS / min(alpha, 1 - alpha)), _MOST_RUNS))
     step, stream = max(1, 2**20 // values), int(generator(seed, "calibration").integers(2**63))
     parts = [ratios(Draws(stream, range(start, min(start + step, runs)))) for start in range(0, runs, step)]
-    return _with_error(plain_tail(np.concatenate(parts), alpha), alpha)
+    return plain_tail(np.concatenate(parts), alpha)
 
 
 def _with_error(tail: Tail, alpha: float) -> Cut:

@@ -18,7 +18,7 @@ from demsweep.problems.measuring import MeasureCall, Measuring
 from demsweep.record.layout import RecordLayout, lay_out
 from demsweep.record.measuring import applies_to
 from demsweep.record.schema import Schema
-from demsweep.spec.names import NOT_FOR_MEASURES, NOT_FOR_OUTPUTS, RESERVED, why_unfit
+from demsweep.spec.names import ABOVE, BELOW, NOT_FOR_MEASURES, NOT_FOR_OUTPUTS, RESERVED, why_unfit
 from demsweep.spec.values import Point, resolve
 from demsweep.usercode import sandbox
 from demsweep.usercode.answers import OutputContract
@@ -195,8 +195,10 @@ class Problem(ABC, Generic[S]):
 
     def numbers_of(self, decider: str) -> tuple[str, ...]:
         """The variables that hold one float of ours for each of a decider's runs, beside its loss."""
-        has_error = decider in self.calibrated and decider in self.tests
-        return *self._given_outputs(decider), *(["near_threshold", "threshold_swing"] if has_error else [])
+        if decider not in self.calibrated:
+            return self._given_outputs(decider)
+        sides = () if decider in self.tests else (BELOW, ABOVE)
+        return *self._given_outputs(decider), "near_threshold", "threshold_swing", *sides
 
     def outputs_of(self, decider: str) -> tuple[str, ...]:
         return *sorted(self.findings.schema.outputs.get(decider, ())), *self._given_outputs(decider)

@@ -31,7 +31,7 @@ class Request(NamedTuple):
     """None for what the deciders share."""
     runs: range
     stored: Values = {}  # noqa: RUF012 - never altered
-    """For measuring: the `decision` and `near_threshold` of these runs, where the cube has them."""
+    """For measuring: the `decision` of these runs and what tells of their threshold, where the cube has them."""
     restore: Restore | None = None
     """For measuring, if the records can be had without deciding again."""
     wanted: Collection[str] | None = None

@@ -29,6 +29,7 @@ from demsweep.record.schema import Schema
 from demsweep.record.sorting import Record, groups_of, sort_runs
 from demsweep.record.stacks import Places
 from demsweep.scenarios.mixture import TruthMixture
+from demsweep.spec.names import ABOVE, BELOW
 from demsweep.spec.values import Point
 
 
@@ -135,8 +136,11 @@ class OneOfM(Problem[TruthMixture]):
 
     @cached_property
     def tests(self) -> list[str]:
-        of_two = self.calibrated if len(self.scenario.names) == 2 else []
-        return [name for name, spec in self.spec.deciders.items() if spec.threshold or name in of_two]
+        return [
+            name
+            for name, own in self.settings.items()
+            if own.spec.threshold or (name in self.calibrated and ratios.has_fixed_sides(own))
+        ]
 
     def null_of(self, decider: str) -> int:
         setting = self.settings[decider]
@@ -183,6 +187,7 @@ class OneOfM(Problem[TruthMixture]):
             if needed != shared.draws.runs:
                 shared = AtPoint(self, point, Draws(self.spec.seed, needed), shared.keeps_scores)
         decisions, scores, outputs, byproducts, _ = self.deciders[name](point)(shared.evidence)
+        outputs = {key: outputs[key] for key in self.numbers_of(name) if key in outputs}
         values: Values = {"decision": decisions, **outputs} | ({} if scores is None else {"score": scores})
         if self.spec.records_errors:
             values["failed"] = decisions < 0
@@ -227,9 +232,12 @@ class OneOfM(Problem[TruthMixture]):
     def _swing(self, request: Request, chosen: Chosen, treatment: str) -> Floats:
         weights, runs = request.stored["near_threshold"], chosen.draws.runs
         near = np.flatnonzero(weights > 0)
-        places, null = near + request.runs.start - runs.start, self.null_of(str(request.decider))
-        both = np.full((2, len(runs)), -1, np.intp)
-        both[:, places] = [[null], [1 - null]]
+        places, both = near + request.runs.start - runs.start, np.full((2, len(runs)), -1, np.intp)
+        if BELOW in request.stored:
+            both[:, places] = [request.stored[side][near] for side in (BELOW, ABOVE)]
+        else:
+            null = self.null_of(str(request.decider))
+            both[:, places] = [[null], [1 - null]]
         below, above = self.loss.of_choices(chosen, both, treatment)[0][:, places]
         swing = np.where(request.stored["decision"] < 0, np.nan, 0.0)
         with np.errstate(invalid="ignore"):

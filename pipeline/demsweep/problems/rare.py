@@ -144,7 +144,7 @@ class Rare(Problem[Any]):
         truths, hypotheses = self._searched.truths, self._searched.hypotheses
         labels: dict[str, Sequence[Any]] = {"hypothesis": hypotheses, "truth": truths}
         labels["pair"] = list(range(len(truths) * len(hypotheses)))
-        everyone, erring = list(self.spec.deciders), [name for name in self.tests if name in self.calibrated]
+        everyone, erring = list(self.spec.deciders), self.calibrated
         variables = dict.fromkeys(("distance", "shown"), Planned("float64", everyone))
         variables |= dict.fromkeys(_BY_PAIR, Planned("float64", everyone, ("pair",)))
         if erring:

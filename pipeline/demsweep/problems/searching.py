@@ -9,6 +9,7 @@ import numpy as np
 from demsweep.deciders.baselines import BASELINES
 from demsweep.deciders.evidence import Evidence
 from demsweep.deciders.kinds import options_at
+from demsweep.deciders.ratios import null_at
 from demsweep.draws import runs_in_memory
 from demsweep.errors import InputError
 from demsweep.losses.base import Chosen
@@ -81,9 +82,10 @@ def _on_component(problem: OneOfM, point: Point, name: str, component: int) -> S
     elif spec.kind == "rule" and "prior" in spec.parameters and "cost" not in spec.parameters:
         possible = np.array(options_at(problem.settings[name], point).prior(required=True)) > 0
     null = problem.null_of(name) if name in problem.tests else None
+    if null is None and name in problem.calibrated:
+        null = null_at(problem.settings[name], point)
     longest = min(runs_in_memory(max(whole.sizes) * whole.families[0].dimensions), _LONGEST)
-    sides = None if null is None else (null, 1 - null)
-    return Subject(whole.weights[component], observe, losses, possible, longest, sides)
+    return Subject(whole.weights[component], observe, losses, possible, longest, null)
 
 
 def _in_a_world(problem: InAWorld, point: Point, name: str) -> Iterator[Subject]:
@@ -104,4 +106,4 @@ def _in_a_world(problem: InAWorld, point: Point, name: str) -> Iterator[Subject]
     def losses(particles: Particles, truths: Rows, decisions: Rows) -> Floats:
         return np.asarray(decisions != truths, float)
 
-    yield Subject(1.0, observe, losses, np.ones(2, bool), _LONGEST, (0, 1))
+    yield Subject(1.0, observe, losses, np.ones(2, bool), _LONGEST, 0)

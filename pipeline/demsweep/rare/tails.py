@@ -51,6 +51,15 @@ def search_tail(look: Look, alpha: float, seed: int, runs: int | None = None) ->
     return tail
 
 
+def rough_tail(look: Look, alpha: float, seed: int, share: float) -> Tail:
+    """From this share of the repeats that a search takes at least, and unchecked. It serves to compare laws."""
+    streams = (generator(seed, "rare calibration", repeat) for repeat in range(math.ceil(share * LEAST_REPEATS)))
+    repeats = [_one_repeat(partial(_scores, look), alpha, rng) for rng in streams]
+    values, masses, shown = zip(*repeats, strict=True)
+    order = np.argsort(pooled := np.concatenate(values), kind="stable")
+    return Tail(pooled[order], np.concatenate(masses)[order] / len(repeats), 0.0, sum(shown))
+
+
 def _repeated(look: Look, alpha: float, seed: int, runs: int | None) -> tuple[list[Sample], Tail]:
     samples, shown = list[Sample](), 0
     while True:

@@ -31,8 +31,8 @@ class Subject:
     """The hypotheses that it could decide on."""
     longest: int
     """The most plain runs to hold at once."""
-    sides: tuple[int, int] | None = None
-    """Its decisions below and above a threshold that has an error."""
+    null: int | None = None
+    """Its decision below a threshold. Above it, it takes the other hypothesis with the highest lead."""
 
 
 class Tally:
@@ -102,10 +102,13 @@ class Tally:
             self.losses[truth, found > 0] = sums[found > 0] / found[found > 0]
         self.chances[truth, usual] = subject.share * len(own) * first.unit - self.chances[truth].sum()
         self.unseen[truth] = unit * subject.possible
-        if subject.sides and len(rows := np.flatnonzero((seen[:, TRUTH] == truth) & (seen[:, NEARNESS] > 0))):
-            weights = unit * seen[rows, NEARNESS]
-            below, above = losses(last, rows, np.repeat(np.array(subject.sides)[:, None], len(rows), axis=1))
-            self.swings[truth, list(subject.sides)] = -weights.sum(), weights.sum()
+        near = (seen[:, TRUTH] == truth) & (seen[:, NEARNESS] > 0)
+        if subject.null is not None and len(rows := np.flatnonzero(near)):
+            weights, others = unit * seen[rows, NEARNESS], np.delete(np.arange(count), subject.null)
+            rivals = others[seen[rows, LEADS][:, others].argmax(axis=1)]
+            below, above = losses(last, rows, np.stack([np.full(len(rows), subject.null), rivals]))
+            self.swings[truth, others] = [weights[rivals == other].sum() for other in others]
+            self.swings[truth, subject.null] = -weights.sum()
             self.loss_swing += float(np.nan_to_num(weights @ (above - below), posinf=0, neginf=0))
 
     @property

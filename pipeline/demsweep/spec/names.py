@@ -5,6 +5,9 @@ from collections.abc import Collection
 CPU_TIME, WARNED = "demsweep/cpu_time", "demsweep/warned"
 """Variables that plain xarray does not see, and whose names no user's can be."""
 
+BELOW, ABOVE = "demsweep/below", "demsweep/above"
+"""A run's decision on each side of a calibrated threshold, where the decider has no one pair for all its runs."""
+
 NAMED_BY = {"component": "truth", "decision": "hypothesis"}
 """The variables that hold indices of names, and the dimensions that list those."""
 

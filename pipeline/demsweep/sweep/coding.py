@@ -11,7 +11,7 @@ from demsweep.problems.cells import Cells, Request, Values
 from demsweep.record.restoring import StoredRecords, axes_of
 from demsweep.record.sorting import Record
 from demsweep.record.stacks import Places
-from demsweep.spec.names import NAMED_BY
+from demsweep.spec.names import ABOVE, BELOW, NAMED_BY
 from demsweep_storage.manifest import Manifest, Slot
 
 Read = Callable[[Iterable[Slot]], Values]
@@ -66,4 +66,4 @@ def for_measuring(request: Request, manifest: Manifest, records: StoredRecords |
         given = [name for name in outputs if name in records.outputs]
         return records.records(read(slots(records.variables(given))), given)
 
-    return request._replace(stored=read(slots(["decision", "near_threshold"])), restore=restore)
+    return request._replace(stored=read(slots(["decision", "near_threshold", BELOW, ABOVE])), restore=restore)

@@ -25,6 +25,7 @@ from demsweep.sweep.calibrating import missing_thresholds
 from demsweep.sweep.checklist import kept_deciders
 from demsweep.sweep.checks import CHECK_LIMIT, loading
 from demsweep.sweep.old_searches import was_steered_unsoundly
+from demsweep.sweep.old_tests import why_inexact
 from demsweep.sweep.probing import probed
 from demsweep.sweep.sketches import recorded_sketches
 from demsweep.usercode import estimators, sandbox
@@ -63,6 +64,8 @@ def admitted(cube: Cube, manifest: Manifest, recipe: Recipe) -> Recipe:
     for name in (manifest.deciders[index] for index in kept_deciders(cube, manifest)):
         if (name in kept or name in recipe.findings.thresholds) and was_steered_unsoundly(recipe, name):
             reasons[name] = "an earlier demsweep's search of the far tail did not always draw as numpy does"
+        if (name in kept or name in recipe.findings.thresholds) and (reason := why_inexact(recipe, name)):
+            reasons[name] = reason
     if kept and (truth := _complex_truth(cube, recipe)):
         reasons = dict.fromkeys(kept, f"{truth} draws complex numbers, and the stored runs had only their real parts")
     if reasons:
