@@ -94,10 +94,9 @@ def _settle_mark(table: Table, column: str, cells: Cells, row: int, job: Sequenc
     doubt = f"{table.at(row, column)}: the mark in {(cell := cells[row].as_py())!r} could set off decimals or thousands"
     if "," in cell and table.delimiter == ";" and not proven:
         return ","
-    if "," in cell or "," in proven or (not proven and _matches(cells.drop_null(), r"^-?\d{3}$").any()):
+    has_thousands = not proven and _matches(cells.drop_null(), r"^-?\d{3}$").any()
+    if "," in cell or "," in proven or has_thousands or table.delimiter == ";":
         raise InputError(f"{doubt}. Set `decimal` to '.' or ','.")
-    if table.delimiter == ";":
-        warnings.warn(f"{doubt}. It is read as a decimal point, unless `decimal` is ','.", DemsweepWarning, 2)
     return "."
 
 

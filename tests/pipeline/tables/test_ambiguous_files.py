@@ -104,8 +104,9 @@ def test_a_mark_that_could_be_either_is_settled_by_decimal(saved):
         read_labelled(path, label="y")
     found = [read_labelled(path, label="y", reading=ReadOptions(decimal=mark)).points[0, 0] for mark in ".,"]
     assert found == [1.32, 1320]
-    with pytest.warns(DemsweepWarning, match="read as a decimal point"):
-        assert read_labelled(saved("rent;y\n1.320;p\n2.940;q\n"), label="y").points[0, 0] == 1.32
+    with pytest.raises(InputError, match="could set off decimals or thousands"):
+        read_labelled(saved("rent;y\n1.320;p\n2.940;q\n"), label="y")
+    assert read_labelled(saved("rent;y\n1.320;p\n0.940;q\n"), label="y").points[0, 0] == 1.32
     with pytest.raises(InputError, match="not a number with the `decimal` mark ','"):
         read_labelled(saved("a,y\n0.5,p\n1.25,q\n"), label="y", reading=ReadOptions(decimal=","))
 
