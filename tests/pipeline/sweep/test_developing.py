@@ -163,7 +163,12 @@ def test_a_value_at_which_the_code_fails_can_be_pruned(run_into, run_spec, tmp_p
 @slow
 def test_pruning_keeps_thresholds_targets_and_borrowed_decisions_in_their_places(run_into, run_spec):
     test = {"statistic": lambda z: z[:, 0, 0], "null": "H0", "alpha": 0.1}
-    spec = binary(runs=64, target_stderr=0.04, max_runs=2048, deciders={"ML": {"rule": "ml"}, "test": test, "MAP": {"rule": "map"}})
+    spec = binary(
+        runs=64,
+        target_stderr=0.04,
+        max_runs=2048,
+        deciders={"ML": {"rule": "ml"}, "test": test, "MAP": {"rule": "map"}},
+    )
     fewer = {"grid": {"p": [0.7], "r": [0.5, 2]}, "deciders": {"test": test, "MAP": {"rule": "map"}}}
     source = run_spec(spec)
     spec |= {"distance": {"truth": "data"}}

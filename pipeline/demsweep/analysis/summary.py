@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from demsweep.analysis.arguments import Better
+from demsweep.analysis.measures import build_measure
+from demsweep.analysis.selection import select
 from demsweep.cubes.results import Results
 from demsweep.spec.values import describe_point
 
@@ -11,7 +14,7 @@ def surface_rows(results: Results) -> list[dict[str, str]]:
     applies = results.applies.reshape(len(results.deciders), -1)
     places = np.flatnonzero(applies.any(axis=0) | ~applies.any())
     dem, stderr = (array.reshape(applies.shape)[:, places] for array in results.surface[:2])
-    better = results.recipe["loss"]["better"]
+    better = _better(results)
     losses, worst = -dem if better == "higher" else dem, "worst" if better else "highest"
     leads = losses == np.fmin.reduce(losses, axis=0)
     worsts = np.where(applies[:, places], losses, -np.inf).argmax(axis=1)
@@ -29,8 +32,13 @@ def surface_rows(results: Results) -> list[dict[str, str]]:
 
 
 def describe_loss(results: Results) -> str:
-    better = results.recipe["loss"]["better"]
-    return f"Loss: {results.recipe['measured']}. {better.capitalize() if better else 'Neither side'} is better."
+    better = _better(results)
+    return f"Loss: {results.recipe['measured']}. {str(better or 'neither side').capitalize()} is better."
+
+
+def _better(results: Results) -> Better:
+    """As `compare` has it."""
+    return build_measure(select(results), "dem").better
 
 
 def summarise_surface(results: Results) -> str:
@@ -61,7 +69,9 @@ def summarise_surface(results: Results) -> str:
             f"{results.cause_of_empty_cells} leaves {empty:,} of {results.applies.size:,} values empty, and a mean "
             "over them is nan."
         )
-    if results.hypotheses == ["False", "True"]:
+    if notes := build_measure(select(results), "dem").notes:
+        lines += notes
+    elif results.hypotheses == ["False", "True"]:
         lines.append("DEM counts both kinds of error. For size and power, use `demsweep query --measure rejection`.")
     if results.recipe["table"]:
         lines.append("stderr holds for this one split of the table; `demsweep compare` allows for that.")
