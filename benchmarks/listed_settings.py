@@ -35,7 +35,6 @@ def measure(points, folder):
         "run": partial(demsweep.run, spec, cube, workers=1, progress=False),
         "query": partial(demsweep.query, cube, level=0.95, where={"a": "0.1:0.9"}),
         "compare": partial(demsweep.compare, cube),
-        "solve": partial(demsweep.solve, cube, "a", measure="rmse", equals=1.8),
         "plot": partial(demsweep.plot, cube, folder / "plot.png", x="a"),
         "report": partial(demsweep.report, cube, folder / "report.html"),
     }

@@ -16,6 +16,7 @@ from demsweep.analysis.answers import Answer, blank_of
 from demsweep.analysis.groups import Indices
 from demsweep.analysis.named import Named
 from demsweep.analysis.selection import Selection, union
+from demsweep.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,8 @@ class Lines:
     """Some lines, and their points, with the column as an axis."""
     followers: list[str]
     """The columns that change along the lines too."""
+    erratic: list[str]
+    """Those of them that hold numbers, and both rise and fall along some line."""
     notes: list[str]
 
 
@@ -52,7 +55,13 @@ def lines_along(selection: Selection, column: str) -> Lines | None:
         blocks.append(
             (np.array(alike), replace(selection, axes=axes, groups=selection.groups.taken(chosen), rows=None))
         )
-    return Lines(column, axis, blocks, followers, on_followers(followers, [column]))
+    erratic = [name for name in followers if _is_erratic(rows.cells(name), members)]
+    return Lines(column, axis, blocks, followers, erratic, on_followers(followers, [column]))
+
+
+def _is_erratic(cells: NDArray[Any], lines: Sequence[Indices]) -> bool:
+    steps = (np.diff(cells[rows]) for rows in lines)
+    return cells.dtype.kind in "iuf" and any((each > 0).any() and (each < 0).any() for each in steps)
 
 
 def on_followers(followers: Sequence[str], along: Sequence[str]) -> list[str]:
@@ -62,8 +71,15 @@ def on_followers(followers: Sequence[str], along: Sequence[str]) -> list[str]:
     return [f"Among the listed settings, {', '.join(followers)} {verb} along with {' and '.join(along)}."]
 
 
-def long_enough(lines: Lines) -> Lines:
+def for_interpolation(lines: Lines) -> Lines:
     """Without the blocks that have a single value, if there are others. Their lines are then left blank."""
+    if lines.erratic:
+        names = ", ".join(lines.erratic)
+        raise InputError(
+            f"No two listed settings differ in {lines.column} alone, and those along it go up and down in {names}, so "
+            f"nothing lies between them. List rows that differ only in {lines.column}, or name in `over` the columns "
+            "that have no effect."
+        )
     usable = [block for block in lines.blocks if len(block[1].axes[lines.column]) > 1]
     if not usable or len(usable) == len(lines.blocks):
         return lines

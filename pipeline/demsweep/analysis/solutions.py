@@ -15,7 +15,7 @@ from demsweep.analysis.arguments import index_of, names_in, number
 from demsweep.analysis.at_crossings import Estimate, gaps, rounded_up, values_at
 from demsweep.analysis.crossings import Crossing, crossing
 from demsweep.analysis.intervals import checked_level
-from demsweep.analysis.lines import lines_along, long_enough, side_by_side
+from demsweep.analysis.lines import for_interpolation, lines_along, side_by_side
 from demsweep.analysis.measures import MEASURES, MeasureOptions, options_of
 from demsweep.analysis.named import Named, plain_name, where
 from demsweep.analysis.selection import Selection, Where, element_labels, select
@@ -74,7 +74,7 @@ def solve_along(results: Results, chosen: Where, question: Question) -> Solution
     if (lines := lines_along(select(results, chosen, averaged), question.axis)) is None:
         return _solved(results, chosen, question)
     # A column that only follows the axis is averaged over, with one row in each average.
-    question, blocks = replace(question, over=[*averaged, *lines.followers]), long_enough(lines)
+    question, blocks = replace(question, over=[*averaged, *lines.followers]), for_interpolation(lines)
     found = [_solved(results, {**chosen, **results.where_settings(own.points)}, question) for _, own in blocks.blocks]
     return replace(found[0], answer=side_by_side(blocks, [each.answer for each in found]))
 

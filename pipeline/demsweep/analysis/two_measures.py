@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from demsweep.analysis.arguments import names_in
+from demsweep.analysis.conditions import one_each, rows_where
 from demsweep.analysis.lines import lines_along
 from demsweep.analysis.measures import MEASURES, Measure, MeasureOptions, build_measure, measure_name, options_of
-from demsweep.analysis.selection import Selection, Where, element_labels, one_each, rows_where, select
+from demsweep.analysis.selection import Selection, Where, element_labels, select
 from demsweep.analysis.sources import Measures, opened
 from demsweep.cubes.results import Results
 from demsweep.errors import InputError

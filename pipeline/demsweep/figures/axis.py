@@ -60,8 +60,7 @@ class Axis:
     def labels(self) -> list[str]:
         """With few digits, yet enough that no two values read the same."""
         if self.is_of_settings:
-            columns = {name: _labels_of(cells) for name, cells in columns_of(self.values).items()}
-            return [", ".join(map("{}={}".format, columns, row)) for row in zip(*columns.values(), strict=True)]
+            return list(map(", ".join, self._cells))
         if self.is_named:
             return [str(value).removesuffix(".0" * isinstance(value, float)) for value in self.values.tolist()]
         for digits in range(3, 18):
@@ -69,6 +68,22 @@ class Axis:
             if len(set(labels)) == len(labels):
                 break
         return labels
+
+    @cached_property
+    def _cells(self) -> list[tuple[str, ...]]:
+        """For each listed setting, a text such as "n=20" for each of its columns."""
+        columns = [
+            [f"{name}={label}" for label in _labels_of(cells)] for name, cells in columns_of(self.values).items()
+        ]
+        return list(zip(*columns, strict=True))
+
+    def brief(self, letters: int) -> list[str]:
+        """The labels, but of settings that need more letters only the first columns, which tell them apart."""
+        if self.is_of_settings and max(map(len, self.labels)) > letters:
+            for count in range(1, len(self._cells[0])):
+                if len({cells[:count] for cells in self._cells}) == len(self):
+                    return [", ".join([*cells[:count], "…"]) for cells in self._cells]
+        return self.labels
 
     @cached_property
     def is_logarithmic(self) -> bool:

@@ -17,7 +17,7 @@ from demsweep.figures.view import View
 from demsweep.figures.words import literal, shortened
 
 MOST_POINTS = 1000
-_LOOP_INCHES = 0.46
+_PANEL_INCHES, _LOOP_INCHES = 3.6, 0.46
 
 Stair = tuple[Axis, NDArray[np.intp]]
 """An axis, and the index of its value at each step."""
@@ -36,7 +36,7 @@ def nested_loop(request: PlotRequest) -> Figure:
     stairs = [
         stair for axis, indices in zip(loops, np.nonzero(listed), strict=True) for stair in _stairs(view, axis, indices)
     ]
-    sheet = new_sheet(request, 1, size=(8, 3.6 + _LOOP_INCHES * len(stairs)))
+    sheet = new_sheet(request, 1, size=(8, _PANEL_INCHES + _LOOP_INCHES * len(stairs)))
     answer, panel = view.estimates(picks), sheet.panels[0]
     bands = answer.bands(*(axis.name for axis in loops))[:, :, listed]
     scale, edges = scale_of(view, bands, request.log), np.arange(bands.shape[2] + 1.0)
@@ -54,6 +54,10 @@ def nested_loop(request: PlotRequest) -> Figure:
         mark_off_scale(panel, edges[:-1] + 0.5, band, look, scale)
     draw_reference(panel, view, scale)
     sheet.rule("y")
+    if sheet.is_ours:  # the layout needs a first guess that leaves room for the staircases
+        share = _PANEL_INCHES / sheet.figure.get_figheight()
+        panel.set_position((0.1, 0.95 - share, 0.8, share))
+        panel.set_in_layout(True)
     _draw_loops(panel, stairs)
     sheet.name_panels([""], "", view.title)
     cut = describe_picks(view.axes, picks)

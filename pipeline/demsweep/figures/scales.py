@@ -100,7 +100,7 @@ def across_title(axis: Axis) -> str:
 
 def label_cells(edge: Edge, axis: Axis) -> None:
     """Where each value stands at its index, as in a map."""
-    labels = [literal(label) for label in shortened(axis.labels, 22)]
+    labels = [literal(label) for label in shortened(axis.brief(22), 22)]
     if axis.is_named or len(axis) <= 6:
         edge.set_major_locator(FixedLocator(range(len(axis)), nbins=24))
         if edge is edge.axes.xaxis and len(axis) * max(map(len, labels)) > 36:

@@ -80,7 +80,7 @@ def facets_of(request: PlotRequest, axes: Mapping[str, Axis], most: int, drawn: 
     picks = spread_picks(rest, most if request.panels is None else math.prod(map(len, rest.values())))
     titles = shortened([axis.title for axis in rest.values()], 40)
     labels = [
-        [axis.phrase(label, title) for label in shortened(axis.taken(picks[axis.name]).labels, 30)]
+        [axis.phrase(label, title) for label in shortened(axis.taken(picks[axis.name]).brief(30), 30)]
         for title, axis in zip(titles, rest.values(), strict=True)
     ]
     indices = [dict(zip(picks, index, strict=True)) for index in np.ndindex(*map(len, picks.values()))]

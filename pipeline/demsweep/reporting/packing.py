@@ -83,7 +83,7 @@ def _described(axis: Axis) -> Json:
         "name": axis.name,
         "title": axis.title,
         "labels": axis.labels,
-        "short": shortened(axis.labels, 16),
+        "short": shortened(axis.brief(16), 16),
         "ofSettings": axis.is_of_settings,
         "values": None if axis.is_named else axis.values.tolist(),
         "log": bool(axis.is_logarithmic),

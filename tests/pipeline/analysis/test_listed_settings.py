@@ -193,3 +193,18 @@ def test_groups_are_lists_of_points(lists):
     groups = Groups(np.concatenate(lists), np.array(list(map(len, lists))))
     assert groups.reduced(groups.points, np.max).tolist() == list(map(max, lists))
     assert groups.taken(np.arange(len(lists))[::-1]).points.tolist() == np.concatenate(lists[::-1]).tolist()
+
+
+@slow
+def test_solving_follows_a_column_that_keeps_in_step_and_no_other(tmp_path):
+    def exact(rng, runs, n, p):
+        return np.full(runs, float(n + p)), 0.0
+
+    rows = {"n": [10, 20, 30, 40], "p": [1, 2, 3, 1]}
+    spec = {"runs": 16, "settings": rows, "world": exact, "deciders": {"same": lambda x: x}}
+    demsweep.run(spec, tmp_path / "cube", workers=1, progress=False)
+    found = demsweep.solve(tmp_path / "cube", "n", equals=22, where={"n": "10:30"})
+    assert found.n.item() == 20
+    assert "Among the listed settings, p changes along with n." in found.notes
+    with pytest.raises(InputError, match="go up and down in p"):
+        demsweep.solve(tmp_path / "cube", "n", equals=22)

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from demsweep.analysis.answers import texts
 from demsweep.analysis.arguments import shares
+from demsweep.analysis.conditions import indices_on, partners_at
 from demsweep.analysis.curves import Curve, negatives_needed
 from demsweep.analysis.measures.base import Conditional, Measure, having, require_names, require_stored
 from demsweep.analysis.measures.choices import has_right_answer, positives, rejecting_decision, sides
 from demsweep.analysis.measures.probabilities import STORE_SCORES, evidence_for
 from demsweep.analysis.named import Named, stack
 from demsweep.analysis.runs import Runs, check_sortable
-from demsweep.analysis.selection import indices_on, partners_at
 from demsweep.cubes.moments import Floats
 from demsweep.cubes.results import Results
 from demsweep.errors import InputError, suggest
