@@ -58,8 +58,9 @@ def points(grid: Grid, varied: Iterable[str]) -> Iterator[Point]:
     """A point for each combination of these axes and columns that the grid has: the first one with those values."""
     names, crossed = set(varied), grid.crossed
     rows = [row.cells for row in grid.distinct_rows(names)] or [{}]
-    for row, *values in product(rows, *(axis if name in names else axis[:1] for name, axis in crossed.items())):
-        yield {**row, **dict(zip(crossed, values, strict=True))}
+    for row in rows:
+        for values in product(*(axis if name in names else axis[:1] for name, axis in crossed.items())):
+            yield {**row, **dict(zip(crossed, values, strict=True))}
 
 
 def check_everywhere(grid: Grid, check: Callable[[Point], object], *parts: CachedByAxes[Any]) -> None:

@@ -115,7 +115,7 @@ class Settings:
         until some do, and as long as the rest tell the rows apart.
         """
         held = [name for name in self.varying if name not in along]
-        followers = []
+        followers: list[str] = []
         for name in sorted(held, key=lambda name: len(self.columns[name].values))[::-1]:
             if self.count(held) < len(self):
                 break

@@ -4,6 +4,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.transforms import ScaledTranslation, blended_transform_factory
 from numpy.typing import NDArray
 
 from demsweep.cubes.settings import Column, columns_of
@@ -17,7 +18,7 @@ from demsweep.figures.view import View
 from demsweep.figures.words import literal, shortened
 
 MOST_POINTS = 1000
-_PANEL_INCHES, _LOOP_INCHES = 3.6, 0.46
+_LOOP_INCHES = 0.46
 
 Stair = tuple[Axis, NDArray[np.intp]]
 """An axis, and the index of its value at each step."""
@@ -36,7 +37,7 @@ def nested_loop(request: PlotRequest) -> Figure:
     stairs = [
         stair for axis, indices in zip(loops, np.nonzero(listed), strict=True) for stair in _stairs(view, axis, indices)
     ]
-    sheet = new_sheet(request, 1, size=(8, _PANEL_INCHES + _LOOP_INCHES * len(stairs)))
+    sheet = new_sheet(request, 1, size=(8, 3.6 + _LOOP_INCHES * len(stairs)))
     answer, panel = view.estimates(picks), sheet.panels[0]
     bands = answer.bands(*(axis.name for axis in loops))[:, :, listed]
     scale, edges = scale_of(view, bands, request.log), np.arange(bands.shape[2] + 1.0)
@@ -54,10 +55,6 @@ def nested_loop(request: PlotRequest) -> Figure:
         mark_off_scale(panel, edges[:-1] + 0.5, band, look, scale)
     draw_reference(panel, view, scale)
     sheet.rule("y")
-    if sheet.is_ours:  # the layout needs a first guess that leaves room for the staircases
-        share = _PANEL_INCHES / sheet.figure.get_figheight()
-        panel.set_position((0.1, 0.95 - share, 0.8, share))
-        panel.set_in_layout(True)
     _draw_loops(panel, stairs)
     sheet.name_panels([""], "", view.title)
     cut = describe_picks(view.axes, picks)
@@ -75,8 +72,11 @@ def _stairs(view: View, axis: Axis, indices: NDArray[np.intp]) -> list[Stair]:
 
 def _draw_loops(panel: Axes, loops: list[Stair]) -> None:
     """Below the panel, a staircase for each axis shows which of its values each step has."""
-    height = _LOOP_INCHES * len(loops) / (panel.bbox.height / panel.figure.dpi)
-    strip = panel.inset_axes((0, -height - 0.02, 1, height))
+    # In inches, so that the room that they need does not change as the layout resizes the panel.
+    height, inches = _LOOP_INCHES * len(loops), panel.figure.dpi_scale_trans + ScaledTranslation(0, 0, panel.transAxes)
+    strip = panel.inset_axes(
+        (0, -height - 0.07, 1, height), transform=blended_transform_factory(panel.transAxes, inches)
+    )
     for row, (axis, index) in enumerate(loops):
         strip.stairs(-row - 0.95 + 0.42 * index / max(len(axis) - 1, 1), baseline=None, color=MUTED, linewidth=0.9)
         labels = shortened(axis.labels, 18)

@@ -77,7 +77,9 @@ class Facets:
 def facets_of(request: PlotRequest, axes: Mapping[str, Axis], most: int, drawn: Sequence[Axis | None] = ()) -> Facets:
     rest = {name: axis for name, axis in axes.items() if axis not in drawn}
     # The user's Axes have no caption that could own up to panels that are left out.
-    picks = spread_picks(rest, most if request.panels is None else math.prod(map(len, rest.values())))
+    listed, every = request.view.listed, math.prod(map(len, rest.values()))
+    fit = round(every * float(listed.any([dim for dim in listed.dims if dim not in rest]).mean())) <= most
+    picks = spread_picks(rest, most if request.panels is None and not fit else every)
     titles = shortened([axis.title for axis in rest.values()], 40)
     labels = [
         [axis.phrase(label, title) for label in shortened(axis.taken(picks[axis.name]).brief(30), 30)]
@@ -89,7 +91,10 @@ def facets_of(request: PlotRequest, axes: Mapping[str, Axis], most: int, drawn: 
     exists = request.view.exists.isel(picks, missing_dims="ignore")
     kept = [at for at, index in enumerate(indices) if exists.isel(index, missing_dims="ignore").any()]
     kept = kept or list(range(len(indices)))
-    names, cells = [", ".join(parts) for parts in product(*labels)], _cells(picks, kept)
+    names, cells = (
+        [", ".join(parts) for parts in product(*labels)],
+        None if fit and every > most else _cells(picks, kept),
+    )
     return Facets(picks, [names[at] for at in kept], [indices[at] for at in kept], notes, cells)
 
 

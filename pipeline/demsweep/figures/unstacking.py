@@ -15,10 +15,10 @@ def unstacked(dataset: xr.Dataset, dim: str, layout: Layout) -> xr.Dataset:
         if dim not in variable.dims:
             return variable
         # The place -1 then finds the blank.
-        filler = blank_of(variable.values)
-        one_more = variable.isel({dim: [0]})
-        padded = xr.Variable.concat([variable, one_more.copy(data=np.full_like(one_more.values, filler))], dim)
-        return padded.isel({dim: rows})
+        values = variable.transpose(dim, ...).values
+        padded = np.concatenate([values, np.full_like(values[:1], blank_of(values))])
+        at = variable.dims.index(dim)
+        return xr.Variable(variable.dims, np.moveaxis(padded, 0, at)).isel({dim: rows})
 
     variables = {name: spread(array.variable) for name, array in dataset.data_vars.items()}
     others = {name: array.variable for name, array in dataset.coords.items() if dim not in array.dims}

@@ -216,7 +216,7 @@ def _rivals_overall(view: View, first: Standing) -> list[str] | None:
     if (_settings(view) != view.exists.values).any() or _at_settings(view, _applies(view)).all(axis=1).sum() < 2:
         return None  # no two have a mean over the whole grid
     if np.ptp(view.selection.groups.sizes):  # the mean of all points would then weigh the settings otherwise
-        return ""
+        return None
     overall, place = view.verdicts(over=[*view.over, *view.axes]), view.deciders.index(first.name)
     rivals = [view.decider_titles[index] for index in np.flatnonzero(overall["contender"].values) if index != place]
     # A lead that is not sure may come from the runs that are left out, and is then no reason to choose.

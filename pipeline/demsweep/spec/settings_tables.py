@@ -46,7 +46,7 @@ def plain_settings(given: Any) -> Any:
 
 
 def _listed(values: Any, path: str) -> Any:
-    if isinstance(values, list | tuple | range) or getattr(values, "ndim", 0):
+    if isinstance(values, list | tuple | range) or (hasattr(values, "ndim") and values.ndim):
         check_size(len(values) or 1, 1)
         return [_cell(value, path) for value in values]
     return _cell(values, path)

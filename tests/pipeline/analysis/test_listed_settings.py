@@ -1,4 +1,4 @@
-"""Questions about listed settings, against the same questions about a grid that has those points, and against pandas."""
+"""Questions about listed settings, against the same ones about a grid that has those points, and against pandas."""
 
 import numpy as np
 import pytest
