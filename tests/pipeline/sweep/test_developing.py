@@ -167,9 +167,12 @@ def test_pruning_keeps_thresholds_targets_and_borrowed_decisions_in_their_places
         runs=64,
         target_stderr=0.04,
         max_runs=2048,
-        deciders={"ML": {"rule": "ml"}, "test": test, "MAP": {"rule": "map"}},
+        deciders={"ML": {"rule": "ml"}, "test": test, "MAP": {"rule": "map", "prior": [0.3, 0.7]}},
     )
-    fewer = {"grid": {"p": [0.7], "r": [0.5, 2]}, "deciders": {"test": test, "MAP": {"rule": "map"}}}
+    fewer = {
+        "grid": {"p": [0.7], "r": [0.5, 2]},
+        "deciders": {"test": test, "MAP": {"rule": "map", "prior": [0.3, 0.7]}},
+    }
     source = run_spec(spec)
     spec |= {"distance": {"truth": "data"}}
     cube = run_spec(spec, decisions_from=source)
