@@ -114,10 +114,13 @@ def _with_first_schema(recipe: Recipe) -> Recipe:
 def _tried(recipe: Recipe, first: Point, last: Point, names: list[str]) -> tuple[Recipe, list[str]]:
     """Also returns the deciders that answered and never failed. The others are left to the sweep."""
     names = [name for name in names if _may_go_on(recipe.problem.plain, first, name)]
-    answering: set[str] = set()
+    answering, empty = set[str](), {repr(point): list[str]() for point in (first, last)}
     for point, runs in ((first, 1), (last, 1), (first, _RUNS), (last, _RUNS)):
         began = time.monotonic()
-        schema, answered, inapplicable = _tried_at(recipe, point, names, range(min(runs, recipe.spec.runs)))
+        inapplicable = empty[repr(point)]
+        asked = [name for name in names if name not in inapplicable]
+        schema, answered, more = _tried_at(recipe, point, asked, range(min(runs, recipe.spec.runs)))
+        inapplicable += more
         recipe, names = with_schema(recipe, schema), [name for name in names if name in (*answered, *inapplicable)]
         answering.update(answered)
         if point is last and (time.monotonic() - began) * _RUNS / runs > _SECONDS:

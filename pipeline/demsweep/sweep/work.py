@@ -47,6 +47,8 @@ class Context:
     manifest: Manifest
     problem: Problem[Any]
     paces: dict[Subtask, Pace] = field(default_factory=dict)
+    extents: dict[tuple[str | None, str], Extent | None] = field(default_factory=dict)
+    """By decider and point, what a `NotApplicable` there has turned out to mean."""
 
     @cached_property
     def records(self) -> dict[str | None, StoredRecords | None]:
@@ -72,7 +74,6 @@ class Work:
         self._first_run = self._manifest.run_range(block).start
         positions, rows = self._manifest.positions(block[:-1]), np.flatnonzero((self._next < self._goal).any(axis=0))
         self._points = {int(row): self._manifest.point(positions[row]) for row in rows}
-        self._extents: dict[tuple[str | None, int], Extent | None] = {}
         self._longest = {
             row: self._problem.longest_step(point, measuring=self._measuring) for row, point in self._points.items()
         }
@@ -154,11 +155,12 @@ class Work:
         self._next[subtask, row] = request.runs.stop - self._first_run
 
     def _extent(self, decider: str | None, row: int) -> Extent | None:
-        if self._extents.get((None, row)):
+        known, point = self._context.extents, repr(self._points[row])
+        if known.get((None, point)):
             return "empty point"
-        if (decider, row) not in self._extents:
-            self._extents[decider, row] = extent_of(self._problem, self._points[row], decider)
-        return self._extents[decider, row]
+        if (decider, point) not in known:
+            known[decider, point] = extent_of(self._problem, self._points[row], decider)
+        return known[decider, point]
 
     def _fail(self, subtask: int, row: int, runs: range, error: Exception) -> None:
         kind, trace = "error", "".join(traceback.format_exception(error))

@@ -256,7 +256,7 @@ def test_spectrum(study):
 
 @pytest.mark.slow
 def test_learnt(study):
-    check, amplitude = study("learnt"), 10 ** (np.arange(-9, 7, 3) / 20)
+    check, amplitude = study("learnt"), 10 ** (np.arange(-12, 4, 3) / 20)
     pulse, noise = np.array([0, 0, 1, 2, 2, 1, 0, 0]), 0.8 ** abs(np.subtract.outer(range(8), range(8)))
     best, matched = np.sqrt(pulse @ np.linalg.solve(noise, pulse)), pulse @ pulse / np.sqrt(pulse @ noise @ pulse)
     check("false_alarm", 0.01)

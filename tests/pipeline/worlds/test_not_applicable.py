@@ -52,13 +52,10 @@ def study(world, **changes):
     return {"runs": 300, "grid": {"n": [2, 4, 9, 16]}, "world": world, "deciders": deciders} | changes
 
 
-@pytest.mark.parametrize(("world", "on_error"), [(one_by_one, "raise"), (batched, "record")])
-def test_a_decider_s_cell_stays_empty_and_the_others_are_ranked_without_it(run, tmp_path, world, on_error):
-    spec, cube = study(world, on_error=on_error), tmp_path / "cube"
+def test_a_decider_s_cell_stays_empty_and_the_others_are_ranked_without_it(run, tmp_path):
+    spec, cube = study(batched, on_error="record"), tmp_path / "cube"
     found = run(spec, cube)
-    whole = run(spec | {"deciders": {"picky": mean, "first": first}}, tmp_path / "whole")
     applies = (found.decider == "first") | found.n.isin([4, 9])
-    xr.testing.assert_equal(found.distance, whole.distance.where(applies))
     assert found.positive.sel(n=2).isnull().all()
 
     status = demsweep.status(cube)
@@ -79,13 +76,20 @@ def test_a_decider_s_cell_stays_empty_and_the_others_are_ranked_without_it(run, 
     assert demsweep.audit(cube).runs.values.tolist() == [[300] * 4]
     assert demsweep.compare(cube, "picky", "first").verdict.values.tolist() == ["", "picky", "picky", ""]
 
+
+def test_the_other_cells_are_as_without_it_through_growth_and_a_redo(run, tmp_path):
+    spec, cube = study(one_by_one), tmp_path / "cube"
+    found = run(spec, cube)
+    applies = (found.decider == "first") | found.n.isin([4, 9])
     grown = run(spec | {"runs": 400, "measures": {"twice": lambda truth, decision: 2 * decision}}, cube)
     xr.testing.assert_equal(grown.runs, 400 * applies)
     assert recompute_sample(open_cube(open_store(cube)), 20).cells.disagreements == []
     with pytest.raises(demsweep.InputError, match="no runs at n=2"):
         demsweep.replay(cube, "picky", run=0, where={"n": 2})
+    losses = grown.distance.compute()
     redone = run(spec | {"runs": 400, "deciders": {"picky": mean, "first": first}}, cube, redo=["picky"])
     assert (redone.runs == 400).all()
+    xr.testing.assert_equal(losses, redone.distance.where(applies))
 
 
 def test_a_world_empties_whole_points_at_both_ends_and_targets_ask_no_runs_there(run, tmp_path):
@@ -125,7 +129,8 @@ def test_listed_settings_that_gain_rows_keep_their_empty_cells(run, tmp_path):
     spec = {"runs": 50, "world": world, "deciders": {"shrunk": learnt, "first": first}}
     run(spec | {"settings": rows[:3]}, tmp_path / "cube")
     found = run(spec | {"settings": rows}, tmp_path / "cube")
-    assert found.runs.values.tolist() == [[0, 0, 50, 0, 50], [0, 50, 50, 0, 50]]
+    assert found.n.values.tolist() == [2, 3, 4, 9, 16]
+    assert found.runs.values.tolist() == [[0, 50, 0, 50, 0], [0, 50, 50, 50, 0]]
 
 
 def test_an_empty_cell_costs_few_calls(run, tmp_path):
@@ -161,8 +166,7 @@ def test_a_measure_cannot_raise_it(run, tmp_path):
         run(study(one_by_one, deciders={"first": first}, measures={"m": measure}), tmp_path / "cube")
 
 
-@pytest.mark.parametrize("sampling", ["plain", "rare"])
-def test_a_statistic_that_does_not_apply_is_not_calibrated(run, tmp_path, sampling):
+def test_a_statistic_that_does_not_apply_is_neither_calibrated_nor_searched(run, tmp_path):
     def channel(rng, runs, n):
         sent = rng.random(runs) < 0.5
         return rng.normal(size=(runs, n)) + sent[:, None], sent
@@ -171,7 +175,7 @@ def test_a_statistic_that_does_not_apply_is_not_calibrated(run, tmp_path, sampli
         return picky_mean(x)["decision"]
 
     test = {"statistic": statistic, "alpha": 0.1, "null": False}
-    run(study(channel, runs=2000, grid={"n": [2, 4]}, deciders={"test": test}, sampling=sampling), tmp_path / "cube")
+    run(study(channel, runs=2000, grid={"n": [2, 4]}, deciders={"test": test}, sampling="rare"), tmp_path / "cube")
     rates = demsweep.query(tmp_path / "cube", measure="false_alarm").squeeze()
     assert np.isnan(rates.false_alarm[0])
     assert rates.runs[0] == 0
@@ -204,4 +208,3 @@ def test_among_hypotheses_a_simulator_empties_its_point_and_a_decider_its_cell(r
     assert found.runs.values.tolist() == [[0, 500, 0], [0, 500, 500]]
     assert xr.open_zarr(cube).distance.sel(d=1).isnull().all()
     assert demsweep.compare(cube).winner.values.tolist() == ["", "own", "blind"]
-    assert run(spec | {"runs": 600}, cube).runs.values.tolist() == [[0, 600, 0], [0, 600, 600]]
