@@ -293,6 +293,28 @@ def test_change(study):
 
 
 @pytest.mark.slow
+def test_regression(study):
+    check, confounding = study("regression"), np.array([0, 0.3, 0.6])
+    check("bias", 0, decider="joint")
+    check("coverage", 0.95, decider="joint")
+    check("mse", 1 / (36 * (1 - confounding**2)), decider="joint")
+    check("bias", -0.5 * confounding, decider="one_by_one", term="dose")
+    check("bias", confounding, decider="one_by_one", term="age")
+
+
+@pytest.mark.slow
+def test_tracker(study):
+    """A filter with the gain k ends with the variance ((1 - k)² + 25 k²) / (1 - (1 - k)²) in each state."""
+    check, q = study("tracker"), np.array([1, 0.1, 10])
+    stated = (np.sqrt(q**2 + 100 * q) - q) / 2
+    gain = stated / 25
+    real = ((1 - gain) ** 2 + 25 * gain**2) / (1 - (1 - gain) ** 2)
+    check("nees", 2, decider="matched")
+    check("nees", 2 * real / stated, step=49, slack=0.01 * real / stated)
+    check("rmse", np.sqrt(np.sqrt(101) - 1), decider="matched", step=49)
+
+
+@pytest.mark.slow
 def test_targets(study):
     check, cuts = study("targets"), np.array([0.5, 1.5, 2.5])
     missed, spurious = 4 * stats.norm.cdf(cuts - 3), 20 * stats.norm.sf(cuts)
