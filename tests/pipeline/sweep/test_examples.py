@@ -256,7 +256,7 @@ def test_spectrum(study):
 
 @pytest.mark.slow
 def test_learnt(study):
-    check, amplitude = study("learnt"), 10 ** (np.arange(-9, 7, 3) / 20)
+    check, amplitude = study("learnt"), 10 ** (np.arange(-12, 4, 3) / 20)
     pulse, noise = np.array([0, 0, 1, 2, 2, 1, 0, 0]), 0.8 ** abs(np.subtract.outer(range(8), range(8)))
     best, matched = np.sqrt(pulse @ np.linalg.solve(noise, pulse)), pulse @ pulse / np.sqrt(pulse @ noise @ pulse)
     check("false_alarm", 0.01)
@@ -290,6 +290,28 @@ def test_change(study):
     for name, lengths in published.items():
         check("dem", lengths, decider=name, slack=0.005 * 10 ** np.floor(np.log10(lengths)))
         assert " ".join([name, *map(str, lengths)]) in " ".join((EXAMPLES / "change.toml").read_text().split())
+
+
+@pytest.mark.slow
+def test_regression(study):
+    check, confounding = study("regression"), np.array([0, 0.3, 0.6])
+    check("bias", 0, decider="joint")
+    check("coverage", 0.95, decider="joint")
+    check("mse", 1 / (36 * (1 - confounding**2)), decider="joint")
+    check("bias", -0.5 * confounding, decider="one_by_one", term="dose")
+    check("bias", confounding, decider="one_by_one", term="age")
+
+
+@pytest.mark.slow
+def test_tracker(study):
+    """A filter with the gain k ends with the variance ((1 - k)² + 25 k²) / (1 - (1 - k)²) in each state."""
+    check, q = study("tracker"), np.array([1, 0.1, 10])
+    stated = (np.sqrt(q**2 + 100 * q) - q) / 2
+    gain = stated / 25
+    real = ((1 - gain) ** 2 + 25 * gain**2) / (1 - (1 - gain) ** 2)
+    check("nees", 2, decider="matched")
+    check("nees", 2 * real / stated, step=49, slack=0.01 * real / stated)
+    check("rmse", np.sqrt(np.sqrt(101) - 1), decider="matched", step=49)
 
 
 @pytest.mark.slow
