@@ -200,7 +200,7 @@ def test_solving_follows_a_column_that_keeps_in_step_and_no_other(tmp_path):
     def exact(rng, runs, n, p):
         return np.full(runs, float(n + p)), 0.0
 
-    rows = {"n": [10, 20, 30, 40], "p": [1, 2, 3, 1]}
+    rows = {"n": [10, 20, 30, 40], "p": [1, 2, 3, 0]}
     spec = {"runs": 16, "settings": rows, "world": exact, "deciders": {"same": lambda x: x}}
     demsweep.run(spec, tmp_path / "cube", workers=1, progress=False)
     found = demsweep.solve(tmp_path / "cube", "n", equals=22, where={"n": "10:30"})
