@@ -31,8 +31,8 @@ def from_table(
     merge_spellings: options.MergeSpellings = True,
 ) -> None:
     """Make a cube from results that you already have."""
+    from demsweep.analysis.summary import summarise_surface
     from demsweep.cubes.results import open_results
-    from demsweep.cubes.summary import summarise_surface
     from demsweep.importing.api import import_table
     from demsweep.importing.roles import Roles
     from demsweep.tables import ReadOptions

@@ -8,6 +8,9 @@ CPU_TIME, WARNED = "demsweep/cpu_time", "demsweep/warned"
 RUN_ID = "run_id"
 """The variable in which a cube from a table keeps its runs' ids. It is -1 where a grid point has no such run."""
 
+BELOW, ABOVE = "demsweep/below", "demsweep/above"
+"""A run's decision on each side of a calibrated threshold, where the decider has no one pair for all its runs."""
+
 NAMED_BY = {"component": "truth", "decision": "hypothesis"}
 """The variables that hold indices of names, and the dimensions that list those."""
 

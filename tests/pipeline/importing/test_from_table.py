@@ -57,7 +57,7 @@ def test_missing_rows_and_estimates_are_paired_by_id():
     assert np.allclose(found.bias_stderr.T, by_n.sem())
     # A run that no method has at a point is no failure there.
     assert np.allclose(found.failure_rate.T, errors.isna().groupby("n").mean())
-    assert (query(cube).left_out.T == errors.isna().groupby("n").sum().values).all()
+    assert (errors.isna().groupby("n").sum().values == query(cube).left_out.T).all()
     gaps, paired = (errors.a.abs() - errors.b.abs()).groupby("n"), compare(cube, "a", "b")
     assert np.allclose([paired.difference, paired.stderr, paired.runs], [gaps.mean(), gaps.sem(), gaps.count()])
 
