@@ -115,7 +115,7 @@ def design_effects(
 def _cluster_effects(clusters: Clusters, influences: Floats, weights: Floats, tail: float | None) -> Floats:
     runs, of_runs = range(influences.shape[1]), np.einsum("er,er->e", influences, influences)
     shares = ClusterShares(power_sums(clusters.totals(weights, runs)))
-    between, units = (clusters.totals(influences, runs) ** 2).sum(axis=1), shares.units.min()
+    between, units = (clusters.totals(influences, runs) ** 2).sum(axis=1), shares.cautious_units.min()
     with np.errstate(all="ignore"):
         effect = np.where(of_runs > 0, cluster_variance(between, of_runs) / of_runs * shares.correction.max(), 1.0)
         wider = effect * shares.shortfall.max() * student_factor(units, tail) if tail else effect

@@ -135,7 +135,9 @@ class Means:
     def worst_of_clusters(self) -> tuple[Named, Named]:
         """By group, the fewest `units` and the greatest `shortfall` among the means that it is made of."""
         assert self.clusters
-        units, shortfall = (Named(each, *self.mass.dims) for each in (self.clusters.units, self.clusters.shortfall))
+        units, shortfall = (
+            Named(each, *self.mass.dims) for each in (self.clusters.cautious_units, self.clusters.shortfall)
+        )
         return self._least(units.min("term")), 1 / self._least((1 / shortfall).min("term"))
 
     @cached_property

@@ -63,7 +63,7 @@ class ClusterShares:
 
     A mean's variance is `correction` × Σ (a cluster's summed influence)². That is right on average where clusters are
     equal, or make no difference. Intervals take the worst case, in which all the runs of a cluster move as one, after
-    Imbens and Kolesár (2016). For G equal clusters they get Student's G − 1 degrees of freedom.
+    Imbens and Kolesár (2016). For G equal clusters that gives Student's G − 1 degrees of freedom.
     """
 
     sums: Floats
@@ -89,6 +89,11 @@ class ClusterShares:
             # Rounding spoils the ratio where one cluster has nearly all the weight. Its limit there is 1.
             freedom = np.where(two < 0.99, np.fmax(self._trace**2 / of_square, 1), 1.0)
         return np.where(self._has_several, freedom + 1, 1.0)
+
+    @property
+    def cautious_units(self) -> Floats:
+        """One fewer, for intervals. A few clusters cannot show that their means are skewed, as those of squares are."""
+        return np.where(self._has_several, np.maximum(self.units - 1, 2), 1.0)
 
     @cached_property
     def _shares(self) -> list[Floats]:

@@ -90,7 +90,7 @@ def read_names(table: Table, columns: Sequence[str], role: str, most: int) -> tu
         if (count := len(pc.unique(plain(table[column])))) > most:
             raise InputError(
                 f"{table.name}, column {column!r} has {count:,} different values, and `{role}` may have {most:,}. "
-                "Is it the right column?"
+                f"Is it the right column?{' For free text, give a column of scores as `loss`.' * (role == 'decision')}"
             )
     coded, names = read_levels([(table, column) for column in columns])
     ranks = {label_key(level): rank for rank, level in enumerate(table.levels.get(columns[0], ()))}

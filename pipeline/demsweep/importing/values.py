@@ -131,6 +131,9 @@ def _sides(table: Table, roles: Roles) -> tuple[Side | None, Side | None, list[s
     is_flag = isinstance(constant, bool) or bool(roles.truth and _holds_booleans(table, roles.truth))
     are_bits = truths is not None and _are_bits(truths) and _are_bits(decisions)
     decision = _numeric_side(decisions, is_boolean=is_test, is_named=is_test or are_bits)
+    if roles.loss and decision.is_missing.any():  # such a run has its loss, so measures get this gap as it is
+        gapped = ArrayKind("float64", container="python")
+        decision = decision._replace(kind=ValueKind(decision.kind.names, gapped))
     if truths is None:
         return None, decision, ["False", "True"]
     # A score or a chance beside a truth of True or False is measured against 1 or 0.

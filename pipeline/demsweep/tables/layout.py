@@ -3,7 +3,7 @@
 import re
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
@@ -24,7 +24,14 @@ def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
-def assemble(name: str, rows: Iterable[Row], reading: ReadOptions, row_word: str) -> Table:
+def assemble(
+    name: str,
+    rows: Iterable[Row],
+    reading: ReadOptions,
+    row_word: str,
+    at_once: Callable[[int, int], list[Any] | None] | None = None,
+) -> Table:
+    """`at_once(first row's number, width)` may give the columns of a long table, whose rows then go unread."""
     filled = (row for row in rows if any(map(_text, row[1])))
     if not (head := list(islice(filled, HEAD_ROWS))):
         raise InputError(f"{name} is empty.")
@@ -35,7 +42,10 @@ def assemble(name: str, rows: Iterable[Row], reading: ReadOptions, row_word: str
     if start == len(head):
         raise InputError(f"{name} has a header but no rows below it.")
     check_size(name, width=(width := len(header or head[start][1])))
-    numbers, columns, short = _gather(name, chain(head[start:], filled), width, row_word)
+    if at_once and len(head) == HEAD_ROWS and (columns := at_once(head[start][0], width)):
+        numbers, short = head[start][0] + np.arange(len(columns[0])), dict[int, int]()
+    else:
+        numbers, columns, short = _gather(name, chain(head[start:], filled), width, row_word)
     # Spreadsheets save the empty columns around a table.
     kept = [j for j, cells in enumerate(columns) if (header and header[j]) or any(map(_text, cells))]
     table = from_columns(name, header and [header[j] for j in kept], [columns[j] for j in kept])

@@ -4,11 +4,13 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 from demsweep.errors import InputError
 from demsweep.tables.decoding import choose_encoding, decoded_lines
 from demsweep.tables.layout import HEAD_ROWS, Row, assemble
+from demsweep.tables.regular import regular_columns
 from demsweep.tables.spaces import has_spaced_columns, refuse_joined_columns
 from demsweep.tables.table import ReadOptions, Table
 
@@ -29,7 +31,8 @@ def read_text(name: str, content: bytes, reading: ReadOptions) -> Table:
     if named is not None and not (isinstance(named, str) and len(named) == 1):
         raise InputError(f"`delimiter` must be one character, 'tab' or 'space', not {named!r}.")
     delimiter = named if named and (named in head[-1] or not reading.companion) else _delimiter(name, head)
-    table = assemble(name, _rows(name, decoded_lines(name, content, encoding), delimiter), reading, "line")
+    rows = _rows(name, decoded_lines(name, content, encoding), delimiter)
+    table = assemble(name, rows, reading, "line", partial(regular_columns, content, encoding, delimiter))
     if delimiter != named and delimiter in ("\t", ""):
         refuse_joined_columns(table)
     return replace(table, delimiter=delimiter, format=f"delimiter {delimiter!r}, {encoding}" if delimiter else encoding)
