@@ -281,6 +281,8 @@ def _of_batches(
 def _worst_of_clusters(found: Means, contrast: Contrast | None) -> tuple[Named, Named]:
     """As `Means.worst_of_clusters`, over a decider and its baseline."""
     units, shortfall = found.worst_of_clusters()
+    if found.reading.measure.centre:  # a centre that was fitted to a few clusters hides some of their spread
+        shortfall = shortfall * (units / maximum(units - 1, 1)) ** 2
     if contrast is None:
         return units, shortfall
     baseline = contrast.baseline
