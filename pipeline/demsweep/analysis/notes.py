@@ -52,8 +52,8 @@ def _on_inapplicable(reading: MeasureReader) -> list[str]:
     counts = zip(selection.names, (~applies).sum(axis=1).tolist(), strict=True)
     listed = ", ".join(dict.fromkeys(f"{count:,} for {name}" for name, count in counts if count))
     note = (
-        f"{selection.results.cause_of_empty_cells} leaves no value for {listed} of the {applies.shape[1]:,} grid "
-        "points. Any others are ranked there alone."
+        f"{selection.results.cause_of_empty_cells} leaves some of the {applies.shape[1]:,} grid points empty: "
+        f"{listed}. The other deciders are ranked there alone."
     )
     if selection.averages:
         note += " An average that includes such a point has no value either: choose the points with `where`."

@@ -18,4 +18,4 @@ def applicable_cells(manifest: Manifest) -> NDArray[np.bool_]:
         for holder, its_points in listed.items():
             empty = {frozenset(point.items()) for point in its_points}
             applies[holders.index(holder)] = [point not in empty for point in points]
-    return applies & applies[-1]
+    return np.asarray(applies & applies[-1])

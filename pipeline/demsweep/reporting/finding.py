@@ -74,7 +74,7 @@ def _settings(view: View) -> NDArray[np.bool_]:
 
 
 def _on_inapplicable(view: View) -> list[str]:
-    lacking, sentences = (~_at_settings(view, _applies(view))).sum(axis=1), []
+    lacking, sentences = (~_at_settings(view, _applies(view))).sum(axis=1), list[str]()
     for title, count in zip(view.decider_titles, lacking.tolist(), strict=True):
         if count and len(sentences) < _MOST_NAMED:
             where = f"in {counted(count, 'setting')}" if view.axes else "here"

@@ -145,7 +145,7 @@ def _spots(cube: Cube, slots: dict[Subtask, list[Slot]]) -> tuple[list[Spot], in
         return [], 0
     done = np.array([np.max([cube.done(block, slot) for slot in every_slot], axis=0) for block in blocks])
     holders = [-1 if slot.decider is None else slot.decider for slot in every_slot]
-    has_runs = applicable_cells(manifest)[holders].any(axis=0)
+    has_runs = np.asarray(applicable_cells(manifest)[holders].any(axis=0))
     done *= np.array([has_runs[manifest.positions(block[:-1])] for block in blocks])
     which, rows = np.random.default_rng(int(manifest.tag, 16)).permutation(np.argwhere(done)).T
     # Where mistakes are rare, most blocks hold none, and could not show that one has gone.

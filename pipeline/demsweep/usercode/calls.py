@@ -59,7 +59,7 @@ class Call:
 class Function:
     def __init__(self, code: Code, call: Call) -> None:
         self._code, self._call = code, call
-        self._function = _ask_the_model if call.target == THE_MODEL else code[call.target]
+        self._function: Any = _ask_the_model if call.target == THE_MODEL else code[call.target]
         self._model, self._generators = dict[str, Any](), code.generators
         if call.model is not None:
             code.announce(call.who, -1)
