@@ -17,8 +17,11 @@ from numpy.typing import NDArray
 from demsweep.analysis import runs as stored
 from demsweep.analysis.batches import BatchTally, Extremes, student_factor
 from demsweep.analysis.error_models import error_model
+from demsweep.analysis.estimates import means
 from demsweep.analysis.intervals import reach
+from demsweep.analysis.named import apply
 from demsweep.analysis.reading import MeasureReader
+from demsweep.cubes.clusters import Clusters, cluster_variance
 from demsweep.cubes.moments import Floats
 
 _ROUNDING = 1e-20
@@ -86,6 +89,15 @@ class _Influences:
         self.threshold_moves = np.zeros(self.involves.shape)
         np.add.at(self.threshold_moves, (row, deciders), weights * moves[column])
 
+    def widening_for_clusters(self, tail: float) -> Floats:
+        """By row, how much an interval raises the variance, to go by the estimate with the worst clusters."""
+        units, shortfall = means(self.reading).worst_of_clusters()
+        sizes = {**self.reading.sizes, "group": len(self.reading.selection.groups)}
+        factors = (shortfall * apply(student_factor, units, tail)).spread(sizes).to(*sizes).ravel()
+        (row, column), widening = self._matrix.nonzero(), np.ones(len(self.involves))
+        np.maximum.at(widening, row, factors[column])
+        return widening
+
     def by_runs(self, side: int) -> Iterator[tuple[range, int, Floats]]:
         """Some runs, the `side`, and what some points add to the influences (rows, runs)."""
         for places, runs, influences in self._model.influences():
@@ -111,7 +123,12 @@ def _of_rows(first: _Influences, second: _Influences, span: int, tail: float) ->
     never_differs = of_runs[2] <= _ROUNDING * of_runs[0]
     unmet = np.where(is_bounded[:, None] | never_differs, jumps[:2], 0.0).max(axis=0)
     variances, cautious, met = of_runs, of_runs[2], jumps[2]
-    if batches and tally:
+    if isinstance(batches, Clusters) and tally:
+        variances = cluster_variance(tally.finish().between, of_runs)
+        widening = np.maximum(first.widening_for_clusters(tail), second.widening_for_clusters(tail))
+        cautious = np.maximum(cautious, np.where(never_differs, 0.0, variances[2] * widening))
+        met = np.maximum(tally.extremes.lowest, tally.extremes.highest)[2]
+    elif batches and tally:
         sums, involves = tally.finish(), first.involves | second.involves
         is_shown = (sums.variance(of_runs, (involves & batches.sharing).any(axis=1)) != 0).any(axis=0)
         is_sharing = is_shown & (involves & batches.batched).any(axis=1)

@@ -121,7 +121,8 @@ def read_axis(table: Table, column: str, most: int) -> Coded:
     if {name.lower() for name in names} <= BOOLEANS.keys():
         levels: list[Any] = [BOOLEANS[name.lower()] for name in names]
         return Coded(codes, levels if len(set(levels)) == len(levels) else names)
-    if not are_numerals(names).all():
+    if not (is_number := are_numerals(names)).all():
+        _refuse_stray_word(table, column, Coded(codes, names), is_number)
         return Coded(codes, names)
     if all(name.removeprefix("-").isdigit() for name in names) and max(abs(int(name)) for name in names) > 2**53:
         return Coded(codes, names)  # floats would round them
@@ -132,6 +133,17 @@ def read_axis(table: Table, column: str, most: int) -> Coded:
     if plain(table[column]).type == pa.float32():  # Stata's 0.1 is not to become 0.10000000149
         values = values.astype(np.float32).astype(str).astype(float)
     return Coded(places, values.tolist())
+
+
+def _refuse_stray_word(table: Table, column: str, axis: Coded, is_number: NDArray[np.bool_]) -> None:
+    """A word such as "auto" may be a setting among numbers. One that hardly any row has is a slip."""
+    counts = np.bincount(axis.codes)
+    if is_number.any() and (is_stray := ~is_number & (10 * counts < counts[is_number].min())).any():
+        row = int(is_stray[axis.codes].argmax())
+        raise InputError(
+            f"{table.at(row, column)}: {axis.levels[axis.codes[row]]!r} is not a number like the rest of the column. "
+            "Correct it, or give every scenario a name."
+        )
 
 
 def _refuse_missing(table: Table, column: str, is_missing: NDArray[np.bool_], role: str) -> None:

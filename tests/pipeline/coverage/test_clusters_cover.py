@@ -56,3 +56,11 @@ def test_intervals_cover_and_verdicts_hold(design, tmp_path):
     print(design, {name: f"{own.covered:.1%} / {own.false_verdicts:.1%}" for name, own in found.items()})
     assert {name: own for name, own in found.items() if own.covered < 0.93 - noise} == {}
     assert {name: own for name, own in found.items() if own.false_verdicts > 0.05 + noise} == {}
+
+
+@pytest.mark.slow
+def test_verdicts_hold_where_the_clusters_differences_are_skewed(tmp_path):
+    """Student's test on the clusters' means is wrong in 11% of such studies."""
+    rows = noises([2] * 14, 1.0, TWINS)
+    rows["loss"] = np.where(rows.method == "a", stats.expon.isf(stats.norm.sf(rows.noise)), 1.0)
+    assert figures(read(rows, tmp_path / "cube", loss="loss"), "dem", 1.0).false_verdicts <= 0.05

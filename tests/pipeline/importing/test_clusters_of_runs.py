@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from demsweep import audit, compare, from_table, query
+from demsweep import audit, compare, from_table, query, solve
 from demsweep.cubes.clusters import ClusterShares, power_sums
 from demsweep.importing import blocks
 from demsweep.importing.keys import dense
@@ -20,7 +20,8 @@ def sandwich(values, clusters):
     return np.sqrt(squares / (1 - (shares**2).sum())) / len(values)
 
 
-@pytest.mark.parametrize("most_in_a_chunk", [2**18, pytest.param(32, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("most_in_a_chunk", [2**18, 32])
 def test_every_error_is_the_sandwich(most_in_a_chunk, monkeypatch):
     monkeypatch.setattr(blocks, "_MOST_IN_A_CHUNK", most_in_a_chunk)
     rng = np.random.default_rng(0)
@@ -49,6 +50,21 @@ def test_copies_of_a_sample_tell_no_more_than_it_does():
     assert np.allclose(repeated.stderr, single.stderr)
     assert np.allclose(query(repeated, quantiles=0.5).stderr, query(single, quantiles=0.5).stderr, rtol=0.1)
     assert audit(repeated).holds_resampled.item() == audit(single).holds_resampled.item()
+
+
+@pytest.mark.slow
+def test_copies_do_not_narrow_a_gap_along_an_axis():
+    rows = pd.MultiIndex.from_product([["a", "b"], range(5), range(150)], names=["model", "t", "q"]).to_frame(
+        index=False
+    )
+    rows["x"] = rows.t + (rows.model == "b") * 0.5 + np.random.default_rng(0).normal(size=len(rows))
+    copies, roles = rows.merge(pd.DataFrame({"sample": range(9)}), how="cross"), {"decider": "model", "axes": "t"}
+    cubes = (
+        from_table(rows, run="q", loss="x", **roles),
+        from_table(copies, run=["q", "sample"], loss="x", cluster="q", **roles),
+    )
+    single, repeated = (solve(cube, "t", equals=2.2, baseline="a").sel(decider="b") for cube in cubes)
+    assert 1 <= (repeated.ci_high - repeated.ci_low) / (single.ci_high - single.ci_low) < 1.1
 
 
 def test_a_scenario_with_one_cluster_has_no_error_nor_has_an_average_over_it():

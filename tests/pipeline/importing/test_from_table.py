@@ -71,6 +71,7 @@ def test_an_average_over_scenarios_pairs_the_ids_that_they_share():
     assert found == pytest.approx(np.sqrt((influences.groupby(rows.rep).sum() ** 2).sum()))
 
 
+@pytest.mark.slow
 def test_scenarios_with_ids_of_their_own_cost_no_more_and_are_independent():
     rng = np.random.default_rng(0)
     rows = pd.DataFrame({"n": np.repeat(range(20), 500), "rep": rng.permutation(10_000), "b": rng.normal(size=10_000)})
@@ -80,6 +81,7 @@ def test_scenarios_with_ids_of_their_own_cost_no_more_and_are_independent():
     assert np.array_equal(cube.distance[0], rows.set_index("rep").b.sort_index().values[cube.run_id.values])
 
 
+@pytest.mark.slow
 def test_scenarios_that_form_no_product_are_listed():
     rows = simulated(5, k=range(30), term=["x", "y"])
     rows = rows.assign(n=10 + rows.k, p=rows.k**2, rho=rows.k / 100).query("method == 'a' or k > 0")
@@ -92,6 +94,7 @@ def test_scenarios_that_form_no_product_are_listed():
     assert query(cube, measure="failure_rate").failure_rate.max() == 0
 
 
+@pytest.mark.slow
 def test_the_order_of_the_rows_changes_no_byte(tmp_path):
     rows = simulated(n=[1, 2]).sample(frac=0.9, random_state=0).assign(topic=lambda rows: rows.rep % 7)
     for name, order in (("one", rows), ("other", rows[::-1])):
@@ -129,12 +132,21 @@ def test_files_as_programs_save_them(name, tmp_path):
     assert read.rho.values.tolist() == [0.1, 0.25]
 
 
+def test_a_word_among_an_axis_of_numbers_is_a_setting_unless_it_is_a_slip():
+    rows = simulated(penalty=["0.5", "auto"])
+    assert from_table(rows, axes="penalty", **ESTIMATES).penalty.values.tolist() == ["0.5", "auto"]
+    rows.loc[4, "penalty"] = "#DIV/0!"
+    with pytest.raises(InputError, match="position 4, column 'penalty': '#DIV/0!' is not a number"):
+        from_table(rows, axes="penalty", **ESTIMATES)
+
+
 def test_a_factor_keeps_its_order():
     rows = simulated(3, size=["small", "medium", "large"])
     rows["size"] = pd.Categorical(rows["size"], ["small", "medium", "unused", "large"])
     assert from_table(rows, axes="size", **ESTIMATES)["size"].values.tolist() == ["small", "medium", "large"]
 
 
+@pytest.mark.slow
 def test_each_method_has_the_outputs_that_it_gave():
     rows = simulated().assign(lo=lambda rows: rows.b - 0.5, hi=lambda rows: rows.b + 1)
     rows.loc[rows.method == "a", ["lo", "hi"]], rows.loc[rows.method == "b", "se"] = np.nan, np.nan
@@ -164,6 +176,7 @@ def test_names_and_booleans(names, options):
     assert values == pytest.approx([wrong, wrong, said[truth == 1].mean(), 1 - wrong])
 
 
+@pytest.mark.slow
 def test_a_constant_truth_may_be_a_name_and_a_test_needs_no_named_truth():
     rows = {"rep": range(4), "chosen": ["AR1", "AR2", "AR1", "AR1"], "rejects": [True, False, False, False]}
     assert from_table(rows, run="rep", decision="chosen", truth="AR1").dem.item() == 0.25
