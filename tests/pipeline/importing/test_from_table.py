@@ -241,7 +241,7 @@ def test_a_cube_is_mended_by_the_same_rows_and_replaced_only_if_asked(tmp_path, 
     rows, cube = simulated(), tmp_path / "cube"
     first = from_table(rows, cube, **ESTIMATES).distance.values
     for other in ({"truth": 0.6}, {"outputs": "se"}):
-        with pytest.raises(InputError, match="holds other results.*redo=True"):
+        with pytest.raises(InputError, match=r"holds other results.*redo=True"):
             from_table(rows, cube, **ESTIMATES | other)
     with pytest.raises(InputError, match="from_table"):
         demsweep.resume(cube, scheduler=client, progress=False)
