@@ -51,7 +51,7 @@ def _gap(own: Crossing, other: Crossing, correlation: float, least: float, *, is
         ]
     )
     gap = own.at - other.at
-    bends = np.where(np.isfinite(bends), np.minimum(bends, _shared_bend(own, other, abs(gap) + max(down, up))), bends)
+    bends = np.where(np.isfinite(bends), np.fmin(bends, _shared_bend(own, other, abs(gap) + max(down, up))), bends)
     low, high = gap - down - bends[0], gap + up + bends[1]
     if is_whole:  # rounding both up moves their difference to a whole number on either side
         gap = rounded_up(own.at) - rounded_up(other.at)

@@ -119,6 +119,7 @@ def test_the_correlation_is_that_of_the_runs(cube, monkeypatch, held):
 SHAPES = [lambda x: special.expit(3 * x), lambda x: np.exp(-np.exp(-2 * x)), lambda x: stats.cauchy.cdf(2 * x)]
 
 
+@pytest.mark.slow
 def test_both_intervals_allow_for_the_interpolation():
     """Without noise, on grids from fine to far too coarse, for curves of like and unlike shapes."""
     rng, gaps, values = np.random.default_rng(0), [], []
