@@ -135,7 +135,9 @@ class Means:
     def worst_of_clusters(self) -> tuple[Named, Named]:
         """By group, the fewest `units` and the greatest `shortfall` among the means that it is made of."""
         assert self.clusters
-        units, shortfall = (Named(each, *self.mass.dims) for each in (self.clusters.units, self.clusters.shortfall))
+        units, shortfall = (
+            Named(each, *self.mass.dims) for each in (self.clusters.cautious_units, self.clusters.shortfall)
+        )
         return self._least(units.min("term")), 1 / self._least((1 / shortfall).min("term"))
 
     @cached_property
@@ -279,6 +281,8 @@ def _of_batches(
 def _worst_of_clusters(found: Means, contrast: Contrast | None) -> tuple[Named, Named]:
     """As `Means.worst_of_clusters`, over a decider and its baseline."""
     units, shortfall = found.worst_of_clusters()
+    if found.reading.measure.centre:  # a centre that was fitted to a few clusters hides some of their spread
+        shortfall = shortfall * (units / maximum(units - 1, 1)) ** 2
     if contrast is None:
         return units, shortfall
     baseline = contrast.baseline

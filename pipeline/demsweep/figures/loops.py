@@ -4,6 +4,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.transforms import ScaledTranslation, blended_transform_factory
 from numpy.typing import NDArray
 
 from demsweep.cubes.settings import Column, columns_of
@@ -71,8 +72,11 @@ def _stairs(view: View, axis: Axis, indices: NDArray[np.intp]) -> list[Stair]:
 
 def _draw_loops(panel: Axes, loops: list[Stair]) -> None:
     """Below the panel, a staircase for each axis shows which of its values each step has."""
-    height = _LOOP_INCHES * len(loops) / (panel.bbox.height / panel.figure.dpi)
-    strip = panel.inset_axes((0, -height - 0.02, 1, height))
+    # In inches, so that the room that they need does not change as the layout resizes the panel.
+    height, inches = _LOOP_INCHES * len(loops), panel.figure.dpi_scale_trans + ScaledTranslation(0, 0, panel.transAxes)
+    strip = panel.inset_axes(
+        (0, -height - 0.07, 1, height), transform=blended_transform_factory(panel.transAxes, inches)
+    )
     for row, (axis, index) in enumerate(loops):
         strip.stairs(-row - 0.95 + 0.42 * index / max(len(axis) - 1, 1), baseline=None, color=MUTED, linewidth=0.9)
         labels = shortened(axis.labels, 18)
