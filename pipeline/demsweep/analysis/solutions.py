@@ -19,6 +19,7 @@ from demsweep.analysis.lines import for_interpolation, lines_along, side_by_side
 from demsweep.analysis.measures import MEASURES, MeasureOptions, options_of
 from demsweep.analysis.named import Named, plain_name, where
 from demsweep.analysis.selection import Selection, Where, element_labels, select
+from demsweep.analysis.solution_notes import on_crossings, on_gaps, on_then
 from demsweep.analysis.sources import Measures
 from demsweep.analysis.two_measures import Asked, asked, pinned, sharing
 from demsweep.cubes.moments import Floats
@@ -95,7 +96,7 @@ def _solved(results: Results, chosen: Where, question: Question) -> Solution:
         Uncertainty((each.at,), each.high - each.low, place.high - place.low, each.noise)
         for each, place in zip(found, places, strict=True)
     ]
-    notes = curves.answer.notes + _notes(found, curves, target)
+    notes = curves.answer.notes + on_crossings(found, curves, target)
     if is_whole:
         notes.append(f"{axis} is taken for a count, so it is rounded up. Set `whole` to false to keep the fraction.")
 
@@ -104,8 +105,7 @@ def _solved(results: Results, chosen: Where, question: Question) -> Solution:
     rows = _rows_in(layout, curves, question.at or {})
     columns, aliases = {"solution": _by_row(places, rows)}, {"solution": axis}
     if baseline is not None:
-        every = curves.rows.spread(curves.rows.sizes)
-        dims = [*curves.labels, "group"]
+        every, dims = curves.rows, [*curves.labels, "group"]
         baselines = every.at(decider=first.selection.names.index(baseline)).spread(every.sizes).to(*dims).ravel()
         apart = gaps(curves, found, baselines, tail, is_whole=is_whole)
         columns["gap"] = _by_row(apart, rows)
@@ -113,7 +113,7 @@ def _solved(results: Results, chosen: Where, question: Question) -> Solution:
             Uncertainty((own.at, found[row].at), gap.high - gap.low, gap.high - gap.low, gap.noise)
             for own, row, gap in zip(found, baselines, apart, strict=True)
         ]
-        notes += _notes_on_gaps(layout, axis, baseline, [found[row] for row in np.unique(baselines)])
+        notes += on_gaps(layout, axis, baseline, [found[row] for row in np.unique(baselines)])
     elif first.measure.options.baseline is not None:
         notes.append(f"`baseline` is the decider that {first.name} is a gain on, so there is no gap.")
     if others:
@@ -122,7 +122,7 @@ def _solved(results: Results, chosen: Where, question: Question) -> Solution:
         numbers = np.arange(len(read)).reshape(list(layout.sizes.values()))
         columns["then"] = _by_row(read, Named(numbers, *layout.sizes))
         aliases["then"] = replace(layout, aliases=aliases).free(others.reading.measure.name)
-        notes += others.answer.notes + _notes_on_then(columns, aliases, question, first.name)
+        notes += others.answer.notes + on_then(columns, aliases, question.at, first.name)
 
     # `ci_low` and `ci_high` are of what was asked for beyond the solution. The other intervals bear their names.
     main = next(key for key in ("gap", "then", "solution") if key in columns)
@@ -235,54 +235,3 @@ def _winners(verdicts: Any, found: Crossing) -> list[str]:
     """The sure winners before the change and after it."""
     sure = list(dict.fromkeys(verdict for verdict in verdicts if verdict not in ("", "tie")))
     return sure[:2] if found.count else ["", ""]
-
-
-def _in_rows(count: int, total: int) -> str:
-    return f" in {count:,} of the {total:,} rows" if total > 1 else ""
-
-
-def _notes(found: list[Crossing], curves: Along, target: float) -> list[str]:
-    axis, x, total = curves.axis, curves.x, len(found)
-    what = "The difference in " * curves.is_pair + curves.reading.measure.name
-    notes, span = [], f"for {axis} from {x[0]:g} to {x[-1]:g}"
-    if missing := sum(math.isnan(each.at) for each in found):
-        fact, remedy = ("does not surely cross", ", or add runs") if curves.is_pair else ("does not cross", "")
-        notes.append(
-            f"{what} {fact} {target:g} {span}{_in_rows(missing, total)}, so {axis} is undefined. "
-            f"Widen the grid{remedy}."
-        )
-    if open_ended := sum(math.isinf(each.high - each.low) for each in found):
-        notes.append(
-            f"The answer may lie beyond the grid{_in_rows(open_ended, total)}, so its interval has no end. "
-            "Widen the grid."
-        )
-    if several := sum(each.count > 1 for each in found):
-        notes.append(
-            f"{what} crosses {target:g} more than once{_in_rows(several, total)}. "
-            "This is the first time; `where` picks another range."
-        )
-    return notes
-
-
-def _notes_on_gaps(layout: Answer, axis: str, baseline: str, of_baseline: list[Crossing]) -> list[str]:
-    name = replace(layout, aliases={"solution": axis}).free("gap")
-    notes = [f"{name} is each decider's {axis} less that of {baseline}. ci_low and ci_high are its paired interval."]
-    if missing := sum(math.isnan(each.at) for each in of_baseline):
-        rows = _in_rows(missing, len(of_baseline)).replace(" the ", " its ")
-        notes.append(f"{baseline} has no {axis}{rows}, so there is no gap from it.")
-    return notes
-
-
-def _notes_on_then(columns: dict[str, list[Named]], names: dict[str, str], question: Question, first: str) -> list[str]:
-    name, axis, value = names["then"], question.axis, columns["then"][0]
-    ends = f"{name}_ci_low and {name}_ci_high" if "gap" in columns else "ci_low and ci_high"
-    notes = [f"{name} is read at the solution. {ends} are its interval, which allows for the error of {axis}."]
-    if question.at:
-        fixed = ", ".join(f"{key} = {np.ravel(np.array(given, object))[0]}" for key, given in question.at.items())
-        notes.append(f"{axis} is solved for with {first} at {fixed}.")
-    if missing := int((np.isnan(value) & ~np.isnan(columns["solution"][0])).values.sum()):
-        notes.append(
-            f"{name} has no finite value on both sides of the solution{_in_rows(missing, value.values.size)}, so it "
-            f"is undefined. If it belongs to other grid points than {first} does, name those of {first} with `at`."
-        )
-    return notes

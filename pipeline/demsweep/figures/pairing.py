@@ -70,17 +70,13 @@ def paired_views(
         first, second = views(common)
     if not (names := [name for name in second.deciders if name in first.deciders]):
         raise InputError(f"x: no decider gives both {across.name} and {up.name}. Choose other measures.")
-    # Each view tells of the deciders that its own measure lacks.
-    return tuple(  # type: ignore[return-value]
-        replace(
-            own,
-            where={
-                **own.where,
-                "decider": [name for name in own.asked_for if name in names or name not in own.deciders],
-            },
-        ).of_deciders(names)
-        for own in (first, second)
-    )
+    return _of_deciders(first, names), _of_deciders(second, names)
+
+
+def _of_deciders(view: View, names: list[str]) -> View:
+    """It still tells of the deciders that lack its measure, but not of those that lack only the other."""
+    asked_for = [name for name in view.asked_for if name in names or name not in view.deciders]
+    return replace(view, where={**view.where, "decider": asked_for}).of_deciders(names)
 
 
 def _apart(up: Asked, x_at: Where) -> Asked:

@@ -157,7 +157,8 @@ def plot(
         if gathered and by is None and "by" in options_of(view.results, view.measure):
             view = replace(view, options=replace(options, by=gathered))
         across, up, lines = _drawn_axes(view, names, chosen, has_one_panel=has_one_panel)
-        for option in (option for option in ("x_at", "along") if layout[option] is not None):
+        if x_at is not None or along is not None:
+            option = "along" if x_at is None else "x_at"
             raise InputError(f"{option}: it goes with a measure as `x`, and not with an axis. Change either.")
     if len(view.deciders) > MOST_LINES:
         raise InputError(

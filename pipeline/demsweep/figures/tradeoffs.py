@@ -27,6 +27,8 @@ _WIDE_SPAN = 30
 """Nothing spreads the points of a trade-off evenly, so they crowd into a corner of a linear scale past this factor."""
 _MOST_BARS = 25
 """On one curve. More would hide it."""
+_MOST_VALUES = 9
+"""Of the axis, beside one curve."""
 _MOST_NAMED_POINTS = 12
 """Past so many deciders, a legend takes the place of names at their points."""
 
@@ -188,9 +190,10 @@ def _values(places: Floats, looks: Sequence[Look], along: Axis | None) -> list[L
     if along is None:
         return []
     marked, texts = range(0, len(along), math.ceil(len(along) / _MOST_BARS)), shortened(along.labels, 16)
+    some = marked[:: math.ceil(len(marked) / _MOST_VALUES)]
     return [
         Label(texts[at], tuple(places[:, index, at]), look.colour, is_needed=False)
-        for at in dict.fromkeys([marked[0], marked[-1], *marked])
+        for at in dict.fromkeys([marked[0], marked[-1], *some])
         for index, look in enumerate(looks)
         if np.isfinite(places[0, index, at])
     ]
