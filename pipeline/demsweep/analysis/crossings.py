@@ -57,8 +57,8 @@ def crossing(x: Floats, y: Floats, low: Floats, high: Floats, level: float, scal
     place, back = (np.log(x), math.exp) if by_logs else (x, float)
     on_scale: Transform = scale or np.asarray
     with np.errstate(all="ignore"):
-        scaled = [on_scale(values) - on_scale(np.array(level)) for values in (y, low, high)]
-        steps = [Step.of(place, *scaled, each, has_unit=scale is not None) for each in range(first, last)]
+        scaled, lows, highs = (on_scale(values) - on_scale(np.array(level)) for values in (y, low, high))
+        steps = [Step.of(place, scaled, lows, highs, each, has_unit=scale is not None) for each in range(first, last)]
         places, middle, down, up, bend = (np.concatenate(parts) for parts in zip(*map(_band, steps), strict=True))
         step = steps[index - first]
         share = _root((y - level)[index : index + 2], step.curved(step.y, _SHARES))
