@@ -207,7 +207,7 @@ def means(reading: MeasureReader, watch: Callable[[Piece], None] | None = None, 
             if watch:
                 watch(piece)
         moved = sides.moves if sides else moved
-        shares = tally and ClusterShares(np.array([Named(sums, *dims).values for sums in tally.shares().sums]))
+        shares = ClusterShares(np.array([Named(own, *dims).values for own in tally.shares().sums])) if tally else None
         return Means(reading, total / mass, mass, count, heaviest / mass, unused, moved / mass, shares)
 
 

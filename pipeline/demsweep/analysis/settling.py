@@ -27,8 +27,8 @@ def runs_to_settle(gap: Interval, runs: Named, tail: float) -> Named:
 
         def is_enough(doublings: Named) -> Named:
             sampling = gap.stderr**2 / 2**doublings
-            reach = sure * (sampling + gap.lasting) ** 0.5 + allowance / 2**doublings
-            return reach + likely * sampling**0.5 < size
+            reach: Named = sure * (sampling + gap.lasting) ** 0.5 + allowance / 2**doublings
+            return size > reach + likely * sampling**0.5
 
         too_few, enough = Named(0.0), Named(float(_MOST_DOUBLINGS))
         for _ in range(_BISECTIONS):

@@ -83,8 +83,8 @@ def read_values(table: Table, roles: Roles, cells: TableCells) -> Values:
             labels["truth"] = [names[code] for code in had]
     outputs = {name: np.where(answered, _numbers(table, own), np.nan) for name, own in roles.outputs.items()}
     _check_outputs(table, roles, outputs)
-    kinds = (side and side.kind for side in (truth, decision))
-    return Values(by_row | outputs, by_run, measured, loss, sorted(outputs), *kinds, names=labels)  # type: ignore[misc]
+    of_truth, of_decision = (side.kind if side else None for side in (truth, decision))
+    return Values(by_row | outputs, by_run, measured, loss, sorted(outputs), of_truth, of_decision, labels)
 
 
 def _given_loss(table: Table, column: str, better: str) -> tuple[Floats, str, dict[str, Any]]:
@@ -198,7 +198,7 @@ def _numbers(table: Table, column: str, more_remedy: str = "") -> Floats:
     cells = plain(table[column])
     if is_text(cells) and _words(table, column) <= _FLAGS.keys():
         places = pc.index_in(pc.ascii_lower(cells), pa.array(list(_FLAGS))).fill_null(len(_FLAGS))
-        flags = np.array([*_FLAGS.values(), np.nan])[np.asarray(places)]
+        flags: Floats = np.array([*_FLAGS.values(), np.nan])[np.asarray(places)]
         is_other = pc.invert(pc.is_in(pc.ascii_lower(cells), pa.array([*_FLAGS, *NO_NAME])))
         if not pc.any(is_other).as_py():
             return flags

@@ -50,7 +50,7 @@ def test_so_many_runs_settle_it_four_times_in_five():
 @pytest.mark.slow
 def test_no_runs_make_up_for_a_short_calibration(client, tmp_path):
     def test(column):
-        return {"statistic": lambda z: z[:, 0, column], "null": "no", "alpha": 0.2, "calibration_runs": 100}
+        return {"statistic": lambda z: z[:, 0, column], "null": "no", "alpha": 0.2, "calibration_runs": 250}
 
     laws = {"no": {"law": "normal", "mean": [0, 0]}, "yes": {"law": "normal", "mean": [1, 1]}}
     spec = {"runs": 20_000, "hypotheses": laws, "deciders": {"a": test(0), "b": test(1)}}
