@@ -137,26 +137,24 @@ def refined(
     if width is not None and not 0 < (width := number(width, "refine")) < math.inf:
         raise InputError(f"refine: give the widest interval that will do, in the units of {axis}, such as 0.1.")
     results, where, _ = opened(cube, where)
-    values = select(results, {axis: where[axis]} if axis in where and axis in results.grid_names else {}).values_of(
-        axis
-    )
+    on_axis = {axis: where[axis]} if axis in where and axis in results.grid_names else {}
+    values = select(results, on_axis).values_of(axis)
     if values is not None and values.dtype.kind == "f" and 0 < len(_finite(values)) < len(values):
-        where = {**where, axis: _finite(values)}  # nothing can be interpolated towards infinity
-    solution = solve_along(results, where, question)
+        where = {**where, axis: (values := _finite(values))}  # nothing can be interpolated towards infinity
     if width is None:
-        return solution.answer
+        return solve_along(results, where, question).answer
     if results.rows and axis in results.rows.columns:
         raise InputError(
             f"refine: {axis} is a column of the listed settings, and only you can say what other rows there are. List "
             f"more near the answer and run the spec again, or move {axis} to [grid]."
         )
-    if not results.spec or axis not in solution.selection.axes:
+    if not results.spec or values is None:
+        solve_along(results, where, question)  # which may have a better word for it
         raise InputError("refine: only the cube of a sweep can grow, and only along an axis of its grid. Leave it out.")
     from demsweep.sweep.extending import extend
     from demsweep.sweep.running import resume
 
-    location, selection = results.location, solution.selection
-    widened = {**where, axis: slice(selection.axes[axis][0], selection.axes[axis][-1])}
+    location, widened = results.location, {**where, axis: slice(values[0], values[-1])}
 
     def task_at(grid: Sequence[float], runs: int) -> str:
         """Tells this refinement, on a cube that nothing else has grown since, from any other."""
@@ -164,16 +162,16 @@ def refined(
         named = replace(question, measure=_name_of(question.measure), then=None)
         return digest_of(repr((named, widened, width, max_runs, lengths, runs)).encode())
 
-    rounds_done, most = 0, _MOST_GROWTH * int(_runs_along(selection, axis).max())
-    if max_runs is not None:
-        most = int(min(number(max_runs, "max_runs"), 2**62))
+    most = None if max_runs is None else int(min(number(max_runs, "max_runs"), 2**62))
     # Each growth stores how far the refinement has come, so one that was stopped goes on as if it had not been.
     if (begun := results.recipe["refining"]) and not _is_sealed(results):
         resume(location, **running)
-        solution = solve_along(open_results(location), where, question)
+    rounds_done = 0
     if begun and begun["task"] == task_at(results.axes[axis].tolist(), _spec_runs(results)):
-        rounds_done, most = begun["rounds"], begun["max_runs"]
-        solution = solve_along(open_results(location), widened, question)
+        rounds_done, most, where = begun["rounds"], begun["max_runs"], widened
+    solution = solve_along(open_results(location), where, question)
+    if most is None:
+        most = _MOST_GROWTH * int(_runs_along(solution.selection, axis).max())
     while rounds_done < _MOST_ROUNDS and (wide := _too_wide(solution, width)):
         selection = solution.selection
         grid = selection.results.axes[axis]
@@ -196,7 +194,7 @@ def refined(
         f"refine stopped at {present:,} runs, with {len(wide):,} of the intervals wider than {width:g}. "
         f"They may need {needed:,} runs: raise `max_runs`, or ask for less."
     )
-    if selection.results.thresholds:
+    if results.thresholds:
         shortfall += " The error of a calibrated threshold shrinks only with the decider's calibration_runs."
     return replace(solution.answer, warnings=[*solution.answer.warnings, shortfall])
 

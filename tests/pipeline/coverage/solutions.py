@@ -195,7 +195,7 @@ def table(found):
     for condition in dict.fromkeys(key[0] for key in found):
         own = [found[condition, *column] for column in columns]
         # A measure that is in proportion to the one solved for has no spread to compare with.
-        cells = (f"{100 * each.covered:.1f}" + f" ({each.width:.1f})" * (each.width < 1e3) for each in own)
+        cells = (f"{100 * each.covered:.1f}" + f" ({each.width:.1f})" * (each.width < 100) for each in own)
         lines.append([condition.capitalize(), str(own[0].studies), *cells])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
