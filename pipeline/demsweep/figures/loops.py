@@ -73,7 +73,8 @@ def _stairs(view: View, axis: Axis, indices: NDArray[np.intp]) -> list[Stair]:
 def _draw_loops(panel: Axes, loops: list[Stair]) -> None:
     """Below the panel, a staircase for each axis shows which of its values each step has."""
     # In inches, so that the room that they need does not change as the layout resizes the panel.
-    height, inches = _LOOP_INCHES * len(loops), panel.figure.dpi_scale_trans + ScaledTranslation(0, 0, panel.transAxes)
+    corner = ScaledTranslation(0, 0, panel.transAxes)  # type: ignore[arg-type]
+    height, inches = _LOOP_INCHES * len(loops), panel.figure.dpi_scale_trans + corner
     strip = panel.inset_axes(
         (0, -height - 0.07, 1, height), transform=blended_transform_factory(panel.transAxes, inches)
     )
