@@ -34,9 +34,9 @@ def gaps(
     crosses = np.array([each.gradient is not None for each in crossings])
     found = [Estimate(0, 0, 0, 0) if each else Estimate() for each in crosses & crosses[baselines]]
     rows = np.flatnonzero(crosses & crosses[baselines] & (baselines != np.arange(len(crossings))))
-    own = curves.sums(rows, [_gradient(crossings[row]) for row in rows])
+    own = curves.sums(rows, [_gradient(crossings[row]) for row in rows.tolist()])
     other = curves.sums(baselines[rows], [-_gradient(crossings[row]) for row in baselines[rows]])
-    for row, correlation, least in zip(rows, *joint_errors(own, other, tail), strict=True):
+    for row, correlation, least in zip(rows.tolist(), *joint_errors(own, other, tail), strict=True):
         found[row] = _gap(crossings[row], crossings[baselines[row]], correlation, least, is_whole=is_whole)
     return found
 

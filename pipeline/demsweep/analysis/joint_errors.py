@@ -130,7 +130,7 @@ def _of_rows(first: _Influences, second: _Influences, span: int, tail: float) ->
         met = np.maximum(tally.extremes.lowest, tally.extremes.highest)[2]
     elif batches and tally:
         sums, involves = tally.finish(), first.involves | second.involves
-        is_shown = (sums.variance(of_runs, (involves & batches.sharing).any(axis=1)) != 0).any(axis=0)
+        is_shown = (sums.variance(of_runs, np.asarray((involves & batches.sharing).any(axis=1))) != 0).any(axis=0)
         is_sharing = is_shown & (involves & batches.batched).any(axis=1)
         of_batches = sums.variance(of_runs, is_sharing)
         variances = np.where(is_sharing, of_batches, of_runs)

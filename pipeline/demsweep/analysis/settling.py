@@ -5,7 +5,7 @@ from statistics import NormalDist
 import numpy as np
 
 from demsweep.analysis.intervals import Interval
-from demsweep.analysis.named import Named, maximum, where
+from demsweep.analysis.named import Named, apply, maximum, where
 
 POWER = 0.8
 """The chance that so many runs give a verdict, if the true difference is the one that was seen."""
@@ -27,8 +27,9 @@ def runs_to_settle(gap: Interval, runs: Named, tail: float) -> Named:
 
         def is_enough(doublings: Named) -> Named:
             sampling = gap.stderr**2 / 2**doublings
-            reach: Named = sure * (sampling + gap.lasting) ** 0.5 + allowance / 2**doublings
-            return size > reach + likely * sampling**0.5
+            reach = sure * (sampling + gap.lasting) ** 0.5 + allowance / 2**doublings
+            needed = reach + likely * sampling**0.5
+            return apply(np.greater, size, needed)
 
         too_few, enough = Named(0.0), Named(float(_MOST_DOUBLINGS))
         for _ in range(_BISECTIONS):

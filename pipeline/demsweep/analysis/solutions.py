@@ -86,7 +86,7 @@ def _solved(results: Results, chosen: Where, question: Question) -> Solution:
     first, then, baseline = _measures(results, chosen, question)
     curves, target = _curves(first, question, level, has_baseline=baseline is not None)
     scale, tail = curves.scale(target), (1 - level) / 2
-    found = [crossing(curves.x, *band, target, scale.forth if scale else None) for band in curves.bands]
+    found = [crossing(curves.x, y, low, high, target, scale.forth if scale else None) for y, low, high in curves.bands]
     if curves.is_pair:  # a difference that wanders about 0 within its noise changes no winner
         found = [each if each.count else Crossing() for each in found]
     is_whole = _is_whole(first.selection, axis, curves.x) if question.whole is None else question.whole
@@ -126,7 +126,7 @@ def _solved(results: Results, chosen: Where, question: Question) -> Solution:
 
     # `ci_low` and `ci_high` are of what was asked for beyond the solution. The other intervals bear their names.
     main = next(key for key in ("gap", "then", "solution") if key in columns)
-    variables = {}
+    variables: dict[str, Named] = {}
     for key, (value, low, high) in columns.items():
         prefix = "" if key == main else f"{aliases[key]}_"
         variables |= {key: value, f"{prefix}ci_low": low, f"{prefix}ci_high": high}

@@ -17,7 +17,7 @@ _MOST_LABELS = 150
 
 class Label(NamedTuple):
     text: str
-    place: tuple[float, ...]
+    place: tuple[float, float]
     colour: str
     is_needed: bool
     """Whether it stands in for a legend. Others are left out where there is no room."""
@@ -41,7 +41,7 @@ def label_points(panels: Sequence[Axes], labels: Sequence[Sequence[Label]]) -> N
                 literal(label.text), label.place, (0, 0), textcoords="offset points", color=label.colour, size=size
             )
             text.set(in_layout=False, ha="center", va="center")
-            half = text.get_window_extent().size / 2
+            half = np.array(text.get_window_extent().size) / 2
             rows = range(12 if label.is_needed else 1)
             moves = [side * (half * [1, 1 + 2 * row] + 3 * pixels) for row in rows for side in np.array(_SIDES)]
             boxes = [Bbox([mark + move - half, mark + move + half]) for move in moves]

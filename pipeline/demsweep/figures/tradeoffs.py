@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -61,7 +62,7 @@ def tradeoffs(request: PlotRequest, across: View, fixed: Sequence[str]) -> Figur
     sheet = new_sheet(request, len(facets.titles), cells=facets.cells)
     labels = []
     for panel, index in zip(sheet.panels, facets.indices, strict=True):
-        own = (slice(None), *index.values())
+        own: Any = (slice(None), *index.values())
         points = np.array([each[:, *own].reshape(3, *shape) for each in (x, y)])
         places = _draw(panel, points, finished[own].reshape(shape), listed[own].reshape(shape), looks, scales, along)
         draw_reference(panel, view, scales[1])
@@ -139,7 +140,7 @@ def _draw(
     for index, look in enumerate(looks):
         (x, y), (is_left, is_below) = places[:, index], is_zero[:, index]
         marked = np.isfinite(x) & (np.arange(len(x)) % math.ceil(len(x) / _MOST_BARS) == 0)
-        bars = {"color": look.colour, "linewidth": 1, "alpha": 0.6}
+        bars: dict[str, Any] = {"color": look.colour, "linewidth": 1, "alpha": 0.6}
         panel.hlines(y[marked], *across[1:, index, marked], **bars)
         panel.vlines(x[marked], *up[1:, index, marked], **bars)
         is_solid = marked & finished[index] & ~is_left & ~is_below

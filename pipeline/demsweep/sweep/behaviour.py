@@ -49,6 +49,8 @@ def check_behaviour(cube: Cube, manifest: Manifest, recipe: Recipe, pool: Pool, 
             break
         manifest, recipe = grown(manifest, learnt, ()), learnt
     checked, refused = Checked(recipe, [], []), []
+    if not has_runs and cube.count(Slot("floor")):  # it is of the former runs, whose data may have been others
+        checked.outdated.append(Slot("floor"))
     for mismatch in mismatches:
         if mismatch.culprit == "draws" and recipe.problem.keeps_in_step and not mismatch.is_failure:
             if has_runs:
@@ -58,7 +60,7 @@ def check_behaviour(cube: Cube, manifest: Manifest, recipe: Recipe, pool: Pool, 
         elif mismatch.culprit == "measure" and not mismatch.is_failure:
             checked.outdated.extend(slots_of_measures(cube.manifest, recipe, recipe.spec.measures))
         elif mismatch.culprit == "loss" and not has_runs:
-            checked.outdated.append(Slot("floor"))
+            continue
         elif mismatch.culprit == "decider" and mismatch.decider in recipe.unlisted:
             checked.held_back.append(str(mismatch.decider))
             message = f"{mismatch.decider}, which the spec no longer lists, gains no cells, as {mismatch.evidence}"

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -65,28 +66,43 @@ class Differences:
 
 @dataclass
 class Drift:
-    """How far the losses have moved on average, for code with fresh randomness, whose runs never repeat."""
+    """How far the results have moved on average, for code with fresh randomness, whose runs never repeat."""
 
-    by_batch: defaultdict[int, float] = field(default_factory=lambda: defaultdict(float))
-    """By a batch's first run, the new losses less the stored ones. Only batches are independent of each other."""
+    by_batch: defaultdict[str, defaultdict[int, float]] = field(
+        default_factory=lambda: defaultdict(partial(defaultdict, float))
+    )
+    """By what is averaged and by a batch's first run, the new values less the stored. Only batches are independent."""
     runs: int = 0
 
     def add(self, problem: Problem[Any], request: Request, stored: Values, cells: Cells) -> None:
-        if "distance" in stored and "distance" in cells.values:
-            with np.errstate(invalid="ignore"):
-                moves = np.nan_to_num(cells.values["distance"] - stored["distance"], posinf=0, neginf=0)
-            for run, move in zip(request.runs, moves.tolist(), strict=True):
-                self.by_batch[problem.batch_of(request.point, request.decider, run).start] += move
-            self.runs += len(moves)
+        starts = [problem.batch_of(request.point, request.decider, run).start for run in request.runs]
+        for what, moves in _moves(problem, stored, cells.values).items():
+            for start, move in zip(starts, moves.tolist(), strict=True):
+                self.by_batch[what][start] += move
+        self.runs += len(starts)
 
     @property
     def evidence(self) -> str | None:
-        moves = np.array([*self.by_batch.values()])
-        if abs(moves.sum()) <= _SURE * np.linalg.norm(moves):
-            return None
-        return (
-            f"its mean loss over {self.runs:,} runs has moved by {moves.sum() / self.runs:.3g}, which is beyond chance"
-        )
+        for what, by_batch in self.by_batch.items():
+            moves = np.array([*by_batch.values()])
+            if abs(moves.sum()) > _SURE * np.linalg.norm(moves):
+                return f"its {what} over {self.runs:,} runs has moved by {moves.sum() / self.runs:.3g}, beyond chance"
+        return None
+
+
+def _moves(problem: Problem[Any], stored: Values, now: Values) -> dict[str, NDArray[Any]]:
+    """Among hypotheses the loss is measured later, so there it is the decisions that are compared."""
+    if "distance" in stored.keys() & now.keys():
+        with np.errstate(invalid="ignore"):
+            return {"mean loss": np.nan_to_num(now["distance"] - stored["distance"], posinf=0, neginf=0)}
+    if "decision" not in stored.keys() & now.keys():
+        return {}
+    names = problem.layout().labels["hypothesis"]
+    return {
+        f"share of {names[index]!r}": (now["decision"] == index) * 1.0 - (stored["decision"] == index)
+        for index in np.union1d(now["decision"], stored["decision"]).tolist()
+        if index >= 0
+    }
 
 
 def _agree(stored: NDArray[Any], again: NDArray[Any]) -> Mask:

@@ -173,7 +173,9 @@ def _visits(cube: Cube, problem: Problem[Any], check: Check, subtasks: Collectio
             first
             + left[rng.choice(np.arange(len(left)) if losses is None else np.flatnonzero(~(losses < losses.max())))]
         )
-        size = min(length, problem.longest_step(point, measuring=aim.stage == "measure"))
+        size = min(
+            length, problem.longest_step(point, measuring=aim.stage == "measure"), max(check.most_runs - runs, 1)
+        )
         whole = range(max(run - run % size, first + left.start), min(run - run % size + size, first + left.stop))
         if aim.stage == "decide":
             whole = range(

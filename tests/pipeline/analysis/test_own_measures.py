@@ -210,7 +210,7 @@ def test_a_bare_function_gives_the_measure_its_name(run_spec):
 
 @pytest.mark.slow
 def test_a_measure_of_runs_that_all_failed_says_so(run_spec):
-    spec = {"runs": 5, "on_error": "record", "world": lambda rng: (3.0, 2.0), "deciders": {"broken": lambda x: 1 / 0}}
+    spec = {"runs": 5, "on_error": "record", "world": lambda rng: (3.0, 2.0), "deciders": {"broken": lambda x: np.nan}}
     for measure in ("bias", "coverage", "an_output"):
         with pytest.raises(InputError, match=r"every run of every decider failed\. `demsweep.status"):
             query(run_spec(spec), measure=measure)

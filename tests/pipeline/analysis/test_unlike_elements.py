@@ -84,7 +84,8 @@ def test_no_star_goes_to_a_value_that_looks_worse(run_spec):
 
     deciders = {"steady": lambda x: x, "picky": picky}
     cube = run_spec({"runs": 200, "on_error": "record", "world": lambda rng: (rng.normal(), 0.0), "deciders": deciders})
-    assert compare(cube, measure="mse").verdict == "steady"
+    assert compare(cube, "steady", "picky", measure="mse").verdict == "steady"
+    assert compare(cube, measure="mse").verdict == "tie"
     assert query(cube, measure="mse").mse.idxmin("decider") == "picky"
     assert not any("*" in cell for cell in query(cube, measure="mse", wide=True).to_frame().values.ravel())
 

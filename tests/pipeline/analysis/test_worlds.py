@@ -184,7 +184,7 @@ def test_vectors_by_coordinate_far_from_the_origin_and_under_a_negative_loss(run
         return -5 - abs(decision - truth).sum()
 
     deciders = {"same": lambda x: x, "wild": lambda x: 1e9 + (x - 1e9) ** 5}
-    cube = run_spec({"runs": 500, "world": world, "deciders": deciders, "distance": {"call": gain}})
+    cube = run_spec({"runs": 2000, "world": world, "deciders": deciders, "distance": {"call": gain}})
     errors = demsweep.open(cube).decision_value.compute(scheduler="sync") - 1e9
     found = query(cube, measure=["bias", "empirical_se", "rmse", "dem"], level=0.95)
     assert_allclose(found.bias, errors.mean("run"))

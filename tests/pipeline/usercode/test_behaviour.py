@@ -218,21 +218,19 @@ def test_code_with_fresh_randomness_grows_unasked_and_what_repeats_of_it_is_stil
 
 
 @slow
-def test_a_change_to_code_with_fresh_randomness_shows_in_its_mean_loss(project):
-    spec = binary(runs=4000, grid={"p": [0.5], "r": [1]})
-    spec["deciders"] = {
-        "mine": {
-            "call": lambda z, file=project.folder / "cut": (
-                z[0, 0] + np.random.default_rng().normal() > float(file.read_text())
-            ),
-            "per_run": True,
-        }
-    }
-    (project.folder / "cut").write_text("1")
+@pytest.mark.parametrize("moved", ["share of 'H0'", "mean loss"])
+def test_a_change_to_code_with_fresh_randomness_shows_on_average(project, moved):
+    def noisy(z, file=project.folder / "cut"):
+        return np.sum(z) + np.random.default_rng().normal() > float(file.read_text())
+
+    spec = binary(runs=4000, grid={"p": [0.5], "r": [5]}, deciders={"mine": {"call": noisy, "per_run": True}})
+    if moved == "mean loss":
+        spec = {"runs": 4000, "world": lambda rng: (rng.normal(5), True), "deciders": {"mine": noisy}}
+    (project.folder / "cut").write_text("2.5")
     for _ in range(3):
         project.run(spec)
-    (project.folder / "cut").write_text("5")
-    assert re.search(r"deciders.mine \(its mean loss over .* has moved", project.refusal(spec))
+    (project.folder / "cut").write_text("9")
+    assert re.search(rf"deciders.mine \(its {moved} over .* has moved", project.refusal(spec))
 
 
 @slow
@@ -272,7 +270,7 @@ def test_a_finished_sweep_makes_at_most_a_quarter_of_its_runs_again_and_calibrat
         "statistic": lambda x: logged("b", x),
         "alpha": 0.1,
         "null": {"effect": 0},
-        "calibration_runs": 200,
+        "calibration_runs": 500,
     }
     spec = {"runs": runs, "grid": {"effect": [0, 1]}, "deciders": deciders}
     cube = run_spec(spec := spec | {"world": lambda rng, effect: logged("w", (rng.normal(effect), effect > 0))})
