@@ -1,20 +1,25 @@
 """Cubes on S3: every command on moto, and an outage of a real server."""
 
 import json
+import re
 import signal
 
 import pytest
 
 import demsweep
+from demsweep.clusters import ClusterOptions, connect
 from demsweep_storage.stores import open_store
 from tests.pipeline.clusters.gated import clean, gated, lab  # noqa: F401
 from tests.pipeline.clusters.servers import KEY, SECRET, moto_server, s3_environment
+from tests.storage.support import files_of
 from tests.support import assert_same_bits
 
 pytestmark = pytest.mark.slow
 # ruff: noqa: F811
 
 CUBE = "s3://cubes/a sweep.zarr"
+_BY_BLOCK = re.compile(r"^demsweep/(lease|blocks)/|^(demsweep/)?\w+/c/")
+"""The files whose names depend on the number of workers, or of writers."""
 
 
 def adopt(lab, monkeypatch):
@@ -90,3 +95,21 @@ def test_a_sweep_waits_out_an_outage_or_ctrl_c_ends_the_wait(lab, gated, clean, 
     driver.ends()
     assert_same_bits(CUBE, clean)
     assert_no_keys(lab)
+
+
+def test_models_pruning_and_starting_over_on_an_object_store(lab, monkeypatch, run_spec):
+    learnt = {"fit": lambda data, truth: (data - truth).mean(), "call": lambda data, model: data - model}
+    spec = {"runs": 64, "world": lambda rng, runs, bias: (rng.normal(bias, 1, runs), 0.0)}
+    spec |= {"grid": {"bias": [1, 2, 3]}, "deciders": {"raw": lambda x: x, "learnt": learnt | {"training_runs": 100}}}
+    fewer = spec | {"grid": {"bias": [2, 3]}, "deciders": {"learnt": spec["deciders"]["learnt"]}}
+    with moto_server() as endpoint:
+        lab.env |= s3_environment(endpoint)
+        adopt(lab, monkeypatch)
+        with connect(ClusterOptions(workers=1)) as client:
+            demsweep.run(spec, CUBE, scheduler=client, progress=False)
+            open_store(CUBE).put("notes.txt", b"mine")
+            for edited, options in ((fewer, {"prune": True}), (spec | {"seed": 1}, {"redo": True})):
+                demsweep.run(edited, CUBE, scheduler=client, progress=False, **options)
+                assert_same_bits(CUBE, fresh := run_spec(edited))
+                kept = {key for key in open_store(CUBE).keys("") if not _BY_BLOCK.search(key)}
+                assert kept == {"notes.txt", *(key for key in files_of(fresh) if not _BY_BLOCK.search(key))}
