@@ -5,7 +5,7 @@ to each block as it would be to any axis, and the answers are laid side by side.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +17,10 @@ from demsweep.analysis.groups import Indices
 from demsweep.analysis.named import Named
 from demsweep.analysis.selection import Selection, union
 from demsweep.errors import InputError
+from demsweep.spec.rows import spread_out
+from demsweep.spec.values import describe_point
+
+_MOST_NAMED = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,9 +106,21 @@ def side_by_side(lines: Lines, answers: Sequence[Answer]) -> Answer:
                 blank = np.array(blank_of(array.values), array.values.dtype)
                 variables[name] = Named.full(array.sizes | {"group": groups.size}, blank)
             variables[name].put(array, group=groups[indices].ravel())
-    notes = dict.fromkeys([*lines.notes, *(note for answer in answers for note in answer.notes)])
+    notes = dict.fromkeys([*lines.notes, *_notes_by_line(lines, answers)])
     doubts = dict.fromkeys(warning for answer in answers for warning in answer.warnings)
     complete = {"complete": min(answer.attributes.get("complete", 1) for answer in answers)}
     return replace(
         whole, variables=variables, notes=list(notes), warnings=list(doubts), attributes=whole.attributes | complete
     )
+
+
+def _notes_by_line(lines: Lines, answers: Sequence[Answer]) -> Iterator[str]:
+    """A block's note counts its own rows alone, so one that not every block has must say where it holds."""
+    for (indices, _), answer in zip(lines.blocks, answers, strict=True):
+        for note in answer.notes:
+            if all(note in other.notes for other in answers):
+                yield note
+                continue
+            ((name, labels),) = lines.axis.items()
+            places = [describe_point(spread_out({name: labels.item(index)})) for index in indices[:_MOST_NAMED]]
+            yield f"At {'; '.join(places)}{' and others' * (len(indices) > _MOST_NAMED)}: {note}"

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from functools import partial
 from threading import Lock
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from cachetools import LRUCache, cached
@@ -17,6 +17,7 @@ from demsweep.deciders.worst_member import suspects
 from demsweep.draws import Draws, Truth, runs_in_memory
 from demsweep.errors import InputError
 from demsweep.laws.base import Family, Floats, Law
+from demsweep.laws.split import TableRows
 from demsweep.parts import CachedByAxes, parameters_of, part
 from demsweep.randomness import generator
 from demsweep.rare import steering
@@ -64,11 +65,18 @@ def statistic_decider(setting: Setting[TruthMixture]) -> CachedByAxes[Decider]:
     return part(setting.scenario.spec.grid, build, parameters, setting.cuts, setting.model)
 
 
+def apart(null: Family, use: Literal["training", "calibration"]) -> Family:
+    """A model may know its training rows by heart, so a table's null gives each use its own half of them."""
+    law = null.members[0]
+    return Family((law.half(use == "calibration"),)) if isinstance(law, TableRows) else null
+
+
 def calibrate(setting: Setting[TruthMixture], point: Point) -> dict[int, Cut]:
     """Under a composite null, alpha must hold for the worst member."""
     scenario, (alpha, runs) = setting.scenario, setting.calibration(point)
     null, seed = scenario.hypotheses[null_of(setting)](point), scenario.spec.seed
     given = setting.spec.threshold.calibration_runs if setting.spec.threshold else None
+    null = apart(null, "calibration") if setting.spec.training else null
 
     def values(law: Law, size: int, draws: Draws) -> Floats:
         return _values(setting, point, Truth((Family((law,)),), (1.0,), (0.0,), (size,)), draws)

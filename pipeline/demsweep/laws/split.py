@@ -17,6 +17,8 @@ from demsweep.randomness import generator
 if TYPE_CHECKING:
     from demsweep.tables import Labelled
 
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
+
 
 @dataclass(frozen=True, eq=False)
 class Scaled:
@@ -51,6 +53,13 @@ class TableRows(Law):
 
     def pick(self, rng: np.random.Generator, runs: int, size: int) -> NDArray[np.intp]:
         return (rng.random((runs, size)) * len(self._rows)).astype(np.intp)
+
+    def half(self, which: int) -> "TableRows":
+        """0 or 1. A row is in the same half under every split, whatever pattern the table's order has."""
+        rows = self._rows[(self._rows * _GOLDEN_RATIO % 1 < 0.5) == bool(which)]
+        if not len(rows):
+            raise InputError("its null has too few reference rows both to train and to calibrate. Lower `holdout`.")
+        return TableRows(self._table, rows, self._reference)
 
     @cached_property
     def operand(self) -> Any:

@@ -169,7 +169,9 @@ class OneOfM(Problem[TruthMixture]):
         """The runs are of the hypotheses, with equal chances: no decider is told the truth's weights or laws."""
         training, setting = self.trainings[decider], self.settings[decider]
         fit, there = training.fit(point), {**point, **training.fixed(point)}
-        families, (size,) = self.scenario.candidates(there).families, self.scenario.sizes(there)
+        families, (size,) = list(self.scenario.candidates(there).families), self.scenario.sizes(there)
+        if setting.spec.is_calibrated:
+            families[self.null_of(decider)] = statistics.apart(families[self.null_of(decider)], "training")
         check_size(fit.runs, 8 * size * families[0].dimensions)
         draws = Draws(int(generator(self.spec.seed, "training runs").integers(2**63)), range(fit.runs))
         drawn = draws.drawn(

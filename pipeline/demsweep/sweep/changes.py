@@ -92,7 +92,10 @@ def _named(recipe: Recipe) -> tuple[set[str], set[str]]:
 
 def _check_scenario(stored: Recipe, new: Recipe, location: str) -> None:
     if stored.spec.scenario != new.spec.scenario:
-        raise InputError(f"{location} is a sweep of another scenario ({stored.spec.scenario}). Run into a new cube.")
+        raise InputError(
+            f"{location} is a sweep of another scenario ({stored.spec.scenario}). Run into a new cube, or start this "
+            "one over with --redo-all."
+        )
 
 
 def _union(stored: Recipe, new: Recipe, location: str) -> Recipe:

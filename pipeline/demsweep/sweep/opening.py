@@ -123,7 +123,10 @@ def _pruned(writer: Writer, recipe: Recipe, pool: Pool, redo: Collection[str], w
 
     def copied(draft: str) -> Opened:
         write_pruned(sound, stored, kept, open_store(draft, patience=WRITE_PATIENCE))
-        return open_for_writing(draft, recipe, pool, Discards(redo))
+        opened = open_for_writing(draft, recipe, pool, Discards(redo))
+        if opened.recipe.problem.draws_repeat:
+            record_draws(opened.writer, opened.recipe, afresh=False)
+        return opened
 
     return _replaced(writer, copied)
 

@@ -71,6 +71,8 @@ def _from_bytes(name: str, content: bytes, sheet: str, reading: ReadOptions) -> 
         # Only pandas knows which columns were its index. It must not round whole numbers to make room for NaN.
         frame = pyarrow.parquet.read_table(pa.BufferReader(content)).to_pandas(integer_object_nulls=True)
         return from_memory(name, frame)
+    if re.match(rb'(\xef\xbb\xbf)?\s*\[?\s*\{\s*"', content[:100]):
+        raise InputError(f"{name} is JSON. Save it as CSV, or read it with pandas.read_json and give the data frame.")
     if content.startswith(b"<stata_dta>") or (name.lower().endswith(".dta") and b"\0" in content[:16]):
         import pandas
 

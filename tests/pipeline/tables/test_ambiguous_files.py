@@ -257,6 +257,11 @@ def test_one_word_among_many_numbers_is_not_garbled(saved, encoding, word):
         read_labelled(path, label="y")
 
 
+def test_json_is_named_as_such(saved):
+    with pytest.raises(InputError, match=r"is JSON.*read_json"):
+        read_labelled(saved('{"x": 1, "y": "p"}\n{"x": 2, "y": "q"}\n'), label="y")
+
+
 def test_a_name_in_another_script_leads_to_encoding(saved):
     path = saved(("a,класс\n" + lines(X[:, 0], Y)).encode("cp1251"))
     with pytest.raises(InputError, match="`encoding`"):

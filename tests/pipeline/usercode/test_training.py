@@ -262,3 +262,20 @@ def test_what_differs_in_shape_stays_a_list():
     sizes, named = stacked([(np.zeros(1), pd.Series({"a": 1, "b": 2})), (np.zeros(2), pd.Series({"b": 4, "a": 3}))])
     assert list(map(len, sizes)) == [1, 2]
     assert named.to_dict("list") == {"a": [1, 3], "b": [2, 4]}
+
+
+@pytest.mark.slow
+def test_a_model_that_knows_its_rows_by_heart_keeps_its_level_whichever_class_is_the_null(run, tmp_path):
+    def nearness(z, model):
+        return abs(z[:, 0] - model).min(axis=1)  # 0 on the rows that it was given
+
+    rng, classes = np.random.default_rng(0), np.tile(["fault", "ok"], 1500)
+    pd.DataFrame({"x": rng.normal(6.0 * (classes == "fault")), "y": classes}).to_csv(tmp_path / "t.csv", index=False)
+    test = {"fit": lambda data, truth: data[truth == 1].ravel(), "statistic": nearness, "null": "ok", "alpha": 0.1}
+    spec = {"runs": 2000, "data": {"table": str(tmp_path / "t.csv"), "label": "y"}, "distance": {"metric": "mismatch"}}
+    cube = run(spec | {"deciders": {"near": test | {"training_runs": 4000, "calibration_runs": 2000}}})
+    found = demsweep.query(cube, measure=["false_alarm", "detection", "rejection"]).squeeze()
+    assert found.hypothesis == "fault"
+    assert found.false_alarm.item() == pytest.approx(0.1, abs=0.05)
+    assert found.detection > 0.95
+    assert found.rejection.item() == pytest.approx((cube.decision == 0).mean().compute(scheduler="sync").item())

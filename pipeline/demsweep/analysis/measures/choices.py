@@ -56,10 +56,17 @@ def rejecting_decision(results: Results) -> int | None:
     """Its index among the hypotheses, or their count if no decider ever made it. None if decisions are no such pair."""
     names = results.hypotheses
     if results.candidates:
-        return 1 if len(names) == 2 else None
+        return _alternative(results) if len(names) == 2 else None
     if "True" in names or "False" in names:
         return [*names, "True"].index("True")
     return [*names, "1"].index("1") if names and set(names) <= {"0", "1"} else None
+
+
+def _alternative(results: Results) -> int:
+    """Of two hypotheses: the second, unless that is the null of all the tests."""
+    of_rules = (each.get("null") for each in results.spec.get("deciders", {}).values() if "rule" in each)
+    nulls = {*(sides["below"] for sides in results.statistics.values()), *filter(results.hypotheses.count, of_rules)}
+    return 0 if results.candidates and nulls == {results.hypotheses[1]} else 1
 
 
 def error_table(results: Results) -> Floats:
@@ -76,7 +83,7 @@ def positives(results: Results, positive: Any) -> NDArray[np.intp]:
     """The hypotheses to detect, each against all the others."""
     if positive is not None:
         return np.array([index_of(positive, results.hypotheses, "hypothesis")])
-    return np.array([1]) if len(results.hypotheses) == 2 else np.arange(len(results.hypotheses))
+    return np.array([_alternative(results)]) if len(results.hypotheses) == 2 else np.arange(len(results.hypotheses))
 
 
 def sides(results: Results, chosen: NDArray[np.intp], component: Named) -> list[Named]:
