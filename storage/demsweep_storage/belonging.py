@@ -6,6 +6,7 @@ their disagreement shows the mixture. The markers weigh most, as the cells must 
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import cache, partial
 
 from demsweep_storage.errors import DamageError
 from demsweep_storage.hierarchy import ROOT, SPARE_MANIFEST, Copy
@@ -33,14 +34,14 @@ def own_manifest(
 
 def counted(manifest: Manifest, block: Block, marker: Marker) -> Marker:
     """The entries that hold under this manifest, of a marker that was written under it or one that it grew from."""
-    wanted = manifest.wanted(block)
+    wanted = cache(partial(manifest.wanted, block))
     return {
         slot: entry
         for slot, entry in marker.items()
         if manifest.has(slot)
         and entry.revision == manifest.revision(slot)
         and entry.serves(manifest.forms[slot.variable])
-        and (entry.done <= wanted).all()
+        and (entry.done <= wanted(slot.decider)).all()
     }
 
 

@@ -66,8 +66,7 @@ class Cube:
         return sum(int(marker[slot].done.sum()) for marker in self.markers.values() if slot in marker)
 
     def is_filled(self) -> bool:
-        wanted = self.manifest.cells // len(self.manifest.deciders)
-        return all(self.count(slot) == wanted for slot in self.manifest.slots())
+        return all(self.count(slot) == self.manifest.cells_of(slot.decider) for slot in self.manifest.slots())
 
     def seal(self) -> dict[str, Any] | None:
         """The record that the last writer finished tidily, if nothing has changed since."""

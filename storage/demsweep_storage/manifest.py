@@ -85,8 +85,8 @@ class Manifest:
     """How the cells are made. Only `migration` looks inside."""
     surfaces: list[str] = field(default_factory=list)
     """Arrays (decider, *axes) besides `dem` and `stderr`."""
-    point_runs: list[int] | None = None
-    """By flat position in the grid, where points differ in their runs. `runs` is then the greatest."""
+    point_runs: list[list[int]] | None = None
+    """By decider and flat position in the grid, where runs may differ. `runs` is then the greatest."""
     spellings: dict[str, str] = field(default_factory=dict)
     """For each array whose chunks' keys are not spelt as usual. `create_cube` and `Writer.grow` choose them."""
     columns: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
@@ -161,14 +161,29 @@ class Manifest:
 
     @property
     def cells(self) -> int:
-        return len(self.deciders) * int(self.runs_at.sum())
+        return int(self.runs_wanted.sum())
+
+    def cells_of(self, decider: int | None) -> int:
+        """The runs of one decider over the whole grid, or with None, those of a variable that the deciders share."""
+        return int(self.runs_of(decider).sum())
+
+    @cached_property
+    def runs_wanted(self) -> NDArray[np.int64]:
+        """(deciders, flat positions in the grid): the runs that each has when finished."""
+        runs = np.array(self.runs if self.point_runs is None else self.point_runs, np.int64)
+        return np.broadcast_to(runs, (len(self.deciders), math.prod(self.grid_shape)))
 
     @cached_property
     def runs_at(self) -> NDArray[np.int64]:
-        """The runs that each point has when finished, by flat position in the grid."""
-        if self.point_runs is None:
-            return np.full(math.prod(self.grid_shape), self.runs)
-        return np.array(self.point_runs, np.int64)
+        """By flat position in the grid, the most runs of any decider. What the deciders share has so many."""
+        return np.asarray(self.runs_wanted.max(axis=0, initial=0))
+
+    def runs_of(self, decider: int | None) -> NDArray[np.int64]:
+        return self.runs_at if decider is None else np.asarray(self.runs_wanted[decider])
+
+    def with_runs(self, runs: NDArray[np.int64]) -> "Manifest":
+        """`runs` is shaped as `runs_wanted`."""
+        return replace(self, runs=int(runs.max()), point_runs=runs.tolist())
 
     @property
     def run_ranges(self) -> int:
@@ -239,13 +254,14 @@ class Manifest:
     def _along(self, axis: str) -> dict[str, list[Any]]:
         return self.columns.get(axis) or {axis: self.axes[axis]}
 
-    def wanted(self, block: Block) -> NDArray[np.int64]:
-        """How many runs each row of a finished block holds."""
-        return np.clip(self._runs_of_rows(block[:-1]) - block[-1] * self.block_runs, 0, self.block_runs)
+    def wanted(self, block: Block, decider: int | None = None) -> NDArray[np.int64]:
+        """How many runs each row of a finished chunk holds: of a decider's, or of one that the deciders share."""
+        beyond_start = self._runs_of_rows(block[:-1], decider) - block[-1] * self.block_runs
+        return np.minimum(np.maximum(beyond_start, 0), self.block_runs)
 
-    def _runs_of_rows(self, tile: tuple[int, ...]) -> NDArray[np.int64]:
+    def _runs_of_rows(self, tile: tuple[int, ...], decider: int | None = None) -> NDArray[np.int64]:
         positions = self.positions(tile)
-        return np.where(positions >= 0, self.runs_at[positions], 0)
+        return np.where(positions >= 0, self.runs_of(decider)[positions], 0)
 
     @property
     def tile_points(self) -> int:

@@ -31,7 +31,7 @@ def manifest_from(text: str) -> Manifest:
         files=fields["files"],
         recipe=_upgraded_recipe(fields["recipe"]) | {"arrays": _described_arrays(fields)},
         surfaces=fields.get("surfaces", []),
-        point_runs=fields.get("point_runs"),
+        point_runs=fields.get("point_runs") and [fields["point_runs"]] * len(fields["deciders"]),
     )
     return manifest.stored_as(text, stored_format)
 

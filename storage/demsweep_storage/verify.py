@@ -121,9 +121,9 @@ def _broken_seal(cube: Cube) -> list[Damage]:
         if not _is_as_sealed(seal, key, data := cube.store.get(key)):
             found.append(Damage(key, _problem(data)))
     if seal["filled"]:
-        for block in cube.manifest.blocks():
-            wanted = cube.manifest.wanted(block)
-            if any((cube.done(block, slot) < wanted).any() for slot in cube.manifest.slots()):
+        manifest, slots = cube.manifest, cube.manifest.slots()
+        for block in manifest.blocks():
+            if any((cube.done(block, slot) < manifest.wanted(block, slot.decider)).any() for slot in slots):
                 found.append(Damage(marker_key(block), _problem(cube.store.get(marker_key(block))), block))
     return found if cube.seal() == seal else []  # a writer may have come meanwhile
 

@@ -118,6 +118,22 @@ def _put_if_changed(store: Store, key: str, data: bytes) -> None:
         store.put(key, data)
 
 
+def _beyond_their_runs(cube: Cube, manifest: Manifest) -> dict[Block, set[Slot]]:
+    """The chunks with more runs than this manifest gives them, as when a decider begins again from its first."""
+    before = cube.manifest
+    if manifest.point_runs is None or not cube.markers:
+        return {}
+    shape = len(before.deciders), *before.grid_shape
+    kept = manifest.runs_wanted.reshape(-1, *manifest.grid_shape)[tuple(map(slice, shape))]
+    if (kept >= before.runs_wanted.reshape(shape)).all():
+        return {}
+    beyond = {
+        block: {slot for slot, entry in marker.items() if (entry.done > manifest.wanted(block, slot.decider)).any()}
+        for block, marker in cube.markers.items()
+    }
+    return {block: slots for block, slots in beyond.items() if slots}
+
+
 class Writer:
     """Holds the lease until closed. `reduce` gives a cube's surface, with NaN wherever runs are missing.
 
@@ -160,8 +176,8 @@ class Writer:
         """Change to a manifest that extends the present one. A kill leaves one or the other.
 
         A variable keeps its values if its type widens, or its element dimensions get longer or gain labels; new
-        elements hold the fill value. Any other change of a variable voids it. No worker may be writing meanwhile, and
-        `cube.manifest` is the one to go by afterwards.
+        elements hold the fill value. Any other change of a variable voids it, and a chunk is void if it holds runs that
+        are no longer wanted. No worker may be writing meanwhile, and `cube.manifest` is the one to go by afterwards.
         """
         manifest = _with_spellings(manifest, self.cube.manifest)
         self._rewrite_widened()
@@ -171,9 +187,15 @@ class Writer:
         # A chunk that the new manifest drops or cannot read must be void before that manifest counts.
         unreadable = set(changed) - set(widenings)
         retired = {slot for slot in before.slots() if not manifest.has(slot) or slot.variable in unreadable}
-        if lost := {block: retired for block, marker in self.cube.markers.items() if retired & marker.keys()}:
+        lost = {block: retired for block, marker in self.cube.markers.items() if retired & marker.keys()}
+        for block, slots in _beyond_their_runs(self.cube, manifest).items():
+            lost[block] = slots | lost.get(block, set())
+        if lost:
             self.void(lost)
         self._unseal()
+        for block in self.cube.markers.keys() - set(manifest.blocks()):
+            self._store.delete(marker_key(block))
+            del self.cube.markers[block]
         for name in unreadable:  # one that was never committed could lie where a chunk now needs a folder
             for key in before.spelling(name).stored_keys(self._store, name):
                 self._store.delete(key)

@@ -68,7 +68,7 @@ def repair(store):
 def add_runs(store):
     with closing(Writer(store, finished_surface)) as writer:
         manifest = writer.cube.manifest
-        point_runs = manifest.point_runs and [runs + 1 for runs in manifest.point_runs]
+        point_runs = manifest.point_runs and (manifest.runs_wanted + 1).tolist()
         writer.grow(replace(manifest, runs=manifest.runs + 1, point_runs=point_runs))
 
 

@@ -41,7 +41,7 @@ def plan(
         if recipe.spec.is_rare:
             print("a run here is one whole search; the spec's runs and targets may call for more of them")
         elif recipe.spec.max_runs > it.runs:
-            target = "target_stderr" if recipe.spec.target_stderr else "target_relative_error"
+            target = " and ".join(recipe.spec.targets)
             print(f"{target} may multiply both by up to {recipe.spec.max_runs / it.runs:.3g}")
         for failure in it.failures:
             print(f"failed in the trial: {failure}")

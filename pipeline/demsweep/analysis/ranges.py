@@ -26,7 +26,8 @@ class RangedMeans:
     """
 
 
-def ranged_means(reading: MeasureReader) -> RangedMeans:
+def ranged_means(reading: MeasureReader, *, each_alone: bool = False) -> RangedMeans:
+    """With `each_alone`, no point learns its range from the others."""
     results, measure = reading.selection.results, reading.measure
     of_choices = not {"distance", "floor", "score"}.isdisjoint(measure.variables) and "decision" in results.variables
     from_spec = of_choices and measure.builtin in ("dem", "excess") and bool(results.candidates)
@@ -37,7 +38,7 @@ def ranged_means(reading: MeasureReader) -> RangedMeans:
         and not (measure.gather == "mean" and measure.gathered)
     ):
         return RangedMeans(means(reading), Named(measure.bounds[0]), Named(measure.bounds[1]), True)
-    tally = _Tally(reading, with_choices=from_spec)
+    tally = _Tally(reading, with_choices=from_spec, each_alone=each_alone)
     found = means(reading, tally.add, also=("component", "decision") * from_spec)
     least, greatest = tally.widened_by_spec() if from_spec else tally.widened_by_grid()
     return RangedMeans(found, least, greatest, of_choices)
@@ -46,8 +47,8 @@ def ranged_means(reading: MeasureReader) -> RangedMeans:
 class _Tally:
     """The finite values that pass by, and the pairs of truth and decision that they came from."""
 
-    def __init__(self, reading: MeasureReader, *, with_choices: bool) -> None:
-        self._selection, self._measure = reading.selection, reading.measure
+    def __init__(self, reading: MeasureReader, *, with_choices: bool, each_alone: bool) -> None:
+        self._selection, self._measure, self._each_alone = reading.selection, reading.measure, each_alone
         results, points = self._selection.results, len(self._selection.points)
         sizes = {**{dim: len(labels) for dim, labels in self._measure.labels.items()}, "point": points}
         sizes |= self._measure.pooled
@@ -76,8 +77,9 @@ class _Tally:
     def widened_by_grid(self) -> tuple[Named, Named]:
         """Where no run differed from another, the other points tell how far one might."""
         least, greatest, (lowest, highest) = self._least, self._greatest, self._measure.bounds
-        flat = ~(least < greatest)
-        least, greatest = where(flat, least.min("point"), least), where(flat, greatest.max("point"), greatest)
+        if not self._each_alone:
+            flat = ~(least < greatest)
+            least, greatest = where(flat, least.min("point"), least), where(flat, greatest.max("point"), greatest)
         flat = ~(least < greatest)
         if self._measure.builtin in ("", "element_error_rate"):  # one that never varies may count rare events
             return where(flat, minimum(least, 0), least), where(flat, maximum(greatest, 1.0 * (least == 0)), greatest)
@@ -91,8 +93,9 @@ class _Tally:
         least, greatest, infinite = self._least.values, self._greatest.values, self._infinite.values
         if len(unsure := np.flatnonzero(self._lacks_mistakes())):
             if (trials := StoredLoss(results).trials(_TRIAL_RUNS)) is None:
-                least[unsure] = min(least.min(), 0)
-                greatest[unsure] = greatest.max() if greatest.max() > least.min() or greatest.max() > 0 else highest
+                low, high = (least[unsure], greatest[unsure]) if self._each_alone else (least.min(), greatest.max())
+                least[unsure] = low = np.minimum(low, 0)
+                greatest[unsure] = np.where((high > low) | (high > 0), high, highest)
             else:
                 for place in unsure:
                     losses = np.minimum(trials(int(self._selection.points[place])).possible, self._measure.cap)

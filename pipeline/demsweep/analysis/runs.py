@@ -107,7 +107,7 @@ def by_point(
         return own if nulls is None else Named([own.values, nulls[own.values]], "term", *own.dims)
 
     def most_runs(points: Named) -> int:
-        return int(results.runs_wanted.ravel()[points.values].max())
+        return int(results.runs_wanted.reshape(len(results.deciders), -1)[deciders][:, points.values].max())
 
     each = depth * most_runs(sources(positions)) * (1 if nulls is None else 2)
     check_sortable(each)

@@ -64,7 +64,7 @@ class Selection:
 
     @cached_property
     def most_runs(self) -> int:
-        return int(self.results.runs_wanted.ravel()[self.positions.values].max())
+        return int(self.take(self.results.runs_wanted).max())
 
     def places(self, positions: NDArray[np.intp]) -> NDArray[np.intp]:
         """Where these positions of the grid stand in `points`."""

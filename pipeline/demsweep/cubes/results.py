@@ -193,13 +193,14 @@ class Results:
 
     def first_runs(self, runs: int) -> "Results":
         """These results cut short, for questions that read the runs. The stored summaries are of whole blocks."""
-        each = self.cube.manifest.point_runs
-        manifest = replace(self.cube.manifest, runs=runs, point_runs=each and [min(count, runs) for count in each])
+        manifest = self.cube.manifest
+        each = manifest.point_runs and np.minimum(manifest.runs_wanted, runs).tolist()
+        manifest = replace(manifest, runs=runs, point_runs=each)
         return Results(replace(self.cube, manifest=manifest), self.derived)
 
     @property
     def runs(self) -> int:
-        """The most that any point has."""
+        """The most that any decider has at any point."""
         return self.cube.manifest.runs
 
     @property
@@ -264,9 +265,9 @@ class Results:
 
     @cached_property
     def runs_wanted(self) -> NDArray[np.int64]:
-        """(*axes): the runs that each point has when it is finished."""
+        """(decider, *axes): the runs that each has when it is finished. They are always the first ones."""
         manifest = self.cube.manifest
-        return np.asarray(self.in_sorted_order(manifest.runs_at.reshape(manifest.grid_shape), 0))
+        return np.asarray(self.in_sorted_order(manifest.runs_wanted.reshape(-1, *manifest.grid_shape)))
 
     @cached_property
     def runs_done(self) -> NDArray[np.int64]:

@@ -66,7 +66,7 @@ def runs_done(cube: Cube) -> NDArray[np.int64]:
 def finished_surface(cube: Cube) -> dict[str, Floats]:
     """What the cube itself stores: NaN wherever a run is missing."""
     manifest, (dem, stderr, _) = cube.manifest, reduce_surface(cube)
-    finished = runs_done(cube) == manifest.runs_at.reshape(manifest.grid_shape)
+    finished = runs_done(cube) == manifest.runs_wanted.reshape(dem.shape)
     means = {"dem": np.where(finished, dem, np.nan), "stderr": np.where(finished, stderr, np.nan)}
     return means | threshold_surfaces(manifest)
 
@@ -81,7 +81,7 @@ def _summary(cube: Cube, slot: Slot, batches: Batches | None = None) -> Floats:
     summary = np.zeros((math.prod(manifest.grid_shape), fields))
     for tile in manifest.tiles():
         positions = manifest.positions(tile)
-        ranges = -(-int(manifest.runs_at[positions[positions >= 0]].max()) // manifest.block_runs)
+        ranges = -(-int(manifest.runs_of(slot.decider)[positions[positions >= 0]].max()) // manifest.block_runs)
         blocks = np.zeros((ranges, len(positions), fields))
         for index in range(ranges):
             if (entry := cube.markers.get((*tile, index), {}).get(slot)) and entry.summary is not None:

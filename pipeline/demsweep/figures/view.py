@@ -259,8 +259,8 @@ class View:
 
     @cached_property
     def runs_wanted(self) -> NDArray[np.int64]:
-        """At each selected point of the grid."""
-        return self.results.runs_wanted.ravel()[self.selection.points]
+        """By selected decider and point of the grid."""
+        return self.selection.take(self.results.runs_wanted)
 
     @cached_property
     def finished(self) -> xr.DataArray:

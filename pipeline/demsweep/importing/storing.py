@@ -85,7 +85,7 @@ def _manifest(cells: TableCells, values: Values, places: Places, origin: dict[st
         deciders=cells.deciders,
         revisions=[0] * len(cells.deciders),
         runs=int(point_runs.max()),
-        point_runs=point_runs.tolist() if point_runs.min() < point_runs.max() else None,
+        point_runs=[point_runs.tolist()] * len(cells.deciders) if point_runs.min() < point_runs.max() else None,
         labels=dict(values.names),
         variables=variables,
         tile=tile,

@@ -88,7 +88,7 @@ def _affordable(view: View, packer: Packer, cells: int) -> Picks:
     """The page's grid points, or an even spread of them."""
     values = len(view.deciders) * math.prod(map(len, view.own_axes.values()))
     width = len(view.deciders) * math.prod(map(len, view.definition.elements.values()))
-    read = width * int(view.runs_wanted.sum() / len(view.selection.groups))
+    read = width * int(view.runs_wanted.max(axis=0).sum() / len(view.selection.groups))
     return packer.fewer(min(MOST_VALUES // values, cells // read))
 
 

@@ -17,7 +17,7 @@ FIRST, TIE, SECOND, UNJUDGED = range(4)
 def pairs_of(view: View, packer: Packer, leader: int) -> tuple[list[Json], list[str]]:
     """The pairs, and what the page must say of their limits."""
     every = list(combinations(range(len(view.deciders)), 2))
-    cells = 4 * int(view.runs_wanted.sum())
+    cells = 4 * int(view.runs_wanted.max(axis=0).sum())
     most = max(1, min(MOST_PAIRS, MOST_VALUES // packer.points, MOST_PAIRED_CELLS // cells))
     chosen = every if len(every) <= most else [pair for pair in every if leader in pair]
     limit = (

@@ -191,6 +191,9 @@ class DistanceSpec:
         return "data" in (self.truth, self.decided) or self.estimate is not None
 
 
+TARGETS = ("target_stderr", "target_relative_error", "target_errors", "target_verdict")
+
+
 @dataclass(frozen=True)
 class Spec:
     runs: int
@@ -218,6 +221,10 @@ class Spec:
     records_errors: bool
     is_rare: bool
     target_relative_error: float | None
+    target_errors: int | None
+    target_verdict: float | None
+    indifference: float | None
+    """A lead in `target_measure` that a race need not tell from none. It is given just where `target_verdict` is."""
     target_measure: str
     unrepeatable: tuple[str, ...]
     """The deciders and other code whose stored runs are not expected to come out the same again."""
@@ -228,8 +235,18 @@ class Spec:
 
     @property
     def has_target(self) -> bool:
-        """Whether the results so far decide how many runs each grid point gets."""
-        return self.is_rare or self.target_relative_error is not None or self.target_stderr is not None
+        """Whether the results so far decide how many runs each decider gets at each grid point."""
+        return self.is_rare or bool(self.targets)
+
+    @property
+    def targets(self) -> list[str]:
+        """The keys that say when a decider may stop."""
+        return [key for key in TARGETS if getattr(self, key) is not None]
+
+    @property
+    def is_open_ended(self) -> bool:
+        """Whether a few grid points may need vastly more runs than the others."""
+        return any(key != "target_stderr" for key in self.targets)
 
     @property
     def named_dims(self) -> set[str]:

@@ -13,19 +13,19 @@ from demsweep.spec.families import parse_component, parse_family
 from demsweep.spec.fields import Fields
 from demsweep.spec.grid import ambiguous, axis_titles, may_be_names, parse_grid
 from demsweep.spec.measures import parse_dims, parse_measures
-from demsweep.spec.model import DataSpec, FunctionSpec, Spec
+from demsweep.spec.model import TARGETS, DataSpec, FunctionSpec, Spec
 from demsweep.spec.rows import Grid
 from demsweep.spec.settings import with_settings
+from demsweep.spec.targets import MAX_RUNS, check_targets, parse_max_runs
 from demsweep.spec.values import Record, number, walk
 
 MAX_CELLS = 10**11
-MAX_RUNS = 2**31
 MAX_NAMED = 1000
 MIN_BLOCK_RUNS, MAX_BLOCK_RUNS = 16, 2**16
 
 _TABLES = ("grid", "settings", "world", "hypotheses", "data", "truth", "deciders", "distance", "measures")
 _SETTINGS = ("runs", "seed", "sample_size", "run_weight", "scores", "on_error", "sampling", "unrepeatable", "dims")
-_EFFORT = ("target_stderr", "target_relative_error", "target_measure", "max_runs", "block_runs", "time_limit")
+_EFFORT = (*TARGETS, "indifference", "target_measure", "max_runs", "block_runs", "time_limit")
 _NOT_IN_A_WORLD = {
     "truth": "The world returns the truth",
     "sample_size": "The world makes the data, so give it a parameter such as n",
@@ -79,9 +79,10 @@ def _spec(document: dict[str, Any]) -> Spec:
     top.get("deciders")
     deciders = {name: parse_decider(fields) for name, fields in _named(top, "deciders").items()}
     runs = top.whole("runs", 1, MAX_RUNS)
-    max_runs, is_relative = _max_runs(top, runs), "target_relative_error" in top
     is_rare = top.choice("sampling", ("plain", "rare"), "plain") == "rare"
-    sure = 1 if is_rare else runs if is_relative else max_runs
+    check_targets(top, is_rare=is_rare)
+    max_runs, is_open_ended = parse_max_runs(top, runs), any(key in top for key in TARGETS if key != "target_stderr")
+    sure = 1 if is_rare else runs if is_open_ended else max_runs
     if (cells := len(deciders) * grid.size * sure) > MAX_CELLS:
         raise InputError(
             f"runs: the cube would have {cells:,} cells (deciders × grid points × runs), past the limit of "
@@ -114,7 +115,10 @@ def _spec(document: dict[str, Any]) -> Spec:
         time_limit=top.positive("time_limit", 600),
         records_errors=top.choice("on_error", ("raise", "record"), "raise") == "record",
         is_rare=is_rare,
-        target_relative_error=top.positive("target_relative_error") if is_relative else None,
+        target_relative_error=top.positive("target_relative_error") if "target_relative_error" in top else None,
+        target_errors=top.whole("target_errors", 1, MAX_RUNS) if "target_errors" in top else None,
+        target_verdict=top.positive("target_verdict") if "target_verdict" in top else None,
+        indifference=top.positive("indifference") if "indifference" in top else None,
         target_measure=top.text("target_measure", "dem"),
         unrepeatable=_unrepeatable(top, [*deciders, "world" if world else "simulators", "distance"]),
     )
@@ -128,22 +132,6 @@ def _unrepeatable(top: Fields, known: list[str]) -> tuple[str, ...]:
         if name not in known:
             raise InputError(f"unrepeatable: {name!r} is no decider or other code of this spec. {suggest(name, known)}")
     return names
-
-
-def _max_runs(top: Fields, runs: int) -> int:
-    if "target_relative_error" in top:
-        if top.positive("target_relative_error") >= 1:
-            raise InputError("target_relative_error: give a share below 1, such as 0.1 for 10%.")
-        return max(runs, top.whole("max_runs", 1, MAX_RUNS, 10**8))
-    if "target_measure" in top:
-        raise InputError("target_measure: it says what target_relative_error is a share of. Add that, or remove it.")
-    if "max_runs" in top and "target_stderr" not in top:
-        raise InputError(
-            "max_runs: it only bounds the search for target_stderr or target_relative_error. Add one, or remove it."
-        )
-    if "target_stderr" in top and "max_runs" not in top:
-        raise InputError(f"max_runs is missing. target_stderr needs a bound, such as max_runs = {64 * runs}.")
-    return max(runs, top.whole("max_runs", 1, MAX_RUNS, runs))
 
 
 def _world(top: Fields) -> FunctionSpec:

@@ -17,10 +17,10 @@ from demsweep.recipe import Recipe
 from demsweep.sweep import spot_checks
 from demsweep.sweep.checklist import Occasion, checks_of, kept_deciders, lagging
 from demsweep.sweep.manifests import grown
-from demsweep.sweep.precision import further
 from demsweep.sweep.repeating import Step
 from demsweep.sweep.sketches import ChangedDraws, changed_draws
 from demsweep.sweep.spot_checks import Check, Mismatch
+from demsweep.sweep.stopping import Stopping
 from demsweep.sweep.subtasks import is_unfinished, subtasks_of
 from demsweep.sweep.vetting import with_repeatability
 from demsweep.versions import changed_versions
@@ -93,8 +93,7 @@ def has_work(cube: Cube, manifest: Manifest, recipe: Recipe) -> bool:
         return True
     if not recipe.spec.has_target:
         return False
-    with warnings.catch_warnings(action="ignore"):  # the sweep gives them itself
-        return further(cube, recipe.spec) is not None
+    return Stopping(recipe.spec, in_step=recipe.problem.keeps_in_step).further(cube) is not None
 
 
 def _performed(checks: list[Check], pool: Pool, *, is_busy: bool) -> list[Mismatch]:

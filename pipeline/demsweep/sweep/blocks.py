@@ -27,7 +27,7 @@ def choose_blocks(
     elements = max(size for name, size in sizes.items() if name != "score")
     width = sum(sizes[name] * len(variable.deciders or [None]) for name, variable in variables.items())
     batching, shape = recipe.problem.batching(elements), [len(values) for values in spec.grid.dimensions.values()]
-    if batching.longest or spec.target_relative_error is not None:
+    if batching.longest or spec.is_open_ended:
         return _for_uneven_points(recipe, batching, shape, elements, width)
     tasks = _TASKS_FOR_EACH_WORKER * workers if workers else _TASKS_ON_A_CLUSTER
     shortest = batching.shortest or power_of_two_below(runs / 32, 64, 256)

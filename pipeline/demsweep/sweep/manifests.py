@@ -31,7 +31,7 @@ def new_manifest(recipe: Recipe, workers: int | None = None) -> Manifest:
     tile, block_runs = choose_blocks(recipe, results, layout.labels | record.labels, workers)
     cells = len(spec.deciders) * spec.grid.size * spec.max_runs
     is_small = cells * len(layout.labels.get("hypothesis", ())) <= MOST_VALUES_FOR_EXTRAS
-    extras = {name: VARIABLES[name] for name in layout.unasked if is_small and spec.target_relative_error is None}
+    extras = {name: VARIABLES[name] for name in layout.unasked if is_small and not spec.is_open_ended}
     return grown(Manifest({}, [], [], 0, {}, extras, tile, spec.block_runs or block_runs, [], {}), recipe, ())
 
 
@@ -50,14 +50,14 @@ def grown(manifest: Manifest, recipe: Recipe, redone: Collection[str]) -> Manife
         has_gaps = any(len(labels[dim]) > len(record.labels[dim]) for dim in array.dims)
         planned[name] = planned[name]._replace(dtype=_dtype(manifest, name, array, redone, has_gaps=has_gaps))
     in_order = [name for name in dict.fromkeys([*VARIABLES, *sorted(planned)]) if name in planned]
-    point_runs = _point_runs(manifest, problem, tuple(map(len, axes.values())))
+    point_runs = _point_runs(manifest, problem, (len(deciders), *map(len, axes.values())), redone)
     return replace(
         manifest,
         axes=axes,
         columns=columns,
         deciders=deciders,
         revisions=[revisions[name] + (name in redone) if name in revisions else 0 for name in deciders],
-        runs=max(point_runs or [spec.runs]),
+        runs=max(map(max, point_runs)) if point_runs else spec.runs,
         point_runs=point_runs,
         labels=labels,
         variables={name: _variable(planned[name], deciders) for name in in_order},
@@ -82,14 +82,20 @@ def _axes(manifest: Manifest, problem: Problem[Any]) -> tuple[dict[str, list[Any
     return {dimension: labels, **axes}, {dimension: grid.cells_at(labels)}
 
 
-def _point_runs(manifest: Manifest, problem: Problem[Any], shape: tuple[int, ...]) -> list[int] | None:
+def _point_runs(
+    manifest: Manifest, problem: Problem[Any], shape: tuple[int, ...], redone: Collection[str]
+) -> list[list[int]] | None:
+    """Stored runs stay. What is new or redone begins on the lowest rung. `shape` is (deciders, *axes)."""
     if not problem.spec.has_target and manifest.point_runs is None:
         return None
     runs = np.full(shape, problem.fewest_runs or problem.spec.runs)
-    if manifest.deciders:
-        stored = tuple(map(slice, manifest.grid_shape))
-        runs[stored] = np.maximum(runs[stored], manifest.runs_at.reshape(manifest.grid_shape))
-    return list(map(int, runs.flat))
+    for index, name in enumerate(manifest.deciders):
+        if name not in redone:
+            stored = index, *map(slice, manifest.grid_shape)
+            runs[stored] = np.maximum(runs[stored], manifest.runs_of(index).reshape(manifest.grid_shape))
+    if problem.keeps_in_step:
+        runs[:] = runs.max(axis=0)
+    return [list(map(int, own.flat)) for own in runs]
 
 
 def _planned(recipe: Recipe, layout: Layout, record: RecordLayout, timed: list[str]) -> dict[str, Planned]:

@@ -75,8 +75,9 @@ def plan(recipe: Recipe, location: Location | None, redo: Collection[str], worke
     else:
         recipe = probed(recipe, recipe.spec.deciders, recipe.spec.measures)
         manifest, decided, measured = new_manifest(recipe, workers), {}, {}
-    each = manifest.cells // len(manifest.deciders)
-    left = {name: each - measured.get(name, 0) for name in manifest.deciders}
+    wanted = {name: manifest.cells_of(index) for index, name in enumerate(manifest.deciders)}
+    left = {name: cells - measured.get(name, 0) for name, cells in wanted.items()}
+    undecided = {name: cells - decided.get(name, 0) for name, cells in wanted.items()}
     groups = [
         tuple(None if subtask.decider is None else manifest.deciders[subtask.decider] for subtask in subtasks)
         for subtasks in subtask_groups("decide", manifest, recipe.problem)
@@ -84,13 +85,11 @@ def plan(recipe: Recipe, location: Location | None, redo: Collection[str], worke
     groups = [tuple(name for name in group if name is None or left[name]) for group in groups if any(left.values())]
     trial = _settled_trial(recipe, manifest, [group for group in groups if group])
     blocks = sum(1 for _ in manifest.blocks())
-    seconds = (
-        trial.measuring * max(left.values()) + _TASK_SECONDS * blocks * (len(groups) + 1) * max(left.values()) / each
-    )
+    share_left = max(left.values()) / manifest.cells_of(None)
+    seconds = trial.measuring * max(left.values()) + _TASK_SECONDS * blocks * (len(groups) + 1) * share_left
+    lacking_truths = manifest.cells_of(None) - max(decided.values(), default=0)
     for group, cost in trial.deciding.items():
-        seconds += cost * (
-            each - min(decided.get(name or "", 0 if name else min(decided.values(), default=0)) for name in group)
-        )
+        seconds += cost * max(undecided[name] if name else lacking_truths for name in group)
     for name, point in missing_thresholds(recipe):
         cost = next((cost for group, cost in trial.deciding.items() if name in group), 0.0)
         setting = recipe.problem.settings[name]

@@ -143,14 +143,15 @@ def _pruned_manifest(old: Manifest, recipe: Recipe, kept: Kept, places: NDArray[
             variables[name] = replace(variable, only=only)
     # The cube that the decisions came from no longer has this one's layout.
     entries = {key: value for key, value in old.recipe.items() if key != "decisions_from"}
+    runs = old.runs_wanted[np.ix_(indices, places)]
     return replace(
         old,
         axes=kept.axes,
         columns={dimension: recipe.spec.grid.cells_at(kept.axes[dimension]) for dimension in old.columns},
         deciders=kept.deciders,
         revisions=[0] * len(indices),
-        runs=int(old.runs_at[places].max()),
-        point_runs=old.point_runs and old.runs_at[places].tolist(),
+        runs=int(runs.max()),
+        point_runs=old.point_runs and runs.tolist(),
         variables=variables,
         files=recipe.digests(),
         recipe=entries | recipe.entries(),
@@ -193,6 +194,7 @@ def _gathered(source: Cube, origin: Slot, moves: list[_Move], cube: Cube, block:
         remarks += [[new_row[row], *rest] for row, *rest in entry.remarks or () if row in new_row]
         for kind, by_message in (entry.counts or {}).items():
             counts[kind] += _counts_in(chunk, move.rows, by_message)
+    done = np.minimum(done, manifest.wanted(block, slot.decider))  # the truth may have had more for a dropped decider
     written = write_chunk(cube.store, manifest, block, slot, values, done, summary if fields else None)
     totals = {kind: commonest(by_message) for kind, by_message in counts.items() if by_message}
     return replace(written, remarks=sorted(remarks)[:MOST_REMARKS] or None, counts=totals or None)

@@ -5,6 +5,8 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
+
 from demsweep.errors import DemsweepWarning, InputError, SweepError
 from demsweep.problems.findings import Findings
 from demsweep.recipe import REVISION, Recipe, load_recipe
@@ -63,7 +65,7 @@ def copy_decisions(writer: Writer) -> None:
     cube, manifest = writer.cube, writer.cube.manifest
     origin = manifest.recipe.get("decisions_from")
     slots = [slot for subtask in subtasks_of("decide", manifest) for slot in subtask.slots(manifest)]
-    if origin is None or all(cube.count(slot) * len(manifest.deciders) == manifest.cells for slot in slots):
+    if origin is None or all(cube.count(slot) == manifest.cells_of(slot.decider) for slot in slots):
         return
     try:
         source = open_cube(open_store(origin["location"]))
@@ -79,9 +81,12 @@ def copy_decisions(writer: Writer) -> None:
         for slot in slots:
             entry = marker.get(slot)
             if entry and entry.revision == manifest.revision(slot) and not cube.done(block, slot).any():
+                # The truth may have had more runs for a decider that is now redone.
+                if not (done := np.minimum(entry.done, manifest.wanted(block, slot.decider))).any():
+                    continue
                 writer.lease.check()
                 with suppress(DamageError):
-                    copied = write_chunk(cube.store, manifest, block, slot, source.read(block, slot), entry.done)
+                    copied = write_chunk(cube.store, manifest, block, slot, source.read(block, slot), done)
                     entries[slot] = replace(copied, remarks=entry.remarks, counts=entry.counts)
         if entries:
             writer.commit(block, entries)

@@ -23,10 +23,10 @@ from demsweep.sweep.failures import Failures
 from demsweep.sweep.gathering import SpecSource, gather
 from demsweep.sweep.manifests import grown
 from demsweep.sweep.opening import mend, open_for_writing
-from demsweep.sweep.precision import further
 from demsweep.sweep.probing import with_schema
 from demsweep.sweep.remeasuring import copy_decisions
 from demsweep.sweep.steps import Steps
+from demsweep.sweep.stopping import Stopping
 from demsweep.sweep.subtasks import Stage, is_unfinished, subtasks_of, unfinished_deciders
 from demsweep.sweep.training import trained, tried, untried
 from demsweep.usercode.sandbox import stop_idle
@@ -50,20 +50,22 @@ class Sweep:
         self._has_voided = False
 
     def finish(self, steps: Steps) -> None:
-        """Go through the stages, and again for as long as damage is found or the spec asks for more precision."""
         if self._recipe.problem.untrained or untried(self.writer.cube, self._recipe):
             steps.do("train", self._train)
-        while True:
-            if missing_thresholds(self._recipe):
-                steps.do("calibrate", self._calibrate)
-            if "decisions_from" in self.writer.cube.manifest.recipe:
-                steps.do("copy decisions", partial(copy_decisions, self.writer))
-            self._decide_and_measure(steps)
-            if steps.do("check", self._check):
-                continue
-            if not self._recipe.spec.has_target or not steps.do("add runs", self._add_runs):
-                break
+        if missing_thresholds(self._recipe):
+            steps.do("calibrate", self._calibrate)
+        if "decisions_from" in self.writer.cube.manifest.recipe:
+            steps.do("copy decisions", partial(copy_decisions, self.writer))
+        self._fill(steps)
+        if self._recipe.spec.has_target:
+            steps.do("add runs", self._add_runs)
         steps.do("reduce", self._reduce)
+
+    def _fill(self, steps: Steps) -> None:
+        """Make the runs that the manifest calls for, and again for as long as damage is found."""
+        self._decide_and_measure(steps)
+        while steps.do("check", self._check):
+            self._decide_and_measure(steps)
 
     def _train(self) -> None:
         # A cube that was pruned or started over was made elsewhere, and then moved.
@@ -178,15 +180,16 @@ class Sweep:
                 raise DamageError(f"{key} comes back damaged each time it is written. Check the disk or the store.")
         return bool(damage)
 
-    def _add_runs(self) -> bool:
-        cube, unfinished = self.writer.cube, unfinished_deciders(self.writer.cube)
-        if (
-            unfinished - set(self._recipe.unlisted)
-            or (manifest := further(cube, self._recipe.spec, unfinished)) is None
-        ):
-            return False
-        self.writer.grow(manifest)
-        return True
+    def _add_runs(self) -> None:
+        """All the rungs are one step, since a flow would take longer to record each than it takes to climb it."""
+        stopping = Stopping(self._recipe.spec, in_step=self._recipe.problem.keeps_in_step)
+        while (unfinished := unfinished_deciders(self.writer.cube)) <= set(self._recipe.unlisted):
+            if (manifest := stopping.further(self.writer.cube, unfinished)) is None:
+                for remark in stopping.remarks(self.writer.cube):
+                    warnings.warn(remark, DemsweepWarning, stacklevel=2)
+                return
+            self.writer.grow(manifest)
+            self._fill(Steps())
 
 
 @contextmanager

@@ -40,10 +40,11 @@ class Subtask(NamedTuple):
 
     def goal(self, manifest: Manifest, block: Block, marker: Marker) -> Counts:
         """How far it can go now. Only what has been decided can be measured."""
+        wanted = manifest.wanted(block, self.decider)
         if self.stage == "decide":
-            return manifest.wanted(block)
+            return wanted
         decided = (Subtask("decide", decider).done(manifest, marker) for decider in (None, self.decider))
-        return reduce(np.minimum, decided, manifest.wanted(block))
+        return reduce(np.minimum, decided, wanted)
 
 
 def subtasks_of(stage: Stage, manifest: Manifest) -> list[Subtask]:
@@ -57,7 +58,7 @@ def is_unfinished(cube: Cube, manifest: Manifest, subtask: Subtask) -> bool:
     for slot in subtask.slots(manifest):
         if not stored.has(slot) or stored.revision(slot) != manifest.revision(slot):
             return True
-        if cube.count(slot) * len(manifest.deciders) < manifest.cells:
+        if cube.count(slot) < manifest.cells_of(slot.decider):
             return True
     return False
 
@@ -65,5 +66,5 @@ def is_unfinished(cube: Cube, manifest: Manifest, subtask: Subtask) -> bool:
 def unfinished_deciders(cube: Cube) -> set[str]:
     """Those that lack cells. All do, if something that they share is lacking."""
     manifest = cube.manifest
-    short = {slot.decider for slot in manifest.slots() if cube.count(slot) * len(manifest.deciders) < manifest.cells}
+    short = {slot.decider for slot in manifest.slots() if cube.count(slot) < manifest.cells_of(slot.decider)}
     return {name for index, name in enumerate(manifest.deciders) if short & {index, None}}

@@ -102,7 +102,7 @@ def gridded(tmp_path_factory):
             64,
             [],
             recipe,
-            point_runs=runs,
+            point_runs=[runs] * len(deciders),
         )
         create_cube(store := open_store(path := tmp_path_factory.mktemp("gridded") / "cube"), manifest, [])
         with closing(Writer(store, finished_surface)) as writer:

@@ -38,9 +38,9 @@ class Runs:
             self._values[slot][positions[positions >= 0], runs.start : runs.stop] = chunk[positions >= 0, : len(runs)]
 
     def cut(self, studies, runs, done=None):
-        """Each study gets its own `runs` successive runs, of which it has made the first `done`."""
+        """Each study gets its own `runs` successive runs, of which each decider has made the first `done`."""
         length, done = max(16, 1 << (runs - 1).bit_length()), np.full(studies, runs) if done is None else np.array(done)
-        done = np.repeat(done, self._points)
+        done = np.repeat(np.broadcast_to(done, (len(self._cube.manifest.deciders), studies)), self._points, axis=1)
         manifest = replace(
             self._cube.manifest,
             axes={"study": list(map(float, range(studies))), **self._cube.manifest.axes},
@@ -51,13 +51,14 @@ class Runs:
         )
         chunks, marker, batches = {}, {}, batches_of(manifest)
         for slot, values in self._values.items():
-            chunks[slot] = np.zeros((len(done), length, *values.shape[2:]), values.dtype)
+            own = done.max(axis=0) if slot.decider is None else done[slot.decider]
+            chunks[slot] = np.zeros((len(own), length, *values.shape[2:]), values.dtype)
             by_study = (
                 values[:, : studies * runs].reshape(self._points, studies, runs, *values.shape[2:]).swapaxes(0, 1)
             )
-            chunks[slot][:, :runs] = by_study.reshape(len(done), runs, *values.shape[2:])
-            summary = summarise(chunks[slot], done, None, batches) if slot.variable == "distance" else None
-            marker[slot] = Entry(done, 0, 0, summary)
+            chunks[slot][:, :runs] = by_study.reshape(len(own), runs, *values.shape[2:])
+            summary = summarise(chunks[slot], own, None, batches) if slot.variable == "distance" else None
+            marker[slot] = Entry(own, 0, 0, summary)
         return Results(
             InMemory(self._cube.store, manifest, {(0,) * (len(manifest.axes) + 1): marker}, [], chunks=chunks)
         )

@@ -13,7 +13,7 @@ from scipy import stats
 import demsweep
 from demsweep.cubes.results import open_results
 from demsweep.recipe import load_recipe
-from demsweep.sweep.precision import further
+from demsweep.sweep.stopping import Stopping
 from tests.pipeline.coverage.cutting import Runs
 from tests.pipeline.coverage.tally import TWINS, Figures, figures
 
@@ -233,11 +233,9 @@ GROSS_CHANCE, GROSS_SIZE = 0.002, 58
 
 def stopped(made, spec, studies):
     """The studies, each with the runs at which the product's own rule stops it."""
-    done = np.full(studies, spec.runs)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", demsweep.DemsweepWarning)  # that some stopped at max_runs
-        while manifest := further((results := made.cut(studies, spec.max_runs, done)).cube, spec):
-            done = manifest.point_runs
+    done, rule = np.full(studies, spec.runs), Stopping(spec)
+    while manifest := rule.further((results := made.cut(studies, spec.max_runs, done)).cube):
+        done = manifest.point_runs
     return results
 
 

@@ -58,7 +58,7 @@ def test_a_point_that_has_seen_no_error_goes_on_until_one_would_not_matter(run_s
     spec = {"runs": 100, "grid": {"gap": [6, 20]}, "hypotheses": laws, "deciders": {"ML": {"rule": "ml"}}}
     found = demsweep.query(run_spec(spec | weights | {"target_stderr": 0.002, "max_runs": 2**16}))
     # An error costs the gap, so one in n runs moves DEM by 20 / n, or by 4/3 of that where it has weight 2.
-    assert found.runs.sel(gap=20) == 2**14
+    assert found.runs.sel(gap=20) == (14_336 if weights else 10_240)
     assert found.dem.sel(gap=20) == 0
     chance = stats.norm.sf(3 * np.sqrt(sizes := weights.get("sample_size", [1])))
     assert found.dem.sel(gap=6).item() == pytest.approx(6 * np.average(chance, weights=sizes), abs=0.004)

@@ -97,7 +97,7 @@ def test_a_world_empties_whole_points_at_both_ends_and_targets_ask_no_runs_there
     found = run(spec, cube := tmp_path / "cube")
     assert (found.runs.sel(n=[1, 2, 16]) == 0).all()
     assert (found.stderr.sel(n=[4, 9]) <= 0.01).all()
-    assert open_cube(open_store(cube)).manifest.point_runs[:2] == [300, 300]
+    assert open_cube(open_store(cube)).manifest.runs_at[:2].tolist() == [300, 300]
     ranking = demsweep.compare(cube)
     assert ranking.verdict.values.tolist() == ["", "", "picky", "picky", ""]
     gap = found.dem.sel(decider="first") - found.dem.sel(decider="picky")

@@ -1,0 +1,64 @@
+"""`target_errors`: going on until a decider has been wrong in so many runs."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demsweep.cubes.results import Results
+from demsweep.errors import InputError
+from demsweep.spec.model import Spec
+from demsweep.sweep.ladders import least_growth
+from demsweep.sweep.shortfall import Shortfall, target_measure
+
+if TYPE_CHECKING:
+    from demsweep.analysis.measures import Measure
+    from demsweep.analysis.selection import Selection
+
+_RATES_OF_FAULTS = ("error_rate", "element_error_rate", "false_alarm", "rejection", "failure_rate", "warning_rate")
+_REMEDY = (
+    "To say yourself what is wrong, add a measure that is true in those runs, and name it in target_measure. For an "
+    "estimate, use target_relative_error."
+)
+
+
+def measure_of_errors(results: Results, spec: Spec) -> "Measure":
+    """A run is wrong if this is above 0 in it."""
+    if spec.target_measure == "dem":
+        try:
+            return target_measure(results, "error_rate")
+        except InputError:
+            raise InputError(
+                "target_errors: no run here is plainly right or wrong, since the truth and the decisions are not "
+                f"names, booleans, whole numbers or like arrays of those. {_REMEDY}"
+            ) from None
+    measure = target_measure(results, spec.target_measure)
+    if measure.builtin not in ("", *_RATES_OF_FAULTS) or measure.better == "higher":
+        raise InputError(
+            f"target_measure: {measure.name} counts no errors, as target_errors needs. Choose error_rate, "
+            f"element_error_rate or false_alarm. {_REMEDY}"
+        )
+    return measure
+
+
+def short_of_errors(selection: "Selection", measure: "Measure", target: int) -> Shortfall:
+    """Where no run can be called right or wrong, as when all failed, more would be no use."""
+    errors, is_defined = _wrong_runs(selection, measure)
+    runs, batches = selection.take(selection.results.runs_wanted)[0], selection.results.batches
+    come_in_bursts = batches is not None and batches.sharing[selection.deciders].any()
+    growth = 1.0 if come_in_bursts else least_growth(np.sqrt(errors), math.sqrt(target))
+    return Shortfall(is_defined & (errors < target), runs * growth)
+
+
+def _wrong_runs(selection: "Selection", measure: "Measure") -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+    """By point, the runs in which any value of the measure is above 0, and whether any run has a value."""
+    from demsweep.analysis.reading import MeasureReader
+
+    errors, is_defined = np.zeros(len(selection.points), np.int64), np.zeros(len(selection.points), bool)
+    for piece in MeasureReader(selection, measure).pieces():
+        has_value = (piece.weights > 0) & ~np.isnan(piece.values)
+        others = [dim for dim in has_value.dims if dim not in ("point", "run")]
+        errors[piece.places] += (piece.values > 0).any(*others).sum("run").to("point")
+        is_defined[piece.places] |= has_value.any(*others, "run").to("point")
+    return errors, is_defined

@@ -1,0 +1,151 @@
+"""Which deciders go on at which grid points, under the spec's targets.
+
+Runs rise along a fixed ladder, and each rise is judged on finished runs alone. So where a decider stops depends neither
+on workers nor on interruptions. Unless it is in a race, that depends on nothing but its own runs at that point.
+"""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demsweep.cubes.moments import Floats
+from demsweep.cubes.results import Results
+from demsweep.deciders.baselines import BASELINES
+from demsweep.spec.model import Spec
+from demsweep.spec.values import describe_point
+from demsweep.sweep.error_counts import measure_of_errors, short_of_errors
+from demsweep.sweep.ladders import Cells, Counts, Ladder, LadderOfSearches
+from demsweep.sweep.precision import FEWEST_TO_TRUST, estimates, held_by_thresholds, short_of_precision
+from demsweep.sweep.shortfall import Shortfall, own_runs, target_measure
+from demsweep_storage.cube import Cube
+from demsweep_storage.manifest import Manifest
+
+_SEARCHES_IN_VAIN = 24
+"""After so many searches that found no error, more are no use."""
+
+
+class Stopping:
+    """For the rungs of one sweep. It remembers its verdicts only to spare reading a stopped decider's runs again.
+
+    With `in_step`, the world cannot make a run a second time, so all deciders at a point rise together.
+    """
+
+    def __init__(self, spec: Spec, *, in_step: bool = False) -> None:
+        self._spec, self._in_step = spec, in_step
+        self._ladder = LadderOfSearches(spec) if spec.is_rare else Ladder(spec)
+        self._judged_at: Counts = np.zeros(0, np.int64)
+        self._is_short: Cells = np.zeros(0, bool)
+        self._needed: Floats = np.zeros(0)
+
+    def further(self, cube: Cube, given_up: Collection[str] = ()) -> Manifest | None:
+        """What a filled cube must grow to, or None if every decider has stopped everywhere.
+
+        The deciders that are `given_up` may lack cells, and ask for no runs.
+        """
+        results, spec = Results(cube), self._spec
+        now, spent = _by_cell(results.runs_wanted), self._ladder.spent(results)
+        can_rise = _by_cell(results.applies) & ~np.isin(results.deciders, list(given_up))[:, None]
+        follows = np.array([[_is_baseline(spec, name)] for name in results.deciders])
+        self._judge(results, can_rise & ~follows)
+        is_open = self._is_short & ~self._held_by_thresholds(results) & ~self._searched_in_vain(results)
+        fewest = np.zeros((len(now), 1))
+        if results.batches is not None:
+            sharing = results.batches.sharing
+            fewest[sharing | (sharing.any() and spec.target_verdict is not None)] = FEWEST_TO_TRUST
+        rising = can_rise & (is_open | (now < fewest) | (spent < spec.runs))
+        needed = np.maximum(np.where(is_open, self._needed, 0), fewest)
+        runs = np.where(rising, self._ladder.next_rung(now, spent, needed), now)
+        # A baseline is there to be set beside the others, in any of their runs.
+        runs = np.where(self._in_step | (follows & can_rise), runs.max(axis=0), runs)
+        if (runs == now).all():
+            return None
+        stored = results.in_sorted_order(np.arange(now.shape[1]).reshape(cube.manifest.grid_shape), 0).ravel()
+        return cube.manifest.with_runs(runs[:, np.argsort(stored)])
+
+    def _judge(self, results: Results, taking_part: Cells) -> None:
+        """Note which cells are short of their target, and the fewest runs at which each may meet it."""
+        spec, now = self._spec, _by_cell(results.runs_wanted)
+        if self._judged_at.shape != now.shape:
+            self._judged_at, self._is_short, self._needed = (np.zeros(now.shape, kind) for kind in (int, bool, float))
+        if spec.target_verdict is not None:
+            pass  # RACE: self._is_short = racing.still_open(results, spec, taking_part)
+        elif spec.targets and taking_part.any():
+            self._judge_each_alone(results, taking_part)
+        self._is_short &= taking_part
+
+    def _judge_each_alone(self, results: Results, taking_part: Cells) -> None:
+        spec, now = self._spec, _by_cell(results.runs_wanted)
+        of_errors = measure_of_errors(results, spec) if spec.target_errors else None
+        is_precise_asked = spec.target_stderr or spec.target_relative_error
+        of_precision = target_measure(results, spec.target_measure) if is_precise_asked else None
+        reads_other_points = of_precision is not None and of_precision.nulls is not None
+        for decider, has_changed in enumerate(taking_part & (reads_other_points | (now != self._judged_at))):
+            if not len(points := np.flatnonzero(has_changed)):
+                continue
+            selection = own_runs(results, decider, points)
+            shortfall = Shortfall(np.zeros(len(points), bool), np.zeros(len(points)))
+            if of_errors and spec.target_errors:
+                shortfall |= short_of_errors(selection, of_errors, spec.target_errors)
+            if of_precision:
+                shortfall |= short_of_precision(selection, of_precision, spec)
+            self._is_short[decider, points], self._needed[decider, points] = shortfall.is_short, shortfall.needed
+            self._judged_at[decider, points] = now[decider, points]
+
+    def _held_by_thresholds(self, results: Results) -> Cells:
+        spec = self._spec
+        if spec.target_measure != "dem" or spec.target_errors or spec.target_verdict:
+            return np.zeros_like(self._is_short)
+        return self._is_short & held_by_thresholds(results)
+
+    def _searched_in_vain(self, results: Results) -> Cells:
+        in_vain = self._is_short & self._spec.is_rare & (_by_cell(results.runs_wanted) >= _SEARCHES_IN_VAIN)
+        for decider in np.flatnonzero(in_vain.any(axis=1)).tolist():
+            points, measure = np.flatnonzero(in_vain[decider]), target_measure(results, self._spec.target_measure)
+            in_vain[decider, points] = (estimates(own_runs(results, decider, points), measure).value == 0).any(axis=1)
+        return np.asarray(in_vain)
+
+    def remarks(self, cube: Cube) -> list[str]:
+        """What the user must be told, once `further` has found nothing more to do in this cube."""
+        results, spec, remarks = Results(cube), self._spec, []
+        held, in_vain = self._held_by_thresholds(results), self._searched_in_vain(results)
+        if (capped := self._is_short & ~held & ~in_vain).any():
+            may_search = not spec.is_rare and (spec.target_relative_error or spec.target_errors)
+            remarks.append(
+                f"At max_runs = {spec.max_runs:,}, {_some(results, capped)} had not reached the target, or had too "
+                "few errors to tell. Raise max_runs."
+                + (' With sampling = "rare", far fewer runs may do.' if may_search else "")
+            )
+        if held.any():
+            remarks.append(
+                f"{_some(results, held)} cannot reach the target, since nearly all its error is that of the "
+                "threshold. Raise the decider's calibration_runs."
+            )
+        if in_vain.any():
+            remarks.append(
+                f"For {_some(results, in_vain)}, {_SEARCHES_IN_VAIN} searches found no error. There may be "
+                "none, or the score may give no lead to them; `query` with a level gives a bound."
+            )
+        if spec.is_rare:
+            from demsweep.analysis.selection import select
+
+            if spec.targets and (most := self._ladder.spent(results).max()) > 1.5 * spec.max_runs:
+                remarks.append(f"An honest error bar took {most:,} runs, which is more than max_runs.")
+            remarks += estimates(select(results), target_measure(results, spec.target_measure)).warnings
+        return remarks
+
+
+def _by_cell(array: NDArray[Any]) -> NDArray[Any]:
+    return array.reshape(len(array), -1)
+
+
+def _is_baseline(spec: Spec, name: str) -> bool:
+    return spec.deciders[name].kind == "rule" and spec.deciders[name].target in BASELINES
+
+
+def _some(results: Results, cells: Cells) -> str:
+    decider, position = np.argwhere(cells)[0]
+    where, others = describe_point(results.point(int(position))), int(cells.sum()) - 1
+    first = results.deciders[int(decider)] + (f" at {where}" if where else "")
+    return f"{first} (and {others:,} more)" if others else first
