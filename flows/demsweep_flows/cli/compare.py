@@ -1,8 +1,11 @@
+from dataclasses import replace
 from typing import Annotated
 
 import typer
 
+from demsweep.analysis.answers import Answer
 from demsweep.analysis.comparing import AT_POINTS, OF_DECIDERS, answer_comparison
+from demsweep.analysis.export import Columns
 from demsweep.analysis.measures import build_measure
 from demsweep.analysis.selection import select
 from demsweep.analysis.sources import opened_for_one
@@ -16,7 +19,9 @@ def compare(
     b: Annotated[str | None, typer.Argument(metavar="[B]", help="The decider to subtract.", show_default=False)] = None,
     where: output.Where = None,
     over: output.Over = None,
-    level: Annotated[float, typer.Option(metavar="CHANCE", help="The chance that no verdict is wrong.")] = 0.95,
+    level: Annotated[
+        float | None, typer.Option(metavar="CHANCE", help="The chance that no verdict is wrong: 0.95, or a race's own.")
+    ] = None,
     measure: output.Measure = "dem",
     cap: output.Cap = None,
     cost: output.Cost = None,
@@ -51,8 +56,18 @@ def compare(
     regrets = answer.columns(OF_DECIDERS)
     order = regrets[answer.free("mean_regret")].argsort(kind="stable")
     regrets = {name: values[order] for name, values in regrets.items()}
+    runs = _runs_side_by_side(answer)
     if chosen == "table" and path is None and not regret:
-        output.emit(winners, chosen)
-        print()
+        for columns in filter(None, (winners, runs)):
+            output.emit(columns, chosen)
+            print()
         regret = True
-    output.emit(regrets if regret else winners, chosen, path, notes=answer.notes, warnings=answer.warnings)
+    output.emit(regrets if regret else winners | runs, chosen, path, notes=answer.notes, warnings=answer.warnings)
+
+
+def _runs_side_by_side(answer: Answer) -> Columns:
+    """A column of runs for each decider, if their counts differ."""
+    if (runs := answer.variables.get("decider_runs")) is None:
+        return {}
+    by_decider = {f"runs of {name}": runs.at(decider=index) for index, name in enumerate(answer.labels["decider"])}
+    return replace(answer, variables=by_decider).columns()

@@ -11,12 +11,15 @@ from demsweep.analysis.answers import Answer, texts
 from demsweep.analysis.arguments import Better, index_of, side_of
 from demsweep.analysis.contests import Contest
 from demsweep.analysis.diagnoses import diagnose, on_unequal_sizes
+from demsweep.analysis.duels import runs_at_all_points
 from demsweep.analysis.intervals import checked_level
 from demsweep.analysis.lines import lines_along
 from demsweep.analysis.measures import Measure, MeasureOptions, build_measure
 from demsweep.analysis.measures.base import require_line
 from demsweep.analysis.named import Named, stack
 from demsweep.analysis.notes import notes_on
+from demsweep.analysis.race_contests import RaceContest, contest_of
+from demsweep.analysis.races import usual_level
 from demsweep.analysis.reading import MeasureReader
 from demsweep.analysis.selection import Selection, Where, select
 from demsweep.analysis.sources import Measures, Source, opened_for_one
@@ -26,8 +29,9 @@ from demsweep.errors import InputError, suggest
 if TYPE_CHECKING:
     import xarray as xr
 
-AT_POINTS = ("winner", "verdict", "runner_up", "difference", "stderr", "runs", "left_out", "runs_needed")
+AT_POINTS = ("winner", "verdict", "within", "runner_up", "difference", "stderr", "runs", "left_out", "runs_needed")
 OF_DECIDERS = ("mean_regret", "worst_regret", "wins", "ties")
+_OF_CELLS = ("regret", "contender", "lacks_runs", "decider_runs")
 
 
 def compare(
@@ -37,7 +41,7 @@ def compare(
     *,
     where: Where | None = None,
     over: str | Sequence[str] = (),
-    level: float = 0.95,
+    level: float | None = None,
     measure: Measures = "dem",
     cap: float | None = None,
     cost: Any = None,
@@ -59,7 +63,7 @@ def compare(
     a, b
         Two deciders. Without them, all are ranked.
     level
-        The chance that no verdict in the whole answer is wrong.
+        The chance that no verdict in the whole answer is wrong. It is 0.95 by default, or a race's `target_verdict`.
     measure
         Any that `query` takes, but floor and threshold. "roc" compares tests at the same `false_alarms`.
     better
@@ -83,7 +87,11 @@ def compare(
         five. It is infinite where no number would, and NaN where there is no tie.
 
         Values are those of `query`. Each pair is judged on the runs that both deciders have. If some runs are left
-        out or not done, `lacks_runs` says whose.
+        out or not done, `lacks_runs` says whose. Where the deciders' counts differ, `decider_runs` gives them, or with
+        names `runs_a` and `runs_b`.
+
+        On a race, the `verdict` is the survivor, which is at most `within` behind the best: less than `indifference`.
+        Where the race is not settled, it is "tie".
 
     Examples
     --------
@@ -114,7 +122,7 @@ def answer_comparison(
 ) -> Answer:
     """Unless `jointly`, the level holds for each point alone."""
     _check_comparable(measure)
-    level = checked_level(level)
+    level = checked_level(usual_level(selection.results) if level is None else level)
     side = measure.better if better is None else side_of(better)
     if (a is None) != (b is None):
         raise InputError("Name two deciders to compare, or none to find the winner among all.")
@@ -125,7 +133,7 @@ def answer_comparison(
         selection = replace(selection, deciders=pair)
     if tune is not None:
         return _tuned(selection, measure, side, level, tune)
-    contest = Contest(_reading(selection, measure, paired=a is not None), side, 1 - level, jointly)
+    contest = contest_of(_reading(selection, measure, paired=a is not None), side, 1 - level, jointly)
     if a is None:
         labels = {"decider": texts(selection.names)}
         variables = _ranking(contest, labels["decider"], selection.names)
@@ -133,11 +141,13 @@ def answer_comparison(
             variables["lacks_runs"] = contest.lacking.spread(variables["regret"].sizes)
     else:
         labels, variables = {}, _without_idle_count(contest, contest.pair(selection.names))
+    variables |= _unequal_runs(contest)
     doubts, remarks = diagnose(selection) if measure.builtin in ("dem", "excess") else ([], [])
     notes = [*_notes(contest, is_ranking=a is None), *remarks, *on_unequal_sizes(selection, measure.builtin)]
-    notes.append(_meaning(side, level, contest.places))
+    promise = contest.promise if isinstance(contest, RaceContest) else ""
+    notes.append(promise or _meaning(side, level, contest.places))
     attributes = _attributes(selection, measure, side, level) | ({"value": _value_name(measure)} if a is None else {})
-    doubts += contest.estimates.warnings
+    doubts += contest.warnings
     return Answer(selection.axes, labels | _labels(contest.reading), variables, notes, attributes, doubts)
 
 
@@ -184,11 +194,11 @@ def _best_settings(selection: Selection, measure: Measure, side: Better, risk: f
     rankings, notes, doubts, places = [], [], [], 0
     for decider in selection.deciders:
         own = replace(selection, deciders=[decider] * len(values), axes=axes, groups=groups, settings=settings)
-        contest = Contest(_reading(own, measure, paired=False), side, risk / len(selection.deciders))
+        contest = contest_of(_reading(own, measure, paired=False), side, risk / len(selection.deciders))
         ranking = _ranking(contest, values, names)
         rankings.append({key: array.rename(decider="setting") for key, array in ranking.items()})
         notes += _notes(contest, is_ranking=True)
-        doubts += contest.estimates.warnings
+        doubts += contest.warnings
         places += contest.places
     variables = {key: stack((ranking[key] for ranking in rankings), "decider") for key in rankings[0]}
     labels = {"decider": texts(selection.names), "setting": values, **_labels(contest.reading)}
@@ -219,15 +229,25 @@ def _ranking(contest: Contest, contestants: NDArray[Any], names: Sequence[str]) 
 
 def _without_idle_count(contest: Contest, columns: dict[str, Named]) -> dict[str, Named]:
     """`left_out` is a column only where runs can be left out."""
-    leaves_out = contest.reading.leaves_out or contest.estimates.left_out.any()
+    leaves_out = contest.reading.leaves_out or contest.left_out.any()
     return {name: array for name, array in columns.items() if leaves_out or name != "left_out"}
 
 
 def _value_name(measure: Measure) -> str:
     """An output may have the name of one of our columns."""
-    return measure.name + (
-        "_" if measure.name in (*AT_POINTS, *OF_DECIDERS, "regret", "contender", "lacks_runs") else ""
-    )
+    return measure.name + "_" * (measure.name in (*AT_POINTS, *OF_DECIDERS, *_OF_CELLS))
+
+
+def _unequal_runs(contest: Contest) -> dict[str, Named]:
+    """Each decider's own runs, if a target has stopped the deciders at different counts."""
+    reading, selection = contest.reading, contest.reading.selection
+    wanted = selection.of_surface(selection.results.runs_wanted)
+    if not selection.results.keeps_runs or (wanted == wanted.at(decider=0)).all():
+        return {}
+    if not reading.paired:
+        return {"decider_runs": contest.runs}
+    runs = runs_at_all_points(reading) * reading.applies
+    return {"runs_a": runs.at(decider=0), "runs_b": runs.at(decider=1)}
 
 
 def _labels(reading: MeasureReader) -> dict[str, NDArray[Any]]:
@@ -240,19 +260,15 @@ def _attributes(selection: Selection, measure: Measure, side: Better, level: flo
 
 
 def _notes(contest: Contest, *, is_ranking: bool) -> list[str]:
-    found = contest.estimates
-    notes = notes_on(contest.reading, contest.values, found.runs, found.left_out.max("decider")) + found.notes
+    notes = notes_on(contest.reading, contest.values, contest.runs, contest.left_out.max("decider")) + contest.notes
     if not is_ranking:
         return notes
     if (np.isnan(contest.values) & contest.ranked & contest.exists).any():
         notes.append("No winner is named where a decider's value is undefined. Leave such deciders out with `where`.")
-    if (contest.reading.gives & contest.reading.applies & ~contest.ranked).any():
+    if (contest.reading.gives & contest.reading.applies & contest.has_no_run).any():
         notes.append("Where all of a decider's runs are left out, the others are ranked without it.")
     if contest.is_uneven.any() and contest.reading.sizes["decider"] > 1:
-        notes.append(
-            "Each value is on its decider's own runs, and each pair is judged on the runs that both have. A sure "
-            "winner has the best value and also beats each of the others."
-        )
+        notes.append(contest.on_uneven_runs)
     return notes
 
 

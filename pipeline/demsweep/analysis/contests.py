@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -20,6 +21,19 @@ from demsweep.analysis.settling import runs_to_settle
 
 
 @dataclass(frozen=True)
+class Order:
+    """At each place. Where no winner can be named, the fields mean nothing."""
+
+    first: Named
+    second: Named
+    lead: dict[str, Named]
+    """Of the first over the second: `difference`, `stderr`, `runs` and `left_out`."""
+    contender: Named
+    regret: Named
+    runs_needed: Named
+
+
+@dataclass(frozen=True)
 class Contest:
     reading: MeasureReader
     better: Better
@@ -29,13 +43,18 @@ class Contest:
     """Whether that risk is shared by all points and elements, or is each one's."""
     _pairs: dict[int, dict[str, Named]] = field(default_factory=dict)
 
+    on_uneven_runs: ClassVar[str] = (
+        "Each value is on its decider's own runs, and each pair is judged on the runs that both have. A sure winner "
+        "has the best value and also beats each of the others."
+    )
+
     @cached_property
     def estimates(self) -> ErrorModel:
         return error_model(self.reading)
 
     @cached_property
     def exists(self) -> Named:
-        return existing(self.estimates.runs, self.estimates.left_out)
+        return existing(self.runs, self.left_out)
 
     @property
     def places(self) -> int:
@@ -57,15 +76,35 @@ class Contest:
     def values(self) -> Named:
         return self.estimates.value
 
+    @property
+    def runs(self) -> Named:
+        return self.estimates.runs
+
+    @property
+    def left_out(self) -> Named:
+        return self.estimates.left_out
+
+    @property
+    def notes(self) -> list[str]:
+        return self.estimates.notes
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.estimates.warnings
+
+    @property
+    def has_no_run(self) -> Named:
+        """The deciders of which every run is left out."""
+        return (self.runs == 0) & (self.left_out > 0) & np.isnan(self.values)
+
     @cached_property
     def ranked(self) -> Named:
         """The deciders that take part: those that give the measure, where they apply and have some runs."""
-        has_no_run = (self.estimates.runs == 0) & (self.estimates.left_out > 0)
-        return where(has_no_run & np.isnan(self.values), False, self.reading.gives & self.reading.applies)
+        return where(self.has_no_run, False, self.reading.gives & self.reading.applies)
 
     @cached_property
     def lacking(self) -> Named:
-        return lacks_runs(self.reading, self.estimates.runs, self.estimates.left_out)
+        return lacks_runs(self.reading, self.runs, self.left_out)
 
     @cached_property
     def is_uneven(self) -> Named:
@@ -74,7 +113,7 @@ class Contest:
 
     def pair(self, names: Sequence[str]) -> dict[str, Named]:
         """The first decider against the second. The reading must be a paired one."""
-        found = self._of_pair(self.estimates)
+        found = self._first_less_second()
         low, high = found["ci_low"], found["ci_high"]
         first, second = _verdict_names(names)[:: self._sign]
         verdict = where(high < 0, first, where(low > 0, second, where(np.isnan(low), "", "tie")))
@@ -83,39 +122,25 @@ class Contest:
         return {"difference": found["difference"], "stderr": found["stderr"], "verdict": verdict} | found
 
     def ranking(self, names: Sequence[str]) -> dict[str, Named]:
-        """The deciders in the order of their values. `first` and `second` are indices, and -1 where there is none."""
-        ranked, rivals = self.ranked, self.ranked.sum("decider")
-        losses = abs(self.values - self.better) if isinstance(self.better, float) else self._sign * self.values
-        order = (where(ranked, 0.0, np.nan) if self.better is None else losses).argsort("decider")
-        first, second = order.at(decider=0), order.at(decider=min(1, len(names) - 1))
-        is_defined = ~(np.isnan(losses) & ranked).any("decider") & (rivals > 0)
-        known = is_defined & (self.better is not None)
-        # With no better side, only two deciders have one difference to show.
-        has_difference = known & (rivals > 1) | is_defined & (rivals == 2)
-        gap = self._gaps(self.estimates, first)
-        contender = ~(gap.low > 0 if self._sign > 0 else gap.high < 0)
-        lead = {"difference": 0.0 - gap.value.at(decider=second), "stderr": gap.stderr.at(decider=second)}
-        lead |= {key: where(known, own.at(decider=first), own.max("decider")) for key, own in self._counts.items()}
-        if self.is_uneven.any():
-            by_pairs = contenders(order, where(known & self.is_uneven, rivals, 0), self._beats)
-            contender = where(self.is_uneven, by_pairs, contender)
-            lead = self._between(first, second, has_difference & self.is_uneven, lead)
-        contender = known & ranked & contender
+        """`first` and `second` are indices, and -1 where there is none."""
+        ranked, rivals, found = self.ranked, self.ranked.sum("decider"), self.order
+        known = self._is_defined & (self.better is not None)
+        contender = known & ranked & found.contender
         alone = contender.sum("decider") == 1
-        regret = where(known, where(losses == losses.at(decider=first), 0.0, self._sign * gap.value), np.nan)
-        winner = Named(_verdict_names(names), "decider").at(decider=first)
+        regret = where(known, found.regret, np.nan)
+        winner = Named(_verdict_names(names), "decider").at(decider=found.first)
         # An element that no point has keeps its undefined regret.
         is_judged = self.exists & self.reading.applies.any("decider")
         counts = (is_judged | ~is_judged.any("group")).spread(regret.sizes)
         return {
-            "first": where(known, first, -1),
+            "first": where(known, found.first, -1),
             "verdict": _as_text(where(alone, winner, where(known, "tie", ""))),
-            "second": where(known & (rivals > 1), second, -1),
-            "difference": where(has_difference, lead["difference"], np.nan),
-            "stderr": where(has_difference, lead["stderr"], np.nan),
-            "runs": where(is_defined, lead["runs"], self._fewest_runs),
-            "left_out": lead["left_out"],
-            "runs_needed": where(known & ~alone, self._runs_needed(order, contender, gap, lead["runs"]), np.nan),
+            "second": where(known & (rivals > 1), found.second, -1),
+            "difference": where(self._has_difference, found.lead["difference"], np.nan),
+            "stderr": where(self._has_difference, found.lead["stderr"], np.nan),
+            "runs": where(self._is_defined, found.lead["runs"], self._fewest_runs),
+            "left_out": found.lead["left_out"],
+            "runs_needed": where(known & ~alone, found.runs_needed, np.nan),
             "mean_regret": where(counts, regret, 0.0).sum("group") / counts.sum("group"),
             "worst_regret": where(counts, regret, -np.inf).max("group"),
             "wins": (contender & alone).sum("group"),
@@ -124,17 +149,53 @@ class Contest:
             "contender": contender,
         }
 
+    @cached_property
+    def order(self) -> Order:
+        """By the deciders' values."""
+        ranked, rivals, losses = self.ranked, self.ranked.sum("decider"), self._losses
+        order = (where(ranked, 0.0, np.nan) if self.better is None else losses).argsort("decider")
+        first, second = order.at(decider=0), order.at(decider=min(1, self.reading.sizes["decider"] - 1))
+        known = self._is_defined & (self.better is not None)
+        gap = self._gaps(self.estimates, first)
+        contender = ~(gap.low > 0 if self._sign > 0 else gap.high < 0)
+        lead = {"difference": 0.0 - gap.value.at(decider=second), "stderr": gap.stderr.at(decider=second)}
+        lead |= {key: where(known, own.at(decider=first), own.max("decider")) for key, own in self._counts.items()}
+        if self.is_uneven.any():
+            by_pairs = contenders(order, where(known & self.is_uneven, rivals, 0), self._beats)
+            contender = where(self.is_uneven, by_pairs, contender)
+            lead = self._between(first, second, self._has_difference & self.is_uneven, lead)
+        regret = where(losses == losses.at(decider=first), 0.0, self._sign * gap.value)
+        needed = self._runs_needed(order, known & ranked & contender, gap, lead["runs"])
+        return Order(first, second, lead, contender, regret, needed)
+
+    @property
+    def _losses(self) -> Named:
+        return abs(self.values - self.better) if isinstance(self.better, float) else self._sign * self.values
+
+    @property
+    def _is_defined(self) -> Named:
+        return ~(np.isnan(self.values) & self.ranked).any("decider") & self.ranked.any("decider")
+
+    @property
+    def _has_difference(self) -> Named:
+        """With no better side, only two deciders have one difference to show."""
+        rivals = self.ranked.sum("decider")
+        return self._is_defined & (rivals == 2 if self.better is None else rivals > 1)
+
+    def _first_less_second(self) -> dict[str, Named]:
+        return self._of_pair(self.estimates)
+
     @property
     def _sign(self) -> int:
         return -1 if self.better == "higher" else 1
 
     @property
     def _counts(self) -> dict[str, Named]:
-        return {"runs": self.estimates.runs, "left_out": self.estimates.left_out}
+        return {"runs": self.runs, "left_out": self.left_out}
 
     @property
     def _fewest_runs(self) -> Named:
-        runs = self.estimates.runs
+        runs = self.runs
         return where(self.reading.gives, runs, runs.max("decider")).min("decider")
 
     def _of_pair(self, estimates: ErrorModel) -> dict[str, Named]:
@@ -171,7 +232,7 @@ class Contest:
 
     def _gaps(self, estimates: ErrorModel, baseline: Named) -> Interval:
         """Each decider's value less the baseline's, or with a target, likewise their distances from it."""
-        baseline = baseline.spread({"group": len(self.reading.selection.groups)})
+        baseline = baseline.spread({"group": estimates.value.sizes["group"]})
         if not isinstance(self.better, float):
             return estimates.interval(self.tail, Contrast(baseline))
         # |a| − |b| has a kink at 0, but is the smaller in size of a − b and a + b, which have none.

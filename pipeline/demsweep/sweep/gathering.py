@@ -22,6 +22,7 @@ from demsweep.spec.settings import listed_rows
 from demsweep.spec.settings_tables import read_settings
 from demsweep.spec.values import Record, StoredFile, shown, walk
 from demsweep.sweep.checks import check_code, signatures_in, warn_of_idle_axes
+from demsweep.sweep.racing import check_raced_measure
 from demsweep.usercode.collect import collect
 
 SpecSource = str | os.PathLike[str] | Mapping[str, Any]
@@ -54,6 +55,7 @@ def gather(source: SpecSource, *, tell: bool = False) -> Recipe:
             document, text = listed, None  # the text may only name a file of rows
         spec = parse_spec(document)
         check_dashes(document | {"settings": None})
+        check_raced_measure(spec)
         recipe = Recipe(
             with_grid(document, spec.grid), {}, name=name, source=text if len(text or "") <= _LONGEST_SOURCE else None
         )

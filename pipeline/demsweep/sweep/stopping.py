@@ -18,6 +18,7 @@ from demsweep.spec.values import describe_point
 from demsweep.sweep.error_counts import measure_of_errors, short_of_errors
 from demsweep.sweep.ladders import Cells, Counts, Ladder, LadderOfSearches
 from demsweep.sweep.precision import FEWEST_TO_TRUST, estimates, held_by_thresholds, short_of_precision
+from demsweep.sweep.racing import Racing
 from demsweep.sweep.shortfall import Shortfall, own_runs, target_measure
 from demsweep_storage.cube import Cube
 from demsweep_storage.manifest import Manifest
@@ -35,6 +36,7 @@ class Stopping:
     def __init__(self, spec: Spec, *, in_step: bool = False) -> None:
         self._spec, self._in_step = spec, in_step
         self._ladder = LadderOfSearches(spec) if spec.is_rare else Ladder(spec)
+        self._racing = Racing()
         self._judged_at: Counts = np.zeros(0, np.int64)
         self._is_short: Cells = np.zeros(0, bool)
         self._needed: Floats = np.zeros(0)
@@ -70,7 +72,7 @@ class Stopping:
         if self._judged_at.shape != now.shape:
             self._judged_at, self._is_short, self._needed = (np.zeros(now.shape, kind) for kind in (int, bool, float))
         if spec.target_verdict is not None:
-            pass  # RACE: self._is_short = racing.still_open(results, spec, taking_part)
+            self._is_short, self._needed = self._racing.judge(results, taking_part)
         elif spec.targets and taking_part.any():
             self._judge_each_alone(results, taking_part)
         self._is_short &= taking_part
@@ -109,6 +111,8 @@ class Stopping:
     def remarks(self, cube: Cube) -> list[str]:
         """What the user must be told, once `further` has found nothing more to do in this cube."""
         results, spec, remarks = Results(cube), self._spec, []
+        if spec.target_verdict is not None:
+            return self._racing.remarks(results)
         held, in_vain = self._held_by_thresholds(results), self._searched_in_vain(results)
         if (capped := self._is_short & ~held & ~in_vain).any():
             may_search = not spec.is_rare and (spec.target_relative_error or spec.target_errors)

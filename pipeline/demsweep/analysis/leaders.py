@@ -1,0 +1,97 @@
+"""The rule of a race: who leads at each point, who may still beat the leader, and who needs more runs.
+
+A survivor has been shown, against every other decider directly, to be less than `indifference` behind it. So small
+losses cannot add up along a chain of leaders, and a stopped decider goes on if a later leader cannot show that. The
+rule needs only the runs so far, and not how they came about, so it serves a cube that was interrupted or has grown.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from demsweep.analysis.named import Named, maximum, where
+
+LOOKS = 64
+"""So many separate looks share the risk of a claim that is to hold wherever on the ladder its runs stopped.
+
+The ladder has more rungs, but each has most of its runs in common with the next, so their errors overlap.
+"""
+
+Duels = dict[str, Named]
+"""By rival, on the runs that it and the leader both have: how far the leader is `behind` it, and is so `at_most`."""
+
+
+@dataclass(frozen=True)
+class Standings:
+    """By place, which is a grid point or whatever else has a race of its own."""
+
+    leader: Named
+    """The index of a decider. It means nothing where none takes part."""
+    rivals: Named
+    """By decider: the others that take part."""
+    duels: Duels
+    threats: Named
+    """By decider: the rivals that may yet beat the leader by `indifference` or more."""
+
+    @property
+    def leads(self) -> Named:
+        """By decider: whether it is the leader."""
+        return _indices(self.rivals) == self.leader
+
+
+def tail_of_race(level: float, points: int, deciders: int) -> float:
+    """The chance that one bound may be wrong at one look.
+
+    A survivor is too far behind only if its bound against the truly best decider is wrong. So each point has one claim
+    for each of the others, and not one for each pair.
+    """
+    return (1 - level) / (points * max(deciders - 1, 1) * LOOKS)
+
+
+def standings(
+    losses: Named, runs: Named, takes_part: Named, duels_of: Callable[[Named, Named], Duels], indifference: float
+) -> Standings:
+    """`losses` are each decider's on its own runs. `duels_of(leader, rivals)` need answer only for those rivals.
+
+    Values on different runs cannot be set side by side. So the lead starts with the best of those that have the most
+    runs, and passes to a rival that did better on common runs, unless that one has stopped and is no threat.
+    """
+    indices = _indices(takes_part)
+    in_front = takes_part & (runs == where(takes_part, runs, 0).max("decider"))
+    leader = _least(np.fmin(losses, np.finfo(float).max), in_front)
+    has_led = indices == leader
+    while True:
+        rivals = takes_part & (indices != leader)
+        duels = duels_of(leader, rivals)
+        threats = rivals & ~(duels["at_most"] < indifference)
+        keeps_up = rivals & (runs >= runs.at(decider=leader))
+        challengers = (threats | keeps_up) & (duels["behind"] > 0) & ~has_led  # common runs can rank in a circle
+        if not challengers.any():
+            return Standings(leader, rivals, duels, threats)
+        leader = where(challengers.any("decider"), _least(0.0 - duels["behind"], challengers), leader)
+        has_led = has_led | (indices == leader)
+
+
+def lagging(found: Standings, runs: Named, open_duels: Named, leaders_floor: Named | int) -> Named:
+    """By decider, who needs more runs: in each open duel the one that has fewer, or both.
+
+    A leader with fewer runs than its floor goes on alone, since its rivals may have enough already.
+    """
+    of_leader = runs.at(decider=found.leader)
+    is_untried = (of_leader < leaders_floor) & open_duels.any("decider")
+    leader_lags = is_untried | (open_duels & (runs >= of_leader)).any("decider")
+    return (found.leads & leader_lags) | (open_duels & (runs <= of_leader) & ~is_untried)
+
+
+def shortfall(found: Standings) -> Named:
+    """How far the leader is behind the best decider at most."""
+    return maximum(where(found.rivals, np.fmin(found.duels["at_most"], np.inf), 0.0).max("decider"), 0.0)
+
+
+def _indices(by_decider: Named) -> Named:
+    return Named(np.arange(by_decider.sizes["decider"]), "decider")
+
+
+def _least(values: Named, among: Named) -> Named:
+    return where(among, values, np.nan).argsort("decider").at(decider=0)

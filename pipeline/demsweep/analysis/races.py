@@ -1,0 +1,240 @@
+"""How far the leader of a race may be behind each rival, by the runs that a cube holds.
+
+The sweep stops by these bounds, and `compare` names the survivor by them. They are the paired intervals of any other
+comparison, but always leave room for a run yet to come in which the leader does its worst and the rival its best.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from statistics import NormalDist
+
+import numpy as np
+
+from demsweep.analysis.duels import Pairs, runs_at_all_points
+from demsweep.analysis.estimates import Contrast, Errors, Means, errors, means
+from demsweep.analysis.intervals import Interval, interval
+from demsweep.analysis.leaders import Duels, Standings, standings, tail_of_race
+from demsweep.analysis.measures import Measure
+from demsweep.analysis.measures.base import Conditional
+from demsweep.analysis.named import Named, apply, maximum, minimum, where
+from demsweep.analysis.ranges import RangedMeans, ranged_means
+from demsweep.analysis.reading import MeasureReader, Piece
+from demsweep.analysis.runs import Runs
+from demsweep.analysis.selection import select
+from demsweep.analysis.settling import runs_to_settle
+from demsweep.cubes.results import Results
+from demsweep.deciders.baselines import BASELINES
+from demsweep.stored import Holdout, rules_of
+
+FEWEST_TO_TRUST = 4096
+"""Runs that meet a gross error of one run in 1,000 with a chance of 98%, and that make enough batches."""
+
+# More runs are of no use to a duel once the variance that they would remove is this share of what they would leave.
+_SPENT = 0.1
+_OWN = ("loss", "runs", "left_out", "best", "worst")
+_OF_DUELS = ("behind", "at_most", "stderr", "runs", "left_out", "runs_needed", "is_stuck")
+
+
+@dataclass(frozen=True)
+class Race:
+    """What a cube's spec asks of its race."""
+
+    level: float
+    indifference: float
+    measure: str
+    first_runs: int
+    max_runs: float
+    baselines: tuple[str, ...]
+    """The deciders that are told the truth, and so do not take part."""
+
+    @staticmethod
+    def fits(measure: Measure) -> bool:
+        """Whether it is one mean over the runs, or the root of one, that is to be low or high."""
+        is_one_mean = not (measure.sorts or measure.centre) and all(len(own) == 1 for own in measure.labels.values())
+        return is_one_mean and measure.better in ("lower", "higher")
+
+
+def race_of(results: Results) -> Race | None:
+    if "target_verdict" not in (spec := results.spec):
+        return None
+    name = spec.get("target_measure", "dem")
+    return Race(
+        float(spec["target_verdict"]),
+        float(spec["indifference"]),
+        name if name in results.own_measures else name.casefold().replace("-", "_"),
+        int(spec["runs"]),
+        max(spec["runs"], spec.get("max_runs", math.inf)),
+        tuple(name for name, rule in rules_of(results).items() if rule in BASELINES),
+    )
+
+
+def usual_level(results: Results) -> float:
+    """That of verdicts, where none is asked for."""
+    return float(results.spec.get("target_verdict", 0.95))
+
+
+def why_unsettled(found: Standings, results: Results) -> str:
+    """For a finished sweep, with the remedy."""
+    is_stuck, reasons = found.threats & (found.duels["is_stuck"] == 1), []
+    if (found.threats & ~is_stuck).any():
+        reasons.append(f"It stopped at max_runs = {results.runs:,}. Raise max_runs or indifference.")
+    if is_stuck.any() and results.recipe["table"]:
+        reasons.append("More runs would only resample the table's holdout. Give more rows, or raise indifference.")
+    elif is_stuck.any():
+        reasons.append("Nearly all the error left is that of a threshold. Raise calibration_runs or indifference.")
+    return " ".join(reasons)
+
+
+class Referee:
+    """Judges one selection, which averages nothing. It remembers, so a cube that has gained runs costs only those."""
+
+    def __init__(self, race: Race, reading: MeasureReader) -> None:
+        results, measure = reading.selection.results, reading.measure
+        self._race, self._results, self._measure = race, results, measure
+        self._sign = -1 if measure.better == "higher" else 1
+        # A share of many elements seldom comes near 1, so the runs tell its range better than its bounds do.
+        is_share = measure.gather == "mean" and bool(measure.gathered)
+        self._is_bounded = all(map(math.isfinite, measure.bounds)) and not is_share
+        self._is_of_choices = measure.builtin in ("dem", "excess") and bool(results.candidates)
+        # The whole cube counts, so that a part of it has the same survivors. An unbounded measure has two bounds.
+        tail = tail_of_race(race.level, results.applies[0].size, len(results.deciders) - len(race.baselines))
+        self.tail = tail if self._is_bounded else tail / 2
+        self._own, self._duels = Pairs(self._of_one, _OWN), Pairs(self._of_duel, _OF_DUELS)
+
+    @cached_property
+    def floors(self) -> tuple[int, int]:
+        """The fewest runs on which a leader, and a rival, is judged.
+
+        Nothing in a sample tells of a gross value that it has not met. Those that would mislead are the leader's bad
+        ones, and its rivals' good ones.
+        """
+        floor, batches = int(min(FEWEST_TO_TRUST, self._race.max_runs)), self._results.batches
+        if batches is not None and batches.sharing.any():
+            return floor, floor
+        if self._is_bounded or self._is_of_choices:
+            return 0, 0
+        return floor, 0 if math.isfinite(self._measure.bounds[:: self._sign][0]) else floor
+
+    def standings(self, reading: MeasureReader, among: Named) -> Standings:
+        """`among` says which deciders may take part. Baselines do not, nor those that have no value at a point."""
+        names, runs = reading.selection.names, runs_at_all_points(reading)
+        among = among & reading.gives & reading.applies & Named(~np.isin(names, self._race.baselines), "decider")
+        own = self._of_each(reading, among)
+        # A measure such as detection may have yet to meet a run that counts.
+        has_value = ~np.isnan(own["loss"]) | ((own["runs"] == 0) & (own["left_out"] == 0))
+
+        def duels_of(leader: Named, rivals: Named) -> Duels:
+            worst = self._worst(reading, own["best"].at(decider=leader), own["worst"].at(decider=leader))
+            duels = self._duels.columns(reading, leader, Named(np.arange(len(names)), "decider"), rivals, worst)
+            is_tried = (runs.at(decider=leader) >= self.floors[0]) & (runs >= self.floors[1])
+            duels["at_most"] = where(is_tried, duels["at_most"], np.inf)
+            return _with_infinities(duels, own["loss"].at(decider=leader), own["loss"])
+
+        return standings(own["loss"], runs, among & has_value, duels_of, self._race.indifference)
+
+    def _of_each(self, reading: MeasureReader, among: Named) -> dict[str, Named]:
+        """The columns of `_of_one`."""
+        selection, results = reading.selection, reading.selection.results
+        if self._is_bounded and self._measure.builtin == "dem":  # the cube keeps it summed up
+            surfaces = self._sign * results.surface.dem, results.surface.runs, results.runs_left_out
+            arrays = [selection.of_surface(surface).rename(point="group") for surface in surfaces]
+            return dict(zip(_OWN, [*arrays, Named(np.nan), Named(np.nan)], strict=True))
+        indices = Named(np.arange(len(selection.deciders)), "decider")
+        return self._own.columns(reading, indices, indices, among)
+
+    def _of_one(self, reading: MeasureReader, _: Named) -> dict[str, Named]:
+        """A decider on all its own runs. Like all losses here, these are negated if higher is better."""
+        found, best, worst = self._means(reading)
+        columns = self._sign * found.value, found.runs, found.left_out, best, worst
+        return {name: column.at(decider=0) for name, column in zip(_OWN, columns, strict=True)}
+
+    def _worst(self, reading: MeasureReader, best_met: Named, worst_met: Named) -> Named:
+        """The worst loss that the leader is taken to risk in a run. One that it met late reopens its early duels."""
+        if self._is_bounded:
+            return Named(max(self._sign * bound for bound in self._measure.bounds))
+        is_flat = ~(worst_met > best_met)
+        if not (self._is_of_choices or is_flat.any()):
+            return worst_met
+        possible = self._worst_possible.at(point=reading.selection.points).rename(point="group")
+        worst = where(is_flat | self._is_of_choices, apply(np.fmax, worst_met, possible), worst_met)
+        # A loss that has never varied anywhere may count rare events.
+        return where(worst > best_met, worst, where(np.isfinite(best_met), best_met + 1, 0.0))
+
+    @cached_property
+    def _worst_possible(self) -> Named:
+        """By grid point, to judge by the spec and by the first runs of all deciders. NaN where they do not tell."""
+        ranged = ranged_means(MeasureReader(select(self._results.first_runs(self._race.first_runs)), self._measure))
+        worst = ranged.greatest if self._sign > 0 else 0.0 - ranged.least
+        return where(np.isfinite(worst), worst, np.nan)
+
+    def _of_duel(self, reading: MeasureReader, worst: Named) -> dict[str, Named]:
+        """The leader, which comes first and risks that `worst` loss, against one rival."""
+        found, best_of_each, worst_of_each = self._means(reading)
+        best = best_of_each.min("decider")
+        gap, spread = self._gap(found, best, worst)
+        at_most, ceiling = gap.high, 2 * worst - best
+        if not self._is_bounded and (is_wild := worst_of_each.at(decider=1) > ceiling).any():
+            # A rival's huge losses could keep the variance huge for ever. If it loses even without them, it has lost.
+            without = self._gap(means(self._capped(reading, ceiling)), best, worst)[0].high
+            at_most = where(is_wild & (without < 0), apply(np.fmin, without, at_most), at_most)
+        runs, margin = found.runs.max("decider"), self._race.indifference
+        to_settle = replace(gap, value=gap.value - margin, low=Named(-np.inf), high=at_most - margin)
+        needed, is_stuck = runs_to_settle(to_settle, runs, self.tail), self._is_stuck(gap, spread, runs)
+        columns = gap.value, at_most, gap.stderr, runs, found.left_out.max("decider"), needed, is_stuck
+        return dict(zip(_OF_DUELS, columns, strict=True))
+
+    def _means(self, reading: MeasureReader) -> tuple[Means, Named, Named]:
+        """With each decider's best and worst finite loss in one run, by group. A bounded measure has its bounds."""
+        if self._is_bounded:
+            best, worst = sorted(self._sign * bound for bound in self._measure.bounds)
+            return means(reading), Named(best), Named(worst)
+        sizes = {"decider": reading.sizes["decider"], "point": len(reading.selection.points)}
+        least, greatest = Named.full(sizes, np.inf), Named.full(sizes, -np.inf)
+
+        def watch(piece: Piece) -> None:
+            counts, others = np.isfinite(piece.values) & (piece.weights > 0), set(piece.values.dims) - set(sizes)
+            least.merge(np.minimum, where(counts, piece.values, np.inf).min(*others), point=piece.places)
+            greatest.merge(np.maximum, where(counts, piece.values, -np.inf).max(*others), point=piece.places)
+
+        found = means(reading, watch)
+        best_met, worst_met = [(self._sign * end).rename(point="group") for end in (least, greatest)][:: self._sign]
+        return found, best_met, worst_met
+
+    def _gap(self, found: Means, best: Named, worst: Named) -> tuple[Interval, Errors]:
+        """The leader's loss less the rival's, if any run may bring losses from `best` to `worst`."""
+        contrast = Contrast(Named(1).spread({"group": len(found.reading.selection.groups)}))
+        spread = errors(found, contrast, extremes=self._results.batches is not None)
+        least, greatest = [(self._sign * end).rename(group="point") for end in (best, worst)][:: self._sign]
+        gap = interval(RangedMeans(found, least, greatest, True), self.tail, contrast, lambda *_, **__: spread)
+        value, (low, high) = self._sign * gap.value, [self._sign * end for end in (gap.low, gap.high)][:: self._sign]
+        return Interval(*(each.at(decider=0) for each in (value, gap.stderr, low, high, gap.lasting))), spread
+
+    def _capped(self, reading: MeasureReader, ceiling: Named) -> MeasureReader:
+        def evaluate(runs: Runs) -> Named | Conditional:
+            values, counts = reading.evaluate(runs)
+            limit = ceiling.at(group=reading.selection.places(runs.positions)).rename(group="point")
+            capped = minimum(values, limit) if self._sign > 0 else maximum(values, 0.0 - limit)
+            return capped if counts is None else Conditional(capped, counts)
+
+        return replace(reading, measure=replace(reading.measure, evaluate=evaluate))
+
+    def _is_stuck(self, gap: Interval, spread: Errors, runs: Named) -> Named:
+        """Whether what is left of the error is that of a calibrated threshold, or of a table's finite holdout."""
+        of_runs = (spread.variance - spread.of_thresholds).at(decider=0)
+        if self._results.recipe["table"]:
+            return (of_runs <= _SPENT * gap.lasting) & (_SPENT * runs > self._table_rows)
+        lasting_reach = -NormalDist().inv_cdf(self.tail) * gap.lasting**0.5
+        return (gap.lasting > 0) & (gap.high - gap.value <= (1 + _SPENT) * lasting_reach)
+
+    @cached_property
+    def _table_rows(self) -> int:
+        return Holdout(self._results).table_rows
+
+
+def _with_infinities(duels: Duels, of_leader: Named, of_rivals: Named) -> Duels:
+    """One infinite loss makes a mean infinite, whether or not the other decider has come to that run."""
+    with np.errstate(invalid="ignore"):
+        gap = where(of_leader == of_rivals, 0.0, of_leader - of_rivals)
+    is_known = np.isinf(of_leader) | np.isinf(of_rivals)
+    return duels | {name: where(is_known, gap, duels[name]) for name in ("behind", "at_most")}
