@@ -27,7 +27,7 @@ def lacks_runs(reading: MeasureReader, runs: Named, left_out: Named) -> Named:
 
 
 def of_pair(reading: MeasureReader, first: int, second: int) -> MeasureReader:
-    """Two of the reading's deciders, by their places in it, on the runs that both have. Or one, if it is named twice."""
+    """Two of the reading's deciders, by their places in it, on the runs that both have. One may be named twice."""
     selection, places = reading.selection, list(dict.fromkeys([first, second]))
     settings = None if selection.settings is None else selection.settings.at(decider=places)
     pair = replace(selection, deciders=[selection.deciders[place] for place in places], settings=settings)

@@ -140,13 +140,18 @@ class RaceContest(Contest):
         regret = where(found.leads, 0.0, maximum(0.0 - duels["behind"], 0.0))
         if self.is_the_race:  # a baseline has all the runs that the leader has
             regret = where(self._is_baseline, self._losses - self._losses.at(decider=found.leader), regret)
-        needed = where(found.threats, duels["runs_needed"], np.nan).reduce(np.fmax.reduce, "decider")
+        needed = self._referee.runs_needed(duels) if self.is_the_race else duels["runs_needed"]
+        needed = where(found.threats, needed, np.nan).reduce(np.fmax.reduce, "decider")
         return Order(found.leader, second, lead, found.leads | found.threats, regret, needed)
+
+    @cached_property
+    def _referee(self) -> Referee:
+        return Referee(replace(self.race, level=1 - self.risk), self.reading)
 
     @cached_property
     def _standings(self) -> Standings:
         if self.is_the_race:
-            return Referee(replace(self.race, level=1 - self.risk), self.reading).standings(self.reading, self.ranked)
+            return self._referee.standings(self.reading, self.ranked)
         losses = self._losses
         takes_part = (self.ranked & ~np.isnan(losses)).spread(losses.sizes)
         return standings(losses, runs_at_all_points(self.reading), takes_part, self._duels, 0.0)

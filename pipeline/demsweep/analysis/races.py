@@ -33,7 +33,7 @@ FEWEST_TO_TRUST = 4096
 # More runs are of no use to a duel once the variance that they would remove is this share of what they would leave.
 _SPENT = 0.1
 _OWN = ("loss", "runs", "left_out", "best", "worst")
-_OF_DUELS = ("behind", "at_most", "stderr", "runs", "left_out", "runs_needed", "is_stuck")
+_OF_DUELS = ("behind", "at_most", "stderr", "runs", "left_out", "lasting", "is_stuck")
 
 
 @dataclass(frozen=True)
@@ -120,28 +120,25 @@ class Referee:
         """`among` says which deciders may take part. Baselines do not, nor those that have no value at a point."""
         names, runs = reading.selection.names, runs_at_all_points(reading)
         among = among & reading.gives & reading.applies & Named(~np.isin(names, self._race.baselines), "decider")
-        own = self._of_each(reading, among)
+        indices = Named(np.arange(len(names)), "decider")
+        own = self._own.columns(reading, indices, indices, among)
         # A measure such as detection may have yet to meet a run that counts.
         has_value = ~np.isnan(own["loss"]) | ((own["runs"] == 0) & (own["left_out"] == 0))
 
         def duels_of(leader: Named, rivals: Named) -> Duels:
             worst = self._worst(reading, own["best"].at(decider=leader), own["worst"].at(decider=leader))
-            duels = self._duels.columns(reading, leader, Named(np.arange(len(names)), "decider"), rivals, worst)
+            duels = self._duels.columns(reading, leader, indices, rivals, worst)
             is_tried = (runs.at(decider=leader) >= self.floors[0]) & (runs >= self.floors[1])
             duels["at_most"] = where(is_tried, duels["at_most"], np.inf)
             return _with_infinities(duels, own["loss"].at(decider=leader), own["loss"])
 
         return standings(own["loss"], runs, among & has_value, duels_of, self._race.indifference)
 
-    def _of_each(self, reading: MeasureReader, among: Named) -> dict[str, Named]:
-        """The columns of `_of_one`."""
-        selection, results = reading.selection, reading.selection.results
-        if self._is_bounded and self._measure.builtin == "dem":  # the cube keeps it summed up
-            surfaces = self._sign * results.surface.dem, results.surface.runs, results.runs_left_out
-            arrays = [selection.of_surface(surface).rename(point="group") for surface in surfaces]
-            return dict(zip(_OWN, [*arrays, Named(np.nan), Named(np.nan)], strict=True))
-        indices = Named(np.arange(len(selection.deciders)), "decider")
-        return self._own.columns(reading, indices, indices, among)
+    def runs_needed(self, duels: Duels) -> Named:
+        """By rival, about how many runs in all would show that it is no threat."""
+        behind, at_most = (duels[name] - self._race.indifference for name in ("behind", "at_most"))
+        gap = Interval(behind, duels["stderr"], Named(-np.inf), at_most, duels["lasting"])
+        return runs_to_settle(gap, duels["runs"], self.tail)
 
     def _of_one(self, reading: MeasureReader, _: Named) -> dict[str, Named]:
         """A decider on all its own runs. Like all losses here, these are negated if higher is better."""
@@ -178,10 +175,8 @@ class Referee:
             # A rival's huge losses could keep the variance huge for ever. If it loses even without them, it has lost.
             without = self._gap(means(self._capped(reading, ceiling)), best, worst)[0].high
             at_most = where(is_wild & (without < 0), apply(np.fmin, without, at_most), at_most)
-        runs, margin = found.runs.max("decider"), self._race.indifference
-        to_settle = replace(gap, value=gap.value - margin, low=Named(-np.inf), high=at_most - margin)
-        needed, is_stuck = runs_to_settle(to_settle, runs, self.tail), self._is_stuck(gap, spread, runs)
-        columns = gap.value, at_most, gap.stderr, runs, found.left_out.max("decider"), needed, is_stuck
+        runs, left_out = found.runs.max("decider"), found.left_out.max("decider")
+        columns = gap.value, at_most, gap.stderr, runs, left_out, gap.lasting, self._is_stuck(gap, spread, runs)
         return dict(zip(_OF_DUELS, columns, strict=True))
 
     def _means(self, reading: MeasureReader) -> tuple[Means, Named, Named]:
