@@ -28,6 +28,9 @@ def summarise(
     first_run: int = 0,
 ) -> Floats:
     """A summary of the first `done` values in each row. NaN marks a failed run, which does not count."""
+    # Empty nodes change no sum, so the tree need only reach the runs that are done, and the first batch.
+    reach = max(_LEAF, 1 << (int(done.max()) - 1).bit_length(), len(batches.of_run(first_run)) if batches else 0)
+    values, weights = values[:, :reach], None if weights is None else weights[:, :reach]
     rows, length = values.shape
     counts = np.clip(done[:, None] - np.arange(0, length, _LEAF), 0, _LEAF).astype(float)
     live = np.ones((), bool) if (done == length).all() else np.arange(length) < done[:, None]
@@ -89,6 +92,8 @@ def _merged(fields: Floats, batches: Batches | None, nodes: range) -> Floats:
 
     `nodes` holds the first run of each summary.
     """
+    if batches and len(batches.of_run(nodes.stop - 1)) < nodes.step:
+        batches = None  # they never get shorter, so each lies inside one of these summaries
     starts = np.array(batches.starts(range(nodes.start, nodes.stop)) if batches else [], np.int64)
     lengths = np.array([len(batches.of_run(start)) for start in starts.tolist()] if batches else [], np.int64)
     while True:

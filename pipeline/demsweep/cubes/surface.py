@@ -1,7 +1,9 @@
 """The DEM surface, reduced from the summaries in the markers. Only clusters and old formats make it read chunks."""
 
 import math
+from collections import defaultdict
 from contextlib import suppress
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +19,8 @@ from demsweep_storage.manifest import Block, Slot
 
 SUMMARISED = ("distance", "shown", "threshold_swing")
 """The variables whose markers carry summaries."""
+
+_MOST_MERGED = 2**14
 
 
 class Surface(NamedTuple):
@@ -78,19 +82,28 @@ def _means(cube: Cube, variable: str) -> Floats:
 def _summary(cube: Cube, slot: Slot, batches: Batches | None = None) -> Floats:
     """(*axes, fields)."""
     manifest, fields = cube.manifest, FIELDS_WITH_BATCHES if batches else FIELDS
-    summary = np.zeros((math.prod(manifest.grid_shape), fields))
+    # The last row takes those that overhang the grid.
+    summary, runs = np.zeros((math.prod(manifest.grid_shape) + 1, fields)), np.append(manifest.runs_of(slot.decider), 0)
+    by_length = defaultdict(list)
     for tile in manifest.tiles():
-        positions = manifest.positions(tile)
-        ranges = -(-int(manifest.runs_of(slot.decider)[positions[positions >= 0]].max()) // manifest.block_runs)
-        blocks = np.zeros((ranges, len(positions), fields))
-        for index in range(ranges):
-            if (entry := cube.markers.get((*tile, index), {}).get(slot)) and entry.summary is not None:
-                blocks[index, :, : entry.summary.shape[1]] = entry.summary[:, :fields]
-                if batches and entry.summary.shape[1] < fields:
-                    with suppress(DamageError):  # `verify` needs the surface too, and tells of the damage itself
-                        blocks[index, :, FIELDS:] = _summarised_anew(cube, (*tile, index), slot, batches)[:, FIELDS:]
-        summary[positions[positions >= 0]] = merge_all(blocks, batches, manifest.block_runs)[positions >= 0]
-    return summary.reshape(*manifest.grid_shape, fields)
+        by_length[-(-int(runs[manifest.positions(tile)].max()) // manifest.block_runs)].append(tile)
+    for ranges, alike in by_length.items():
+        at_once = max(1, _MOST_MERGED // (ranges * manifest.tile_points))
+        for tiles in (alike[start : start + at_once] for start in range(0, len(alike), at_once)):
+            blocks = np.zeros((ranges, len(tiles), manifest.tile_points, fields))
+            for index, (place, tile) in product(range(ranges), enumerate(tiles)):
+                _put_summary(blocks[index, place], cube, (*tile, index), slot, batches)
+            positions = np.array([manifest.positions(tile) for tile in tiles])
+            summary[positions] = merge_all(blocks, batches, manifest.block_runs)
+    return summary[:-1].reshape(*manifest.grid_shape, fields)
+
+
+def _put_summary(rows: Floats, cube: Cube, block: Block, slot: Slot, batches: Batches | None) -> None:
+    if (entry := cube.markers.get(block, {}).get(slot)) and entry.summary is not None:
+        rows[:, : entry.summary.shape[1]] = entry.summary[:, : rows.shape[1]]
+        if batches and entry.summary.shape[1] < rows.shape[1]:
+            with suppress(DamageError):  # `verify` needs the surface too, and tells of the damage itself
+                rows[:, FIELDS:] = _summarised_anew(cube, block, slot, batches)[:, FIELDS:]
 
 
 def _stderr_between(clusters: Clusters, cube: Cube, slot: Slot, mean: Floats) -> Floats:

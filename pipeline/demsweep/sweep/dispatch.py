@@ -145,7 +145,8 @@ class Dispatcher:
         manifest, marker = self._manifest, self._writer.cube.markers.get(job.block, {})
         goals = {}
         for subtask in job.subtasks:
-            goal = subtask.goal(manifest, job.block, marker)
+            if not (goal := subtask.goal(manifest, job.block, marker)).any():
+                continue
             goal[self.failures.barred(subtask, job.block, job.subtasks)] = 0
             if subtask.decider not in self.failures.held_back and (subtask.done(manifest, marker) < goal).any():
                 goals[subtask] = goal

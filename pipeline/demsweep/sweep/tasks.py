@@ -1,6 +1,6 @@
 """What the driver asks of a worker, and what it gets back."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -15,7 +15,7 @@ from demsweep.sweep.work import Context, Failure, Work
 from demsweep_storage.errors import LeaseError, StoreError
 from demsweep_storage.hierarchy import read_manifest
 from demsweep_storage.lease import check_lease
-from demsweep_storage.manifest import Block
+from demsweep_storage.manifest import Block, Manifest
 from demsweep_storage.markers import Marker
 from demsweep_storage.stores import WRITE_PATIENCE, open_store
 
@@ -70,5 +70,12 @@ def _context(location: str, digest: str) -> Context:
     found = read_manifest(store)
     if found is None or found[0].digest != digest:
         raise LeaseError(f"{location} is gone, or is not this sweep's cube.")
-    store = open_store(location, patience=WRITE_PATIENCE)
-    return Context(store, found[0], load_recipe(store, found[0]).problem)
+    manifest = found[0]
+    return replace(_lasting_context(location, replace(manifest, runs=0, point_runs=None).text), manifest=manifest)
+
+
+@lru_cache(maxsize=2)
+def _lasting_context(location: str, manifest_without_runs: str) -> Context:
+    """Laws, fitted estimators and paces serve on when a cube only gains runs."""
+    store, manifest = open_store(location, patience=WRITE_PATIENCE), Manifest.from_text(manifest_without_runs)
+    return Context(store, manifest, load_recipe(store, manifest).problem)
