@@ -28,21 +28,23 @@ def quantiles_of(reading: MeasureReader, levels: Floats, tail: float | None) -> 
     selection, kinds = reading.selection, _kinds(reading)
     cases = math.prod(kinds.values())
     groups, size, deciders = len(selection.groups), selection.groups.largest, len(selection.deciders)
-    stored.check_sortable(held := size * selection.most_runs * cases)
+    stored.check_sortable(size * selection.most_runs * cases)
     found = np.full((deciders, cases, groups, len(_COLUMNS), len(levels)), np.nan)
     runs, left_out = np.zeros((2, deciders, cases, groups), int)
-    step = max(1, stored.MOST_HELD // held)
     for decider, index in enumerate(selection.deciders):
         own = replace(reading, selection=replace(selection, deciders=[index]))
+        lengths = selection.groups.reduced(own.selection.take(selection.results.runs_wanted)[0], np.max)
+        step = max(1, stored.MOST_HELD // (size * int(lengths.max()) * cases))
         for start in range(0, groups, step):
             batch = slice(start, min(start + step, groups))
-            values, weights, unused, moved = _gather(own, batch)
+            values, weights, unused, moved = _gather(own, batch, int(lengths[batch].max()))
             left_out[decider, :, batch] = unused.max(axis=-1)
             for case, group in np.ndindex(values.shape[:2]):
                 members = case, group, slice(selection.groups.sizes[start + group])
-                runs[decider, case, start + group] = fewest = (weights[members] > 0).sum(axis=1).min()
-                if fewest and not np.isnan(values[members]).any():
-                    pooled = values[members], weights[members], moved[members]
+                its_runs = *members, slice(lengths[start + group])
+                runs[decider, case, start + group] = fewest = (weights[its_runs] > 0).sum(axis=1).min()
+                if fewest and not np.isnan(values[its_runs]).any():
+                    pooled = values[its_runs], weights[its_runs], moved[members]
                     found[decider, case, start + group] = _quantiles(own, *pooled, levels, tail)
     shape, dims = (deciders, *kinds.values(), groups), ("decider", *kinds, "group")
     every = Named(found.reshape(*shape, *found.shape[3:]), *dims, "column", "quantile")
@@ -59,7 +61,7 @@ def runs_needed(level: float) -> int:
     return math.ceil(FEWEST_BEYOND / min(level, 1 - level) * (1 - 1e-9))
 
 
-def _gather(reading: MeasureReader, groups: slice) -> tuple[Floats, Floats, Floats, Floats]:
+def _gather(reading: MeasureReader, groups: slice, most_runs: int) -> tuple[Floats, Floats, Floats, Floats]:
     """Of one decider: values and weights as (cases, groups, points, runs).
 
     Then, without the runs: how many were left out, and the weight that crosses a calibrated threshold when that is off
@@ -73,14 +75,14 @@ def _gather(reading: MeasureReader, groups: slice) -> tuple[Floats, Floats, Floa
         return laid.reshape(-1, *laid.shape[len(kinds) :])
 
     shape = math.prod(kinds.values()), groups.stop - groups.start, selection.groups.largest
-    values, weights = np.zeros((2, shape[0], shape[1] * shape[2], selection.most_runs))
+    values, weights = np.zeros((2, shape[0], shape[1] * shape[2], most_runs))
     unused, moved = np.zeros((2, *values.shape[:2]))
     for piece in replace(reading, also=("near_threshold",) * is_calibrated).pieces(groups):
         group, span = selection.groups.by_place[piece.places], piece.runs.span
         points = (group - groups.start) * shape[2] + piece.places - selection.groups.starts[group]
         for whole, part in ((values, piece.values), (weights, piece.weights)):
             whole[:, points, span.start : span.stop] = flat(
-                part.at(run=slice(selection.most_runs - span.start)), "point", "run"
+                part.at(run=slice(most_runs - span.start)), "point", "run"
             )
         if piece.left_out is not None:
             unused[:, points] += flat(piece.left_out.sum("run"), "point")

@@ -204,7 +204,7 @@ class MeasureReader:
         variables = list(
             dict.fromkeys([*self.measure.variables, *(name for name in optional if name in results.variables)])
         )
-        wanted = Wanted(variables, self.measure.elements, self.measure.baseline)
+        wanted = Wanted(variables, self.measure.elements, self.measure.baseline, self.paired and bool(self.gives.all()))
         ours = [dim for name in variables if name not in results.elements for dim in results.variables[name].dims]
         widths = [math.prod(map(len, wanted.elements.values())), *(len(results.labels[dim]) for dim in ours)]
         depth = len(selection.deciders) * max(widths)

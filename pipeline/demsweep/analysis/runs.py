@@ -31,6 +31,8 @@ class Wanted:
     """The labels to pick along the dimensions of the user's arrays."""
     baseline: int | None = None
     """The decider to read as BASELINE."""
+    in_common: bool = False
+    """Whether only the runs that all the deciders have are of any use."""
 
 
 @dataclass(frozen=True)
@@ -101,13 +103,14 @@ def by_point(
     """
     results = selection.results
     deciders = selection.deciders if selection.settings is None else selection.deciders[:1]
+    counts = _most_runs(results, wanted, deciders)
 
     def sources(batch: NDArray[np.intp]) -> Named:
         own = _sources(selection, batch)
         return own if nulls is None else Named([own.values, nulls[own.values]], "term", *own.dims)
 
     def most_runs(points: Named) -> int:
-        return int(results.runs_wanted.reshape(len(results.deciders), -1)[deciders][:, points.values].max())
+        return int(counts[points.values].max())
 
     each = depth * most_runs(sources(positions)) * (1 if nulls is None else 2)
     check_sortable(each)
@@ -128,7 +131,15 @@ def check_sortable(values: int) -> None:
         )
 
 
+def _most_runs(results: Results, wanted: Wanted, deciders: list[int]) -> NDArray[np.int64]:
+    """By position in the grid, how far there is anything to read."""
+    counts = results.runs_wanted.reshape(len(results.deciders), -1)[deciders]
+    return np.asarray(counts.min(axis=0) if wanted.in_common else counts.max(axis=0))
+
+
 def _stored(results: Results, wanted: Wanted, deciders: list[int], positions: NDArray[np.intp]) -> Iterator[Runs]:
+    most_runs = _most_runs(results, wanted, deciders)
+
     def named(values: NDArray[Any], dims: list[str]) -> Named:
         """An array of one element, beside plain numbers, is taken for a plain number."""
         lone = [dim for dim in dims if is_element_dim(dim) and plain_name(dim) not in wanted.elements]
@@ -136,7 +147,7 @@ def _stored(results: Results, wanted: Wanted, deciders: list[int], positions: ND
 
     def blocks(variables: Sequence[str], deciders: list[int]) -> Iterator[Runs]:
         dims = {name: _dims_of(results, name) for name in variables}
-        for block in results.block_data(variables, deciders, positions, wanted.elements):
+        for block in results.block_data(variables, deciders, positions, wanted.elements, most_runs):
             arrays = {name: named(values, dims[name]) for name, values in block.values.items()}
             yield Runs(deciders, block.runs, block.points, arrays, Named(block.done, "decider", "point", "run"))
 

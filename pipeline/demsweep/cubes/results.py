@@ -269,6 +269,11 @@ class Results:
         manifest = self.cube.manifest
         return np.asarray(self.in_sorted_order(manifest.runs_wanted.reshape(-1, *manifest.grid_shape)))
 
+    @property
+    def has_stopping(self) -> bool:
+        """Whether a sweep's targets have decided how many runs each decider has at each point."""
+        return bool(self.spec) and self.cube.manifest.point_runs is not None
+
     @cached_property
     def runs_done(self) -> NDArray[np.int64]:
         """(decider, *axes), failed runs included."""
@@ -350,15 +355,20 @@ class Results:
         return tables
 
     def block_data(
-        self, variables: Sequence[str], deciders: Sequence[int], points: NDArray[np.intp], elements: Elements
+        self,
+        variables: Sequence[str],
+        deciders: Sequence[int],
+        points: NDArray[np.intp],
+        elements: Elements,
+        most_runs: NDArray[np.int64] | None = None,
     ) -> Iterator[BlockData]:
         """The blocks, one at a time. All tiles of one range of runs come before the next range.
 
-        `elements` picks labels along the dimensions of the user's arrays.
+        `elements` picks labels along the dimensions of the user's arrays. `most_runs` is as in `blocks_at`.
         """
         manifest = self.cube.manifest
         picks = {name: self._picks(name, elements) for name in variables}
-        for block, rows, positions in self.blocks_at(points):
+        for block, rows, positions in self.blocks_at(points, most_runs):
             runs, values = manifest.run_range(block), {}
             for name in variables:
                 by_decider = self.variables[name].by_decider
@@ -371,8 +381,13 @@ class Results:
                 is_done &= self.read(block, Slot(RUN_ID))[rows, : len(runs)] >= 0
             yield BlockData(runs, positions, values, is_done)
 
-    def blocks_at(self, points: NDArray[np.intp]) -> Iterator[tuple[Block, NDArray[np.intp], NDArray[np.intp]]]:
-        """Each block that has some of these positions in the sorted grid, with those rows and their positions."""
+    def blocks_at(
+        self, points: NDArray[np.intp], most_runs: NDArray[np.int64] | None = None
+    ) -> Iterator[tuple[Block, NDArray[np.intp], NDArray[np.intp]]]:
+        """Each block that has some of these positions in the sorted grid, with those rows and their positions.
+
+        `most_runs` is by position in that grid. The blocks that begin beyond it in all those rows are left out.
+        """
         manifest = self.cube.manifest
         stored = np.arange(math.prod(manifest.grid_shape)).reshape(manifest.grid_shape)
         sorted_position = np.append(np.argsort(self.in_sorted_order(stored, 0).ravel()), -1)
@@ -380,7 +395,9 @@ class Results:
         tiles = {tile: sorted_position[manifest.positions(tile)] for tile in manifest.tiles()}
         for block in manifest.blocks():
             if len(rows := np.flatnonzero(wanted[tiles[block[:-1]]])):
-                yield block, rows, tiles[block[:-1]][rows]
+                positions = tiles[block[:-1]][rows]
+                if most_runs is None or most_runs[positions].max() > block[-1] * manifest.block_runs:
+                    yield block, rows, positions
 
     def done_in_all(self, block: Block, variables: Sequence[str], decider: int) -> NDArray[np.int64]:
         """For each row of a block, the runs with all these variables. What a decider lacks is done with `distance`."""
