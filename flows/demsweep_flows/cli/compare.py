@@ -22,7 +22,7 @@ def compare(
     level: Annotated[
         float | None, typer.Option(metavar="CHANCE", help="The chance that no verdict is wrong: 0.95, or a race's own.")
     ] = None,
-    measure: output.Measure = "dem",
+    measure: output.JudgedBy = None,
     cap: output.Cap = None,
     cost: output.Cost = None,
     regret: Annotated[bool, typer.Option("--regret", help="Only each decider's regret over the grid.")] = False,
@@ -43,7 +43,9 @@ def compare(
     chosen = output.chosen_format(format, path)
     if regret and a is not None:
         raise InputError("--regret is measured from the best of all deciders. Leave out the names.")
-    results, conditions, name = opened_for_one(cube, output.parse_where(where), output.parse_measure(measure))
+    results, conditions, name = opened_for_one(
+        cube, output.parse_where(where), measure and output.parse_measure(measure)
+    )
     selection = select(results, conditions, over)
     details = output.measure_options(cap, cost, positive, false_alarms, alpha, null, by, baseline)
     answer = answer_comparison(

@@ -73,6 +73,10 @@ Null = Annotated[
 Measure = Annotated[
     str, typer.Option(metavar="NAME", help="Any measure that `query` takes, or FILE.py:FUNCTION for a new one.")
 ]
+JudgedBy = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Any that `query` takes, or FILE.py:FUNCTION. By default dem, or a race's own."),
+]
 By = Annotated[
     list[str] | None, typer.Option(metavar="DIM", help="For rmse and error rates: keep this dimension of the arrays.")
 ]

@@ -35,7 +35,9 @@ def plot(
     y: Annotated[str | None, typer.Option(metavar="AXIS", help="Runs up a map. By default, the next longest.")] = None,
     where: Where = None,
     over: Over = None,
-    level: Annotated[float, typer.Option(metavar="CHANCE", help="The confidence of bands and verdicts.")] = 0.95,
+    level: Annotated[
+        float | None, typer.Option(metavar="CHANCE", help="Of bands and verdicts: 0.95, or a race's own.")
+    ] = None,
     log: Annotated[bool, typer.Option("--log", help="Put the measure on a logarithmic scale.")] = False,
     measure: Measure = "dem",
     hue: Annotated[str | None, typer.Option(metavar="AXIS", help="A line for each value, and not a panel.")] = None,

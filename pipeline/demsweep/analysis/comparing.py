@@ -19,10 +19,9 @@ from demsweep.analysis.measures.base import require_line
 from demsweep.analysis.named import Named, stack
 from demsweep.analysis.notes import notes_on
 from demsweep.analysis.race_contests import RaceContest, contest_of
-from demsweep.analysis.races import usual_level
 from demsweep.analysis.reading import MeasureReader
 from demsweep.analysis.selection import Selection, Where, select
-from demsweep.analysis.sources import Measures, Source, opened_for_one
+from demsweep.analysis.sources import Measures, Source, opened_for_one, usual_level
 from demsweep.analysis.tuning import tuned_by_block
 from demsweep.errors import InputError, suggest
 
@@ -42,7 +41,7 @@ def compare(
     where: Where | None = None,
     over: str | Sequence[str] = (),
     level: float | None = None,
-    measure: Measures = "dem",
+    measure: Measures | None = None,
     cap: float | None = None,
     cost: Any = None,
     better: str | float | None = None,
@@ -65,7 +64,8 @@ def compare(
     level
         The chance that no verdict in the whole answer is wrong. It is 0.95 by default, or a race's `target_verdict`.
     measure
-        Any that `query` takes, but floor and threshold. "roc" compares tests at the same `false_alarms`.
+        Any that `query` takes, but floor and threshold. "roc" compares tests at the same `false_alarms`. It is
+        DEM by default, or a race's `target_measure`.
     better
         "lower", "higher", or a number to be near, such as 0.95 for coverage. A measure with no better side of its own,
         such as an output or coverage, has a winner only with it. For bias it is 0 by default.
@@ -144,9 +144,12 @@ def answer_comparison(
     variables |= _unequal_runs(contest)
     doubts, remarks = diagnose(selection) if measure.builtin in ("dem", "excess") else ([], [])
     notes = [*_notes(contest, is_ranking=a is None), *remarks, *on_unequal_sizes(selection, measure.builtin)]
-    promise = contest.promise if isinstance(contest, RaceContest) else ""
-    notes.append(promise or _meaning(side, level, contest.places))
     attributes = _attributes(selection, measure, side, level) | ({"value": _value_name(measure)} if a is None else {})
+    if isinstance(contest, RaceContest) and contest.is_the_race:
+        notes.append(contest.promise)
+        attributes["indifference"] = contest.race.indifference
+    else:
+        notes.append(_meaning(side, level, contest.places))
     doubts += contest.warnings
     return Answer(selection.axes, labels | _labels(contest.reading), variables, notes, attributes, doubts)
 

@@ -78,9 +78,7 @@ class RaceContest(Contest):
 
     @property
     def promise(self) -> str:
-        """What the verdicts mean, if they name survivors."""
-        if not self.is_the_race:
-            return ""
+        """What the verdicts mean, where they name survivors."""
         scope = " at all points together" * (self.places > 1)
         return (
             f"{str(self.better).capitalize()} is better. A verdict names the survivor of the race: with "

@@ -69,11 +69,6 @@ def race_of(results: Results) -> Race | None:
     )
 
 
-def usual_level(results: Results) -> float:
-    """That of verdicts, where none is asked for."""
-    return float(results.spec.get("target_verdict", 0.95))
-
-
 def why_unsettled(found: Standings, results: Results) -> str:
     """For a finished sweep, with the remedy."""
     is_stuck, reasons = found.threats & (found.duels["is_stuck"] == 1), []

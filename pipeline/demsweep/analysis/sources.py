@@ -55,10 +55,22 @@ def _name_of(function: Callable[..., Any]) -> str:
 
 
 def opened_for_one(cube: Source, where: Where | None, measure: Any) -> tuple[Results, Where, str]:
-    results, where, names = opened(cube, where, measure)
+    """With None for the measure, it is the usual one."""
+    results, where, names = opened(cube, where, [] if measure is None else measure)
+    names = [usual_measure(results)] if measure is None else names
     if len(names) != 1:
         raise InputError(f"measure: this question takes one measure at a time, not {len(names)}. Give one name.")
     return results, where, names[0]
+
+
+def usual_measure(results: Results) -> str:
+    """What verdicts go by, where nothing else is asked for."""
+    return str(results.spec.get("target_measure", "dem")) if "target_verdict" in results.spec else "dem"
+
+
+def usual_level(results: Results) -> float:
+    """The confidence of verdicts, where no other is asked for."""
+    return float(results.spec.get("target_verdict", 0.95))
 
 
 def _from_dataset(dataset: object, where: Where) -> tuple[Results, Where]:

@@ -18,6 +18,7 @@ from demsweep.analysis.measures import Measure, measure_name
 from demsweep.analysis.measures.elements import existing
 from demsweep.analysis.named import Named, element_dim, is_element_dim, plain_name, where
 from demsweep.analysis.selection import Selection, union
+from demsweep.analysis.sources import usual_level
 from demsweep.analysis.typesetting import Cell, WideTable
 from demsweep.cubes.results import Results
 from demsweep.cubes.settings import as_columns
@@ -54,13 +55,15 @@ def wide_table(
         raise InputError(f"wide: {count:,} cells are past the limit of {MOST_CELLS:,}. Select fewer with `where`.")
     across = [axis for axis in axes if axis not in rows]
     sides = _sides(selection, better, [measure.name for measure in measures])
-    level = 0.95 if level is None else level
+    level = usual_level(results) if level is None else level
     labels: list[tuple[str, ...]] = []
     cells: list[list[Cell]] = []
+    on_race: list[str] = []
     # Elements that a grid point lacks get no row, and no column.
     is_filled = np.zeros(len(selection.deciders) * math.prod(len(axes[axis]) for axis in across), bool)
     for measure, answer in zip(measures, answers, strict=True):
-        best = _surely_best(selection, measure, answer, level, sides.get(measure.name))
+        best, remarks = _surely_best(selection, measure, answer, level, sides.get(measure.name))
+        on_race += remarks
         arrays = {"value": answer[answer.attributes["value"]], "stderr": answer["stderr"], "best": best}
         arrays["exists"] = existing(answer.variables.get("runs", Named(0)), answer.variables.get("left_out", Named(0)))
         part = replace(answer, variables={key: array.spread(answer.sizes) for key, array in arrays.items()})
@@ -84,6 +87,7 @@ def wide_table(
         "Monte Carlo standard errors are in brackets. A star or bold type marks a decider that surely beats all the "
         f"others there, with {100 * level:g}% confidence for all of a measure's marks together."
     )
+    notes += on_race
     cells = [list(compress(row, is_filled)) for row in cells]
     row_names = [results.title(name) for axis in rows for name in as_columns(axis, axes[axis])]
     return WideTable(["Measure", *row_names], labels, list(compress(columns, is_filled)), cells, notes)
@@ -164,11 +168,21 @@ def _sides(selection: Selection, better: Any, measures: Sequence[str]) -> dict[s
     return sides
 
 
-def _surely_best(selection: Selection, measure: Measure, answer: Answer, level: float, better: Any) -> Named:
+def _surely_best(
+    selection: Selection, measure: Measure, answer: Answer, level: float, better: Any
+) -> tuple[Named, list[str]]:
+    """Who gets a mark, and what must be said if that is the survivor of a race."""
     has_side = better is not None or measure.better is not None
     is_split = "quantile" in answer.labels or ("truth" in answer.labels and measure.builtin != "confusion")
     is_curve = measure.builtin == "roc" and measure.options.false_alarms is None
     if not has_side or is_split or is_curve or len(selection.deciders) < 2:
-        return Named(False)
-    contender = answer_comparison(selection, None, None, measure, level=level, better=better)["contender"]
-    return contender & (contender.sum("decider") == 1)
+        return Named(False), []
+    verdicts = answer_comparison(selection, None, None, measure, level=level, better=better)
+    best = verdicts["contender"] & (verdicts["contender"].sum("decider") == 1)
+    if (indifference := verdicts.attributes.get("indifference")) is None:
+        return best, []
+    remark = (
+        f"For {measure.name} the mark says less: it is on the survivor of the race, which no other decider beats by "
+        f"{indifference:g} or more. One that stopped early has a rough value, which may look better."
+    )
+    return best, [remark, *verdicts.warnings]

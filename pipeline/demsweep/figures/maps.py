@@ -95,8 +95,9 @@ def winners(request: PlotRequest) -> Figure:
     legend += [(Patch(facecolor=NEUTRAL, edgecolor=_TIE["edgecolor"], hatch=_TIE["hatch"], linewidth=0), "tie")]
     if not finished.all():
         legend.append((Patch(**_UNFINISHED), "runs are missing"))
+    solid = "one clear winner" if verdicts.indifference is None else "the survivor of its race"
     lead = (
-        "A solid cell has one clear winner. A hatched one is a tie, tinted for the decider that leads and, where there "
+        f"A solid cell has {solid}. A hatched one is a tie, tinted for the decider that leads and, where there "
         "is room, marked with the tied deciders."
     )
     title = "Which decider is best, and where" + (f", by {in_sentence(view.title)}" if view.measure != "dem" else "")

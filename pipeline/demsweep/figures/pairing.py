@@ -27,7 +27,7 @@ def paired_views(
     results: Results,
     where: Where,
     over: Any,
-    level: float,
+    level: float | None,
     *,
     measures: tuple[Measures, Measures],
     x_at: Where | None,

@@ -60,7 +60,7 @@ def plot(
     y: str | None = None,
     where: Where | None = None,
     over: str | Sequence[str] = (),
-    level: float = 0.95,
+    level: float | None = None,
     log: bool = False,
     measure: Measures = "dem",
     hue: str | None = None,
@@ -98,7 +98,7 @@ def plot(
     where, over
         What to keep, and which axes to average over, as in `query`.
     level
-        The confidence of intervals and verdicts.
+        The confidence of intervals and verdicts. It is 0.95 by default, or a race's `target_verdict`.
     log, linear
         Put the measure on that scale. With neither, the scale is logarithmic if the values span a factor above 10,000.
         Where `x` is a measure, both scales heed this, and the factor is 30.

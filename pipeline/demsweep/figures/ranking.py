@@ -20,6 +20,7 @@ def ranking(request: PlotRequest) -> Figure:
     panel.update_datalim([(scale.low, 0), (scale.high, 0)])
     panel.autoscale_view()
     panel.set(xlim=panel.get_xlim(), ylim=(count - 0.4, -0.6))
+    alone, tied = ("survivor", "still in the race") if verdicts and verdicts.indifference else ("best", "tied for best")
     for row, index in enumerate(order):
         (value, low, high), look = bands[:, index], view.looks[index]
         if np.isfinite(value):
@@ -29,7 +30,7 @@ def ranking(request: PlotRequest) -> Figure:
         text = rounded_to(value, float(answer["stderr"][index]))
         if np.isnan(value):
             text = "undefined" if view.finished[index] else "no runs yet"
-        text += "" if not best[index] else "  best" if best.sum() == 1 else "  tied for best"
+        text += "" if not best[index] else f"  {alone if best.sum() == 1 else tied}"
         weight = "bold" if best[index] else "normal"
         panel.text(1.02, row, text, transform=panel.get_yaxis_transform(), va="center", weight=weight)
     panel.set_yticks(range(count), [literal(names[index]) for index in order])

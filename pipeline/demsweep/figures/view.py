@@ -23,7 +23,7 @@ from demsweep.analysis.measures.elements import existing
 from demsweep.analysis.named import element_dim, is_element_dim, plain_name
 from demsweep.analysis.reading import MeasureReader
 from demsweep.analysis.selection import Selection, Where, element_labels, select
-from demsweep.analysis.sources import Measures, Source, opened_for_one
+from demsweep.analysis.sources import Measures, Source, opened_for_one, usual_level
 from demsweep.cubes.results import Results, positions_in
 from demsweep.errors import DemsweepWarning
 from demsweep.figures.axis import Axis, Picks
@@ -65,6 +65,11 @@ class Reply:
     @property
     def notes(self) -> list[str]:
         return list(self.dataset.attrs["notes"])
+
+    @property
+    def indifference(self) -> float | None:
+        """That of a race, if these are verdicts that name its survivors."""
+        return self.dataset.attrs.get("indifference")
 
     def at(self, indices: Mapping[str, Any]) -> "Reply":
         return replace(self, dataset=self.dataset.isel(indices, missing_dims="ignore"))
@@ -402,9 +407,9 @@ def open_view(
     cube: Source,
     where: Where | None,
     over: str | Sequence[str],
-    level: float,
+    level: float | None,
     *,
-    measure: Measures,
+    measure: Measures | None,
     better: Any,
     options: MeasureOptions,
 ) -> View:
@@ -412,7 +417,8 @@ def open_view(
     selection = select(RememberingResults(results.cube, results.derived), where, over)
     name = measure_name(results, name)
     averaged = names_in(() if over is None else over, [*results.grid_names, *selection.pooled])
-    view = View(selection, where, averaged, checked_level(level), name, options, better)
+    level = checked_level(usual_level(results) if level is None else level)
+    view = View(selection, where, averaged, level, name, options, better)
     # The ROC plot has a mark even for a decider that has no curve.
     if name != "roc" and (able := view.definition.deciders) is not None:
         givers = [selection.results.deciders[index] for index in selection.deciders if index in able]

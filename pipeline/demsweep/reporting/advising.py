@@ -23,6 +23,11 @@ class Advice:
     def leader(self) -> int:
         return self.view.deciders.index(self.finding.standings[0].name) if self.finding.standings else 0
 
+    @property
+    def indifference(self) -> float | None:
+        """That of a race, if the advice is its survivors."""
+        return None if self.among_usable is None else self.among_usable.indifference
+
     def verdicts(self, packer: Packer) -> Json | None:
         """The page takes these as they are until the reader changes the choice of deciders."""
         if self.among_all is None or self.among_usable is None:

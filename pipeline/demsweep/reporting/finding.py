@@ -44,6 +44,8 @@ def find(view: View, verdicts: Reply | None) -> Finding:
         return Finding(*_nothing_to_judge(view, values), standings)
     if verdicts is None or len(view.deciders) == 1:
         headline, details = _described(view, values)
+    elif verdicts.indifference is not None:
+        headline, details = _of_race(view, verdicts, standings)
     elif view.axes:
         headline, details = _on_grid(view, verdicts, standings)
     else:
@@ -205,6 +207,35 @@ def _on_grid(view: View, verdicts: Reply, standings: list[Standing]) -> tuple[st
     if len(unbeaten) > 1:
         return f"There is no clear winner: {listing(unbeaten, 3)} are tied.", details
     return "There is no clear winner in any one setting.", details
+
+
+def _of_race(view: View, verdicts: Reply, standings: list[Standing]) -> tuple[str, list[str]]:
+    contender = verdicts["contender"].transpose("decider", *view.axes).values
+    sharing, points = contender.sum(axis=0), int(_settings(view).sum())
+    winning = sorted((standing for standing in standings if standing.wins), key=lambda standing: -standing.wins)
+    winners, unsettled, details = [standing.title for standing in winning], int((sharing > 1).sum()), []
+    if winning:
+        who, margin = "the winner of a setting" if view.axes else "it", f"{verdicts.indifference:g}"
+        details.append(
+            f"With {view.percent} confidence, no other decider beats {who} by {margin} or more in {_noun(view)}. "
+            "A race does not look for smaller leads."
+        )
+    if winning and winning[0].wins == points:
+        return f"Use {winners[0]}: it wins the race{' in every setting' * bool(view.axes)}.", details
+    for standing in winning[:_MOST_NAMED]:
+        region = _region(view, contender[view.deciders.index(standing.name)] & (sharing == 1))
+        details.append(f"{standing.title} wins in {standing.wins:,} of the {points:,} settings{region}.")
+    if rest := winning[_MOST_NAMED:]:
+        wins = counted(sum(standing.wins for standing in rest), "more setting")
+        details.append(f"{listing(winners[_MOST_NAMED:])} win{'s' * (len(rest) == 1)} {wins}.")
+    if unsettled:
+        place = f"In {counted(unsettled, 'setting')} the" if view.axes else "The"
+        left = listing([standing.title for standing in standings if standing.ties])
+        details.append(f"{place} runs do not settle the race. Still in it are {left}.")
+        return f"The race is not settled{f' in {unsettled:,} of the {points:,} settings' * bool(view.axes)}.", details
+    if len(winning) > 1:
+        return f"Choose by your setting: {listing(winners, 3)} each win the race somewhere.", details
+    return f"Use {winners[0]}: it wins the race wherever there is something to judge by.", details
 
 
 def _rivals_overall(view: View, first: Standing) -> list[str] | None:

@@ -46,8 +46,8 @@ def report(
     *,
     where: Where | None = None,
     over: str | Sequence[str] = (),
-    level: float = 0.95,
-    measure: Measures = "dem",
+    level: float | None = None,
+    measure: Measures | None = None,
     better: str | float | None = None,
     positive: str | None = None,
     alpha: float | None = None,
@@ -68,9 +68,9 @@ def report(
     where, over
         What to keep, and which axes to average over, as in `query`.
     level
-        The confidence of intervals and verdicts.
+        The confidence of intervals and verdicts. It is 0.95 by default, or a race's `target_verdict`.
     measure
-        What the advice and the verdicts go by. The page shows the cube's other measures too.
+        What the advice and the verdicts go by, as in `compare`. The page shows the cube's other measures too.
     better
         Which values win, as in `compare`, for a measure that does not say so itself.
     positive, alpha, cap, cost, null, by, baseline
@@ -103,7 +103,7 @@ def report(
 
 def _render(view: View) -> str:
     packer, name, advice = Packer.of(view), _name(view), advise(view)
-    pairs, pair_limits = pairs_of(view, packer, advice.leader)
+    pairs, pair_limits = pairs_of(view, packer, advice.leader, is_race=advice.indifference is not None)
     measures, measure_notes = measures_for(view, packer)
     audit, audit_notes = audit_for(view, packer)
     cut = describe_picks(view.axes, packer.picks)
@@ -117,6 +117,7 @@ def _render(view: View) -> str:
         "averaged": listing([axis.title for axis in view.averaged.values()]),
         "target": view.side if isinstance(view.side, float) else None,
         "hasSettings": not view.listed.all(),
+        "indifference": advice.indifference,
         "isCut": bool(cut),
         "shades": [to_hex(shade) for shade in colormaps["viridis"](np.linspace(0, 1, 64))],
         "finished": packer.whole(value=view.finished),
@@ -131,6 +132,7 @@ def _render(view: View) -> str:
         name=name,
         loss_side=build_measure(view.of_whole_runs().selection, "dem").better,
         finding=advice.finding,
+        indifference=advice.indifference,
         caveats=caveats(view, view.deciders[advice.leader]),
         oracles=_others(view, view.deciders, advice.usable),
         left_out=_others(view, view.results.deciders, view.asked_for),

@@ -14,7 +14,7 @@ MOST_PAIRED_CELLS = 200_000_000
 FIRST, TIE, SECOND, UNJUDGED = range(4)
 
 
-def pairs_of(view: View, packer: Packer, leader: int) -> tuple[list[Json], list[str]]:
+def pairs_of(view: View, packer: Packer, leader: int, *, is_race: bool) -> tuple[list[Json], list[str]]:
     """The pairs, and what the page must say of their limits."""
     every = list(combinations(range(len(view.deciders)), 2))
     cells = 4 * int(view.runs_wanted.max(axis=0).sum())
@@ -24,14 +24,18 @@ def pairs_of(view: View, packer: Packer, leader: int) -> tuple[list[Json], list[
         f"Only the pairs with {view.decider_titles[leader]} are compared here, so without it the page cannot tell who "
         "is best. `demsweep compare` gives any other."
     )
-    return [_pair(view, packer, a, b) for a, b in chosen], [limit] if len(chosen) < len(every) else []
+    return [_pair(view, packer, a, b, is_race=is_race) for a, b in chosen], [limit] if len(chosen) < len(every) else []
 
 
-def _pair(view: View, packer: Packer, a: int, b: int) -> Json:
+def _pair(view: View, packer: Packer, a: int, b: int, *, is_race: bool) -> Json:
     names, count = (view.deciders[a], view.deciders[b]), math.comb(len(view.deciders), 2)
     alone = view.verdicts(*names)
-    # At this level the verdicts of all pairs hold at once, as those of `compare` among all deciders do.
-    together = alone if count == 1 or view.side is None else view.verdicts(*names, level=1 - (1 - view.level) / count)
+    if is_race:  # who survives between these two. The level of a race holds for any choice of its deciders
+        together = view.of_deciders(list(names)).verdicts()
+    elif count == 1 or view.side is None:
+        together = alone
+    else:  # at this level the verdicts of all pairs hold at once, as those of `compare` among all deciders do
+        together = view.verdicts(*names, level=1 - (1 - view.level) / count)
     verdict = _coded(alone, names[0])
     columns = {
         "value": alone["difference"],

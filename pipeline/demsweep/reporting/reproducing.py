@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from demsweep.analysis.selection import indices_on, listed
+from demsweep.analysis.sources import usual_level, usual_measure
 from demsweep.errors import InputError
 from demsweep.figures.axis import Axis
 from demsweep.figures.view import View
@@ -95,7 +96,11 @@ def _options(view: View) -> list[str]:
         words += [word for value in values for word in ("--where", f"{name}={value}")]
     words += [word for name in view.over for word in ("--over", name)]
     measure = view.measure + "=FILE.py:FUNCTION" * (view.measure in view.results.derived)
-    given = {"measure": None if measure == "dem" else measure, "better": view.better, **view.options.given}
+    given = {
+        "measure": None if measure == usual_measure(view.results) == "dem" else measure,
+        "better": view.better,
+        **view.options.given,
+    }
     for option, value in given.items():
         if option == "null":
             words += [word for axis, at in value.items() for word in ("--null", f"{axis}={listed(at)[0]}")]
@@ -103,7 +108,7 @@ def _options(view: View) -> list[str]:
             words += [word for dim in listed(value) for word in ("--by", dim)]
         elif value is not None:
             words += [f"--{option}", _argument(value)]
-    return words + (["--level", repr(view.level)] if view.level != 0.95 else [])
+    return words + (["--level", repr(view.level)] if view.level != usual_level(view.results) else [])
 
 
 def _argument(value: Any) -> str:

@@ -4,7 +4,8 @@ const isLog = () => (state.scale ? state.scale === "log" : measures[state.measur
 
 function pointTable(measure) {
   const isJudged = measure === lead && verdicts && state.chosen.length > 1, best = isJudged ? contenders() : [];
-  const verdict = (decider) => (!best.length ? "–" : !best.includes(decider) ? "worse" : best.length > 1 ? "tied for best" : { content: html("b", {}, "best"), raw: { "": "best" } });
+  const [out, tied, alone] = claims.cells;
+  const verdict = (decider) => (!best.length ? "–" : !best.includes(decider) ? out : best.length > 1 ? tied : { content: html("b", {}, alone), raw: { "": alone } });
   const rows = bestFirst().map((decider) => {
     const found = estimate(measure.field, of(decider));
     return [deciderCell(decider), estimateCell(found), ...(isJudged ? [verdict(decider)] : []), intervalCell(found), countCell(found.runs)];

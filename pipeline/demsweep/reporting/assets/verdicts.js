@@ -2,6 +2,11 @@
 
 const lead = measures[0], { verdicts } = data;
 const compared = data.target === null ? lead.title : `${lead.title}, distance from ${data.target}`;
+// The winner of a race is near enough to the best, which says less than that it beats the others.
+const isRace = data.indifference !== null;
+const claims = isRace
+  ? { clear: "wins the race", best: "wins the race", tied: "are still in the race", wins: "Wins", solid: "the winner of its race", cells: ["out", "still in", "winner"] }
+  : { clear: "is clearly best", best: "is the best", tied: "are tied for best", wins: "Clear wins", solid: "one clear winner", cells: ["worse", "tied for best", "best"] };
 const [FIRST, TIE, SECOND] = range(3);
 const pairs = new Map(data.pairs.flatMap((pair) => [[`${pair.a} ${pair.b}`, pair], [`${pair.b} ${pair.a}`, pair]]));
 const pairOf = (a, b) => pairs.get(`${a} ${b}`);
@@ -22,6 +27,7 @@ function contenders(moves) {
   const asUsual = () => ranked.filter((decider) => read(verdicts.field, "contender", of(decider, moves)));
   if (isUsualChoice()) return asUsual();
   if (!ranked.length) return [];
+  if (isRace) return survivors(ranked, asUsual(), moves);
   const isUneven = ranked.some((decider) => lacksRuns(decider, moves));
   // A large page lacks some pairs. The usual verdicts still serve where the usual leader is among the chosen.
   if (!others.every((other) => pairOf(leader, other))) return !isUneven && regretOf(leader, moves) === 0 && data.usual.length === deciders.length ? asUsual() : [];
@@ -32,10 +38,20 @@ function contenders(moves) {
   return ranked.slice(0, 1 + greatest(ranked.map((behind) => ranked.findIndex((ahead) => ahead === behind || beats(ahead, behind)))));
 }
 
+// The usual winner stays one among fewer rivals. Without it, another must survive against each of the chosen.
+function survivors(ranked, usual, moves) {
+  const isSettled = data.usual.filter((decider) => read(verdicts.field, "contender", of(decider, moves))).length === 1;
+  if (isSettled && usual.length) return usual;
+  const racers = ranked.filter((decider) => data.usual.includes(decider));
+  const unbeatenBy = (a) => racers.filter((b) => b === a || !pairOf(a, b) || read(pairOf(a, b).field, "together", moves) !== (a < b ? FIRST : SECOND));
+  const left = lowestFirst(racers.filter((a) => racers.every((b) => a === b || pairOf(a, b))).map(unbeatenBy), (each) => each.length);
+  return left[0] ?? [];
+}
+
 function verdictAt(moves) {
   if (!isSetting(moves)) return data.hasSettings ? "there is no such setting" : "there is no such element";
   const best = contenders(moves);
-  return best.length > 1 ? `${namesOf(best)} are tied for best` : best.length ? `${namesOf(best)} is clearly best` : "this page cannot name a winner";
+  return best.length > 1 ? `${namesOf(best)} ${claims.tied}` : best.length ? `${namesOf(best)} ${claims.clear}` : "this page cannot name a winner";
 }
 
 // Rows of decider, mean, mean regret, worst regret, wins and ties.
@@ -65,17 +81,17 @@ function adviceOnChoice() {
   const unbeaten = rows.filter((row) => row[4] + row[5] === points && !isFlattered(row[0])).map(([decider]) => decider);
   const unjudged = everySetting().filter((moves) => !contenders(moves).length).length;
   const everywhere = axes.length ? " in every setting" : "";
-  const headline = winning[0]?.[4] === points ? `${namesOf([winning[0][0]])} is the best${everywhere}`
-    : winning.length && unbeaten.length ? `${namesOf(unbeaten.slice(0, 1))} is the best, or tied for best,${everywhere}`
+  const headline = winning[0]?.[4] === points ? `${namesOf([winning[0][0]])} ${claims.best}${everywhere}`
+    : winning.length && unbeaten.length ? `${namesOf(unbeaten.slice(0, 1))} ${claims.best}, or ${isRace ? "is still in it" : "tied for best"},${everywhere}`
       : winning.length > 1 ? "the best depends on the setting" : unjudged ? "this page cannot name a winner" : "there is no clear winner";
-  const details = winning.map(([decider, , , , wins]) => html("li", {}, `${namesOf([decider])} is clearly best in ${whole(wins)} of the ${counted(points, "setting")}.`));
+  const details = winning.map(([decider, , , , wins]) => html("li", {}, `${namesOf([decider])} ${claims.clear} in ${whole(wins)} of the ${counted(points, "setting")}.`));
   if (unjudged) details.push(html("li", {}, `In ${counted(unjudged, "setting")} the page lacks the runs or the pairs to judge by.`));
   return [html("h1", {}, `Among ${namesOf(state.chosen)}, ${headline}.`), axes.length > 0 && html("ul", { class: "details" }, details), restore];
 }
 
 function standingsTable() {
   const rows = standings(), scope = data.isCut && !isUsualChoice() ? "over the settings that the charts show" : "over all settings";
-  return figure("Standings", scope, table(["Decider", `${lead.title}, mean`, "Clear wins", "Ties for best", "Mean regret", "Worst regret"],
+  return figure("Standings", scope, table(["Decider", `${lead.title}, mean`, claims.wins, "Ties for best", "Mean regret", "Worst regret"],
     rows.map(([decider, mean, regret, worst, wins, ties]) => [deciderCell(decider), numberCell(mean, shown(mean)), countCell(wins), countCell(ties), numberCell(regret, shown(regret)), numberCell(worst, shown(worst))])),
   note("Regret is how far a decider lies behind the best one in the same setting. Means count each setting alike."));
 }
@@ -88,7 +104,7 @@ function winnerMap() {
   };
   return figure("Which decider is best, and where", where([state.x, state.y]),
     map({ title: "The best decider in each setting", cell, tip: verdictAt, keys: winnerKeys(state.chosen), height: 330 }),
-    note("A solid cell has one clear winner. A hatched one is a tie, tinted for the decider that leads and, where there is room, marked with the tied deciders. A blank one has no verdict. Choose a cell to move the whole page to that setting."));
+    note(`A solid cell has ${claims.solid}. A hatched one is a tie, tinted for the decider that leads and, where there is room, marked with the tied deciders. A blank one has no verdict. Choose a cell to move the whole page to that setting.`));
 }
 
 // The reader's two if both are chosen and were compared, and else the best that are.
