@@ -199,6 +199,10 @@ class Manifest:
             most = {tile: runs for tile, runs in most.items() if runs > index * self.block_runs}
             yield from ((*tile, index) for tile in most)
 
+    def blocks_of(self, decider: int | None) -> int:
+        """In how many a decider has runs, or with None, any decider."""
+        return sum(-(-int(self._runs_of_rows(tile, decider).max()) // self.block_runs) for tile in self.tiles())
+
     def slots(self) -> list[Slot]:
         return [
             Slot(name, decider)

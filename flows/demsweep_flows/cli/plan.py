@@ -1,4 +1,5 @@
 import json
+import math
 from dataclasses import asdict
 from datetime import timedelta
 from typing import Annotated
@@ -29,7 +30,9 @@ def plan(
         numbers = {key: value for key, value in asdict(it).items() if isinstance(value, int | float)}
         print(",".join(numbers), ",".join(map(repr, numbers.values())), sep="\n")
     else:
-        shape = [f"{len(it.deciders)} deciders", *(f"{n:,} {name}" for name, n in it.axes.items()), f"{it.runs:,} runs"]
+        values = len(it.deciders) * math.prod(it.axes.values())
+        shape = [f"{len(it.deciders)} deciders", *(f"{n:,} {name}" for name, n in it.axes.items())]
+        shape.append(f"{'up to ' * (it.cells_total < values * it.runs)}{it.runs:,} runs")
         wall = timedelta(seconds=min(round(it.core_seconds / workers), 10**12))
         print(f"cells       {it.cells_total:,} ({' × '.join(shape)})")
         print(f"reused      {it.cells_reused:,}")
@@ -40,8 +43,8 @@ def plan(
             print(f"models      {it.fits:,} to fit; the time counts neither that nor the runs that need them")
         if recipe.spec.is_rare:
             print("a run here is one whole search; the spec's runs and targets may call for more of them")
-        elif recipe.spec.max_runs > it.runs:
+        elif (growth := recipe.spec.max_runs * values / it.cells_total) > 1:
             target = " and ".join(recipe.spec.targets)
-            print(f"{target} may multiply both by up to {recipe.spec.max_runs / it.runs:.3g}")
+            print(f"{target} may multiply both by up to {growth:.3g}")
         for failure in it.failures:
             print(f"failed in the trial: {failure}")

@@ -1,4 +1,5 @@
 import json
+import math
 from dataclasses import asdict
 from shlex import quote
 
@@ -22,18 +23,19 @@ def status(cube: options.Cube, format: options.Formatted = options.Format.table)
 
 def _lines(cube: str, now: state.Status) -> list[str]:
     word = "complete" if now.complete else f"being written by {now.holder}" if now.holder else "incomplete"
+    is_uneven = now.cells_total < len(now.deciders) * math.prod(now.axes.values()) * now.runs
     shape = [
         f"{len(now.deciders)} deciders",
         *(f"{size:,} {name}" for name, size in now.axes.items()),
-        f"{now.runs:,} runs",
+        f"{'up to ' * is_uneven}{now.runs:,} runs",
     ]
     lines = [
         f"{cube}: {word}",
         f"{now.cells_done:,} of {now.cells_total:,} cells done, {now.cells_decided:,} decided ({' × '.join(shape)})",
     ]
-    if not now.complete:
-        width, each = max(map(len, now.deciders)), now.cells_total // len(now.deciders)
-        lines += [f"  {name:{width}}  {done:,} of {each:,}" for name, done in now.deciders.items()]
+    if not now.complete or len(set(now.deciders_total.values())) > 1:
+        width = max(map(len, now.deciders))
+        lines += [f"  {name:{width}}  {done:,} of {now.deciders_total[name]:,}" for name, done in now.deciders.items()]
     if now.not_applicable:
         empty = (f"{name} at {points:,} grid point{'s' * (points > 1)}" for name, points in now.not_applicable.items())
         lines.append(f"Not applicable: {', '.join(empty)}")

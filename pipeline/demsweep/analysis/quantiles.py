@@ -81,9 +81,7 @@ def _gather(reading: MeasureReader, groups: slice, most_runs: int) -> tuple[Floa
         group, span = selection.groups.by_place[piece.places], piece.runs.span
         points = (group - groups.start) * shape[2] + piece.places - selection.groups.starts[group]
         for whole, part in ((values, piece.values), (weights, piece.weights)):
-            whole[:, points, span.start : span.stop] = flat(
-                part.at(run=slice(most_runs - span.start)), "point", "run"
-            )
+            whole[:, points, span.start : span.stop] = flat(part.at(run=slice(most_runs - span.start)), "point", "run")
         if piece.left_out is not None:
             unused[:, points] += flat(piece.left_out.sum("run"), "point")
         if is_calibrated:

@@ -166,8 +166,9 @@ def answer_query(
 ) -> Answer:
     results, builtin = selection.results, measure.builtin
     tail = None if level is None else (1 - checked_level(level)) / 2
-    if builtin == "floor":  # it is the same for every decider
-        selection = replace(selection, deciders=selection.deciders[:1])
+    if builtin == "floor":  # it is the same for every decider, so the one with most runs tells it best
+        longest = selection.take(results.runs_wanted).sum(axis=1).argmax()
+        selection = replace(selection, deciders=[selection.deciders[longest]])
     reading = MeasureReader(selection, measure, by_truth or builtin == "confusion")
     _check(reading, by_truth=by_truth, quantiles=quantiles)
     labels: dict[str, NDArray[Any]] = {"decider": texts(selection.names)} if builtin != "floor" else {}

@@ -61,12 +61,14 @@ def wide_table(
     on_race: list[str] = []
     # Elements that a grid point lacks get no row, and no column.
     is_filled = np.zeros(len(selection.deciders) * math.prod(len(axes[axis]) for axis in across), bool)
+    parts = []
     for measure, answer in zip(measures, answers, strict=True):
         best, remarks = _surely_best(selection, measure, answer, level, sides.get(measure.name))
         on_race += remarks
-        arrays = {"value": answer[answer.attributes["value"]], "stderr": answer["stderr"], "best": best}
-        arrays["exists"] = existing(answer.variables.get("runs", Named(0)), answer.variables.get("left_out", Named(0)))
-        part = replace(answer, variables={key: array.spread(answer.sizes) for key, array in arrays.items()})
+        parts.append((measure.title, _of_measure(answer, best)))
+    if results.has_stopping:
+        parts.append(("Runs", _of_runs(selection)))
+    for index, (heading, part) in enumerate(parts):
         part = _unstacked(part, layout) if layout else part
         part = part.with_labels({element_dim(dim): elements[dim] for dim in elements if dim in across})
         for dim, every in elements.items():
@@ -74,9 +76,9 @@ def wide_table(
             lacking = {element_dim(dim): every if dim in across else texts([""])}
             part = replace(part, labels=lacking | part.labels).with_axis(dim)
         grids = (_laid_out(part, array, len(selection.deciders), rows, across) for array in part.variables.values())
-        names = product(_titles(measure.title, part), *(_row_labels(part.axes[axis]) for axis in rows))
+        names = product(_titles(heading, part), *(_row_labels(part.axes[axis]) for axis in rows))
         for (title, *place), *row, exists in zip(names, *grids, strict=True):
-            is_filled |= np.array(exists)
+            is_filled |= np.array(exists) & (index < len(measures))
             if any(exists):
                 labels.append((title, *chain(*place)))
                 cells.append(list(map(Cell, *row)))
@@ -91,6 +93,21 @@ def wide_table(
     cells = [list(compress(row, is_filled)) for row in cells]
     row_names = [results.title(name) for axis in rows for name in as_columns(axis, axes[axis])]
     return WideTable(["Measure", *row_names], labels, list(compress(columns, is_filled)), cells, notes)
+
+
+def _of_measure(answer: Answer, best: Named) -> Answer:
+    """The fields of the cells, and which of them exist."""
+    arrays = {"value": answer[answer.attributes["value"]], "stderr": answer["stderr"], "best": best}
+    arrays["exists"] = existing(answer.variables.get("runs", Named(0)), answer.variables.get("left_out", Named(0)))
+    return replace(answer, variables={key: array.spread(answer.sizes) for key, array in arrays.items()})
+
+
+def _of_runs(selection: Selection) -> Answer:
+    """Likewise for the runs at which each decider stopped. An average gets the fewest of its points."""
+    runs = selection.by_group(selection.of_surface(selection.results.surface.runs), np.min)
+    arrays = {"value": runs, "stderr": Named(np.nan), "best": Named(False), "exists": Named(True)}
+    variables = {key: array.spread(runs.sizes) for key, array in arrays.items()}
+    return Answer(selection.axes, {"decider": texts(selection.names)}, variables, [])
 
 
 def _parted_settings(selection: Selection, down: list[str]) -> tuple[Layout | None, list[str]]:

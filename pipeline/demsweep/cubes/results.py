@@ -189,7 +189,9 @@ class Results:
             return any(self.lacks_runs(name, deciders) for name in self._derived[variable].needs)
         manifest = self.cube.manifest
         slots = filter(manifest.has, (Slot(variable, decider) for decider in (None, *deciders)))
-        return any(self.cube.count(slot) < self.cube.count(Slot("distance", slot.decider or 0)) for slot in slots)
+        measured: dict[int | None, int] = {index: self.cube.count(Slot("distance", index)) for index in deciders}
+        measured[None] = max(measured.values(), default=0)
+        return any(self.cube.count(slot) < measured[slot.decider] for slot in slots)
 
     def first_runs(self, runs: int) -> "Results":
         """These results cut short, for questions that read the runs. The stored summaries are of whole blocks."""
@@ -406,7 +408,9 @@ class Results:
         ]
         slots = {Slot(name, decider if self.variables[name].by_decider else None) for name in names}
         slots = {slot if self.cube.manifest.has(slot) else Slot("distance", decider) for slot in slots}
-        return np.asarray(np.min([self.runs_held(block, slot, decider) for slot in slots], axis=0))
+        held = [self.runs_held(block, slot, decider) for slot in slots]
+        # What the deciders share goes on after this one has stopped.
+        return np.asarray(np.min([*held, self.cube.manifest.wanted(block, decider)], axis=0))
 
     def _picks(self, variable: str, elements: Elements) -> dict[int, NDArray[np.intp]]:
         """By axis of a chunk, the positions to take, where these are not all in their stored order."""

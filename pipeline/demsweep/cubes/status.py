@@ -22,10 +22,13 @@ class Status:
     cells_decided: int
     cells_total: int
     runs: int
+    """The most of any decider at any point."""
     axes: dict[str, int]
     """The number of values on each."""
     deciders: dict[str, int]
     """The cells done for each."""
+    deciders_total: dict[str, int]
+    """The cells that each has when it is finished. Under a target they differ, and rise until it has stopped."""
     holder: str | None
     """Who is writing the cube."""
     failures: list[dict[str, Any]]
@@ -75,6 +78,7 @@ def status(cube: Location) -> Status:
         runs=manifest.runs,
         axes={name: len(values) for name, values in manifest.axes.items()},
         deciders=done,
+        deciders_total={name: manifest.cells_of(index) for index, name in enumerate(manifest.deciders)},
         holder=str(holder) if holder else None,
         failures=([] if complete else read_note(store, "failures") or []) + recorded_failures(opened),
         damage=[f"{damaged.key} {damaged.problem}" for damaged in opened.damage],

@@ -9,6 +9,7 @@ from demsweep.errors import InputError
 from demsweep.figures.axis import Axis
 from demsweep.figures.looks import DASHES, MARKERS, Look, look_of
 from demsweep.figures.ranking import ranking
+from demsweep.figures.run_strips import draw_runs
 from demsweep.figures.scales import across_title, scale_of
 from demsweep.figures.series import draw_reference, draw_series, series_notes
 from demsweep.figures.sheet import Legend, PlotRequest, decider_labels, decider_legend, facets_of, new_sheet
@@ -38,6 +39,12 @@ def curves(request: PlotRequest) -> Figure:
         kept = listed.isel(index).transpose("decider", *drawn).values.reshape(-1, len(x))
         draw_series(panel, x, bands.reshape(3, -1, len(x)), done.reshape(-1, len(x)), looks, scale, kept)
         draw_reference(panel, view, scale)
+    if view.own_runs is not None and sheet.is_ours:
+        runs = view.own_runs.isel(facets.picks, missing_dims="ignore").broadcast_like(answer.value)
+        by_panel = [
+            runs.isel(index).transpose("decider", *drawn).values.reshape(-1, len(x)) for index in facets.indices
+        ]
+        draw_runs(sheet, x, by_panel, looks)
     if x.is_named:
         for handle, _ in legend:
             handle.set_linestyle("none")
@@ -81,7 +88,8 @@ def convergence(request: PlotRequest) -> Figure:
     require_runs(view.results, "A plot of convergence")
     facets, total = facets_of(request, view.axes, 9), int(view.runs_wanted.max())
     sheet = new_sheet(request, len(facets.titles), cells=facets.cells)
-    counts = np.unique(np.geomspace(max(min(10, total // 4), total // 1000, 1), total, 16).round())
+    first = max(min(10, total // 4), min(total // 1000, int(view.runs_wanted.min()) // 4), 1)
+    counts = np.unique(np.geomspace(first, total, 16).round())
     shorter = [view.first_runs(int(count)) for count in counts]
     answers = [step.estimates(facets.picks) for step in shorter]
     steps = []

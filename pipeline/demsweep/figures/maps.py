@@ -19,7 +19,7 @@ from demsweep.figures.looks import INK, MUTED, NEUTRAL, WARNING
 from demsweep.figures.ranking import ranking
 from demsweep.figures.scales import label_cells, linear_below, scale_of
 from demsweep.figures.sheet import Legend, PlotRequest, Sheet, decider_labels, facets_of, new_sheet
-from demsweep.figures.words import in_sentence, literal
+from demsweep.figures.words import brief_count, in_sentence, literal
 
 _INFINITE: dict[str, Any] = {"facecolor": "#f6d5e5", "edgecolor": "#882255", "hatch": "xxxx", "linewidth": 0}
 _UNFINISHED: dict[str, Any] = {"facecolor": "none", "edgecolor": WARNING, "hatch": "..", "linewidth": 0}
@@ -38,13 +38,16 @@ def heatmaps(request: PlotRequest) -> Figure:
     answer = view.estimates(facets.picks, intervals=False)
     values = answer.value
     unfinished = ~view.finished.isel(facets.picks, missing_dims="ignore").broadcast_like(values)
-    colouring = _colouring(request, values.values)
+    colouring, runs = _colouring(request, values.values), view.own_runs
+    runs = None if runs is None else runs.isel(facets.picks, missing_dims="ignore").broadcast_like(values)
     cells = [index | {"decider": decider} for index in facets.indices for decider in range(len(names))]
     for panel, index in zip(sheet.panels, cells, strict=True):
         own = _plane(request, values.isel(index))
         image = _paint(panel, np.ma.masked_invalid(own), **colouring)
         _cover(panel, np.isinf(own), _INFINITE)
-        _write_values(panel, own, image, sheet.panel_points)
+        has_runs = _write_values(
+            panel, own, image, sheet.panel_points, runs if runs is None else _plane(request, runs.isel(index))
+        )
         _cover(panel, _plane(request, unfinished.isel(index)), _UNFINISHED)
     bar = sheet.figure.colorbar(image, ax=sheet.panels, label=literal(view.title), fraction=0.04, pad=0.02, aspect=30)
     bar.ax.spines[:].set_visible(False)
@@ -54,7 +57,7 @@ def heatmaps(request: PlotRequest) -> Figure:
         legend.append((Patch(**_UNFINISHED), "runs are missing"))
     is_error = view.measure == "dem" and view.side == "lower"
     title = f"{view.title} of each decider" + (" (darker is better)" if is_error else "")
-    return sheet.finish(title, legend, facets.notes + answer.notes)
+    return sheet.finish(title, legend, ["Under each value are its runs."] * has_runs + facets.notes + answer.notes)
 
 
 def _colouring(request: PlotRequest, values: NDArray[np.float64]) -> dict[str, Any]:
@@ -134,13 +137,19 @@ def _cover(panel: Axes, cells: NDArray[np.bool_], style: dict[str, Any]) -> None
         panel.add_artist(PathPatch(Path.make_compound_path_from_polys(boxes), **style))
 
 
-def _write_values(panel: Axes, values: NDArray[Any], image: Any, room: tuple[float, float]) -> None:
+def _write_values(
+    panel: Axes, values: NDArray[Any], image: Any, room: tuple[float, float], runs: NDArray[Any] | None
+) -> bool:
+    """True if there was room for the runs too."""
     if room[0] / values.shape[1] < 34 or room[1] / len(values) < 14:
-        return
+        return False
+    runs = runs if room[1] / len(values) >= 22 else None
     for row, column in np.argwhere(np.isfinite(values)):
         value = values[row, column]
         text, colour = f"{value:.3g}" if 0.01 <= abs(value) < 999 else f"{value:.2g}", _on(image.to_rgba(value))
+        text += "" if runs is None else f"\n{brief_count(runs[row, column])}"
         panel.text(column, row, text, color=colour, size=7.5, ha="center", va="center", in_layout=False)
+    return runs is not None
 
 
 def _colours(request: PlotRequest, regret: NDArray[Any], best: NDArray[np.bool_]) -> NDArray[Any]:

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from demsweep.figures.scales import scale_of
 from demsweep.figures.sheet import PlotRequest, decider_labels, new_sheet
-from demsweep.figures.words import literal, rounded_to
+from demsweep.figures.words import counted, literal, rounded_to
 
 
 def ranking(request: PlotRequest) -> Figure:
@@ -31,6 +31,7 @@ def ranking(request: PlotRequest) -> Figure:
         if np.isnan(value):
             text = "undefined" if view.finished[index] else "no runs yet"
         text += "" if not best[index] else f"  {alone if best.sum() == 1 else tied}"
+        text += "" if view.own_runs is None else f"  ({counted(int(view.own_runs[index]), 'run')})"
         weight = "bold" if best[index] else "normal"
         panel.text(1.02, row, text, transform=panel.get_yaxis_transform(), va="center", weight=weight)
     panel.set_yticks(range(count), [literal(names[index]) for index in order])

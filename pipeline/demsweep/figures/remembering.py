@@ -23,6 +23,8 @@ class RememberingResults(Results):
     chunks: LRUCache[tuple[Block, Slot], NDArray[Any]] = field(default_factory=_new_cache, compare=False)
 
     def read(self, block: Block, slot: Slot) -> NDArray[Any]:
+        if slot.variable in self.cube.manifest.variables and not self.cube.done(block, slot).any():
+            return super().read(block, slot)  # as for a decider that has stopped: it holds only the fill value
         if (block, slot) not in self.chunks:
             self.chunks[block, slot] = chunk = super().read(block, slot)
             chunk.flags.writeable = False

@@ -1,6 +1,7 @@
 """Values with their intervals, drawn along one axis of a panel."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -34,8 +35,7 @@ def draw_series(
     limits = panel.dataLim.frozen()
     far = 1e3 * max(abs(scale.low), abs(scale.high), 1)
     for index, look in enumerate(looks):
-        # Deciders stand side by side at a name, so that none hides another.
-        at = x.positions + x.is_named * (index - (len(looks) - 1) / 2) * min(0.6 / len(looks), 0.12)
+        at = places_of(x, index, len(looks))
         kept = slice(None) if listed is None else listed[index]
         at, band, is_finished = at[kept], bands[:, index, kept], finished[index, kept]
         is_drawn = np.isfinite(band[0]) & ((band[0] > 0) | (not scale.is_log))
@@ -57,7 +57,12 @@ def draw_series(
     panel.autoscale_view()
 
 
-def widening(curves: Floats, index: int) -> dict[str, float]:
+def places_of(x: Axis, index: int, count: int) -> Floats:
+    """Of one among so many series. They stand side by side at a name, so that none hides another."""
+    return np.asarray(x.positions + x.is_named * (index - (count - 1) / 2) * min(0.6 / count, 0.12))
+
+
+def widening(curves: NDArray[Any], index: int) -> dict[str, float]:
     """A curve that later ones would hide is drawn wider, so that it shows around them."""
     hiding = min(sum(np.allclose(curves[index], later, 1e-3, 0, equal_nan=True) for later in curves[index + 1 :]), 2)
     return {"linewidth": 1.4 + 1.6 * hiding, "markersize": 4.5 + 4 * hiding} if hiding else {}

@@ -272,6 +272,12 @@ class View:
         """By decider and axis of the grid: where no run is missing."""
         return self.per_point(self.selection.take(self.results.runs_done) >= self.runs_wanted, blank=True)
 
+    @cached_property
+    def own_runs(self) -> xr.DataArray | None:
+        """By decider and axis of the grid, the runs behind each value. None unless a target has made them differ."""
+        runs = self.selection.take(self.results.surface.runs)
+        return self.per_point(runs) if self.results.has_stopping and runs.min() < runs.max() else None
+
     def per_point(self, values: NDArray[Any], blank: Any = 0) -> xr.DataArray:
         """From ([decider], selected points), with the least value of those that are averaged together.
 
@@ -308,11 +314,14 @@ class View:
         """The runs, and what is held fixed or averaged over."""
         unit, of_what = ("run", "") if self.results.keeps_runs else ("repeat", " of a search for rare errors")
         held = self.runs_wanted - self.results.gaps.ravel()[self.selection.points]
+        is_uneven = (held != held[0]).any()
         fewest, most = int(held.min()), int(held.max())
         runs = f"{fewest:,} to {counted(most, unit)}" if fewest < most else counted(most, unit)
         if self.unfinished:
             runs += " planned"
-        parts = [runs + of_what + (" at each grid point" if self.results.axes else "")]
+        parts = [
+            runs + of_what + " for each decider" * int(is_uneven) + " at each grid point" * bool(self.results.axes)
+        ]
         parts += [f"{axis.title} = {axis.labels[0]}" for axis in self.grid.values() if len(axis) == 1]
         for dim, labels in self.selection.elements.items():
             if dim not in (*self.own_axes, *self.averaged):

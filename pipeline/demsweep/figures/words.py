@@ -13,6 +13,7 @@ _TITLES = {
     "roc": "ROC",
     "cpu_time": "CPU time (s)",
 }
+_SUFFIXES = ((10**9, "G"), (10**6, "M"), (10**3, "k"), (1, ""))
 
 
 def title_of(measure: Measure) -> str:
@@ -26,6 +27,12 @@ def in_sentence(title: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' if count != 1 else ''}"
+
+
+def brief_count(count: int) -> str:
+    """To three digits, as in 640, 81.9k and 10.5M."""
+    size, suffix = next((size, suffix) for size, suffix in _SUFFIXES if count >= 0.9995 * size or size == 1)
+    return f"{count / size:.3g}{suffix}"
 
 
 def listing(names: Sequence[str], most: int = 6) -> str:

@@ -33,6 +33,8 @@ class Progress(NamedTuple):
     stage: str
     done: int
     total: int
+    still_open: str = ""
+    """Under a target, what has not stopped yet. The total is then only that of the present rung."""
 
 
 class Job(NamedTuple):

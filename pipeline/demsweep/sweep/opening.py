@@ -28,6 +28,7 @@ from demsweep.sweep.pruning import kept_of, write_pruned
 from demsweep.sweep.remeasuring import remeasuring_start
 from demsweep.sweep.sharing import with_sharing
 from demsweep.sweep.sketches import record_draws
+from demsweep.sweep.stopping import check_targets_apply
 from demsweep.sweep.stored_models import model_files, with_models_of, without_damaged_models
 from demsweep.sweep.subtasks import stage_of
 from demsweep.sweep.vetting import vetted
@@ -196,6 +197,7 @@ def _created(
         recipe = _tried(recipe, recipe.spec.deciders, recipe.spec.measures, pool)
         recipe = with_sharing(recipe, recipe.spec.deciders, is_new=True)
         manifest = new_manifest(recipe, workers)
+    check_targets_apply(store, manifest, recipe)
     create_cube(store, manifest, chain(recipe.files(), model_files(recipe)))
     return recipe
 
@@ -204,6 +206,8 @@ def _made_ready(writer: Writer, growth: Growth, pool: Pool, *, is_new: bool) -> 
     """Check that the cube's stored runs and its new ones belong together, and only then change anything."""
     cube, (manifest, recipe, outdated) = writer.cube, growth
     manifest, recipe = without_damaged_models(cube.store, manifest, recipe)
+    if manifest != cube.manifest:
+        check_targets_apply(cube.store, manifest, recipe)
     damage = cube.damage + damaged_chunks(cube, cube.markers)
     sound = _without_slots(cube.without(damage), _lost(cube.manifest, recipe, damage), outdated)
     is_busy, is_afresh = has_work(sound, manifest, recipe), not keeps_runs(sound, manifest)

@@ -84,7 +84,7 @@ def plan(recipe: Recipe, location: Location | None, redo: Collection[str], worke
     ]
     groups = [tuple(name for name in group if name is None or left[name]) for group in groups if any(left.values())]
     trial = _settled_trial(recipe, manifest, [group for group in groups if group])
-    blocks = sum(1 for _ in manifest.blocks())
+    blocks = manifest.blocks_of(None)
     share_left = max(left.values()) / manifest.cells_of(None)
     seconds = trial.measuring * max(left.values()) + _TASK_SECONDS * blocks * (len(groups) + 1) * share_left
     lacking_truths = manifest.cells_of(None) - max(decided.values(), default=0)
@@ -103,7 +103,7 @@ def plan(recipe: Recipe, location: Location | None, redo: Collection[str], worke
         runs=manifest.runs,
         axes={name: len(values) for name, values in manifest.axes.items()},
         deciders=manifest.deciders,
-        files=blocks * (len(manifest.slots()) + 1),
+        files=blocks + sum(manifest.blocks_of(slot.decider) for slot in manifest.slots()),
         core_seconds=seconds,
         disk_bytes=round(trial.packed * max(left.values())),
         failures=[f"{name}: {error}" for name, error in trial.failures.items()],

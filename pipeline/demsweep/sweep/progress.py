@@ -24,6 +24,13 @@ class TimeLeft:
         self._seen: deque[tuple[float, Progress]] = deque()
 
     def update(self, progress: Progress) -> str:
+        """Where a target may add runs, only the time of the present ones can be told."""
+        left = self._of_total(progress)
+        if not progress.still_open:
+            return left
+        return f"{left} of this rung; {progress.still_open}" if left.startswith("about") else progress.still_open
+
+    def _of_total(self, progress: Progress) -> str:
         now = time.monotonic()
         if self._seen and (self._seen[-1][1].stage, self._seen[-1][1].total) != (progress.stage, progress.total):
             self._seen.clear()
@@ -114,7 +121,10 @@ class _Lines:
     def __call__(self, now: Progress) -> None:
         left, (when, last) = self._time_left.update(now), self._printed
         gap = min(max(_LINE_EVERY, (when - self._began) / 20), _LONGEST_GAP)  # a log of days stays short
-        turned = last is None or last.stage != now.stage or (now.done >= now.total and now != last)
+        if last is not None and last.still_open and now.still_open:  # rungs come too fast for a line each
+            turned = False
+        else:
+            turned = last is None or last.stage != now.stage or (now.done >= now.total and now != last)
         if turned or time.monotonic() - when > gap:
             self._printed = time.monotonic(), now
             with suppress(OSError):  # a closed terminal or a full log is no reason to stop a sweep

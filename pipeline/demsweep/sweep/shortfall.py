@@ -37,12 +37,11 @@ def own_runs(results: Results, decider: int, points: NDArray[np.intp]) -> "Selec
     return Selection(results, [decider], {"point": points}, Groups.of(points[:, None]))
 
 
-def target_measure(results: Results, name: str, key: str = "target_measure") -> "Measure":
-    """A refusal is laid at the spec's `key`."""
+def target_measure(results: Results, name: str) -> "Measure":
     from demsweep.analysis.measures import build_measure
     from demsweep.analysis.selection import select
 
     try:
         return build_measure(select(results), name)
     except InputError as error:
-        raise InputError(f"{key}: {error}") from None
+        raise InputError(f"target_measure: {str(error).removeprefix('measure: ')}") from None

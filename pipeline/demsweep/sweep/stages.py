@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 from demsweep.clusters import ClusterOptions
 from demsweep.clusters.pool import Pool
@@ -26,7 +26,7 @@ from demsweep.sweep.opening import mend, open_for_writing
 from demsweep.sweep.probing import with_schema
 from demsweep.sweep.remeasuring import copy_decisions
 from demsweep.sweep.steps import Steps
-from demsweep.sweep.stopping import Stopping
+from demsweep.sweep.stopping import Stopping, still_open
 from demsweep.sweep.subtasks import Stage, is_unfinished, subtasks_of, unfinished_deciders
 from demsweep.sweep.training import trained, tried, untried
 from demsweep.usercode.sandbox import stop_idle
@@ -48,6 +48,9 @@ class Sweep:
         self._dispatcher = Dispatcher(writer, recipe.problem, pool, self._report, failures)
         self._mendings: Counter[str] = Counter()
         self._has_voided = False
+        self._still_open = "more may follow" if recipe.spec.has_target else ""
+        self._latest: dict[str, Progress] = {}
+        """By stage, while more runs may follow."""
 
     def finish(self, steps: Steps) -> None:
         if self._recipe.problem.untrained or untried(self.writer.cube, self._recipe):
@@ -164,6 +167,9 @@ class Sweep:
         self.writer.grow(grown(self.writer.cube.manifest, recipe, ()))
 
     def _report(self, progress: Progress) -> None:
+        if self._still_open and progress.stage in get_args(Stage):
+            self._latest[progress.stage] = progress
+            progress = progress._replace(still_open=self._still_open)
         for listener in self.listeners:
             listener(progress)
 
@@ -187,9 +193,13 @@ class Sweep:
             if (manifest := stopping.further(self.writer.cube, unfinished)) is None:
                 for remark in stopping.remarks(self.writer.cube):
                     warnings.warn(remark, DemsweepWarning, stacklevel=2)
-                return
+                break
+            self._still_open = still_open(self.writer.cube.manifest, manifest)
             self.writer.grow(manifest)
             self._fill(Steps())
+        self._still_open = ""
+        for progress in self._latest.values():
+            self._report(progress)
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from demsweep.cubes.moments import Floats
 from demsweep.cubes.results import Results
 from demsweep.deciders.baselines import BASELINES
+from demsweep.recipe import Recipe
 from demsweep.spec.model import Spec
 from demsweep.spec.values import describe_point
 from demsweep.sweep.error_counts import measure_of_errors, short_of_errors
@@ -22,6 +23,7 @@ from demsweep.sweep.racing import Racing
 from demsweep.sweep.shortfall import Shortfall, own_runs, target_measure
 from demsweep_storage.cube import Cube
 from demsweep_storage.manifest import Manifest
+from demsweep_storage.stores import Store
 
 _SEARCHES_IN_VAIN = 24
 """After so many searches that found no error, more are no use."""
@@ -138,6 +140,32 @@ class Stopping:
                 remarks.append(f"An honest error bar took {most:,} runs, which is more than max_runs.")
             remarks += estimates(select(results), target_measure(results, spec.target_measure)).warnings
         return remarks
+
+
+def check_targets_apply(store: Store, manifest: Manifest, recipe: Recipe) -> None:
+    """Refuse a target that such a cube could not judge, if the trial of the code has shown what it will hold."""
+    spec = recipe.spec
+    is_tried = spec.world is not None and recipe.findings.schema.decisions.keys() >= spec.deciders.keys()
+    if spec.targets and not recipe.problem.untrained and (is_tried or not recipe.bundles):
+        results = Results(Cube(store, manifest, {}, []))
+        if spec.target_errors:
+            measure_of_errors(results, spec)
+        if spec.target_measure != "dem":
+            target_measure(results, spec.target_measure)
+
+
+def still_open(before: Manifest, after: Manifest) -> str:
+    """For the display of progress: the deciders and points that rise from one manifest to the next."""
+    is_rising = after.runs_wanted > before.runs_wanted
+    decider, position = np.unravel_index(np.argmax(after.runs_wanted * is_rising), is_rising.shape)
+    where, unit = (
+        describe_point(after.point(int(position))),
+        "searches" if after.recipe["errors"] == "repeats" else "runs",
+    )
+    return (
+        f"{is_rising.sum():,} of {is_rising.size:,} values still open, up to {after.runs_wanted[decider, position]:,} "
+        f"{unit} for {after.deciders[decider]}" + (f" at {where}" if where else "")
+    )
 
 
 def _by_cell(array: NDArray[Any]) -> NDArray[Any]:
