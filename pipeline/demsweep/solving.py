@@ -240,8 +240,13 @@ def _new_values(wide: list[Uncertainty], present: Floats, width: float, *, is_wh
 
 def _runs_needed(wide: list[Uncertainty], selection: Selection, axis: str, width: float) -> tuple[int, int]:
     """The runs that the points around these answers have, and those that they need, with a margin."""
-    runs = _runs_along(selection, axis)
-    present = np.array([np.interp(found.places, selection.axes[axis], runs).min() for found in wide])
+    runs = {index: _runs_along(replace(selection, deciders=[index]), axis) for index in selection.deciders}
+    present = np.array(
+        [
+            min(np.interp(found.places, selection.axes[axis], runs[index]).min() for index in found.deciders)
+            for found in wide
+        ]
+    )
     factors = [max(4 if math.isinf(found.width) else 1.5, (found.noise / (0.7 * width)) ** 2) for found in wide]
     return round(present.min()), math.ceil((present * factors).max())
 

@@ -65,6 +65,15 @@ class Along:
         shape = [*map(len, self.labels.values()), math.prod(map(len, self.axes.values()))]
         return Named(np.arange(math.prod(shape)).reshape(shape), *self.labels, "group")
 
+    def deciders_of(self, row: int) -> list[int]:
+        """The cube's indices of those that a row is about."""
+        deciders = self.reading.selection.deciders
+        return [self._decider_of_row[row]] if "decider" in self.labels else deciders
+
+    @cached_property
+    def _decider_of_row(self) -> list[int]:
+        return list(self.by_row(Named(self.reading.selection.deciders, "decider"))[:, 0].tolist())
+
     def by_row(self, array: Named) -> NDArray[Any]:
         """One of the answer's arrays, as (rows, x)."""
         sizes, dims = self.answer.sizes, [*self.answer.labels, *self.answer.axes]

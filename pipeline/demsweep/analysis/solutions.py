@@ -58,6 +58,8 @@ class Uncertainty(NamedTuple):
     """After any rounding to whole numbers."""
     noise: float
     """The width that it would have if the interpolation were exact."""
+    deciders: list[int]
+    """Those whose runs it rests on."""
 
 
 @dataclass(frozen=True)
@@ -93,8 +95,8 @@ def _solved(results: Results, chosen: Where, question: Question) -> Solution:
     shown = rounded_up if is_whole else float
     places = [Estimate(shown(each.at), shown(each.low), shown(each.high)) for each in found]
     uncertainties = [
-        Uncertainty((each.at,), each.high - each.low, place.high - place.low, each.noise)
-        for each, place in zip(found, places, strict=True)
+        Uncertainty((each.at,), each.high - each.low, place.high - place.low, each.noise, curves.deciders_of(row))
+        for row, (each, place) in enumerate(zip(found, places, strict=True))
     ]
     notes = curves.answer.notes + on_crossings(found, curves, target)
     if is_whole:
@@ -110,8 +112,14 @@ def _solved(results: Results, chosen: Where, question: Question) -> Solution:
         apart = gaps(curves, found, baselines, tail, is_whole=is_whole)
         columns["gap"] = _by_row(apart, rows)
         uncertainties = [
-            Uncertainty((own.at, found[row].at), gap.high - gap.low, gap.high - gap.low, gap.noise)
-            for own, row, gap in zip(found, baselines, apart, strict=True)
+            Uncertainty(
+                (found[row].at, found[other].at),
+                gap.high - gap.low,
+                gap.high - gap.low,
+                gap.noise,
+                curves.deciders_of(row) + curves.deciders_of(other),
+            )
+            for row, (other, gap) in enumerate(zip(baselines, apart, strict=True))
         ]
         notes += on_gaps(layout, axis, baseline, [found[row] for row in np.unique(baselines)])
     elif first.measure.options.baseline is not None:

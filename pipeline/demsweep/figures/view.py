@@ -278,6 +278,11 @@ class View:
         runs = self.selection.take(self.results.surface.runs)
         return self.per_point(runs) if self.results.has_stopping and runs.min() < runs.max() else None
 
+    @property
+    def lacks_only_later_runs(self) -> bool:
+        """Whether a decider can lack a run only for having stopped before it, which flatters none."""
+        return self.results.has_stopping and not MeasureReader(self.selection, self.definition).leaves_out
+
     def per_point(self, values: NDArray[Any], blank: Any = 0) -> xr.DataArray:
         """From ([decider], selected points), with the least value of those that are averaged together.
 

@@ -98,7 +98,7 @@ def _standings(view: View, verdicts: Reply, values: NDArray[np.float64]) -> list
         means = values.mean(axis=1)
     wins, ties = (contender & alone).sum(axis=1), (contender & ~alone).sum(axis=1)
     lacks_runs = _at_settings(view, verdicts["lacks_runs"]) if "lacks_runs" in verdicts else False
-    is_flattered = (contender & ~alone & lacks_runs).any(axis=1) & (not view.unfinished)
+    is_flattered = (contender & ~alone & lacks_runs).any(axis=1) & (not (view.unfinished or view.lacks_only_later_runs))
     columns = [means, regret.mean(axis=1), regret.max(axis=1), wins, ties, is_flattered]
     return [
         Standing(view.deciders[index], view.decider_titles[index], *(column[index].item() for column in columns))
@@ -251,7 +251,8 @@ def _rivals_overall(view: View, first: Standing) -> list[str] | None:
     overall, place = view.verdicts(over=[*view.over, *view.axes]), view.deciders.index(first.name)
     rivals = [view.decider_titles[index] for index in np.flatnonzero(overall["contender"].values) if index != place]
     # A lead that is not sure may come from the runs that are left out, and is then no reason to choose.
-    return None if rivals and "lacks_runs" in overall and overall["lacks_runs"].values[place] else rivals
+    may_be_flattered = "lacks_runs" in overall and not view.lacks_only_later_runs
+    return None if rivals and may_be_flattered and overall["lacks_runs"].values[place] else rivals
 
 
 def _if_only_one(view: View, standings: list[Standing], rivals: list[str]) -> str:

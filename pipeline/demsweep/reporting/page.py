@@ -118,6 +118,7 @@ def _render(view: View) -> str:
         "target": view.side if isinstance(view.side, float) else None,
         "hasSettings": not view.listed.all(),
         "indifference": advice.indifference,
+        "onlyStops": view.lacks_only_later_runs,
         "isCut": bool(cut),
         "shades": [to_hex(shade) for shade in colormaps["viridis"](np.linspace(0, 1, 64))],
         "finished": packer.whole(value=view.finished),

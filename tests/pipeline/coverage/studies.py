@@ -265,7 +265,7 @@ def stopping(run):
     )
     made, spec = swept(wrong, 400 * 2**11)
     spec = replace(spec, runs=100, max_runs=2**11)
-    for target, size in {"target_relative_error": 0.25, "target_stderr": 0.006}.items():
+    for target, size in {"target_relative_error": 0.25, "target_stderr": 0.006, "target_errors": 15}.items():
         cube = stopped(made, replace(spec, **{target: size}), 400)
         yield from ((target, name, figures(cube, name, 0.02)) for name in ("dem", "error_rate"))
 

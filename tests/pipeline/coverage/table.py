@@ -1,6 +1,7 @@
 """Prints the tables of coverage in docs/benchmarks.md: `python -m tests.pipeline.coverage.table`."""
 
 import math
+import re
 import tempfile
 from itertools import count
 from pathlib import Path
@@ -50,8 +51,7 @@ def tables(found):
         worst = min(own, key=own.get)
         false = max(figures.false_verdicts for figures in own.values() if not math.isnan(figures.false_verdicts))
         least = f"{percent(own[worst].covered)}, {name(worst)}"
-        title = condition.replace("target_relative_error", "`target_relative_error`")
-        title = title.replace("target_stderr", "`target_stderr`")
+        title = re.sub(r"target_\w+", r"`\g<0>`", condition)
         lines.append(row(title[0].upper() + title[1:], f"{own[worst].studies:,}", str(len(own)), least, percent(false)))
     return "\n".join(lines)
 

@@ -203,17 +203,18 @@ def test_measuring_anew_runs_deciders_only_to_check_them(run_spec, mine):
         run_spec(other | {"seed": 3}, decisions_from=first)
 
 
-def test_a_target_doubles_each_points_runs_and_no_further(run_spec, run_into):
+def test_a_target_raises_each_deciders_runs_and_no_further(run_spec, run_into):
     cube = run_spec(binary(runs=50, target_stderr=0.05, max_runs=10_000))
     ds = demsweep.open(cube).compute(scheduler="sync")
     fixed = demsweep.open(run_spec(binary(runs=ds.sizes["run"]))).compute(scheduler="sync")
     assert ds.stderr.max() <= 0.05
     assert len(np.unique(ds.runs)) > 1
-    for p, r in product(ds.p.values, ds.r.values):
-        runs, losses = int(ds.runs.sel(p=p, r=r).max()), fixed.distance.sel(p=p, r=r).values
-        assert runs in (64, 128, 256, 512, 1024)
-        assert ds.distance.sel(p=p, r=r).values[:, :runs].tobytes() == losses[:, :runs].tobytes()
-        assert (losses[:, : runs // 2].std(axis=1, ddof=1) / np.sqrt(runs // 2)).max() > 0.05
+    rungs = [50, 56, *(step * 2**power for power in range(4, 9) for step in (4, 5, 6, 7))]
+    for decider, p, r in product(ds.decider.values, ds.p.values, ds.r.values):
+        cell, losses = ds.sel(decider=decider, p=p, r=r), fixed.distance.sel(decider=decider, p=p, r=r).values
+        runs = next(runs for runs in rungs if losses[:runs].std(ddof=1) / np.sqrt(runs) <= 0.05)
+        assert cell.runs == runs
+        assert cell.distance.values[:runs].tobytes() == losses[:runs].tobytes()
     with pytest.warns(demsweep.DemsweepWarning, match="max_runs = 1,000"):
         run_into(binary(runs=50, target_stderr=0.001, max_runs=1000), cube)
     assert demsweep.status(cube).complete

@@ -77,7 +77,7 @@ function adviceOnChoice() {
   const restore = html("p", { class: "gap" }, hidden.length ? `You have left out ${namesOf(hidden)}. ` : "You have added a decider that is shown the truth. ",
     button("Restore the full advice", () => choose({ chosen: data.usual })));
   if (!verdicts || state.chosen.length < 2) return [html("h1", {}, `This page now shows ${namesOf(state.chosen)} only.`), restore];
-  const rows = standings(), winning = rows.filter((row) => row[4]), isFlattered = (decider) => everySetting().some((moves) => lacksRuns(decider, moves) && contenders(moves).length > 1);
+  const rows = standings(), winning = rows.filter((row) => row[4]), isFlattered = (decider) => !data.onlyStops && everySetting().some((moves) => lacksRuns(decider, moves) && contenders(moves).length > 1);
   const unbeaten = rows.filter((row) => row[4] + row[5] === points && !isFlattered(row[0])).map(([decider]) => decider);
   const unjudged = everySetting().filter((moves) => !contenders(moves).length).length;
   const everywhere = axes.length ? " in every setting" : "";
