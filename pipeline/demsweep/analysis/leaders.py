@@ -12,10 +12,10 @@ import numpy as np
 
 from demsweep.analysis.named import Named, maximum, where
 
-LOOKS = 64
+LOOKS = 72
 """So many separate looks share the risk of a claim that is to hold wherever on the ladder its runs stopped.
 
-The ladder has more rungs, but each has most of its runs in common with the next, so their errors overlap.
+From 64 runs to 10⁸ there are more rungs, but each has most of its runs in common with the next, so their errors overlap.
 """
 
 Duels = dict[str, Named]
