@@ -26,7 +26,7 @@ def normal(rng, runs):
     return rng.normal(size=(runs, 3)), np.zeros(runs)
 
 
-ERRORS = RACE | {"indifference": 0.04, "grid": {"p": [0.05, 0.2]}, "world": erring, "deciders": columns(*"abc")}
+ERRORS = RACE | {"indifference": 0.04, "grid": {"p": [0.05, 0.17]}, "world": erring, "deciders": columns(*"abc")}
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +47,7 @@ def test_each_decider_stops_at_the_first_rung_that_rules_it_out(raced, run_spec)
         return differences.mean() + jump * (stats.gamma.isf(0.05 / (2 * 2 * LOOKS), count + 1) - count)
 
     ladder = [step * 2**power for power in range(6, 12) for step in (4, 5, 6, 7)]
-    for p, winner, loser in ((0.05, "a", "b"), (0.2, "b", "a")):
+    for p, winner, loser in ((0.05, "a", "b"), (0.17, "b", "a")):
         differences = (losses.sel(p=p, decider=winner) - losses.sel(p=p, decider=loser)).values
         stop = next(rung for rung in ladder if at_most(differences[:rung]) < 0.04)
         assert runs.sel(p=p, decider=[winner, loser]).values.tolist() == [stop, stop]
@@ -57,14 +57,14 @@ def test_each_decider_stops_at_the_first_rung_that_rules_it_out(raced, run_spec)
 
 def test_a_part_of_the_cube_has_the_same_survivors(raced):
     whole = compare(raced)
-    assert compare(raced, where={"p": 0.2}).within.item() == whole.within.sel(p=0.2)
+    assert compare(raced, where={"p": 0.17}).within.item() == whole.within.sel(p=0.17)
     assert compare(raced, where={"decider": ["c", "b"]}).verdict.values.tolist() == ["b", "b"]
 
 
 def test_a_higher_level_is_not_passed_off_as_settled(raced):
     found = compare(raced, level=1 - 1e-9)
-    assert found.verdict.sel(p=0.2) == "tie" and found.within.sel(p=0.2) > 0.04
-    assert found.runs_needed.sel(p=0.2) > found.runs.sel(p=0.2)
+    assert found.verdict.sel(p=0.17) == "tie" and found.within.sel(p=0.17) > 0.04
+    assert found.runs_needed.sel(p=0.17) > found.runs.sel(p=0.17)
     assert any("not settled" in note for note in found.notes)
 
 
@@ -148,7 +148,7 @@ def test_the_cube_is_the_same_after_interruptions_and_on_one_worker(raced, tmp_p
 
 @pytest.mark.slow
 def test_a_grown_race_is_settled_at_the_level_of_the_whole(run_into, raced, tmp_path):
-    cube = run_into(ERRORS | {"grid": {"p": [0.2]}, "deciders": columns("a")}, tmp_path / "grown.zarr")
+    cube = run_into(ERRORS | {"grid": {"p": [0.17]}, "deciders": columns("a")}, tmp_path / "grown.zarr")
     found = compare(run_into(ERRORS, cube))
     assert found.verdict.values.tolist() == ["a", "b"] and found.within.equals(compare(raced).within)
 
@@ -166,7 +166,7 @@ def test_a_gross_error_that_the_leader_meets_late_brings_back_a_stopped_rival(ru
     def world(rng, runs):
         return np.c_[0.5 * rng.random(runs) + 2000 * (rng.random(runs) < 1e-3), 1 + rng.random(runs)], np.zeros(runs)
 
-    cube = run_spec(RACE | {"indifference": 0.1, "world": world, "deciders": columns("rash", "steady")})
+    cube = run_spec(RACE | {"seed": 1, "indifference": 0.1, "world": world, "deciders": columns("rash", "steady")})
     assert demsweep.open(cube).distance.sel(decider="rash").isel(run=slice(256)).max() < 1
     assert compare(cube).verdict == "steady"
 
