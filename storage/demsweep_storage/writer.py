@@ -144,6 +144,7 @@ class Writer:
     def __init__(self, store: Store, reduce: Callable[[Cube], Surface]) -> None:
         self._store, self._reduce = store, reduce
         self._backlog = Backlog(self._write_marker)
+        self._published: dict[str, bytes] = {}
         self.lease = Lease(store)
         try:
             settle_draft(store, self.lease)
@@ -167,7 +168,7 @@ class Writer:
             settle_draft(self._store, self.lease)
             raise
         adopt_draft(self._store, self.lease)
-        self.cube = self._opened()
+        self.cube, self._published = self._opened(), {}
 
     def attach(self, files: Iterable[bytes]) -> None:
         _attach(self._store, files)
@@ -302,7 +303,7 @@ class Writer:
         markers = {block: counted(manifest, block, marker) for block, marker in self.cube.markers.items()}
         history = tuple(dict.fromkeys([*self.cube.history, self.cube.manifest.tag]))
         self.cube = replace(self.cube, manifest=manifest, markers=markers, damage=[], history=history)
-        self._publish()
+        self._publish(known=self._published)
 
     def _announce_rewrites(self, manifest: Manifest, widenings: Mapping[str, Widening]) -> None:
         """Make the entries of variables that widen hold under both manifests, and for their chunks in both forms."""
@@ -357,13 +358,17 @@ class Writer:
         self.lease.check()
         self._store.put(marker_key(block), encode_marker(block, self.cube.manifest.tag, marker))
 
-    def _publish(self) -> dict[str, bytes]:
+    def _publish(self, known: Mapping[str, bytes] = {}) -> dict[str, bytes]:
+        """Files that are `known` to be as they should are not read again, which a cube that grows often would feel."""
         manifest, history = self.cube.manifest, self.cube.history
         files = render(manifest, self._reduce(self.cube), history) | {SPARE_MANIFEST: _spare(manifest, history)}
         self.lease.check()
         for name in (*SURFACE, *manifest.surfaces):
             for key in set(manifest.spelling(name).stored_keys(self._store, name)) - set(files):
                 self._store.delete(key)
+        self._published = {}
         for key, data in files.items():
-            _put_if_changed(self._store, key, data)
+            if known.get(key) != data:
+                _put_if_changed(self._store, key, data)
+        self._published = files
         return files

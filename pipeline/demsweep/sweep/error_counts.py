@@ -42,13 +42,16 @@ def measure_of_errors(results: Results, spec: Spec) -> "Measure":
     return measure
 
 
-def short_of_errors(selection: "Selection", measure: "Measure", target: int) -> Shortfall:
-    """Where no run can be called right or wrong, as when all failed, more would be no use."""
-    errors, is_defined = _wrong_runs(selection, measure)
+def short_of_errors(selection: "Selection", measure: "Measure", target: int) -> tuple[Shortfall, NDArray[np.bool_]]:
+    """Also the points at which any run can be called right or wrong. Elsewhere more would be no use."""
+    try:
+        errors, is_defined = _wrong_runs(selection, measure)
+    except InputError as error:  # only the values show that arrays of floats are no symbols
+        raise InputError(f"target_errors: {error} {_REMEDY}") from None
     runs, batches = selection.take(selection.results.runs_wanted)[0], selection.results.batches
     come_in_bursts = batches is not None and batches.sharing[selection.deciders].any()
     growth = 1.0 if come_in_bursts else least_growth(np.sqrt(errors), math.sqrt(target))
-    return Shortfall(is_defined & (errors < target), runs * growth)
+    return Shortfall(is_defined & (errors < target), runs * growth), is_defined
 
 
 def _wrong_runs(selection: "Selection", measure: "Measure") -> tuple[NDArray[np.int64], NDArray[np.bool_]]:

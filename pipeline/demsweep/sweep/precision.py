@@ -87,14 +87,28 @@ def _short_of_stderr(selection: "Selection", measure: "Measure", found: Estimate
     value, stderr, *_ = found
     # Runs that have not varied give a stderr of 0, but for rounding. That shows no precision.
     is_unvaried = np.isfinite(value) & (stderr <= 1e-12 * np.abs(value))
-    if selection.results.keeps_runs and len(places := np.flatnonzero(is_unvaried.any(axis=1))):
-        stderr = stderr.copy()
-        moves = _move_of_one_run(_at(selection, places), measure)[:, None]
-        stderr[places] = np.where(is_unvaried[places], moves, stderr[places])
+    if selection.results.keeps_runs:
+        stderr = np.where(np.isnan(stderr), np.nan, np.fmax(stderr, _reach_of_few_events(found, measure) / _MOST_REACH))
+        if len(places := np.flatnonzero(is_unvaried.any(axis=1))):
+            moves = _move_of_one_run(_at(selection, places), measure)[:, None]
+            stderr[places] = np.where(is_unvaried[places], moves, stderr[places])
     is_short = np.isfinite(value) & ~(stderr <= target)
     # A sum of squares can only grow, so a standard error falls no faster than 1 / runs.
     growth = np.where(is_short & np.isfinite(stderr), stderr / target, 0).max(axis=1)
     return Shortfall(is_short.any(axis=1), selection.take(selection.results.runs_wanted)[0] * growth)
+
+
+def _reach_of_few_events(found: Estimates, measure: "Measure") -> Floats:
+    """Of a 95% interval, were the value's distance from its nearer bound made of equal events.
+
+    With fewer than five, a small standard error is mostly luck.
+    """
+    from demsweep.analysis.intervals import reach
+
+    (lowest, highest), variance = measure.bounds, found.stderr**2
+    with np.errstate(all="ignore"):
+        room = np.minimum(found.value - lowest, highest - found.value)
+        return reach(variance, np.minimum(variance / room, found.stderr), 0.025)
 
 
 def _move_of_one_run(selection: "Selection", measure: "Measure") -> Floats:

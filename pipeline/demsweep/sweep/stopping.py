@@ -42,6 +42,7 @@ class Stopping:
         self._judged_at: Counts = np.zeros(0, np.int64)
         self._is_short: Cells = np.zeros(0, bool)
         self._needed: Floats = np.zeros(0)
+        self._has_nothing_to_count: Cells = np.zeros(0, bool)
 
     def further(self, cube: Cube, given_up: Collection[str] = ()) -> Manifest | None:
         """What a filled cube must grow to, or None if every decider has stopped everywhere.
@@ -58,7 +59,7 @@ class Stopping:
         if results.batches is not None:
             sharing = results.batches.sharing
             fewest[sharing | (sharing.any() and spec.target_verdict is not None)] = FEWEST_TO_TRUST
-        rising = can_rise & (is_open | (now < fewest) | (spent < spec.runs))
+        rising = can_rise & (is_open | (now < fewest) | (~follows & (spent > 0) & (spent < spec.runs)))
         needed = np.maximum(np.where(is_open, self._needed, 0), fewest)
         runs = np.where(rising, self._ladder.next_rung(now, spent, needed), now)
         # A baseline is there to be set beside the others, in any of their runs.
@@ -73,6 +74,7 @@ class Stopping:
         spec, now = self._spec, _by_cell(results.runs_wanted)
         if self._judged_at.shape != now.shape:
             self._judged_at, self._is_short, self._needed = (np.zeros(now.shape, kind) for kind in (int, bool, float))
+            self._has_nothing_to_count = np.zeros(now.shape, bool)
         if spec.target_verdict is not None:
             self._is_short, self._needed = self._racing.judge(results, taking_part)
         elif spec.targets and taking_part.any():
@@ -91,7 +93,8 @@ class Stopping:
             selection = own_runs(results, decider, points)
             shortfall = Shortfall(np.zeros(len(points), bool), np.zeros(len(points)))
             if of_errors and spec.target_errors:
-                shortfall |= short_of_errors(selection, of_errors, spec.target_errors)
+                shortfall, is_defined = short_of_errors(selection, of_errors, spec.target_errors)
+                self._has_nothing_to_count[decider, points] = ~is_defined
             if of_precision:
                 shortfall |= short_of_precision(selection, of_precision, spec)
             self._is_short[decider, points], self._needed[decider, points] = shortfall.is_short, shortfall.needed
@@ -122,6 +125,12 @@ class Stopping:
                 f"At max_runs = {spec.max_runs:,}, {_some(results, capped)} had not reached the target, or had too "
                 "few errors to tell. Raise max_runs."
                 + (' With sampling = "rare", far fewer runs may do.' if may_search else "")
+            )
+        if self._has_nothing_to_count.any():
+            remarks.append(
+                f"target_errors did not apply to {_some(results, self._has_nothing_to_count)}, where no run was right "
+                "or wrong: all failed, or none had a truth that can be missed. If such truths are only scarce, "
+                "raise runs."
             )
         if held.any():
             remarks.append(

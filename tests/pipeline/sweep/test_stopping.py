@@ -308,3 +308,13 @@ def test_refining_a_solution_goes_by_the_runs_of_the_decider_that_lacks_them(cli
     assert found.ci_high - found.ci_low <= 0.15
     # About 4,400 runs give that width. Going by those of the other decider would ask for eight times as many.
     assert loaded(cube).runs.sel(decider="one").max() < 30_000
+
+
+@slow
+def test_where_no_run_is_right_or_wrong_the_sweep_says_so(run_spec):
+    spec = binary(runs=32, target_errors=5, target_measure="false_alarm", grid={"p": [0, 0.5], "r": [1]})
+    with pytest.warns(demsweep.DemsweepWarning, match=r"target_errors did not apply to ML at p=0, r=1 \(and 1 more\)"):
+        assert (loaded(run_spec(spec)).runs.sel(p=0) == 32).all()
+    estimates = {"world": lambda rng: (rng.normal(size=2), rng.normal(size=2)), "deciders": {"same": lambda x: x}}
+    with pytest.raises(demsweep.InputError, match=r"target_errors: .* has fractions.* target_measure"):
+        run_spec({"runs": 16, "target_errors": 5} | estimates)

@@ -29,9 +29,9 @@ def test_a_rare_error(shared, run_spec, index):
     assert found.runs <= 2_000_000
 
 
-@pytest.mark.parametrize("index", range(11))
-def test_a_job_of_the_record_or_of_an_everyday_study(shared, tmp_path, index):
-    job = f"import jobs; (jobs.RECORD + jobs.EVERYDAY)[{index}]()"
+@pytest.mark.parametrize("name", [*(f"(RECORD + EVERYDAY)[{index}]" for index in range(11)), "a_hundred_errors"])
+def test_a_job(shared, tmp_path, name):
+    job = f"from jobs import *; {name}()"
     done = subprocess.run(
         [sys.executable, "-B", "-c", f"import sys; sys.path.append({str(shared / 'studies')!r}); {job}"],
         cwd=tmp_path,
