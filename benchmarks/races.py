@@ -112,7 +112,7 @@ STUDIES = {
 
 
 def race(study, next_sums, places):
-    """The runs as (places, deciders), and the winners. `next_sums(first, last)` is asked for the ladder in order."""
+    """The runs, the winners and the values, by place. `next_sums(first, last)` is asked for the ladder in order."""
     points, count = study.means.shape
     tail = tail_of_race(LEVEL, points, count) / (1 if study.is_bounded else 2)
     floor = 0 if study.is_bounded else FEWEST_TO_TRUST
@@ -145,9 +145,10 @@ def race(study, next_sums, places):
         while len(by_rung) <= rungs.max():
             by_rung.append(by_rung[-1].joined(next_sums(*LADDER[len(by_rung) - 1 :][:2])))
         runs, everyone = named(LADDER[rungs]), named(np.ones(rungs.shape, bool))
-        found = standings(named(read("total", rungs, decider)) / runs, runs, everyone, duels_of, study.indifference)
+        values = read("total", rungs, decider) / LADDER[rungs]
+        found = standings(named(values), runs, everyone, duels_of, study.indifference)
         if not (rising := lagging(found, runs, found.threats, floor).to("group", "decider")).any():
-            return LADDER[rungs], found.leader.values
+            return LADDER[rungs], found.leader.values, values
         lowest = np.where(found.leads.to("group", "decider"), np.searchsorted(LADDER, floor), 0)
         rungs[rising] = np.maximum(rungs + 1, lowest)[rising]
 
@@ -186,13 +187,22 @@ def tried(study, procedure, seeds, *options):
     for first in range(0, seeds, SEEDS_AT_ONCE):
         count = min(SEEDS_AT_ONCE, seeds - first)
         points = np.tile(np.arange(len(study.means)), count)
-        runs, winners = procedure(study, np.random.default_rng(first), points, *options)
+        runs, winners, *_ = procedure(study, np.random.default_rng(first), points, *options)
         behind = study.means[points, winners] - study.means[points].min(axis=1)
         wrong += (behind > study.indifference * (1 - 1e-6)).reshape(count, -1).any(axis=1).sum()
         runs = runs.reshape(count, -1)
         decisions += runs.sum(axis=1).tolist()
         equal += (runs.max(axis=1) * runs.shape[1]).tolist()
     return np.mean(decisions), np.mean(equal), wrong
+
+
+def covered(study, seeds):
+    """The share of `query`'s 95% intervals that hold a stopped error rate, for all deciders and for the winners."""
+    points = np.tile(np.arange(len(study.means)), seeds)
+    runs, winners, rates = by_our_rule(study, np.random.default_rng(0), points)
+    down, up = (reach(rates * (1 - rates) / (runs - 1), room / runs, 0.025) for room in (rates, 1 - rates))
+    holds = (rates - down <= study.means[points]) & (study.means[points] <= rates + up)
+    return holds.mean(), holds[np.arange(len(points)), winners].mean()
 
 
 def replays(name, world):
@@ -203,7 +213,7 @@ def replays(name, world):
     cube = demsweep.run(spec | {"target_verdict": LEVEL, "indifference": study.indifference}, progress=False)
     runs = demsweep.query(cube).runs.values
     losses = demsweep.run(spec | {"runs": 2 * int(runs.max())}, progress=False).distance.values.astype(float)
-    found, winner = race(study, lambda first, last: Sums.of(losses[None, :, first:last]), 1)
+    found, winner, _ = race(study, lambda first, last: Sums.of(losses[None, :, first:last]), 1)
     return found[0].tolist() == runs.tolist() and f"d{winner[0]}" == demsweep.compare(cube).verdict.item()
 
 
@@ -225,4 +235,9 @@ if __name__ == "__main__":
         peers = (tried(study, kim_and_nelson, seeds, first_runs) for first_runs in (FIRST_RUNS, FEWEST_TO_TRUST))
         cells = [f"{decisions:,.0f}", wrong, f"{equal:,.0f}", *(f"{each[0]:,.0f} | {each[2]}" for each in peers)]
         print(f"| {name} | {' | '.join(map(str, cells))} |", flush=True)
+    for name, study in STUDIES.items():
+        if study.is_bounded:
+            print(
+                "{}: intervals cover {:.1%} of all values, {:.1%} of the winners'".format(name, *covered(study, seeds))
+            )
     print(f"{time.process_time():.0f} CPU seconds")

@@ -145,7 +145,7 @@ def answer_comparison(
     doubts, remarks = diagnose(selection) if measure.builtin in ("dem", "excess") else ([], [])
     notes = [*_notes(contest, is_ranking=a is None), *remarks, *on_unequal_sizes(selection, measure.builtin)]
     attributes = _attributes(selection, measure, side, level) | ({"value": _value_name(measure)} if a is None else {})
-    if isinstance(contest, RaceContest) and contest.is_the_race:
+    if isinstance(contest, RaceContest):
         notes.append(contest.promise)
         attributes["indifference"] = contest.race.indifference
     else:

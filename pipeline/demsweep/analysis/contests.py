@@ -95,7 +95,7 @@ class Contest:
     @property
     def has_no_run(self) -> Named:
         """The deciders of which every run is left out."""
-        return (self.runs == 0) & (self.left_out > 0) & np.isnan(self.values)
+        return where(np.isnan(self.values), (self.runs == 0) & (self.left_out > 0), False)
 
     @cached_property
     def ranked(self) -> Named:
@@ -174,7 +174,7 @@ class Contest:
 
     @property
     def _is_defined(self) -> Named:
-        return ~(np.isnan(self.values) & self.ranked).any("decider") & self.ranked.any("decider")
+        return self.ranked.any("decider") & ~(self.ranked & np.isnan(self.values)).any("decider")
 
     @property
     def _has_difference(self) -> Named:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from demsweep.analysis.named import Named, maximum, where
+from demsweep.analysis.named import Named, apply, maximum, where
 
 LOOKS = 72
 """So many separate looks share the risk of a claim that is to hold wherever on the ladder its runs stopped.
@@ -59,7 +59,7 @@ def standings(
     """
     indices = _indices(takes_part)
     in_front = takes_part & (runs == where(takes_part, runs, 0).max("decider"))
-    leader = _least(np.fmin(losses, np.finfo(float).max), in_front)
+    leader = _least(apply(np.fmin, losses, np.inf), in_front)
     has_led = indices == leader
     while True:
         rivals = takes_part & (indices != leader)
@@ -81,12 +81,12 @@ def lagging(found: Standings, runs: Named, open_duels: Named, leaders_floor: Nam
     of_leader = runs.at(decider=found.leader)
     is_untried = (of_leader < leaders_floor) & open_duels.any("decider")
     leader_lags = is_untried | (open_duels & (runs >= of_leader)).any("decider")
-    return (found.leads & leader_lags) | (open_duels & (runs <= of_leader) & ~is_untried)
+    return where(found.leads, leader_lags, open_duels & (runs <= of_leader) & ~is_untried)
 
 
 def shortfall(found: Standings) -> Named:
     """How far the leader is behind the best decider at most."""
-    return maximum(where(found.rivals, np.fmin(found.duels["at_most"], np.inf), 0.0).max("decider"), 0.0)
+    return maximum(where(found.rivals, apply(np.fmin, found.duels["at_most"], np.inf), 0.0).max("decider"), 0.0)
 
 
 def _indices(by_decider: Named) -> Named:

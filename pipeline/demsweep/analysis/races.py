@@ -213,9 +213,9 @@ class Referee:
         """Whether what is left of the error is that of a calibrated threshold, or of a table's finite holdout."""
         of_runs = (spread.variance - spread.of_thresholds).at(decider=0)
         if self._results.recipe["table"]:
-            return (of_runs <= _SPENT * gap.lasting) & (_SPENT * runs > self._table_rows)
+            return where(_SPENT * runs > self._table_rows, of_runs <= _SPENT * gap.lasting, False)
         lasting_reach = -NormalDist().inv_cdf(self.tail) * gap.lasting**0.5
-        return (gap.lasting > 0) & (gap.high - gap.value <= (1 + _SPENT) * lasting_reach)
+        return where(gap.lasting > 0, gap.high - gap.value <= (1 + _SPENT) * lasting_reach, False)
 
     @cached_property
     def _table_rows(self) -> int:

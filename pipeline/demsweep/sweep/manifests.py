@@ -161,6 +161,7 @@ def _for_readers(problem: Problem[Any], layout: Layout, record: RecordLayout) ->
         "scenario": spec.scenario,
         "sampling": "rare" if spec.is_rare else "plain",
         "errors": problem.errors,
+        **({"raced": spec.target_measure} if spec.target_verdict else {}),  # it outlasts the spec, as the runs do
         "measured": loss.phrase,
         "loss": {
             "bounds": list(loss.bounds),

@@ -42,7 +42,8 @@ def test_a_leader_below_its_floor_goes_on_alone():
 def test_the_lead_goes_by_common_runs_even_if_those_rank_in_a_circle():
     assert judged([100, 100], [[0, 3], [-3, 0]], 1)[0].leader.values == 1
     found, rising = judged([100] * 3, [[0, 3, -3], [-3, 0, 3], [3, -3, 0]], 1)
-    assert found.threats.values.sum() == 1 and sum(rising) == 2
+    assert found.threats.values.sum() == 1
+    assert sum(rising) == 2
 
 
 @pytest.mark.parametrize("tail", [1e-3, 1e-6, 1e-9])
@@ -62,4 +63,5 @@ def test_the_winner_is_seldom_wrong_where_all_others_are_just_too_far_behind(nam
     decisions, equal, wrong = benchmark["tried"](
         benchmark["STUDIES"][f"{name}, slipped"], benchmark["by_our_rule"], 100
     )
-    assert wrong <= 5 and decisions <= equal
+    assert wrong <= 5
+    assert decisions <= equal

@@ -37,7 +37,8 @@ def raced(run_into, tmp_path_factory):
 def test_each_decider_stops_at_the_first_rung_that_rules_it_out(raced, run_spec):
     found, runs = compare(raced), query(raced).runs
     assert found.verdict.values.tolist() == found.winner.values.tolist() == ["a", "b"]
-    assert found.decider_runs.equals(runs) and (runs.sel(decider="c") == 256).all()
+    assert found.decider_runs.equals(runs)
+    assert (runs.sel(decider="c") == 256).all()
     plain = {key: ERRORS[key] for key in ("grid", "world", "deciders")} | {"runs": int(runs.max())}
     losses = demsweep.open(run_spec(plain)).distance.load().astype(float)
 
@@ -63,17 +64,21 @@ def test_a_part_of_the_cube_has_the_same_survivors(raced):
 
 def test_a_higher_level_is_not_passed_off_as_settled(raced):
     found = compare(raced, level=1 - 1e-9)
-    assert found.verdict.sel(p=0.17) == "tie" and found.within.sel(p=0.17) > 0.04
+    assert found.verdict.sel(p=0.17) == "tie"
+    assert found.within.sel(p=0.17) > 0.04
     assert found.runs_needed.sel(p=0.17) > found.runs.sel(p=0.17)
     assert any("not settled" in note for note in found.notes)
 
 
 def test_other_questions_allow_for_the_stopping(raced):
     pair = compare(raced, "a", "c")
-    assert (pair.runs == 256).all() and (pair.runs_b == 256).all() and pair.runs_a.max() > 256
+    assert (pair.runs == 256).all()
+    assert (pair.runs_b == 256).all()
+    assert pair.runs_a.max() > 256
     assert (pair.ci_high - pair.difference > stats.norm.isf(0.05 / (4 * LOOKS)) * pair.stderr).all()
     by_errors = compare(raced, measure="error_rate")
-    assert by_errors.winner.values.tolist() == ["a", "b"] and "within" not in by_errors
+    assert by_errors.winner.values.tolist() == ["a", "b"]
+    assert "within" not in by_errors
     assert not by_errors.contender.sel(decider="c").any()
     assert compare(raced, tune="p", where={"decider": "a"}).winner.item() == 0.05
 
@@ -82,7 +87,8 @@ def test_an_average_takes_the_runs_that_all_its_points_have(raced):
     fewest, losses = int(query(raced).runs.sel(decider="a").min()), demsweep.open(raced).distance
     found = compare(raced, "a", "b", over="p")
     gap = (losses.sel(decider="a") - losses.sel(decider="b")).isel(run=slice(fewest)).mean()
-    assert found.runs == fewest and found.difference.item() == pytest.approx(float(gap))
+    assert found.runs == fewest
+    assert found.difference.item() == pytest.approx(float(gap))
     assert compare(raced, over="p").runs == fewest
 
 
@@ -100,7 +106,9 @@ def test_the_command_and_the_wide_table_name_the_survivors(raced):
 @pytest.mark.slow
 def test_the_report_claims_no_more_than_the_race(raced, tmp_path):
     text = demsweep.report(raced, tmp_path / "race.html").read_text().split("<script")[0]
-    assert "each win the race somewhere" in text and "by 0.04 or more" in text and "clearly best" not in text
+    assert "each win the race somewhere" in text
+    assert "by 0.04 or more" in text
+    assert "clearly best" not in text
 
 
 @pytest.mark.parametrize(
@@ -133,7 +141,8 @@ def test_an_unsettled_race_says_so(run_spec):
 def test_deciders_that_never_differ_run_until_a_difference_must_be_too_rare_to_matter(run_spec):
     twins = {"a": lambda x: x[:, 0], "b": lambda x: x[:, 0]}
     found = compare(run_spec(ERRORS | {"grid": {"p": [0.0]}, "deciders": twins, "indifference": 0.02}))
-    assert found.verdict == "a" and 1 <= found.runs * 0.02 / np.log(LOOKS / 0.05) < 1.25
+    assert found.verdict == "a"
+    assert 1 <= found.runs * 0.02 / np.log(LOOKS / 0.05) < 1.25
 
 
 @pytest.mark.slow
@@ -150,7 +159,12 @@ def test_the_cube_is_the_same_after_interruptions_and_on_one_worker(raced, tmp_p
 def test_a_grown_race_is_settled_at_the_level_of_the_whole(run_into, raced, tmp_path):
     cube = run_into(ERRORS | {"grid": {"p": [0.17]}, "deciders": columns("a")}, tmp_path / "grown.zarr")
     found = compare(run_into(ERRORS, cube))
-    assert found.verdict.values.tolist() == ["a", "b"] and found.within.equals(compare(raced).within)
+    assert found.verdict.values.tolist() == ["a", "b"]
+    assert found.within.equals(compare(raced).within)
+    # The runs have stopped where they have, whatever the spec says later.
+    run_into({key: ERRORS[key] for key in ("runs", "grid", "world", "deciders")}, cube)
+    assert "within" not in compare(cube)
+    assert compare(cube, "a", "b").ci_low.equals(compare(raced, "a", "b").ci_low)
 
 
 @pytest.mark.slow
@@ -158,7 +172,9 @@ def test_a_rival_without_a_variance_is_ruled_out(run_spec):
     deciders = {"mean": lambda x: x.mean(axis=1), "median": lambda x: np.median(x, axis=1)}
     spec = {"world": lambda rng, runs: (rng.standard_cauchy((runs, 15)), np.zeros(runs)), "deciders": deciders}
     found = compare(run_spec(RACE | spec | {"indifference": 0.01, "target_measure": "mse", "max_runs": 10_000}))
-    assert found.verdict == "median" and found.within == 0 and found.decider_runs.values.tolist() == [256, 4096]
+    assert found.verdict == "median"
+    assert found.within == 0
+    assert found.decider_runs.values.tolist() == [256, 4096]
 
 
 @pytest.mark.slow
@@ -178,7 +194,8 @@ def test_a_measure_of_ones_own_is_raced_and_compared_at_its_own_level(run_spec):
     spec = {"target_verdict": 0.8, "indifference": 0.01, "target_measure": "near", "measures": measures}
     found = compare(run_spec(RACE | spec | {"world": normal, "deciders": deciders}))
     assert (found.verdict, found.level, found.attrs["value"]) == ("mean", 0.8, "near")
-    assert abs(found.difference - 2 / 3) < 4 * found.stderr and found.runs == 4096
+    assert abs(found.difference - 2 / 3) < 4 * found.stderr
+    assert found.runs == 4096
 
 
 @pytest.mark.slow
@@ -196,14 +213,16 @@ def test_failing_on_hard_runs_wins_nothing_and_an_empty_cell_takes_no_part(run_s
     deciders = {"dodging": dodging, "honest": lambda x: 0.7 * x, "perfect": perfect}
     spec = {"grid": {"n": [1, 2]}, "world": lambda rng: (rng.normal(), 0.0), "deciders": deciders, "max_runs": 512}
     found = compare(run_spec(RACE | spec | {"indifference": 0.1, "on_error": "record"}))
-    assert found.dem.sel(n=1).idxmin() == "dodging" and found.verdict.values.tolist() == ["honest", "perfect"]
+    assert found.dem.sel(n=1).idxmin() == "dodging"
+    assert found.verdict.values.tolist() == ["honest", "perfect"]
 
 
 @pytest.mark.slow
 def test_the_oracle_does_not_race(run_spec):
     deciders = {"oracle": {"rule": "oracle"}, "guess": {"rule": "random"}, "ML": {"rule": "ml"}}
     found = compare(run_spec(RACE | {"indifference": 0.05, "hypotheses": HYPOTHESES, "deciders": deciders}))
-    assert found.verdict == "ML" and found.regret.sel(decider="oracle") == -found.dem.sel(decider="ML")
+    assert found.verdict == "ML"
+    assert found.regret.sel(decider="oracle") == -found.dem.sel(decider="ML")
 
 
 @pytest.mark.slow

@@ -29,7 +29,9 @@ def test_a_rare_error(shared, run_spec, index):
     assert found.runs <= 2_000_000
 
 
-@pytest.mark.parametrize("name", [*(f"(RECORD + EVERYDAY)[{index}]" for index in range(11)), "a_hundred_errors"])
+@pytest.mark.parametrize(
+    "name", [*(f"(RECORD + EVERYDAY)[{index}]" for index in range(11)), "a_hundred_errors", "race"]
+)
 def test_a_job(shared, tmp_path, name):
     job = f"from jobs import *; {name}()"
     done = subprocess.run(
