@@ -182,7 +182,7 @@ def by_our_rule(study, rng, points):
 
 
 def tried(study, procedure, seeds, *options):
-    """The mean decisions, those that the longest contest at every cell would take, and the seeds with a wrong winner."""
+    """The mean decisions, those of the longest contest at every cell, and the seeds with a wrong winner."""
     decisions, equal, wrong = [], [], 0
     for first in range(0, seeds, SEEDS_AT_ONCE):
         count = min(SEEDS_AT_ONCE, seeds - first)

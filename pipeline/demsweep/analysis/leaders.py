@@ -15,7 +15,7 @@ from demsweep.analysis.named import Named, apply, maximum, where
 LOOKS = 72
 """So many separate looks share the risk of a claim that is to hold wherever on the ladder its runs stopped.
 
-From 64 runs to 10⁸ there are more rungs, but each has most of its runs in common with the next, so their errors overlap.
+From 64 runs to 10⁸ there are more rungs, but each shares most of its runs with the next, so their errors overlap.
 """
 
 Duels = dict[str, Named]

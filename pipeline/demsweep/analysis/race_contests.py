@@ -38,7 +38,7 @@ def _asks_the_same(race: Race, reading: MeasureReader, better: Better) -> bool:
 
 @dataclass(frozen=True)
 class ContestAfterRace(Contest):
-    """Its intervals hold wherever the runs stopped. It ranks by differences, since an early stop leaves a rough value."""
+    """Intervals hold wherever the runs stopped. Ranks go by differences, since an early stop leaves a rough value."""
 
     on_uneven_runs: ClassVar[str] = (
         "Each value is on its decider's own runs, and is rough if the race stopped that decider early. Winners, "
