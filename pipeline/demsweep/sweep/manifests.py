@@ -91,8 +91,8 @@ def _point_runs(
     runs = np.full(shape, problem.fewest_runs or problem.spec.runs)
     for index, name in enumerate(manifest.deciders):
         if name not in redone:
-            stored = index, *map(slice, manifest.grid_shape)
-            runs[stored] = np.maximum(runs[stored], manifest.runs_of(index).reshape(manifest.grid_shape))
+            stored = runs[index : index + 1, *map(slice, manifest.grid_shape)]
+            np.maximum(stored, manifest.runs_of(index).reshape(manifest.grid_shape), out=stored)
     if problem.keeps_in_step:
         runs[:] = runs.max(axis=0)
     return [list(map(int, own.flat)) for own in runs]

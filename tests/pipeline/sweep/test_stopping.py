@@ -1,6 +1,8 @@
 """Each decider stops by itself at each point, and the cube that comes of it is as good as any other."""
 
+import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -318,3 +320,13 @@ def test_where_no_run_is_right_or_wrong_the_sweep_says_so(run_spec):
     estimates = {"world": lambda rng: (rng.normal(size=2), rng.normal(size=2)), "deciders": {"same": lambda x: x}}
     with pytest.raises(demsweep.InputError, match=r"target_errors: .* has fractions.* target_measure"):
         run_spec({"runs": 16, "target_errors": 5} | estimates)
+
+
+@slow
+def test_a_cube_of_an_earlier_release_takes_a_target(run_into, run_spec, tmp_path):
+    shutil.unpack_archive(Path(__file__).parents[2] / "fixtures/complete-formats-1-and-2.zip", tmp_path)
+    spec = open_cube(open_store(old := tmp_path / "grown")).manifest.recipe["spec"] | {"target_errors": ERRORS}
+    spec["deciders"] = spec["deciders"] | {"coin": {"rule": "random"}}
+    xr.testing.assert_equal(loaded(run_into(spec, old)), fresh := loaded(run_spec(spec)))
+    assert (fresh.runs.sel(decider="ML") > fresh.runs.sel(decider="coin")).all()
+    assert_sound(old)
