@@ -13,7 +13,7 @@ from demsweep.analysis.duels import Pairs, runs_at_all_points
 from demsweep.analysis.error_models import error_model
 from demsweep.analysis.leaders import LOOKS, Duels, Standings, shortfall, standings
 from demsweep.analysis.named import Named, apply, maximum, where
-from demsweep.analysis.races import Race, Referee, race_of, why_unsettled
+from demsweep.analysis.races import UNFINISHED, Race, Referee, race_of, why_unsettled
 from demsweep.analysis.reading import MeasureReader
 
 _OF_PAIRS = ("difference", "stderr", "ci_low", "ci_high", "runs", "left_out", "runs_needed")
@@ -138,7 +138,7 @@ class RaceContest(ContestAfterRace):
         return (
             f"{str(self.better).capitalize()} is better. A verdict names the survivor of the race: with "
             f"{100 * (1 - self.risk):g}% confidence{scope}, no other decider beats it by {self.race.indifference:g} or "
-            "more, nor by more than `within`. Only where that is 0 is it surely the best."
+            "more. It is surely the best only where `compare` gives a `within` of 0."
         )
 
     @property
@@ -158,7 +158,7 @@ class RaceContest(ContestAfterRace):
         if not (self._unsettled and self._is_as_raced):
             return self.estimates.warnings
         selection = self.reading.selection
-        why = "The sweep is unfinished." if selection.unfinished else why_unsettled(self._standings, selection.results)
+        why = UNFINISHED if selection.unfinished else why_unsettled(self._standings, selection.results)
         return [*self.estimates.warnings, f"{self._unsettled} {why}"]
 
     def ranking(self, names: Sequence[str]) -> dict[str, Named]:

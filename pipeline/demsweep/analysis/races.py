@@ -25,10 +25,13 @@ from demsweep.analysis.selection import select
 from demsweep.analysis.settling import runs_to_settle
 from demsweep.cubes.results import Results
 from demsweep.deciders.baselines import BASELINES
+from demsweep.spec.targets import USUAL_MAX_RUNS
 from demsweep.stored import Holdout, rules_of
 
 FEWEST_TO_TRUST = 4096
 """Runs that meet a gross error of one run in 1,000 with a chance of 98%, and that make enough batches."""
+
+UNFINISHED = "The sweep is unfinished, and `demsweep resume` goes on with it."
 
 # More runs are of no use to a duel once the variance that they would remove is this share of what they would leave.
 _SPENT = 0.1
@@ -44,7 +47,7 @@ class Race:
     indifference: float
     measure: str
     first_runs: int
-    max_runs: float
+    max_runs: int
     baselines: tuple[str, ...]
     """The deciders that are told the truth, and so do not take part."""
 
@@ -64,16 +67,19 @@ def race_of(results: Results) -> Race | None:
         float(spec["indifference"]),
         name if name in results.own_measures else name.casefold().replace("-", "_"),
         int(spec["runs"]),
-        max(spec["runs"], spec.get("max_runs", math.inf)),
+        int(max(spec["runs"], spec.get("max_runs", USUAL_MAX_RUNS))),
         tuple(name for name, rule in rules_of(results).items() if rule in BASELINES),
     )
 
 
 def why_unsettled(found: Standings, results: Results) -> str:
-    """For a finished sweep, with the remedy."""
+    """With the remedy, for a cube that has all the runs that it asks for so far."""
+    race = race_of(results)
+    assert race is not None
     is_stuck, reasons = found.threats & (found.duels["is_stuck"] == 1), []
     if (found.threats & ~is_stuck).any():
-        reasons.append(f"It stopped at max_runs = {results.runs:,}. Raise max_runs or indifference.")
+        capped = f"It stopped at max_runs = {race.max_runs:,}. Raise max_runs or indifference."
+        reasons.append(capped if results.runs >= race.max_runs else UNFINISHED)
     if is_stuck.any() and results.recipe["table"]:
         reasons.append("More runs would only resample the table's holdout. Give more rows, or raise indifference.")
     elif is_stuck.any():
@@ -104,7 +110,7 @@ class Referee:
         Nothing in a sample tells of a gross value that it has not met. Those that would mislead are the leader's bad
         ones, and its rivals' good ones.
         """
-        floor, batches = int(min(FEWEST_TO_TRUST, self._race.max_runs)), self._results.batches
+        floor, batches = min(FEWEST_TO_TRUST, self._race.max_runs), self._results.batches
         if batches is not None and batches.sharing.any():
             return floor, floor
         if self._is_bounded or self._is_of_choices:

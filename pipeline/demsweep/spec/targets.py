@@ -5,7 +5,7 @@ from demsweep.spec.fields import Fields
 from demsweep.spec.model import TARGETS
 
 MAX_RUNS = 2**31
-_USUAL_MAX_RUNS = 10**8
+USUAL_MAX_RUNS = 10**8
 
 
 def check_targets(top: Fields, *, is_rare: bool) -> None:
@@ -46,4 +46,4 @@ def parse_max_runs(top: Fields, runs: int) -> int:
     given = [key for key in TARGETS if key in top]
     if given == ["target_stderr"] and "max_runs" not in top:
         raise InputError(f"max_runs is missing. target_stderr needs a bound, such as max_runs = {64 * runs}.")
-    return max(runs, top.whole("max_runs", 1, MAX_RUNS, _USUAL_MAX_RUNS if given else runs))
+    return max(runs, top.whole("max_runs", 1, MAX_RUNS, USUAL_MAX_RUNS if given else runs))

@@ -7,6 +7,7 @@ from scipy import stats
 import demsweep
 from demsweep import DemsweepWarning, InputError, compare, query
 from demsweep.analysis.leaders import LOOKS
+from demsweep.cubes.results import open_results
 from tests.support import demsweep as command
 
 RACE = {"runs": 256, "target_verdict": 0.95}
@@ -135,6 +136,11 @@ def test_an_unsettled_race_says_so(run_spec):
         found = compare(cube)
     assert found.verdict.values.tolist() == ["tie", "b"]
     assert found.contender.sel(p=0.15).values.tolist() == [True, True, False]
+
+
+def test_a_race_that_was_interrupted_between_two_rungs_says_so(raced):
+    with pytest.warns(DemsweepWarning, match="not settled .* is unfinished"):
+        assert compare(open_results(raced).first_runs(320)).verdict.sel(p=0.17) == "tie"
 
 
 @pytest.mark.slow
