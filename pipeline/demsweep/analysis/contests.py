@@ -174,7 +174,7 @@ class Contest:
 
     @property
     def _is_defined(self) -> Named:
-        return self.ranked.any("decider") & ~(self.ranked & np.isnan(self.values)).any("decider")
+        return where((self.ranked & np.isnan(self.values)).any("decider"), False, self.ranked.any("decider"))
 
     @property
     def _has_difference(self) -> Named:
