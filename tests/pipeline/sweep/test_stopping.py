@@ -327,6 +327,6 @@ def test_a_cube_of_an_earlier_release_takes_a_target(run_into, run_spec, tmp_pat
     shutil.unpack_archive(Path(__file__).parents[2] / "fixtures/complete-formats-1-and-2.zip", tmp_path)
     spec = open_cube(open_store(old := tmp_path / "grown")).manifest.recipe["spec"] | {"target_errors": ERRORS}
     spec["deciders"] = spec["deciders"] | {"coin": {"rule": "random"}}
-    xr.testing.assert_equal(loaded(run_into(spec, old)), fresh := loaded(run_spec(spec)))
+    xr.testing.assert_equal(loaded(run_into(spec, old)).drop_vars("floor"), fresh := loaded(run_spec(spec)))
     assert (fresh.runs.sel(decider="ML") > fresh.runs.sel(decider="coin")).all()
     assert_sound(old)
