@@ -43,8 +43,8 @@ def plan(
             print(f"models      {it.fits:,} to fit; the time counts neither that nor the runs that need them")
         if recipe.spec.is_rare:
             print("a run here is one whole search; the spec's runs and targets may call for more of them")
-        elif (growth := recipe.spec.max_runs * values / it.cells_total) > 1:
+        elif (most := recipe.spec.max_runs * values) > it.cells_total:
             target = " and ".join(recipe.spec.targets)
-            print(f"{target} may multiply both by up to {growth:.3g}")
+            print(f"{target} may raise the cells to {most:,}, and the time and disk with them")
         for failure in it.failures:
             print(f"failed in the trial: {failure}")
