@@ -120,7 +120,7 @@ def test_rare_errors_are_drawn_on_a_log_scale_and_have_no_convergence(cubes):
 def test_each_points_convergence_ends_with_its_own_runs(cubes):
     figure, runs = plot(cubes("uneven runs"), kind="convergence"), query(cubes("uneven runs")).runs.values[0]
     assert runs[0] < runs[1]
-    assert f"{runs[0]:,} to {runs[1]:,} runs at each grid point" in words(figure)
+    assert f"{runs[0]:,} to {runs[1]:,} runs for each decider at each grid point" in words(figure)
     for panel, own in zip(figure.axes, runs, strict=True):
         counts, dem = panel.lines[0].get_xydata().T
         np.testing.assert_array_equal(np.isnan(dem), counts > own)
