@@ -29,7 +29,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' if count != 1 else ''}"
 
 
-def brief_count(count: int) -> str:
+def brief_count(count: float) -> str:
     """To three digits, as in 640, 81.9k and 10.5M."""
     size, suffix = next((size, suffix) for size, suffix in _SUFFIXES if count >= 0.9995 * size or size == 1)
     return f"{count / size:.3g}{suffix}"

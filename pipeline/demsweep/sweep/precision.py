@@ -80,7 +80,7 @@ def _short_of_share(selection: "Selection", found: Estimates, spec: Spec, target
     with np.errstate(all="ignore"):
         signal = np.where((value == 0) & (stderr == 0), 0, np.abs(value) / stderr)
         growth = np.where(is_short & np.isfinite(signal), least_growth(signal, 1 / loosest), 0)
-    return Shortfall(is_short.any(axis=1), selection.take(results.runs_wanted)[0] * growth.max(axis=1))
+    return Shortfall(np.asarray(is_short.any(axis=1)), selection.take(results.runs_wanted)[0] * growth.max(axis=1))
 
 
 def _short_of_stderr(selection: "Selection", measure: "Measure", found: Estimates, target: float) -> Shortfall:
@@ -95,7 +95,7 @@ def _short_of_stderr(selection: "Selection", measure: "Measure", found: Estimate
     is_short = np.isfinite(value) & ~(stderr <= target)
     # A sum of squares can only grow, so a standard error falls no faster than 1 / runs.
     growth = np.where(is_short & np.isfinite(stderr), stderr / target, 0).max(axis=1)
-    return Shortfall(is_short.any(axis=1), selection.take(selection.results.runs_wanted)[0] * growth)
+    return Shortfall(np.asarray(is_short.any(axis=1)), selection.take(selection.results.runs_wanted)[0] * growth)
 
 
 def _reach_of_few_events(found: Estimates, measure: "Measure") -> Floats:

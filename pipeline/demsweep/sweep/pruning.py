@@ -143,7 +143,7 @@ def _pruned_manifest(old: Manifest, recipe: Recipe, kept: Kept, places: NDArray[
             variables[name] = replace(variable, only=only)
     # The cube that the decisions came from no longer has this one's layout.
     entries = {key: value for key, value in old.recipe.items() if key != "decisions_from"}
-    runs = old.runs_wanted[np.ix_(indices, places)]
+    runs = old.runs_wanted[indices][:, places]
     return replace(
         old,
         axes=kept.axes,
