@@ -1,21 +1,26 @@
 """The user's functions as deciders among hypotheses."""
 
 from collections.abc import Callable
+from functools import partial
+from threading import Lock
+from typing import Any
 
 import numpy as np
+from cachetools import LRUCache, cached
 
 from demsweep.deciders.evidence import Decider, Evidence
 from demsweep.deciders.setting import Setting
 from demsweep.laws.base import Floats
 from demsweep.parts import CachedByAxes, parameters_of, part
 from demsweep.randomness import batch_of
+from demsweep.rare import steering
 from demsweep.rare.draws import SteeredDraws
 from demsweep.rare.particles import PlainRuns
 from demsweep.scenarios.mixture import TruthMixture
 from demsweep.spec.values import Point
 from demsweep.usercode import functions, sandbox
 from demsweep.usercode.byproducts import Byproducts
-from demsweep.usercode.calls import Call
+from demsweep.usercode.calls import Call, describe
 from demsweep.usercode.functions import Questions, Verdicts
 
 
@@ -51,12 +56,22 @@ def function_decider(setting: Setting[TruthMixture]) -> CachedByAxes[Decider]:
 
         def ask(evidence: Evidence, size: int) -> Verdicts:
             call = Call(setting.spec.target, given, model=setting.model(point))
+            if isinstance(evidence.draws, SteeredDraws) and takes_rng(setting):
+                rows, run = evidence.by_size[size], partial(sandbox.call, setting.bundle, setting.time_limit)
+                asked = call, evidence.data(size), rows, setting.spec.per_run, scenario.names
+                decisions = evidence.draws.particles.apply("decider", partial(run, steering.evaluate, *asked))
+                return Verdicts(decisions[rows].astype(np.intp))
             arguments = (call, *questions(setting, evidence, size), setting.contract, scenario.names)
             return sandbox.call(setting.bundle, setting.time_limit, functions.decide, *arguments)
 
         return lambda evidence: by_size(evidence, ask)
 
     return part(scenario.spec.grid, build, parameters, setting.model)
+
+
+@cached(LRUCache(1024), key=lambda setting: (setting.bundle.digest, setting.spec.target), lock=Lock())
+def takes_rng(setting: Setting[Any]) -> bool:
+    return "rng" in sandbox.call(setting.bundle, setting.time_limit, describe, setting.spec.target, 1).names
 
 
 def by_size(evidence: Evidence, ask: Callable[[Evidence, int], Verdicts]) -> Verdicts:

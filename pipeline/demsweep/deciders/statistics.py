@@ -3,15 +3,13 @@
 import math
 from collections.abc import Iterator
 from functools import partial
-from threading import Lock
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-from cachetools import LRUCache, cached
 
 from demsweep.deciders.calibration import Cut, calibrated, check_plain_runs, is_searched, plain_tail
 from demsweep.deciders.evidence import Decider, Evidence
-from demsweep.deciders.functions import batches_in, by_size, longest_batch, questions
+from demsweep.deciders.functions import batches_in, by_size, longest_batch, questions, takes_rng
 from demsweep.deciders.setting import Setting
 from demsweep.deciders.worst_member import suspects
 from demsweep.draws import Draws, Truth, runs_in_memory
@@ -28,7 +26,7 @@ from demsweep.scenarios.mixture import TruthMixture, position
 from demsweep.spec.values import Choice, Point, Record, resolve
 from demsweep.usercode import functions, sandbox
 from demsweep.usercode.byproducts import Byproducts
-from demsweep.usercode.calls import Call, describe
+from demsweep.usercode.calls import Call
 from demsweep.usercode.functions import Verdicts
 from demsweep.usercode.models import StoredModel
 
@@ -133,11 +131,6 @@ def _evaluate(
     ask = partial(sandbox.call, setting.bundle, setting.time_limit)
     if isinstance(evidence.draws, SteeredDraws) and takes_rng(setting):
         rows = evidence.by_size[size]
-        steered = partial(ask, steering.evaluate, call, evidence.data(size), rows, setting.spec.per_run)
+        steered = partial(ask, steering.evaluate, call, evidence.data(size), rows, setting.spec.per_run, None)
         return evidence.draws.particles.apply("decider", steered)[rows], None
     return ask(functions.evaluate, call, *questions(setting, evidence, size), setting.contract)
-
-
-@cached(LRUCache(1024), key=lambda setting: (setting.bundle.digest, setting.spec.target), lock=Lock())
-def takes_rng(setting: Setting[Any]) -> bool:
-    return "rng" in sandbox.call(setting.bundle, setting.time_limit, describe, setting.spec.target, 1).names

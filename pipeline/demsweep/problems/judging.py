@@ -16,8 +16,6 @@ from demsweep.losses.elements import default_loss, has_default_distance
 from demsweep.problems.cells import Cells, Values
 from demsweep.problems.measuring import Measurements, Measuring, differ
 from demsweep.randomness import quick_generator
-from demsweep.rare.particles import Numbers, Shortage
-from demsweep.rare.steering import play
 from demsweep.record.batches import Runs, as_slice, picked
 from demsweep.record.columns import ValueColumn
 from demsweep.record.matching import Unfit, in_order_of_truth, related
@@ -161,17 +159,6 @@ def under_the_null(codes: list[Code], world: World, decider: DeciderCall, count:
                 "as in null = { effect = 0 }."
             )
     return np.concatenate(values)[:count]
-
-
-def steered(codes: list[Code], world: World, decider: DeciderCall, numbers: Numbers) -> Floats | Shortage:
-    """(runs, 2): the statistic, and whether the null is false, which is NaN if the truth does not say."""
-
-    def is_null_false(truths: Runs) -> Floats:
-        said = np.asarray(truths) if decider.null is None else differ(truths, decider.null)
-        says = said.ndim == 1 and said.dtype.kind in "biuf" and ((said == 0) | (said == 1)).all()
-        return said.astype(float) if says else np.full(len(said), np.nan)
-
-    return play(codes, world, decider.call, decider.per_run, is_null_false, numbers)
 
 
 class ResultBuffer:

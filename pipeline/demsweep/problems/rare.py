@@ -14,7 +14,7 @@ from demsweep.problems.base import Batching, Layout, Planned, Problem
 from demsweep.problems.cells import Cells, Request, Results
 from demsweep.problems.one_of_m import OneOfM
 from demsweep.problems.repeats import Sampler
-from demsweep.problems.searching import searched
+from demsweep.problems.searching import OUTCOMES, Unsearchable, searched
 from demsweep.problems.world import InAWorld
 from demsweep.rare.tails import LEAST_REPEATS
 from demsweep.record.layout import RecordLayout
@@ -22,7 +22,7 @@ from demsweep.spec.parse import MIN_BLOCK_RUNS
 from demsweep.spec.values import Point, describe_point
 from demsweep.usercode.sandbox import Fault
 
-_BY_PAIR = ("chances", "pair_loss", "unseen")
+_BY_PAIR = ("chances", "pair_loss", "unseen", "hidden")
 
 
 class Rare(Problem[Any]):
@@ -60,10 +60,10 @@ class Rare(Problem[Any]):
             "distance.floor: none is kept": spec.distance.floor,
         }
         if not self._searched.can_weigh:
-            raise unserved("distance: a world's errors can only be counted. Weigh them with the measure `cost`")
+            raise unserved(
+                "distance: a statistic's errors in a world can only be counted. Weigh them with the measure `cost`"
+            )
         for decider in spec.deciders.values():
-            if decider.kind in ("call", "estimator"):
-                raise unserved(f"{decider.path}: a decision gives no lead towards an error. Give a `statistic` instead")
             if decider.kind == "rule" and "references" in decider.parameters:
                 raise unserved(f"{decider.path}.references: random sets hide the way to an error")
         for obstacle, applies in obstacles.items():
@@ -77,6 +77,8 @@ class Rare(Problem[Any]):
                 sampler.plain_runs(sampler.obstacle)
             elif sampler.obstacle and setting.spec.is_calibrated:  # its errors wait for its threshold
                 check_plain_runs(sampler.obstacle, *setting.calibration(point))
+        except Unsearchable as error:
+            raise unserved(str(error)) from None
         except (InputError, Fault) as error:
             if not isinstance(error, Fault) or error.kind == "refusal":
                 raise InputError(str(error)) from None
@@ -107,6 +109,8 @@ class Rare(Problem[Any]):
                 "chances_swing": [tally.swings.ravel() for tally in tallies],
                 "pair_loss": [tally.losses.ravel() for tally in tallies],
                 "unseen": [tally.unseen.ravel() for tally in tallies],
+                "hidden": [tally.hidden.ravel() for tally in tallies],
+                "pair_wrong_share": [tally.wrong_shares.ravel() for tally in tallies],
             }
             yield index, Cells({variable: np.array(own) for variable, own in values.items()})
 
@@ -154,6 +158,8 @@ class Rare(Problem[Any]):
         everyone, erring = list(self.spec.deciders), self.calibrated
         variables = dict.fromkeys(("distance", "shown"), Planned("float64", everyone))
         variables |= dict.fromkeys(_BY_PAIR, Planned("float64", everyone, ("pair",)))
+        if hypotheses == list(OUTCOMES) and self.spec.world:
+            variables["pair_wrong_share"] = Planned("float64", everyone, ("pair",))
         if erring:
             variables["threshold_swing"] = Planned("float64", erring)
             variables["chances_swing"] = Planned("float64", erring, ("pair",))

@@ -7,16 +7,18 @@ from functools import cached_property
 import numpy as np
 
 from demsweep.errors import InputError
-from demsweep.problems.searching import Searched
+from demsweep.problems.searching import Searched, Unsearchable
 from demsweep.randomness import generator
 from demsweep.rare.checks import check_steering, plain_looks
+from demsweep.rare.subjects import DECISION, TRUTH, Plan, Subject, planned
 from demsweep.rare.subset import PARTICLES
-from demsweep.rare.tallies import DECISION, LEADS, TRUTH, Subject, Tally
+from demsweep.rare.tallies import Tally
 from demsweep.usercode.sandbox import Fault
 
 # The plain runs in which 100 errors must come, which gives their chance within 10%. A call for each run is dearer.
 _MOST_IN_BATCHES, _MOST_ONE_BY_ONE = 2**26, 2**23
 _ERRORS_IN_A_REPEAT = 20
+_NO_OBSTACLES = "crash", "timeout", "inapplicable"
 
 
 @dataclass
@@ -32,11 +34,12 @@ class Sampler:
         if obstacle is None:
             try:
                 tally = Tally(*shape)
-                for index, subject in enumerate(self.subjects):
-                    tally.add(subject, generator(self.seed, self.stream, repeat, index))
+                for index, (subject, plan) in enumerate(zip(self.subjects, self._plans, strict=True)):
+                    tally.add(subject, plan, generator(self.seed, self.stream, repeat, index))
+                    tally.shown += plan.shown if repeat == 0 else 0
                 return tally
             except (InputError, Fault) as error:
-                if isinstance(error, Fault) and error.kind != "refusal":
+                if isinstance(error, Unsearchable) or (isinstance(error, Fault) and not self._is_of_stretching(error)):
                     raise
                 obstacle = str(error)
         tally, runs = Tally(*shape), self.plain_runs(obstacle)
@@ -51,7 +54,7 @@ class Sampler:
             for index, subject in enumerate(self.subjects):
                 check_steering(subject.observe, generator(self.seed, f"trial of {self.stream}", index))
         except (InputError, Fault) as error:
-            if isinstance(error, Fault) and error.kind in ("crash", "timeout", "inapplicable"):
+            if isinstance(error, Unsearchable) or (isinstance(error, Fault) and error.kind in _NO_OBSTACLES):
                 raise
             return str(error)
         return None
@@ -69,6 +72,18 @@ class Sampler:
         )
 
     @cached_property
+    def _plans(self) -> list[Plan]:
+        streams = (generator(self.seed, f"survey of {self.stream}", index) for index in range(len(self.subjects)))
+        return list(map(planned, self.subjects, streams))
+
+    def _is_of_stretching(self, fault: Fault) -> bool:
+        """Whether the search may be to blame, since it shows the code runs that are far from any real one."""
+        is_stretched = "_plans" in vars(self) and any(
+            each.leads.stretches for plan in self._plans for each in plan.sought
+        )
+        return fault.kind == "refusal" or (fault.kind == "error" and is_stretched)
+
+    @cached_property
     def _pilot(self) -> tuple[int, int]:
         """The errors in some plain runs of each subject, and those runs. They belong to no repeat."""
         rng, errors, runs = generator(self.seed, f"pilot of {self.stream}"), 0, 0
@@ -79,7 +94,7 @@ class Sampler:
             more = max(runs, 2**12)
             for subject in self.subjects:
                 for _, seen in plain_looks(subject.observe, rng, more, subject.longest, "batches"):
-                    if not seen[:, LEADS].size or subject.possible.sum() <= 1:
+                    if not subject.reads_data or subject.possible.sum() <= 1:
                         return more, more  # it ignores the data, so there is nothing to wait for
                     errors += int(is_wrong[seen[:, TRUTH].astype(int), seen[:, DECISION].astype(int)].sum())
             runs += more

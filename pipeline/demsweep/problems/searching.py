@@ -18,11 +18,20 @@ from demsweep.problems.one_of_m import OneOfM
 from demsweep.problems.world import InAWorld
 from demsweep.rare.draws import SteeredDraws
 from demsweep.rare.particles import Floats, Particles
-from demsweep.rare.tallies import Rows, Subject
+from demsweep.rare.steering import digests
+from demsweep.rare.subjects import DECISION, LOSS, TRUTH, Rows, Subject, observed
+from demsweep.rare.subset import PARTICLES
 from demsweep.record.columns import BOOLEANS
 from demsweep.spec.values import Point
 
+ANY_TRUTH, OUTCOMES = "any", ("right", "wrong")
+"""What stands for the truths and the decisions of a world in which they are not just True or False."""
+
 _LONGEST = 2**16
+
+
+class Unsearchable(InputError):
+    """Runs that cannot be tallied as right or wrong, be they steered or plain."""
 
 
 @dataclass(frozen=True)
@@ -42,10 +51,14 @@ class Searched:
 
 
 def searched(problem: OneOfM | InAWorld) -> Searched:
-    if isinstance(problem, InAWorld):  # its truth and its decision both say whether the null is false
-        is_counted = problem.loss.metric in ("mismatch", "wasserstein")
-        subjects = partial(_in_a_world, problem)
-        return Searched(list(BOOLEANS), list(BOOLEANS), [[0], [1]], lambda _: BOOLEANS, subjects, is_counted)
+    if isinstance(problem, InAWorld):
+        is_counted = not problem.tests or problem.loss.metric in ("mismatch", "wasserstein")
+        truth = problem.findings.schema.truth
+        if problem.tests or (truth and truth.booleans):  # for a test, both say whether the null is false
+            names, subjects = list(BOOLEANS), partial(_in_a_world, problem, is_binary=True)
+            return Searched(names, names, [[0], [1]], lambda _: BOOLEANS, subjects, is_counted)
+        subjects = partial(_in_a_world, problem, is_binary=False)
+        return Searched([ANY_TRUTH], list(OUTCOMES), [[0]], lambda _: BOOLEANS, subjects, is_counted)
     scenario, subjects = problem.scenario, partial(_on_components, problem)
     return Searched(list(scenario.components), list(scenario.names), scenario.right, problem.sides, subjects, True)
 
@@ -59,18 +72,21 @@ def _on_component(problem: OneOfM, point: Point, name: str, component: int) -> S
     scenario, spec, seed = problem.scenario, problem.spec.deciders[name], problem.spec.seed
     whole = scenario.truth(point)
     truth = replace(whole, weights=tuple(float(index == component) for index in range(len(whole.weights))))
+    reads_data = not (spec.kind == "rule" and spec.target in ("constant", "random", *BASELINES))
 
     def observe(particles: Particles) -> Floats:
         draws = SteeredDraws(seed, particles)
         evidence = Evidence(scenario.candidates(point), draws, draws.drawn(truth), keeps_scores=True)
         verdicts = problem.deciders[name](point)(evidence)
-        leads = next(
-            (own for own in (verdicts.leads, verdicts.scores) if own is not None), np.empty((len(particles), 0))
+        margins, digest = verdicts.scores if verdicts.leads is None else verdicts.leads, np.zeros(len(particles))
+        for size, rows in evidence.by_size.items() if margins is None and reads_data else ():
+            digest[rows] = digests([evidence.data(size)], len(rows))
+        nearness = verdicts.outputs.get("near_threshold", 0.0)
+        return observed(
+            len(particles), margins, truth=component, decision=verdicts.decisions, nearness=nearness, digest=digest
         )
-        nearness = verdicts.outputs.get("near_threshold", np.zeros(len(particles)))
-        return np.column_stack([np.full(len(particles), component), verdicts.decisions, nearness, leads])
 
-    def losses(particles: Particles, truths: Rows, decisions: Rows) -> Floats:
+    def losses(particles: Particles, seen: Floats, decisions: Rows) -> Floats:
         # Reference sets are drawn afresh for each repeat, since their noise must show in the repeats' spread.
         draws = SteeredDraws(particles.seed(), particles)
         chosen = Chosen(point, draws, draws.drawn(truth))
@@ -85,25 +101,57 @@ def _on_component(problem: OneOfM, point: Point, name: str, component: int) -> S
     if null is None and name in problem.calibrated:
         null = null_at(problem.settings[name], point)
     longest = min(runs_in_memory(max(whole.sizes) * whole.families[0].dimensions), _LONGEST)
-    return Subject(whole.weights[component], observe, losses, possible, longest, null)
+    return Subject(whole.weights[component], observe, losses, (component,), possible, longest, null, reads_data)
 
 
-def _in_a_world(problem: InAWorld, point: Point, name: str) -> Iterator[Subject]:
-    call = problem.decider_call(point, name, range(0))
-    look, cut = partial(problem.steered, problem.scenario.at(point), call), problem.settings[name].cuts(point)[0]
+def _in_a_world(problem: InAWorld, point: Point, name: str, *, is_binary: bool) -> Iterator[Subject]:
+    is_test, possible = name in problem.tests, np.ones(2, bool)
+
+    def losses(particles: Particles, seen: Floats, decisions: Rows) -> Floats:
+        """A decision that was not made counts 1 if it is wrong."""
+        return np.where(decisions == seen[:, DECISION], seen[:, LOSS], decisions != seen[:, TRUTH])
+
+    observe = (
+        _of_statistic(problem, point, name) if is_test else partial(_of_decisions, problem, point, name, is_binary)
+    )
+    yield Subject(1.0, observe, losses, (0, 1) if is_binary else (0,), possible, _LONGEST, 0 if is_test else None)
+
+
+def _of_statistic(problem: InAWorld, point: Point, name: str) -> Callable[[Particles], Floats]:
+    call, cut = problem.decider_call(point, name, range(0)), problem.settings[name].cuts(point)[0]
 
     def observe(particles: Particles) -> Floats:
-        values, truths = look(particles).T
+        values, truths, digest = problem.steered_statistics(problem.scenario.at(point), call, particles).T
         if np.isnan(truths).any():
             raise InputError(
                 "the world's truth does not say whether the null holds. Return True or False as the truth, or give "
                 "`null` as a value of the truth"
             )
-        return np.column_stack(
-            [truths, cut.is_passed(values), cut.nearness(values), np.zeros(len(values)), values - cut.level]
+        decided, margins = cut.is_passed(values), np.column_stack([np.zeros(len(values)), values - cut.level])
+        columns = {"nearness": cut.nearness(values), "digest": digest, "loss": decided != truths}
+        return observed(len(values), margins, truth=truths, decision=decided, **columns)
+
+    return observe
+
+
+def _of_decisions(problem: InAWorld, point: Point, name: str, is_binary: bool, particles: Particles) -> Floats:
+    truths, decided, losses, wrong, elements, digest = problem.steered_decisions(point, name, particles).T
+    if is_binary and np.isnan(truths + decided).any():
+        raise Unsearchable(
+            "in a world with a statistic or a boolean truth, each truth and each decision must be True or False. "
+            "Return those, or sweep this decider apart"
         )
-
-    def losses(particles: Particles, truths: Rows, decisions: Rows) -> Floats:
-        return np.asarray(decisions != truths, float)
-
-    yield Subject(1.0, observe, losses, np.ones(2, bool), _LONGEST, 0)
+    if ((wrong > 0) & (losses == 0)).any() and not is_binary:
+        raise Unsearchable(
+            "the loss is 0 for some wrong decisions, and the search would seek those too. Let the decider return only "
+            "what matters to the loss, or remove [distance]"
+        )
+    if not is_binary:
+        truths, decided = np.zeros(len(losses)), np.where(np.isnan(wrong), losses != 0, wrong > 0)
+    if len(losses) >= PARTICLES and np.isnan(wrong).any() and len(np.unique(losses)) > len(losses) / 2:
+        raise Unsearchable(
+            "its decisions are estimates, and nearly every run has some loss. To seek gross errors, give a loss that is "
+            "0 for all the others, as in distance = { call = lambda truth, decision: abs(decision - truth) > 5 }"
+        )
+    columns = {"digest": digest, "loss": losses, "wrong_elements": wrong, "elements": elements}
+    return observed(len(losses), truth=truths, decision=decided, **columns)

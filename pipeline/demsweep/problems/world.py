@@ -17,7 +17,7 @@ from demsweep.distances import METRICS
 from demsweep.errors import InputError
 from demsweep.losses import LOSSES
 from demsweep.parts import check_everywhere, parameters_of, part, points
-from demsweep.problems import judging
+from demsweep.problems import judging, steered
 from demsweep.problems.base import Batching, Layout, Planned, Problem
 from demsweep.problems.cells import Cells, Request, Results
 from demsweep.problems.findings import Findings
@@ -165,15 +165,26 @@ class InAWorld(Problem[WorldScenario]):
         given = threshold.calibration_runs if threshold else None
 
         def look(particles: Particles) -> Floats:
-            seen = self.steered(world, call, particles)
-            return seen[:, :1] if call.null is None else np.where(seen[:, 1:] == 0, seen[:, :1], np.nan)
+            values, is_null_false, digests = self.steered_statistics(world, call, particles).T
+            return np.column_stack(
+                [values if call.null is None else np.where(is_null_false == 0, values, np.nan), digests]
+            )
 
         sample = partial(self.call_in_sandbox, [decider], judging.under_the_null, world, call, runs)
         return {0: calibrated(alpha, runs, given, sample, partial(search_tail, look, alpha, self.spec.seed, given))}
 
-    def steered(self, world: World, call: DeciderCall, particles: Particles) -> Floats:
-        """As `judging.steered` gives it."""
-        return particles.apply("world", partial(self.call_in_sandbox, [call.name], judging.steered, world, call))
+    def steered_statistics(self, world: World, call: DeciderCall, particles: Particles) -> Floats:
+        """As `steered.statistics` gives them."""
+        return particles.apply("world", partial(self.call_in_sandbox, [call.name], steered.statistics, world, call))
+
+    def steered_decisions(self, point: Point, decider: str, particles: Particles) -> Floats:
+        """As `steered.decisions` gives them."""
+        call, measuring = (
+            self.decider_call(point, decider, range(0)),
+            self._measuring(Request(point, decider, range(0))),
+        )
+        arguments = self.scenario.at(point), call, measuring, self.storing, self.spec.distance.period
+        return particles.apply("world", partial(self.call_in_sandbox, [decider], steered.decisions, *arguments))
 
     def null_world(self, decider: str, point: Point) -> World:
         threshold = self.spec.deciders[decider].threshold

@@ -42,13 +42,14 @@ class Maker:
         if layout and len(rows) > 1:
             with suppress(NotByRuns):  # as when only a run far out makes a further draw
                 made = made_from(self.make, tape := Tape(normals, layout), rows)
-                return Shortage(tape.needed) if tape.is_short else made[0]
+                return Shortage(tape.needed, tuple(tape.sections)) if tape.is_short else made[0]
         parts = []
         for row, own in zip(rows[:, None], normals[:, None], strict=True):
             parts.append(made_from(self.make, tape := Tape(own), row)[0].copy())
             if tape.is_short:
                 # Where runs differ in what they take, some to spare save many restarts.
-                return Shortage(min(2 * tape.needed, MAX_NORMALS) if normals.size else tape.needed)
+                needed = min(2 * tape.needed, MAX_NORMALS) if normals.size else tape.needed
+                return Shortage(needed, tuple(tape.sections))
         return np.concatenate(parts)
 
     def _plainly(self, numbers: Numbers) -> NDArray[Any]:

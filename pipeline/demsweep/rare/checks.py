@@ -7,12 +7,16 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from demsweep.errors import InputError
+from demsweep.rare.columns import choices_among, columns_of
+from demsweep.rare.leads import Event, Look
+from demsweep.rare.moves import differing, jumpy, spread, unrepeatable
 from demsweep.rare.particles import Floats, PlainRuns
 from demsweep.rare.quantiles import special
-from demsweep.rare.subset import PARTICLES, Look, differing, first_population, jumpy, spread, unrepeatable
+from demsweep.rare.subset import first_population
 
 _SURPRISE = 1e-7
 """A sound search meets so unlikely a difference from plain runs about once in a hundred thousand."""
+_COMPARED = 4000
 _NUDGE, _NUDGED = 1e-5, 256
 
 
@@ -26,19 +30,21 @@ class Passing(NamedTuple):
 
 def check_steering(look: Look, rng: np.random.Generator) -> None:
     """Refuse runs that are no gentle function of their normal numbers, or whose law is not that of plain runs."""
-    first = first_population(look, rng)
-    particles, seen, rows = first.particles, first.seen, np.arange(PARTICLES // 2)[::-1]
+    first = first_population(Event(look), rng, _COMPARED)
+    particles, seen, rows = first.particles, first.seen, np.arange(_COMPARED // 2)[::-1]
+    assert seen is not None
     if differing(seen[rows], look(particles.at(rows)), seen).sum() > 2:
         raise unrepeatable()
-    rows = rows[:_NUDGED]
-    if differing(seen[rows], look(particles.at(rows).proposed(_NUDGE)), seen, 0.1).mean() > 0.25:
+    rows, smooth = rows[:_NUDGED], ~columns_of(choices_among(particles.sections), particles.sections)
+    nudged = particles.at(rows).proposed(lambda stream, count: _NUDGE * smooth.mask(stream, count))
+    if differing(seen[rows], look(nudged), seen, 0.1).mean() > 0.25:
         raise jumpy()
-    for steered, plain in zip(seen.T, look(PlainRuns(rng, PARTICLES, "apart")).T, strict=True):
+    for steered, plain in zip(seen.T, look(PlainRuns(rng, _COMPARED, "apart")).T, strict=True):
         # Kolmogorov and Smirnov's test, in which values that differ by rounding alone are equal.
         steered, plain = (np.sort(np.where(np.isnan(each), np.inf, each)) for each in (steered, plain))
         levels = just_above(np.concatenate([steered, plain]), steered)
-        gap = np.abs(steered.searchsorted(levels, "right") - plain.searchsorted(levels, "right")).max() / PARTICLES
-        if gap > math.sqrt(math.log(2 / _SURPRISE) / PARTICLES):
+        gap = np.abs(steered.searchsorted(levels, "right") - plain.searchsorted(levels, "right")).max() / _COMPARED
+        if gap > math.sqrt(math.log(2 / _SURPRISE) / _COMPARED):
             raise InputError("the runs that a search makes differ from plain ones")
 
 

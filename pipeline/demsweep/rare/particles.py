@@ -11,8 +11,11 @@ from numpy.typing import NDArray
 
 from demsweep.errors import InputError
 from demsweep.randomness import generator
+from demsweep.rare.columns import Section
 
 Floats = NDArray[np.float64]
+Steps = Callable[[str, int], Floats]
+"""The length of a move, from 0 to 1, for each of the first so many numbers of a stream."""
 
 MAX_NORMALS = 8192
 
@@ -22,6 +25,8 @@ class Shortage:
     """What a function returns in place of its result when a run takes more numbers than it was given."""
 
     needed: int
+    sections: tuple[Section, ...] = ()
+    """The draws that lacked numbers."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,8 @@ class Particles:
 
     def __init__(self, rng: np.random.Generator, count: int, streams: dict[str, Floats] | None = None) -> None:
         self._rng, self._count, self._streams = rng, count, streams or {}
-        self._origin: tuple[Particles, float] | None = None
+        self._origin: tuple[Particles, Steps] | None = None
+        self._sections: dict[str, list[Section]] = {}
 
     def __len__(self) -> int:
         return self._count
@@ -55,18 +61,35 @@ class Particles:
             return own
         if least > self.most_normals:
             raise InputError(f"a run takes {least:,} random numbers or more, past the limit of {MAX_NORMALS:,}")
-        more = self._rng.standard_normal((self._count, least - own.shape[1]))
-        if self._origin is not None:
-            origin, step = self._origin
-            more *= step
-            more += np.sqrt(1 - step**2) * origin.normals(stream, least)[:, own.shape[1] : least]
+        if self._origin is None:
+            more = self._rng.standard_normal((self._count, least - own.shape[1]))
+        else:
+            origin, steps = self._origin
+            more = origin.normals(stream, least)[:, own.shape[1] : least].copy()
+            step = steps(stream, least)[own.shape[1] :]
+            moved = _as_slice(step > 0)
+            more[:, moved] *= np.sqrt(1 - step[moved] ** 2)
+            more[:, moved] += step[moved] * self._rng.standard_normal((self._count, len(step[moved])))
         self._streams[stream] = np.hstack([own, more]) if own.size else more
         return self._streams[stream]
+
+    @property
+    def sections(self) -> dict[str, list[Section]]:
+        """By stream, the draws that these particles have been asked for. Numbers that were taken whole are one."""
+        return {
+            stream: self._sections.get(stream) or [Section(0, normals.shape[1], stream)]
+            for stream, normals in self._streams.items()
+        }
+
+    def spreads(self) -> dict[str, Floats]:
+        """By stream, each number's standard deviation among the particles."""
+        return {stream: normals.std(axis=0) for stream, normals in self._streams.items()}
 
     def apply(self, stream: str, function: Callable[[Numbers], NDArray[Any] | Shortage]) -> NDArray[Any]:
         """A function of a stream's numbers, which says only when it has run how many it takes."""
         result = function(Numbers(self.normals(stream), self.side_seed()))
         while isinstance(result, Shortage):
+            self._sections.setdefault(stream, []).extend(result.sections)
             result = function(Numbers(self.normals(stream, result.needed), self.side_seed()))
         return result
 
@@ -81,10 +104,10 @@ class Particles:
     def at(self, indices: NDArray[np.intp]) -> "Particles":
         return Particles(self._rng, len(indices), {name: normals[indices] for name, normals in self._streams.items()})
 
-    def proposed(self, step: float) -> "Particles":
+    def proposed(self, steps: Steps) -> "Particles":
         """A Crank-Nicolson move, which keeps standard normals standard normal in any dimension. 1 draws afresh."""
         proposal = Particles(self._rng, self._count)
-        proposal._origin = self, step
+        proposal._origin = self, steps
         for name, normals in self._streams.items():
             proposal.normals(name, normals.shape[1])
         return proposal
@@ -102,6 +125,22 @@ class Particles:
             for name, normals in parts[-1]._streams.items()
         }
         return Particles(parts[0]._rng, sum(map(len, parts)), streams)
+
+
+class View(Particles):
+    """Some rows of other particles, perhaps with their numbers changed. Any further numbers are drawn by those."""
+
+    def __init__(
+        self, whole: Particles, rows: NDArray[np.intp] | None, change: Callable[[str, Floats], Floats] | None = None
+    ) -> None:
+        super().__init__(whole._rng, len(whole if rows is None else rows))
+        self._whole, self._rows, self._change = whole, slice(None) if rows is None else rows, change
+
+    def normals(self, stream: str, least: int = 0) -> Floats:
+        if stream not in self._streams or self._streams[stream].shape[1] < least:
+            normals = self._whole.normals(stream, least)[self._rows]
+            self._streams[stream] = self._change(stream, normals) if self._change else normals
+        return self._streams[stream]
 
 
 class PlainRuns(Particles):
@@ -124,3 +163,9 @@ class PlainRuns(Particles):
         some = copy.copy(self)
         some._count, some._streams, some._rows = len(indices), super().at(indices)._streams, self._rows[indices]
         return some
+
+
+def _as_slice(mask: NDArray[np.bool_]) -> slice | NDArray[np.bool_]:
+    """Columns that lie side by side are far quicker to work on as a slice."""
+    places = np.flatnonzero(mask)
+    return slice(places[0], places[-1] + 1) if len(places) and places[-1] - places[0] < len(places) else mask

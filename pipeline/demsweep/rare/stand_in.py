@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demsweep.errors import InputError
+from demsweep.rare.columns import CHOICE
 from demsweep.rare.methods import NUMBERS, Draw
 from demsweep.rare.particles import Floats
 from demsweep.rare.quantiles import as_exponential, as_uniform
@@ -24,6 +25,7 @@ from demsweep.rare.tape import Shape, Stream, Tape
 
 _REAL = np.random.default_rng(0)
 """None of its values is ever used."""
+_FEW_OPTIONS = 256
 _COPIED: WeakValueDictionary[tuple[int, int], Tape] = WeakValueDictionary()
 
 
@@ -72,6 +74,7 @@ class StandIn(np.random.Generator):
         else:
             edges = np.cumsum(np.asarray(p, float))
             picks = np.asarray(np.searchsorted(edges / edges[-1], as_uniform(self._take(shape)), side="right"))
+        self._tape.name_draw("weighted choice")
         if not options.ndim:
             return picks if isinstance(real, np.ndarray) else int(picks)
         if size is None or options.ndim > 1:
@@ -88,6 +91,7 @@ class StandIn(np.random.Generator):
         given = np.array(x)  # `out` may be x itself
         result = _REAL.permuted(x, axis=axis, out=out)
         order = np.argsort(self._take(given.shape), axis=axis)
+        self._tape.name_draw(CHOICE)
         result[...] = np.take_along_axis(given, order, axis).reshape(given.shape)
         return result
 
@@ -105,7 +109,9 @@ class StandIn(np.random.Generator):
         return normals
 
     def _order(self, count: int) -> NDArray[np.intp]:
-        return np.argsort(self._take((count,)))
+        order = np.argsort(self._take((count,)))
+        self._tape.name_draw(CHOICE)
+        return order
 
     def _distinct(self, count: int, wanted: int, p: Any, *, shuffle: bool) -> NDArray[np.intp]:
         if p is not None:  # the winners of a race of exponential clocks
@@ -151,6 +157,8 @@ def _drawing(name: str) -> Callable[..., Any]:
             return result
         draw = Draw(rng._take, result.shape if is_array else (), is_batch)
         values = values_of(draw, *map(as_argument, given), **{key: as_argument(each) for key, each in named.items()})
+        if rng._tape.is_short:
+            rng._tape.name_draw(CHOICE if name == "integers" and _are_few(*given, **named) else name)
         has_nan = np.any(values != values) if is_array else values != values
         if has_nan and (np.isnan(values) & ~np.isnan(real(*given, **named))).any():
             rng._tape.refuse(InputError(f"it draws by rng.{name} with parameters too extreme to be steered"))
@@ -160,6 +168,11 @@ def _drawing(name: str) -> Callable[..., Any]:
         return result
 
     return method
+
+
+def _are_few(low: Any, high: Any = None, *_: Any, **__: Any) -> bool:
+    """Whether `integers` has few options. One of many may be a rare event, as a uniform number's tail is."""
+    return bool(np.all((np.float64(low) if high is None else np.float64(high) - np.float64(low)) <= _FEW_OPTIONS))
 
 
 def _as_floats(value: Any) -> Any:

@@ -1,43 +1,41 @@
-"""Subset simulation: leading a population up a score, level by level."""
+"""Subset simulation: leading a population into an event, level by level."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
-from demsweep.errors import InputError
+from demsweep.rare.leads import UPHILL, Event, Leads, Level, Stretch
+from demsweep.rare.moves import CHECKED, Chains, differing, jumpy, unrepeatable
 from demsweep.rare.particles import Floats, Particles
+from demsweep.rare.quantiles import special
 
-PARTICLES = 4000
+PARTICLES = 1600
 KEPT = 0.2
 SMALLEST = 1e-16
 """Below this, a uniform number can no longer tell a tail from 1."""
 
-_MOVES = 2
-"""Between two states of a chain that are kept."""
-_ACCEPTANCE = 0.35
-_STALLED = 0.05
-"""A level at which no move is accepted more often than this holds little but copies."""
-_CHECKED = 13
-
-Look = Callable[[Particles], Floats]
-"""(particles, columns): the score, and then anything that is to travel with it. A score of -inf never counts."""
+_TRIED, _TRIALS = 128, 6
+"""The particles on which a shorter stretch is tried, and how many are tried at one level."""
+_MOST_LEVELS = 150
+_NESTED, _MOST_SETTLINGS = 0.97, 4
 
 
 @dataclass(frozen=True)
 class Population:
     particles: Particles
-    seen: Floats
-    chance: float
+    seen: Floats | None
+    """Of its runs as they are. None if only stretched ones were looked at."""
+    chance: float = 1.0
     """Of the set of runs that it is a sample of."""
-    shown: int
-    """The runs looked at so far."""
+    level: Level = field(default_factory=lambda: Level(-math.inf))
+    hidden: float = 0.0
+    """The chance of a way into the event that stretching all numbers may have lost by now."""
 
     @property
     def scores(self) -> Floats:
+        assert self.seen is not None
         return self.seen[:, 0]
 
     @property
@@ -45,86 +43,120 @@ class Population:
         """The chance that one particle stands for."""
         return self.chance / len(self.particles)
 
-    @property
-    def next_level(self) -> float:
-        """Whatever beats the best of those left behind belongs to the next set."""
-        return float(self.scores[~self.survivors].max())
 
-    @cached_property
-    def survivors(self) -> NDArray[np.bool_]:
-        """The highest fifth, or fewer where scores tie. None if all tie."""
-        level = np.partition(self.scores, place := int((1 - KEPT) * len(self.scores)) - 1)[place]
-        if not (above := self.scores > level).any() and (self.scores < level).any():
-            return np.asarray(self.scores == level)
-        return np.asarray(above)
-
-
-def first_population(look: Look, rng: np.random.Generator) -> Population:
-    particles = Particles(rng, PARTICLES)
-    seen = look(particles)
-    rows = np.arange(_CHECKED)[::-1]
-    if differing(seen[rows], look(particles.at(rows)), seen).any():
+def first_population(event: Event, rng: np.random.Generator, count: int = PARTICLES) -> Population:
+    particles = Particles(rng, count)
+    seen = event.seen(particles)
+    rows = np.arange(CHECKED)[::-1]
+    if differing(seen[rows], event.seen(particles.at(rows)), seen).any():
         raise unrepeatable()
-    return Population(particles, seen, 1.0, PARTICLES + _CHECKED)
+    return Population(particles, seen)
 
 
-def levels(population: Population, look: Look) -> Iterator[Population]:
-    """The given population and those above it, until the score leads no further."""
-    step, first = 0.6, population.seen[:, :1]
-    while True:
+def last_level(first: Population, event: Event, leads: Leads) -> Population:
+    """A population that holds all of the event, and in which it is common, unless no lead gets so far."""
+    for population in levels(first, event, leads):
+        height = population.level.height
+        if height is not None and np.mean(population.scores >= event.goal) >= _aim(leads.count) / 2:
+            break
+    return population
+
+
+def levels(population: Population, event: Event, leads: Leads = UPHILL) -> Iterator[Population]:
+    """The given population and those above it, until nothing leads further."""
+    chains = Chains(event, leads.choices, population.scores)
+    stretches, steps = leads.stretches, [stretch.amount / 4 for stretch in leads.stretches]
+    size, entry = len(population.particles), float(np.nextafter(event.goal, -np.inf))
+    for depth in range(_MOST_LEVELS):
         yield population
-        survivors = np.flatnonzero(population.survivors)
-        chance = population.chance * len(survivors) / len(population.particles)
-        if chance < SMALLEST:
+        aim = _aim(leads.climbs + len(stretches))
+        if depth and stretches:
+            lessened = [_lessened(event, population, *each, aim) for each in zip(stretches, steps, strict=True)]
+            stretches, steps = tuple(stretch for stretch, _ in lessened), [step for _, step in lessened]
+        height = _next_height(population, aim) if leads.climbs else None
+        if any(stretch.amount == 0 for stretch in stretches) or (height is not None and height >= event.goal):
+            stretches, height = (), entry if height is None else max(height, entry)
+        if height is None and not stretches:
             return
-        level = population.next_level
-        # Numbers that the search does not steer may matter only this far out. A stray one may be rounding.
-        rows = survivors[:: -(-len(survivors) // _CHECKED)]
-        again = look(population.particles.at(rows))
-        if differing(population.seen[rows, :1], again[:, :1], first).mean() > 0.2:
-            raise unrepeatable()
-        seeds = np.tile(survivors, max(1, round(KEPT * PARTICLES / len(survivors))))
-        states, shown = [(population.particles.at(seeds), population.seen[seeds])], population.shown
-        most_accepted = 0.0
-        for _ in range(max(2, round(PARTICLES / len(seeds))) - 1):
-            particles, seen = states[-1]
-            for _ in range(_MOVES):
-                proposal = particles.proposed(step)
-                found = look(proposal)
-                accepted = found[:, 0] > level
-                particles, seen = particles.accepting(proposal, accepted), np.where(accepted[:, None], found, seen)
-                step = min(step * math.exp(accepted.mean() - _ACCEPTANCE), 1.0)
-                shown, most_accepted = shown + len(seeds), max(most_accepted, accepted.mean())
-            states.append((particles, seen))
-        if most_accepted < _STALLED:  # either the steps are far too long, or no step is short enough
-            scores = look(particles.proposed(step / 100))[:, 0]
-            if np.mean((scores > level) & (scores != seen[:, 0])) < _ACCEPTANCE:
-                raise jumpy()
-            step /= 10
-        joined = Particles.joined([particles for particles, _ in states])
-        population = Population(joined, np.concatenate([seen for _, seen in states]), chance, shown)
+        level, seen = Level(height, stretches), population.seen
+        if seen is None and height is not None:
+            seen = event.seen(population.particles)
+        survivors = np.flatnonzero(level.holds(event, population.particles, seen))
+        if (chance := population.unit * len(survivors)) < SMALLEST:
+            return
+        seeds = np.tile(survivors, max(1, round(KEPT * size / len(survivors))))
+        particles, seen = population.particles.at(seeds), None if height is None or seen is None else seen[seeds]
+        chains.check(level, particles, seen)
+        particles, seen = chains.grown(level, particles, seen, size)
+        if population.level.stretches:
+            particles, seen, overlap = _settled(chains, population.level, level, particles, seen, len(seeds))
+            chance /= overlap
+        hidden = max([population.hidden, *(_hidden(each, chance / size) for each in stretches if each.is_of_all)])
+        population = Population(particles, seen, chance, level, hidden)
+    raise jumpy()
 
 
-def differing(seen: Floats, again: Floats, usual: Floats, tolerance: float = 1e-4) -> NDArray[np.bool_]:
-    """For each row, whether it has changed by more than this share of its size and of the `usual` rows' spread."""
-    rounding = tolerance * np.array([spread(column) for column in usual.T])
-    return np.asarray(~np.isclose(again, seen, rtol=tolerance, atol=rounding, equal_nan=True).all(axis=1))
+def _aim(leads: int) -> float:
+    """The share that each of so many leads is to keep. Their sets overlap in part."""
+    return KEPT / math.sqrt(max(leads, 1))
 
 
-def unrepeatable() -> InputError:
-    return InputError(
-        "the same random numbers gave another result the second time. For a search, each run must depend on its own "
-        "draws from `rng` alone: not on another generator, nor on the other runs of its batch"
-    )
+def _next_height(population: Population, aim: float) -> float:
+    """That of the best run left behind. Fewer are kept where scores tie, and none if all do."""
+    scores = population.scores
+    height = np.partition(scores, place := int((1 - aim) * len(scores)) - 1)[place]
+    if not (scores > height).any() and (scores < height).any():
+        height = scores[scores < height].max()
+    assert population.level.height is not None
+    return max(float(height), population.level.height)
 
 
-def jumpy() -> InputError:
-    return InputError(
-        "a slight change in a run's random numbers gives another run altogether, as when `rng` only seeds another "
-        "generator. For a search, draw from `rng` itself"
-    )
+def _lessened(event: Event, population: Population, stretch: Stretch, step: float, aim: float) -> tuple[Stretch, float]:
+    """A shorter stretch that keeps about this share, and how much shorter it is. `step` is the first to try."""
+    rows = np.linspace(0, len(population.particles) - 1, _TRIED).astype(np.intp)
+    too_short, too_long = 0.0, math.inf
+    for _ in range(_TRIALS):
+        step = min(step, stretch.amount)
+        shorter = stretch.with_amount(stretch.amount - step)
+        share = float(event.happens(population.particles, shorter, rows).mean())
+        if share > aim / 1.6 and (share < aim * 1.6 or step == stretch.amount):
+            return shorter, step
+        too_short, too_long = (step, too_long) if share > aim else (too_short, step)
+        step *= min(max(math.log(aim) / math.log(min(max(share, 1e-3), 0.9)), 0.3), 4)
+        if not too_short < step < too_long:
+            step = (too_short + too_long) / 2
+    return stretch.with_amount(stretch.amount - too_short), step
 
 
-def spread(scores: Floats) -> float:
-    finite = scores[np.abs(scores) < 1e300]
-    return float(np.subtract(*np.quantile(finite, [0.75, 0.25]))) if len(finite) else 0.0
+def _settled(
+    chains: Chains, before: Level, level: Level, particles: Particles, seen: Floats | None, seeds: int
+) -> tuple[Particles, Floats | None, float]:
+    """A level's population, and the share of it that lies in the level before.
+
+    A shorter stretch may bring a run into the event that a longer one took past it. The chains begin among the runs
+    that both levels hold, so they go on until they meet no more of the others.
+    """
+
+    def overlap(rows: np.ndarray) -> float:
+        return float(before.holds(chains.event, particles.at(rows), None if seen is None else seen[rows]).mean())
+
+    last = np.arange(len(particles) - seeds, len(particles))
+    if (share := overlap(last[:: max(1, seeds // _TRIED)])) == 1:
+        return particles, seen, 1.0
+    earlier = 1.0
+    for _ in range(_MOST_SETTLINGS):
+        if share > _NESTED * earlier:
+            break
+        particles, seen = chains.grown(level, particles.at(last), None if seen is None else seen[last], len(particles))
+        earlier, share = share, overlap(last)
+    if (share := overlap(np.arange(len(particles)))) < KEPT / 4:
+        raise jumpy()
+    return particles, seen, share
+
+
+def _hidden(stretch: Stretch, unit: float) -> float:
+    """The chance of a half-space that, so stretched, would hold a single particle.
+
+    No way to fail grows more slowly with the stretch, if the runs that it spares are a convex set.
+    """
+    return float(special.ndtr(stretch.factor * special.ndtri(min(unit, 0.5))))

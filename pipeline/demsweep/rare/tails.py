@@ -1,7 +1,7 @@
 """A weighted sample of a statistic that reaches far into its upper tail."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -9,8 +9,10 @@ import numpy as np
 from demsweep.errors import InputError
 from demsweep.randomness import generator
 from demsweep.rare.checks import Passing, check_steering, check_tail, just_above, plain_looks
+from demsweep.rare.leads import UPHILL, Event, Leads, Look
 from demsweep.rare.particles import Floats, Particles
-from demsweep.rare.subset import KEPT, PARTICLES, Look, first_population, levels
+from demsweep.rare.subset import KEPT, first_population, levels
+from demsweep.rare.survey import survey
 
 LEAST_REPEATS = 12
 """With fewer, their spread says too little of their error."""
@@ -19,7 +21,9 @@ SMALLEST_ALPHA = 1e-12
 Sample = tuple[Floats, Floats]
 """One repeat's values and their masses."""
 
-_MOST_REPEATS = 96
+_MOST_REPEATS = 192
+_MOST_PILOTS, _FAR_OFF = 8, 3
+_PLAIN_BATCH = 4000
 _CHECKED_ALARMS = 200
 _AIM, _WORST = 0.05, 0.15
 """Relative errors of the false-alarm probability."""
@@ -42,30 +46,45 @@ def search_tail(look: Look, alpha: float, seed: int, runs: int | None = None) ->
     """
     scores, rng = partial(_scores, look), generator(seed, "rare calibration's check")
     check_steering(scores, rng)
-    samples, tail = _repeated(scores, alpha, seed, runs)
+    samples, tail = _repeated(*_piloted(scores, alpha, seed), alpha, seed, runs)
     # As many plain runs as the search took see the first levels well, and alpha itself down to about 1e-4.
     count, values = min(tail.shown, math.ceil(_CHECKED_ALARMS / alpha)), []
-    for _, seen in plain_looks(scores, rng, count, PARTICLES, "apart"):
-        values.append(seen[seen > -np.inf])
+    for _, seen in plain_looks(scores, rng, count, _PLAIN_BATCH, "apart"):
+        values.append(seen[seen[:, 0] > -np.inf, 0])
     check_tail(np.concatenate(values), _passing(samples, tail, alpha, values[0]))
     return tail
 
 
 def rough_tail(look: Look, alpha: float, seed: int, share: float) -> Tail:
     """From this share of the repeats that a search takes at least, and unchecked. It serves to compare laws."""
+    event, leads = _piloted(partial(_scores, look), alpha, seed)
     streams = (generator(seed, "rare calibration", repeat) for repeat in range(math.ceil(share * LEAST_REPEATS)))
-    repeats = [_one_repeat(partial(_scores, look), alpha, rng) for rng in streams]
-    values, masses, shown = zip(*repeats, strict=True)
-    order = np.argsort(pooled := np.concatenate(values), kind="stable")
-    return Tail(pooled[order], np.concatenate(masses)[order] / len(repeats), 0.0, sum(shown))
+    values, masses = _joined([_one_repeat(event, leads, alpha, rng) for rng in streams])
+    return Tail(values, masses, 0.0, event.shown)
 
 
-def _repeated(look: Look, alpha: float, seed: int, runs: int | None) -> tuple[list[Sample], Tail]:
-    samples, shown = list[Sample](), 0
+def _piloted(scores: Look, alpha: float, seed: int) -> tuple[Event, Leads]:
+    """The event of passing about the threshold, and the leads to it.
+
+    Climbing the statistic gives a first threshold. Stretches may show other ways past it, and so a higher one.
+    """
+    event, leads, rng = Event(scores, math.inf), UPHILL, generator(seed, "rare calibration's pilot")
+    for _ in range(_MOST_PILOTS):
+        values, masses = _joined([_one_repeat(event, leads, alpha, rng)])
+        level = float(_levels(values, masses, np.array(alpha)))
+        if math.isfinite(event.goal) and masses[values > event.goal].sum() < _FAR_OFF * alpha:
+            return event, leads
+        # Above the level and not on it, since a statistic may be flat up to where its alarms begin.
+        event.goal = float(just_above(np.array(level), values))
+        leads = replace(survey(event, rng, climbs=True), climbs=True)
+    raise InputError("each search of its tail finds new ways to a higher value")
+
+
+def _repeated(event: Event, leads: Leads, alpha: float, seed: int, runs: int | None) -> tuple[list[Sample], Tail]:
+    samples = list[Sample]()
     while True:
-        values, masses, own = _one_repeat(look, alpha, generator(seed, "rare calibration", len(samples)))
-        samples.append((values, masses))
-        shown += own
+        samples.append(_one_repeat(event, leads, alpha, generator(seed, "rare calibration", len(samples))))
+        shown = event.shown
         if len(samples) < LEAST_REPEATS or len(samples) % 4 or shown < (runs or 0):
             continue
         tail = _pooled(samples, alpha, shown)
@@ -81,28 +100,37 @@ def _repeated(look: Look, alpha: float, seed: int, runs: int | None) -> tuple[li
 
 def _scores(look: Look, particles: Particles) -> Floats:
     """Runs whose statistic is NaN are not under the null, and never count."""
-    return np.nan_to_num(look(particles), nan=-np.inf, posinf=np.inf, neginf=-np.finfo(float).max / 4)
+    seen = look(particles).copy()
+    seen[:, 0] = np.nan_to_num(seen[:, 0], nan=-np.inf, posinf=np.inf, neginf=-np.finfo(float).max / 4)
+    return seen
 
 
-def _one_repeat(scores: Look, alpha: float, rng: np.random.Generator) -> tuple[Floats, Floats, int]:
-    first = first_population(scores, rng)
+def _one_repeat(event: Event, leads: Leads, alpha: float, rng: np.random.Generator) -> Sample:
+    """Each level gives the values between its height and that of the next."""
+    first = first_population(event, rng)
     if not (share := float(np.mean(first.scores > -np.inf))):
         raise InputError(f"none of {len(first.scores):,} runs is under the null")
-    populations = []
-    for population in levels(first, scores):
-        populations.append(population)
+    scores, units, heights = [], [], []
+    for population in levels(first, event, leads):
+        scores.append(population.scores)
+        units.append(population.unit / share)
+        heights.append(population.level.height)
         if population.chance * KEPT < 1.5 * alpha * share:
             break
-    parts = [own.scores[~own.survivors] for own in populations[:-1]] + [populations[-1].scores]
-    values = np.concatenate(parts)
-    masses = np.repeat([own.unit / share for own in populations], list(map(len, parts)))
-    return values[values > -np.inf], masses[values > -np.inf], populations[-1].shown
+    ends = zip(scores, heights, [*heights[1:], math.inf], strict=True)
+    parts = [values[(values > low) & (values <= high)] for values, low, high in ends]
+    return np.concatenate(parts), np.repeat(units, list(map(len, parts)))
+
+
+def _joined(samples: list[Sample]) -> Sample:
+    """As one, with its values sorted."""
+    values, masses = map(np.concatenate, zip(*samples, strict=True))
+    order = np.argsort(values, kind="stable")
+    return values[order], masses[order] / len(samples)
 
 
 def _pooled(samples: list[Sample], alpha: float, shown: int) -> Tail:
-    values, masses = map(np.concatenate, zip(*samples, strict=True))
-    order = np.argsort(values, kind="stable")
-    values, masses = values[order], masses[order] / len(samples)
+    values, masses = _joined(samples)
     level = _levels(values, masses, np.array(alpha))
     reached = np.array([own_masses[own >= level].sum() for own, own_masses in samples])
     return Tail(values, masses, alpha * float(reached.std(ddof=1) / reached.mean()) / math.sqrt(len(samples)), shown)

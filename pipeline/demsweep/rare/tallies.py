@@ -1,127 +1,142 @@
 """One repeat's estimate of how often each truth meets each decision."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from demsweep.rare.checks import plain_looks
-from demsweep.rare.particles import Floats, Particles
-from demsweep.rare.subset import Population, first_population, levels
-
-Rows = NDArray[np.intp]
-
-TRUTH, DECISION, NEARNESS, LEADS = 0, 1, 2, slice(3, None)
-"""The columns of what a `Subject` observes."""
+from demsweep.rare.leads import Event, Leads
+from demsweep.rare.particles import Floats
+from demsweep.rare.subjects import (
+    DECISION,
+    ELEMENTS,
+    MARGINS,
+    NEARNESS,
+    TRUTH,
+    WRONG_ELEMENTS,
+    Plan,
+    Rows,
+    Sought,
+    Subject,
+    scored,
+)
+from demsweep.rare.subset import Population, first_population, last_level
 
 _TRIED = 32
-
-
-@dataclass(frozen=True)
-class Subject:
-    """A decider at one grid point, on one part of the truth."""
-
-    share: float
-    observe: Callable[[Particles], Floats]
-    """A row for each particle. A decider that ignores the data has no leads."""
-    losses: Callable[[Particles, Rows, Rows], Floats]
-    """Of particles with these truths, under decisions (rows, particles)."""
-    possible: NDArray[np.bool_]
-    """The hypotheses that it could decide on."""
-    longest: int
-    """The most plain runs to hold at once."""
-    null: int | None = None
-    """Its decision below a threshold. Above it, it takes the other hypothesis with the highest lead."""
 
 
 class Tally:
     """The arrays are (truths, hypotheses), and are those of FORMAT.md."""
 
     def __init__(self, truths: int, hypotheses: int) -> None:
-        self.chances, self.swings, self.unseen, self.losses = np.zeros((4, truths, hypotheses))
+        self.chances, self.swings, self.unseen, self.hidden = np.zeros((4, truths, hypotheses))
+        self.losses, self.wrong_shares = np.zeros((2, truths, hypotheses))
         self.loss_swing, self.shown = 0.0, 0
 
-    def add(self, subject: Subject, rng: np.random.Generator) -> None:
-        self._add(subject, first_population(subject.observe, rng), searches=True)
+    def add(self, subject: Subject, plan: Plan, rng: np.random.Generator) -> None:
+        plain = Event(subject.observe)
+        self._add(subject, first_population(plain, rng), plan.sought)
+        self.shown += plain.shown
 
     def add_plainly(self, subject: Subject, rng: np.random.Generator, runs: int) -> None:
         """By counting, in place of a search."""
         parts = []
         for plain, seen in plain_looks(subject.observe, rng, runs, subject.longest, "batches"):
+            truths, decided = seen[:, [TRUTH, DECISION]].astype(np.intp).T
+            usual = {truth: int(np.bincount(decided[truths == truth]).argmax()) for truth in np.unique(truths).tolist()}
             parts.append(part := Tally(*self.chances.shape))
-            part._add(subject, Population(plain, seen, 1.0, len(plain)), searches=False)
-        chances, swings, unseen, losses = np.array(
-            [[own.chances, own.swings, own.unseen, own.losses] for own in parts]
+            part._add(subject, Population(plain, seen), [Sought(*each, Leads(False)) for each in usual.items()])
+            self.shown += len(plain)
+        chances, swings, unseen, losses, wrong_shares = np.array(
+            [[part.chances, part.swings, part.unseen, part.losses, part.wrong_shares] for part in parts]
         ).swapaxes(0, 1)
         # A pair that no run had takes its loss from the parts that had its truth.
         weights = np.where(chances.any(axis=0), chances, chances.any(axis=2, keepdims=True))
         with np.errstate(invalid="ignore"):
-            self.losses += np.where(weights > 0, weights * losses / weights.sum(axis=0), 0).sum(axis=0)
+            for total, means in ((self.losses, losses), (self.wrong_shares, wrong_shares)):
+                total += np.where(weights > 0, weights * means / weights.sum(axis=0), 0).sum(axis=0)
         self.chances += chances.mean(axis=0)
         self.swings += swings.mean(axis=0)
         self.unseen += unseen.max(axis=0) / len(parts)
         self.loss_swing += float(np.mean([part.loss_swing for part in parts]))
-        self.shown += sum(part.shown for part in parts)
-
-    def _add(self, subject: Subject, first: Population, *, searches: bool) -> None:
-        self.shown += first.shown
-        for truth in np.unique(first.seen[:, TRUTH]).astype(int).tolist():
-            self._add_truth(subject, first, truth, searches=searches)
-
-    def _add_truth(self, subject: Subject, first: Population, truth: int, *, searches: bool) -> None:
-        """The usual decision needs no search. All the others are sought together, and it gets what they leave."""
-        own = np.flatnonzero(first.seen[:, TRUTH] == truth)
-        decided, count = first.seen[own, DECISION].astype(np.intp), len(subject.possible)
-        usual = int(np.bincount(decided).argmax())
-
-        def look(particles: Particles) -> Floats:
-            return _scored(subject.observe(particles), truth, usual)
-
-        last = replace(first, seen=_scored(first.seen, truth, usual), shown=0)
-        if searches and first.seen[:, LEADS].size and subject.possible.sum() > 1:
-            for last in levels(last, look):  # noqa: B020 - the last population is wanted
-                if last.next_level >= 0:
-                    break
-        self.shown += last.shown
-        seen, unit = last.seen[:, 1:], subject.share * last.unit
-
-        def losses(population: Population, rows: Rows, decisions: Rows) -> Floats:
-            return subject.losses(population.particles.at(rows), np.full(len(rows), truth), decisions)
-
-        tried = own[:_TRIED]
-        self.losses[truth] = losses(first, tried, np.repeat(np.arange(count)[:, None], len(tried), axis=1)).mean(axis=1)
-        self.losses[truth, usual] = losses(first, own[decided == usual], decided[decided == usual][None]).mean()
-        if len(rows := np.flatnonzero((seen[:, TRUTH] == truth) & (seen[:, DECISION] != usual))):
-            others = seen[rows, DECISION].astype(np.intp)
-            found, sums = (
-                np.bincount(others, minlength=count),
-                np.bincount(others, losses(last, rows, others[None])[0], count),
-            )
-            self.chances[truth] = unit * found
-            self.losses[truth, found > 0] = sums[found > 0] / found[found > 0]
-        self.chances[truth, usual] = subject.share * len(own) * first.unit - self.chances[truth].sum()
-        self.unseen[truth] = unit * subject.possible
-        near = (seen[:, TRUTH] == truth) & (seen[:, NEARNESS] > 0)
-        if subject.null is not None and len(rows := np.flatnonzero(near)):
-            weights, others = unit * seen[rows, NEARNESS], np.delete(np.arange(count), subject.null)
-            rivals = others[seen[rows, LEADS][:, others].argmax(axis=1)]
-            below, above = losses(last, rows, np.stack([np.full(len(rows), subject.null), rivals]))
-            self.swings[truth, others] = [weights[rivals == other].sum() for other in others]
-            self.swings[truth, subject.null] = -weights.sum()
-            self.loss_swing += float(np.nan_to_num(weights @ (above - below), posinf=0, neginf=0))
 
     @property
     def loss(self) -> float:
         return float(self.chances[self.chances != 0] @ self.losses[self.chances != 0])
 
+    def _add(self, subject: Subject, first: Population, sought: list[Sought]) -> None:
+        """A truth's usual decision needs no search. All the others are sought together, and it gets what they leave."""
+        assert first.seen is not None
+        seen, elements = first.seen, float(first.seen[:, ELEMENTS].mean())
+        scarce = sorted({each.truth for each in sought if each.is_scarce})
+        for truth in {each.truth for each in sought}:
+            self._guess_losses(subject, first, truth)
+        for each in sought:
+            self._add_others(subject, each, self._searched(subject, first, each), elements)
+        is_counted = ~np.isin(seen[:, TRUTH], scarce)
+        unit = (subject.share - self.chances[scarce].sum()) / is_counted.sum()
+        for each in (each for each in sought if not each.is_scarce):
+            own, pair = seen[:, TRUTH] == each.truth, (each.truth, each.usual)
+            self.chances[pair] = max(unit * own.sum() - self.chances[each.truth].sum(), 0)
+            if len(rows := np.flatnonzero(own & (seen[:, DECISION] == each.usual))):
+                self._average(subject, first, rows, elements)
+        for truth in scarce:  # one that neither plain nor stretched runs have is taken not to occur
+            self.unseen[truth] *= any(each.leads.count for each in sought if each.truth == truth)
 
-def _scored(observed: Floats, truth: int, usual: int) -> Floats:
-    """With a first column that says how near each run is to another decision. It is at least 0 for all that count."""
-    leads, margin = observed[:, LEADS], np.full(len(observed), -np.inf)
-    if leads.shape[1] > 1:
-        with np.errstate(invalid="ignore"):
-            margin = np.delete(leads, usual, axis=1).max(axis=1) - leads[:, usual]
-    counts = (observed[:, DECISION] != usual) | (observed[:, NEARNESS] > 0)
-    margin = np.where(counts, np.fmax(margin, 0), np.fmin(np.where(np.isnan(margin), -np.inf, margin), -1e-300))
-    return np.column_stack([np.where(observed[:, TRUTH] == truth, margin, -np.inf), observed])
+    def _searched(self, subject: Subject, first: Population, sought: Sought) -> Population:
+        """A population that holds all the runs that are sought. Its `seen` is as the subject observes."""
+        if not sought.leads.count:
+            return first
+        assert first.seen is not None
+        event = sought.event(subject)
+        last = last_level(replace(first, seen=scored(first.seen, sought.truth, sought.usual)), event, sought.leads)
+        seen = event.seen(last.particles) if last.seen is None else last.seen
+        self.shown += event.shown
+        # A score that can be climbed shows the way to errors that the stretch may have lost.
+        return replace(last, seen=seen[:, 1:], hidden=0.0 if first.seen[:, MARGINS].size else last.hidden)
+
+    def _guess_losses(self, subject: Subject, first: Population, truth: int) -> None:
+        """For the pairs that may stay unseen."""
+        assert first.seen is not None
+        tried = np.flatnonzero(first.seen[:, TRUTH] == truth)[:_TRIED]
+        tried = tried if len(tried) else np.arange(_TRIED)
+        seen, decisions = first.seen[tried], np.repeat(np.arange(len(subject.possible))[:, None], len(tried), axis=1)
+        seen[:, TRUTH], seen[:, DECISION] = truth, -1
+        self.losses[truth] = subject.losses(first.particles.at(tried), seen, decisions).mean(axis=1)
+        self.wrong_shares[truth] = self.losses[truth] != 0
+
+    def _add_others(self, subject: Subject, sought: Sought, last: Population, elements: float) -> None:
+        assert last.seen is not None
+        truth, unit, own = sought.truth, subject.share * last.unit, last.seen[:, TRUTH] == sought.truth
+        others = np.arange(len(subject.possible)) != sought.usual
+        if len(rows := np.flatnonzero(own & (last.seen[:, DECISION] != sought.usual))):
+            self.chances[truth] += unit * np.bincount(last.seen[rows, DECISION].astype(np.intp), minlength=len(others))
+            self._average(subject, last, rows, elements)
+        self.unseen[truth, others] = unit * subject.possible[others]
+        self.hidden[truth, others] = subject.share * last.hidden * subject.possible[others]
+        near = np.flatnonzero(own & (last.seen[:, NEARNESS] > 0))
+        if subject.null is not None and len(near) and (not sought.is_scarce or sought.usual == subject.null):
+            self._add_swings(subject, truth, last, near, unit)
+
+    def _average(self, subject: Subject, population: Population, rows: Rows, elements: float) -> None:
+        """Set the mean loss and share of wrong elements of the pairs that these runs, of one truth, have."""
+        assert population.seen is not None
+        seen = population.seen[rows]
+        truth, decided = int(seen[0, TRUTH]), seen[:, DECISION].astype(np.intp)
+        losses = subject.losses(population.particles.at(rows), seen, decided[None])[0]
+        for decision in np.unique(decided).tolist():
+            self.losses[truth, decision] = losses[decided == decision].mean()
+            self.wrong_shares[truth, decision] = seen[decided == decision, WRONG_ELEMENTS].mean() / (elements or 1)
+
+    def _add_swings(self, subject: Subject, truth: int, last: Population, rows: Rows, unit: float) -> None:
+        assert last.seen is not None
+        assert subject.null is not None
+        seen: Floats = last.seen[rows]
+        weights, others = unit * seen[:, NEARNESS], np.delete(np.arange(len(subject.possible)), subject.null)
+        rivals = others[seen[:, MARGINS][:, others].argmax(axis=1)]
+        below, above = subject.losses(
+            last.particles.at(rows), seen, np.stack([np.full(len(rows), subject.null), rivals])
+        )
+        self.swings[truth, others] = [weights[rivals == other].sum() for other in others]
+        self.swings[truth, subject.null] = -weights.sum()
+        self.loss_swing += float(np.nan_to_num(weights @ (above - below), posinf=0, neginf=0))

@@ -7,6 +7,7 @@ from typing import NoReturn
 import numpy as np
 
 from demsweep.errors import InputError
+from demsweep.rare.columns import Section
 from demsweep.rare.particles import MAX_NORMALS, Floats
 
 Shape = tuple[int, ...]
@@ -37,6 +38,8 @@ class Tape:
     def __init__(self, normals: Floats, layout: Layout | None = None, most: int = MAX_NORMALS) -> None:
         self.runs, self.needed = len(normals), 0
         self.shapes: list[Shape] = []
+        self.sections: list[Section] = []
+        """Of the numbers that were lacking."""
         self._normals, self._layout, self._most = normals, layout, most
         self._columns: dict[Stream, list[int]] = {}
         self._refusal: InputError | None = None
@@ -63,6 +66,12 @@ class Tape:
         count //= self.runs
         block = self._block(stream, position, count).reshape(self.runs, *own)
         return np.moveaxis(block, 0, axis + self._layout.interleaved).reshape(shape), position + count
+
+    def name_draw(self, method: str) -> None:
+        """Note that this method took the numbers that have been lacking since the last draw."""
+        start = self.sections[-1].stop if self.sections else self._normals.shape[1]
+        if self.needed > start:
+            self.sections.append(Section(start, self.needed, method))
 
     def refuse(self, refusal: InputError) -> NoReturn:
         self._refusal = refusal

@@ -1,7 +1,7 @@
 """Which deciders of an earlier release's cube rest on its search for rare errors, where that could go wrong."""
 
 from demsweep.deciders.calibration import is_searched
-from demsweep.deciders.statistics import takes_rng
+from demsweep.deciders.functions import takes_rng
 from demsweep.parts import points
 from demsweep.recipe import Recipe
 from demsweep.spec.model import LawSpec

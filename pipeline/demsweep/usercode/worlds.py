@@ -125,7 +125,7 @@ def _page(function: Function, generators: Callable[[int], Any], runs: range, pag
         return checked_pair(function, function(runs.start, generators, runs=len(runs)), place)
 
     data, truth = function.reproducibly(make)
-    truths = _truths(function, truth := private_copy(truth), len(runs), place, paging.truth)
+    truths = truths_of_batch(function, truth := private_copy(truth), len(runs), place, paging.truth)
     is_copyable = is_plain(data) or sealed(data) is not None
 
     def data_of(which: int | slice) -> Any:
@@ -169,7 +169,7 @@ def paging_of(code: Code, function: Function, world: World) -> Paging:
         (data, truth), (other, other_truth) = (_trial(function, world, runs) for runs in TRIAL_LENGTHS)
         constant = None if holds_runs(outline((truth, other_truth), TRIAL_LENGTHS)) else as_array(truth)
         for runs, given in zip(TRIAL_LENGTHS, (truth, other_truth), strict=True):
-            _truths(function, given, runs, f"runs 0 to {runs - 1}", constant)
+            truths_of_batch(function, given, runs, f"runs 0 to {runs - 1}", constant)
         if not holds_runs(nesting := outline((data, other), TRIAL_LENGTHS)):
             raise InputError(
                 f"it returned {described(other)} as the data of {TRIAL_LENGTHS[1]} runs ({function.name}). Put the "
@@ -194,7 +194,7 @@ def checked_pair(function: Function, answer: Any, place: str) -> tuple[Any, Any]
     return answer[0], answer[1]
 
 
-def _truths(function: Function, truth: Any, runs: int, place: str, constant: Array | None) -> Runs:
+def truths_of_batch(function: Function, truth: Any, runs: int, place: str, constant: Array | None) -> Runs:
     """One value may stand for all runs, unless it is random: runs that shared it would not be independent."""
     array = None if constant is None else as_array(truth)
     if constant and array and array.dims == constant.dims and np.array_equal(array.values, constant.values):

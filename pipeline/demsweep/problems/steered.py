@@ -1,0 +1,92 @@
+"""What a search sees of a world's runs: whether each is decided wrongly, and how badly. This runs in the sandbox."""
+
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demsweep.errors import InputError
+from demsweep.laws.base import Floats
+from demsweep.problems.judging import DeciderCall, Storing
+from demsweep.problems.measuring import Measuring, differ, measure_records
+from demsweep.rare.particles import Numbers, Shortage
+from demsweep.rare.steering import play
+from demsweep.record.batches import Runs
+from demsweep.record.matching import Unfit, by_element, related
+from demsweep.record.sorting import Record, groups_of
+from demsweep.usercode.functions import as_statistic
+from demsweep.usercode.loading import Code
+from demsweep.usercode.worlds import World
+
+
+def statistics(codes: list[Code], world: World, decider: DeciderCall, numbers: Numbers) -> Floats | Shortage:
+    """(runs, 3): the statistic, whether the null is false (NaN if the truth does not say), and the data's digest."""
+
+    def judge(truths: Runs, answers: Runs) -> Floats:
+        said = truths if decider.null is None else differ(truths, decider.null)
+        return np.column_stack([as_statistic(answers, len(truths)), _as_zeros_and_ones(said)])
+
+    return play(codes, world, decider.call, decider.per_run, judge, numbers)
+
+
+def decisions(
+    codes: list[Code],
+    world: World,
+    decider: DeciderCall,
+    measuring: Measuring,
+    storing: Storing,
+    period: float | None,
+    numbers: Numbers,
+) -> Floats | Shortage:
+    """(runs, 6): the truth and the decision, each NaN unless it is 0 or 1; the loss; the wrong elements, NaN unless
+    they are symbols; all the elements; and the data's digest.
+    """
+    return play(
+        codes, world, decider.call, decider.per_run, partial(_judged, codes, measuring, storing, period), numbers
+    )
+
+
+def _judged(
+    codes: list[Code], measuring: Measuring, storing: Storing, period: float | None, truths: Runs, answers: Runs
+) -> Floats:
+    sides = {"truth": storing.sorted(truths), "decision": storing.sorted(answers)}
+    records = [(places, related(record)) for places, record in groups_of(sides)]
+    seen = np.empty((len(truths), 5))
+    seen[:, 2] = measure_records(codes, measuring, range(len(truths)), records).values["distance"]
+    if np.isnan(seen[:, 2]).any():
+        raise InputError("the loss of some runs is NaN")
+    for places, record in records:
+        for column, side in enumerate(sides):
+            stack = record[side].stack
+            seen[places, column] = np.nan if stack is None or stack.kind.dims else _as_zeros_and_ones(stack.plain())
+        seen[places, 3], seen[places, 4] = _wrong_elements(record, period, len(places))
+    return seen
+
+
+def _wrong_elements(record: Record, period: float | None, runs: int) -> tuple[Floats, int]:
+    """For each run, and the elements that a run has. NaN unless both sides are names, booleans or whole numbers."""
+    truth, decision, unknown = record["truth"].stack, record["decision"].stack, np.full(runs, np.nan)
+    if truth is None or decision is None or truth.kind.is_text != decision.kind.is_text:
+        return unknown, 1
+    try:
+        true, decided = (side.plain().reshape(runs, -1) for side in (truth, by_element(decision, truth)))
+    except Unfit:
+        return unknown, 1
+    if true.dtype.kind == "c" or decided.dtype.kind == "c":
+        return unknown, 1
+    differs = decided != true if period is None else (1.0 * decided - true) % period != 0
+    return np.where(_are_symbols(true) & _are_symbols(decided), differs.sum(axis=1), np.nan), true.shape[1]
+
+
+def _are_symbols(values: NDArray[np.generic]) -> NDArray[np.bool_]:
+    """For each run. Floats often hold symbols, such as those of `np.sign`."""
+    return np.asarray(
+        (values == np.rint(values)).all(axis=1) if values.dtype.kind == "f" else np.ones(len(values), bool)
+    )
+
+
+def _as_zeros_and_ones(values: Runs) -> Floats:
+    array = np.asarray(values)
+    if array.ndim != 1 or array.dtype.kind not in "biuf":
+        return np.full(len(values), np.nan)
+    return np.where((array == 0) | (array == 1), array, np.nan)

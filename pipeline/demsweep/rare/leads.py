@@ -1,0 +1,101 @@
+"""What leads a search towards an event, and the sets of runs that it passes through on the way."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demsweep.rare.columns import Columns
+from demsweep.rare.particles import Floats, Particles, View
+
+Look = Callable[[Particles], Floats]
+"""(particles, columns): the score, and then anything that is to travel with it. A score of -inf never counts."""
+
+
+@dataclass
+class Event:
+    """The runs whose score is at least `goal`."""
+
+    look: Look
+    goal: float = 0.0
+    shown: int = 0
+    """The runs looked at so far."""
+
+    def seen(self, particles: Particles) -> Floats:
+        self.shown += len(particles)
+        return self.look(particles)
+
+    def happens(
+        self, particles: Particles, stretch: "Stretch", rows: NDArray[np.intp] | None = None
+    ) -> NDArray[np.bool_]:
+        """For these rows of the particles, or for all, whether the stretched run is in the event."""
+        return self.seen(View(particles, rows, stretch.applied))[:, 0] >= self.goal
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Some of a run's numbers are multiplied by a factor. Below 1, it finds what happens when they are all small."""
+
+    columns: Columns
+    factor: float
+    beyond: float = 0.0
+    """Only the part of a number that lies further from 0 than this is stretched."""
+    is_of_all: bool = False
+    """Whether it has every number but the choices."""
+
+    @property
+    def amount(self) -> float:
+        return abs(math.log(self.factor))
+
+    def with_amount(self, amount: float) -> "Stretch":
+        return replace(self, factor=math.exp(math.copysign(amount, self.factor - 1)))
+
+    def applied(self, stream: str, normals: Floats) -> Floats:
+        gains = np.where(self.columns.mask(stream, normals.shape[1]), self.factor - 1, 0.0)
+        if self.beyond:
+            return normals + gains * (normals - normals.clip(-self.beyond, self.beyond))
+        return normals * (1 + gains)
+
+
+@dataclass(frozen=True)
+class Level:
+    """The runs whose score is above `height`, and those that any of the `stretches` brings into the event.
+
+    Each lead may be blind to some ways into the event, and their union keeps every way that one of them sees.
+    """
+
+    height: float | None = None
+    """None if the score says nothing but whether the event has happened."""
+    stretches: tuple[Stretch, ...] = ()
+
+    def holds(self, event: Event, particles: Particles, seen: Floats | None) -> NDArray[np.bool_]:
+        """`seen` is of the particles as they are, and is needed if the level has a height."""
+        inside = np.zeros(len(particles), bool)
+        if self.height is not None:
+            assert seen is not None
+            inside = seen[:, 0] > self.height
+        for stretch in self.stretches:
+            if len(rows := np.flatnonzero(~inside)):
+                inside[rows] = event.happens(particles, stretch, rows if inside.any() else None)
+        return inside
+
+
+@dataclass(frozen=True)
+class Leads:
+    """How one event is searched."""
+
+    climbs: bool = True
+    """Whether the score is followed uphill."""
+    stretches: tuple[Stretch, ...] = ()
+    """Each is just enough to make the event common."""
+    choices: Columns | None = None
+    """Numbers such as those of the bits sent, in which the slightest change may give another run. They move apart."""
+
+    @property
+    def count(self) -> int:
+        return self.climbs + len(self.stretches)
+
+
+UPHILL = Leads()

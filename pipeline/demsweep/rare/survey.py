@@ -1,0 +1,157 @@
+"""Finding the leads to an event: which of a run's numbers make it common when they are stretched or shrunk.
+
+Stretching them all is not enough. A deep fade needs a small gain beside a large noise, and a miss of an energy detector
+needs small numbers. So each draw is tried alone too, both ways.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from demsweep.errors import InputError
+from demsweep.rare.columns import CHOICE, EVERY_COLUMN, Columns, Section, choices_among, columns_of
+from demsweep.rare.leads import Event, Leads, Stretch
+from demsweep.rare.particles import Floats, Particles, View
+from demsweep.rare.quantiles import special
+from demsweep.rare.subset import PARTICLES, first_population, last_level
+from demsweep.usercode.sandbox import Fault
+
+Draws = list[tuple[str, Section]]
+"""Some calls of `rng`, each with its stream."""
+
+COMMON = 0.02
+"""An event that so many plain runs meet is counted, and not searched."""
+
+_TRIED = 500
+_AIM, _LEAST = 0.15, 0.01
+"""Shares of stretched runs in the event: the one to begin a search with, and the least that makes a lead."""
+_WIDER = 2.0, 4.0, 8.0
+_FAR_WIDER = *_WIDER, 64.0, 512.0, 4096.0
+_NARROWER = 1 / 8, 1 / 4096
+_BISECTIONS = 6
+_MOST_DRAWS = 6
+_COVERED = 0.9
+"""The score is not climbed if the stretches hold this share of its highest runs."""
+_WORTH_SEEKING = 0.02
+
+
+def survey(event: Event, rng: np.random.Generator, *, climbs: bool) -> Leads:
+    """`climbs` is whether the score may lead to the event too. No leads at all are needed where it is common."""
+    plain = first_population(event, rng)
+    if (usual := float(np.mean(plain.scores >= event.goal))) >= COMMON:
+        return Leads(climbs=False)
+    sections = plain.particles.sections
+    choices, groups = choices_among(sections), _groups(sections)
+    tried = _Trial(event, plain.particles.at(np.arange(_TRIED)), usual)
+    everything = Stretch(~columns_of(choices, sections), 2.0, is_of_all=True)
+    tried.consider(everything, _WIDER)
+    alone = [columns_of(group, sections) for group in groups] if len(groups) > 1 else []
+    for columns in alone:
+        tried.consider(Stretch(columns, 2.0), _FAR_WIDER)
+    for columns in [everything.columns, *alone]:
+        tried.consider(Stretch(columns, 0.5), _NARROWER)
+    if choices:
+        tried.consider(Stretch(columns_of(choices, sections), 2.0), _WIDER)
+        if not tried.stretches:
+            tried.consider(Stretch(EVERY_COLUMN, 2.0), _WIDER)
+    signs = [draw for group in groups if tried.heeds_only_signs(columns_of(group, sections)) for draw in group]
+    apart = columns_of([*choices, *signs], sections)
+    leads = Leads(
+        climbs and not tried.holds_highest(plain.scores[:_TRIED]),
+        tuple(tried.stretches),
+        apart if apart.count and (~apart).count else None,
+    )
+    if _may_lose_spikes(event, rng, leads):
+        beyond = -float(special.ndtri(1 / everything.columns.count))  # two numbers of a run lie further out
+        tried.consider(Stretch(everything.columns, 2.0, beyond), _FAR_WIDER[:-1])
+    return replace(leads, stretches=tuple(tried.stretches))
+
+
+class _Trial:
+    """Stretches that are tried on the same few particles, and those of them that are kept."""
+
+    def __init__(self, event: Event, particles: Particles, usual: float) -> None:
+        self._event, self._particles, self._least = event, particles, max(_LEAST, 3 * usual)
+        self._seen: list[Floats] = []
+        self.stretches: list[Stretch] = []
+
+    def consider(self, stretch: Stretch, factors: tuple[float, ...]) -> None:
+        """Keep it, at the least factor that makes the event common, unless another makes the very same runs."""
+        tried = list(self._rising(stretch, factors))
+        shares = [self._share(seen) for _, seen in tried]
+        if max(shares, default=0) < self._least:
+            return
+        aim = min(_AIM, 0.7 * max(shares))
+        first = next(index for index, share in enumerate(shares) if share >= aim)
+        (stretch, seen), low = tried[first], tried[first - 1][0].amount if first else 0.0
+        for _ in range(_BISECTIONS):
+            if self._share(seen) < 1.3 * aim:
+                break
+            middle = stretch.with_amount((low + stretch.amount) / 2)
+            if (found := self._stretched(middle)) is not None and self._share(found) >= aim:
+                stretch, seen = middle, found
+            else:
+                low = middle.amount
+        if not any(np.array_equal(seen, other, equal_nan=True) for other in self._seen):
+            self.stretches.append(stretch)
+            self._seen.append(seen)
+
+    def holds_highest(self, scores: Floats) -> bool:
+        """Whether the stretches lead wherever these scores of the plain runs do."""
+        highest = scores > np.quantile(scores, 1 - _AIM / 2, method="lower")
+        held = np.any([seen[highest, 0] >= self._event.goal for seen in self._seen], axis=0)
+        return bool(self.stretches and highest.any() and held.mean() >= _COVERED)
+
+    def heeds_only_signs(self, columns: Columns) -> bool:
+        """As a fair coin does."""
+        rows = np.arange(_TRIED // 4)
+        stretched = View(self._particles, rows, Stretch(columns, _WIDER[-1]).applied)
+        try:
+            return np.array_equal(self._event.seen(stretched), self._event.seen(View(self._particles, rows)), True)
+        except (InputError, Fault):
+            return False
+
+    def _rising(self, stretch: Stretch, factors: tuple[float, ...]) -> Iterator[tuple[Stretch, Floats]]:
+        for factor in factors:
+            if (seen := self._stretched(stretch := replace(stretch, factor=factor))) is None:
+                return
+            yield stretch, seen
+            if self._share(seen) >= _AIM:
+                return
+
+    def _share(self, seen: Floats) -> float:
+        return float(np.mean(seen[:, 0] >= self._event.goal))
+
+    def _stretched(self, stretch: Stretch) -> Floats | None:
+        """None if the code cannot take such runs, which is no fault of its own."""
+        # A copy, since stretched runs may take far more numbers than any that is searched later.
+        copy = self._particles.at(np.arange(len(self._particles)))
+        try:
+            return self._event.seen(View(copy, None, stretch.applied))
+        except (InputError, Fault):
+            return None
+
+
+def _groups(sections: dict[str, list[Section]]) -> list[Draws]:
+    """The draws other than choices. Each stands alone if they are few, and else goes with its like, as in a loop."""
+    draws = [(stream, each) for stream, listed in sections.items() for each in listed if each.method != CHOICE]
+    if len(draws) <= _MOST_DRAWS:
+        return [[draw] for draw in draws]
+    alike: dict[tuple[str, str, int], Draws] = defaultdict(list)
+    for stream, section in draws:
+        alike[stream, section.method, section.stop - section.start].append((stream, section))
+    groups = list(alike.values())
+    return [*groups[:_MOST_DRAWS], *([sum(groups[_MOST_DRAWS:], [])] if len(groups) > _MOST_DRAWS else [])]
+
+
+def _may_lose_spikes(event: Event, rng: np.random.Generator, leads: Leads) -> bool:
+    """Where many numbers fail together, a slight stretch makes that common, and swamps a failure by a few large ones."""
+    whole = next((stretch for stretch in leads.stretches if stretch.is_of_all), None)
+    if whole is None or whole.factor > math.e or whole.columns.count < 8:
+        return False
+    last = last_level(first_population(event, rng, _TRIED), event, leads)
+    chance = last.unit * np.count_nonzero(event.seen(last.particles)[:, 0] >= event.goal)
+    return bool(special.ndtr(whole.factor * special.ndtri(_AIM / PARTICLES)) > _WORTH_SEEKING * chance)
