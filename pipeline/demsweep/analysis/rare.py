@@ -13,12 +13,13 @@ from numpy.typing import NDArray
 
 from demsweep.analysis.estimates import Contrast
 from demsweep.analysis.intervals import Interval
+from demsweep.analysis.measures.base import WRONG_SHARE
 from demsweep.analysis.named import Named, apply, maximum, where
 from demsweep.analysis.reading import MeasureReader
 from demsweep.analysis.runs import MOST_SORTED, Runs, Wanted, by_point
 from demsweep.errors import InputError
 
-_VARIABLES = ("chances", "unseen", "shown", "pair_loss", "chances_swing", "threshold_swing")
+_VARIABLES = "chances", "unseen", "hidden_chance", "shown", "pair_loss", "chances_swing", "threshold_swing"
 _MOST_SPREAD = 0.75
 """Repeats disagree if their standard deviation is above this share of their mean."""
 _LEAST_PART = 0.1
@@ -37,7 +38,7 @@ class Repeats:
         self.left_out = Named(0)
         variance = self._summed(self._parts["stderr"] ** 2) + self._summed(self._parts["move"], power=1) ** 2
         self.stderr = variance**0.5
-        self.warnings, self.notes = self._on_disagreement(), self._on_unseen()
+        self.warnings, self.notes = self._on_disagreement(), self._on_unseen() + self._on_hidden()
 
     def tail(self, risk: float, claims: int) -> float:
         return risk / claims
@@ -86,14 +87,12 @@ class Repeats:
         # One decider's thresholds err together over the grid.
         together = maximum(self._summed(move, power=1) ** 2 - self._summed(move**2), 0)
 
-        def total(reach: Named, unseen: Named) -> Named:
+        def total(reach: Named, side: str) -> Named:
             sampled = (self._summed(where(np.isnan(reach), np.inf, reach) ** 2) + together) ** 0.5
-            return sampled + self._summed(unseen, power=1) * -math.log(tail)
+            return sampled + self._summed(parts[f"unseen_{side}"] + parts[f"hidden_{side}"], power=1) * -math.log(tail)
 
         rises = parts["departure"] > 0
-        return total(where(rises, inward, outward), parts["unseen_below"]), total(
-            where(rises, outward, inward), parts["unseen_above"]
-        )
+        return total(where(rises, inward, outward), "below"), total(where(rises, outward, inward), "above")
 
     def _summed(self, array: Named, power: int = 2) -> Named:
         """Over the terms and a group's points, each of which counts with its share to this power."""
@@ -116,17 +115,29 @@ class Repeats:
         ]
 
     def _on_unseen(self) -> list[str]:
-        bound = (self._parts["unseen_below"] + self._parts["unseen_above"]) * 3
+        return [
+            f"No search met some of the decisions that are possible for {cells}. These may move "
+            f"{self._reading.measure.name} by up to {bound:.2g}, with 95% confidence. Intervals allow for that, and "
+            "stderr does not."
+            for cells, bound in self._past_stderr("unseen")
+        ]
+
+    def _on_hidden(self) -> list[str]:
+        return [
+            f"The errors of {cells} come so steeply with more noise that the search could overlook another kind, such "
+            f"as an error floor. That may move {self._reading.measure.name} by up to {bound:.2g}. Intervals allow for "
+            "it, and stderr does not."
+            for cells, bound in self._past_stderr("hidden")
+        ]
+
+    def _past_stderr(self, part: str) -> list[tuple[str, float]]:
+        """The cells, if any, that this part may move by more than their stderr, and the most by which it may."""
+        bound = (self._parts[f"{part}_below"] + self._parts[f"{part}_above"]) * 3
         matters = bound > self._parts["stderr"]
         matters = matters.any(*(dim for dim in matters.dims if dim not in ("decider", "point")), "term")
         if not len(cells := np.argwhere(matters.to("decider", "point"))):
             return []
-        largest = float(where(matters & (bound > 0), bound, 0).max().values)
-        return [
-            f"No search met some of the decisions that are possible for {self._named(cells)}. These may move "
-            f"{self._reading.measure.name} by up to {largest:.2g}, with 95% confidence. Intervals allow for that, and "
-            "stderr does not."
-        ]
+        return [(self._named(cells), float(where(matters & (bound > 0), bound, 0).max().values))]
 
     def _named(self, cells: np.ndarray) -> str:
         selection, names = self._reading.selection, []
@@ -162,22 +173,25 @@ def _estimates(reading: MeasureReader) -> Iterator[tuple[Runs, dict[str, Named]]
         )
     values, counts = _of_pairs(reading)
     variables = [name for name in _VARIABLES if name in results.variables]
+    variables += [values] if isinstance(values, str) and values not in variables else []
     for repeats in by_point(selection, Wanted(variables), selection.points, depth=len(selection.deciders) * pairs):
         with np.errstate(all="ignore"):
             parts = _estimate(repeats, values, counts, by_truth=reading.by_truth)
         yield repeats, parts
 
 
-def _of_pairs(reading: MeasureReader) -> tuple[Named | None, Named]:
-    """The measure's value for each pair, or None for DEM, whose losses each repeat has. And the pairs that count."""
+def _of_pairs(reading: MeasureReader) -> tuple[Named | str, Named]:
+    """The measure's value for each pair, or the variable in which each repeat has its own. And the pairs that count."""
+    if reading.measure.variables == (WRONG_SHARE,):
+        return WRONG_SHARE, Named(True)
     results = reading.selection.results
     truths, decisions = np.divmod(np.arange(len(results.labels["pair"])), len(results.hypotheses))
     variables = {"component": Named(truths, "pair"), "decision": Named(decisions, "pair"), "distance": Named(0.0)}
     values, counts = reading.evaluate(Runs([], range(0), np.zeros(0, np.intp), variables, Named(True)))
-    return None if reading.measure.builtin == "dem" else values, Named(True) if counts is None else counts
+    return "pair_loss" if reading.measure.builtin == "dem" else values, Named(True) if counts is None else counts
 
 
-def _estimate(repeats: Runs, values: Named | None, counts: Named, *, by_truth: bool) -> dict[str, Named]:
+def _estimate(repeats: Runs, values: Named | str, counts: Named, *, by_truth: bool) -> dict[str, Named]:
     """At one point, for each term."""
     count = where(repeats.done, 1, 0).sum("run")
 
@@ -194,9 +208,9 @@ def _estimate(repeats: Runs, values: Named | None, counts: Named, *, by_truth: b
     chances, unit = repeats["chances"], mean(repeats["unseen"])
     chance = mean(chances)
     usual = Named(0.0)
-    if values is not None:
+    if isinstance(values, Named):
         usual = values.at(pair=where(counts, chance, -1.0).argsort("pair").at(pair=-1))
-    sizes = repeats["pair_loss"] if values is None else values - usual
+    sizes = repeats[values] if isinstance(values, str) else values - usual
     typical = mean(sizes)
     masses, sums = weighted(chances, Named(1.0)).sum("pair"), weighted(chances, sizes).sum("pair")
     mass = mean(masses)
@@ -205,8 +219,11 @@ def _estimate(repeats: Runs, values: Named | None, counts: Named, *, by_truth: b
     move = Named(0.0)
     if "chances_swing" in repeats.variables:  # it is NaN for a decider whose threshold is given
         by_pairs = weighted(repeats["chances_swing"], sizes).sum("pair")
-        move = mean(repeats["threshold_swing"] if values is None and not by_truth else by_pairs) / mass
+        move = mean(repeats["threshold_swing"] if isinstance(values, str) and not by_truth else by_pairs) / mass
     parts, unseen = weighted(chance, typical), weighted(where(chance == 0, unit, 0.0), typical) / mass / count
+    hidden = (
+        weighted(mean(repeats["hidden_chance"]), typical) / mass if "hidden_chance" in repeats.variables else 0 * unseen
+    )
     # A few errors among plainly drawn runs vary too, but no more than a count does.
     spread = variance(chances)
     is_search = (spread > 4 * chance * unit) | (unit * mean(repeats["shown"]) < 0.5 * mass)
@@ -224,5 +241,7 @@ def _estimate(repeats: Runs, values: Named | None, counts: Named, *, by_truth: b
         "is_one_sided": (parts >= 0).all("pair") | (parts <= 0).all("pair"),
         "unseen_below": where(unseen < 0, -unseen, 0.0).sum("pair"),
         "unseen_above": where(unseen > 0, unseen, 0.0).sum("pair"),
+        "hidden_below": where(hidden < 0, -hidden, 0.0).sum("pair"),
+        "hidden_above": where(hidden > 0, hidden, 0.0).sum("pair"),
         "doubtful": where(disagrees, chance, np.nan).reduce(np.fmin.reduce, "pair"),
     }

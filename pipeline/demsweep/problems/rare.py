@@ -22,7 +22,7 @@ from demsweep.spec.parse import MIN_BLOCK_RUNS
 from demsweep.spec.values import Point, describe_point
 from demsweep.usercode.sandbox import Fault
 
-_BY_PAIR = ("chances", "pair_loss", "unseen", "hidden")
+_BY_PAIR = ("chances", "pair_loss", "unseen", "hidden_chance")
 
 
 class Rare(Problem[Any]):
@@ -109,7 +109,7 @@ class Rare(Problem[Any]):
                 "chances_swing": [tally.swings.ravel() for tally in tallies],
                 "pair_loss": [tally.losses.ravel() for tally in tallies],
                 "unseen": [tally.unseen.ravel() for tally in tallies],
-                "hidden": [tally.hidden.ravel() for tally in tallies],
+                "hidden_chance": [tally.hidden.ravel() for tally in tallies],
                 "pair_wrong_share": [tally.wrong_shares.ravel() for tally in tallies],
             }
             yield index, Cells({variable: np.array(own) for variable, own in values.items()})

@@ -150,8 +150,8 @@ def _of_decisions(problem: InAWorld, point: Point, name: str, is_binary: bool, p
         truths, decided = np.zeros(len(losses)), np.where(np.isnan(wrong), losses != 0, wrong > 0)
     if len(losses) >= PARTICLES and np.isnan(wrong).any() and len(np.unique(losses)) > len(losses) / 2:
         raise Unsearchable(
-            "its decisions are estimates, and nearly every run has some loss. To seek gross errors, give a loss that is "
-            "0 for all the others, as in distance = { call = lambda truth, decision: abs(decision - truth) > 5 }"
+            "its decisions are estimates, and nearly every run has some loss. To seek gross errors, give [distance] a "
+            "`call` whose loss is 0 for all the others, such as abs(decision - truth) > 5"
         )
     columns = {"digest": digest, "loss": losses, "wrong_elements": wrong, "elements": elements}
     return observed(len(losses), truth=truths, decision=decided, **columns)

@@ -144,11 +144,12 @@ def _groups(sections: dict[str, list[Section]]) -> list[Draws]:
     for stream, section in draws:
         alike[stream, section.method, section.stop - section.start].append((stream, section))
     groups = list(alike.values())
-    return [*groups[:_MOST_DRAWS], *([sum(groups[_MOST_DRAWS:], [])] if len(groups) > _MOST_DRAWS else [])]
+    rest = [draw for group in groups[_MOST_DRAWS - 1 :] for draw in group]
+    return [*groups[: _MOST_DRAWS - 1], *([rest] if rest else [])]
 
 
 def _may_lose_spikes(event: Event, rng: np.random.Generator, leads: Leads) -> bool:
-    """Where many numbers fail together, a slight stretch makes that common, and swamps a failure by a few large ones."""
+    """Where many numbers fail together, a slight stretch makes that common, and swamps a failure by a few."""
     whole = next((stretch for stretch in leads.stretches if stretch.is_of_all), None)
     if whole is None or whole.factor > math.e or whole.columns.count < 8:
         return False

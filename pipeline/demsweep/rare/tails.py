@@ -72,10 +72,10 @@ def _piloted(scores: Look, alpha: float, seed: int) -> tuple[Event, Leads]:
     for _ in range(_MOST_PILOTS):
         values, masses = _joined([_one_repeat(event, leads, alpha, rng)])
         level = float(_levels(values, masses, np.array(alpha)))
-        if math.isfinite(event.goal) and masses[values > event.goal].sum() < _FAR_OFF * alpha:
+        if math.isfinite(event.goal) and masses[values >= event.goal].sum() < _FAR_OFF * alpha:
             return event, leads
         # Above the level and not on it, since a statistic may be flat up to where its alarms begin.
-        event.goal = float(just_above(np.array(level), values))
+        event.goal = float(np.nextafter(just_above(np.array(level), values), np.inf))
         leads = replace(survey(event, rng, climbs=True), climbs=True)
     raise InputError("each search of its tail finds new ways to a higher value")
 

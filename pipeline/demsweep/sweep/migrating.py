@@ -24,7 +24,7 @@ from demsweep.spec.values import names_in, resolve
 from demsweep.sweep.calibrating import missing_thresholds
 from demsweep.sweep.checklist import kept_deciders
 from demsweep.sweep.checks import CHECK_LIMIT, loading
-from demsweep.sweep.old_searches import was_steered_unsoundly
+from demsweep.sweep.old_searches import was_searched
 from demsweep.sweep.old_tests import why_inexact
 from demsweep.sweep.probing import probed
 from demsweep.sweep.sketches import recorded_sketches
@@ -62,8 +62,8 @@ def admitted(cube: Cube, manifest: Manifest, recipe: Recipe) -> Recipe:
         )
     reasons = {name: reason for name in kept if (reason := _why_outdated(recipe, name) or _why_misread(now, name))}
     for name in (manifest.deciders[index] for index in kept_deciders(cube, manifest)):
-        if (name in kept or name in recipe.findings.thresholds) and was_steered_unsoundly(recipe, name):
-            reasons[name] = "an earlier demsweep's search of the far tail did not always draw as numpy does"
+        if (name in kept or name in recipe.findings.thresholds) and was_searched(recipe, name):
+            reasons[name] = "an earlier demsweep's search of the far tail could miss the likeliest errors"
         if (name in kept or name in recipe.findings.thresholds) and (reason := why_inexact(recipe, name)):
             reasons[name] = reason
     if kept and (truth := _complex_truth(cube, recipe)):

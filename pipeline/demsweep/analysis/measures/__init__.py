@@ -9,6 +9,7 @@ from demsweep.analysis.arguments import Better
 from demsweep.analysis.measures import choices, estimators, inference, losses, outputs, probabilities, ranks, symbols
 from demsweep.analysis.measures.base import (
     NO_OPTIONS,
+    WRONG_SHARE,
     Measure,
     MeasureOptions,
     require_answers,
@@ -261,7 +262,8 @@ def measures_of(results: Results) -> dict[str, Measure]:
             measures[name] = build_measure(selection, name)
     if "failed" not in results.variables:
         measures.pop("failure_rate", None)
-    if "element_error_rate" in measures and not measures["element_error_rate"].elements:
+    by_element = measures.get("element_error_rate")
+    if by_element and not by_element.elements and WRONG_SHARE not in results.variables:
         del measures["element_error_rate"]  # it is the error rate again
     return measures
 

@@ -119,6 +119,8 @@ class Measure:
 
 
 CENTRE, CENTRE_RUNS = "demsweep/centre", "demsweep/centre_runs"
+WRONG_SHARE = "pair_wrong_share"
+"""A cube of rare sampling has this variable if it keeps no truths and decisions, but only whether they agree."""
 
 
 def require_runs(results: Results, what: str) -> None:
@@ -165,12 +167,17 @@ def having(results: Results, *variables: str) -> list[int]:
 
 
 def naming(results: Results) -> list[int]:
-    """The deciders whose decisions are names. All that a search for rare errors serves are."""
+    """The deciders whose decisions are names. A search for rare errors names those of all."""
     return having(results, "decision") if results.keeps_runs else having(results)
 
 
 def require_names(results: Results, measure: str) -> dict[str, Any]:
     """For a measure of decisions that are names: the fields that say which deciders give it."""
+    if WRONG_SHARE in results.variables and measure != "error_rate":
+        raise InputError(
+            f"{measure} needs each run's truth and decision. Unless those are True or False, rare sampling of a world "
+            "keeps only whether they agree. Ask for dem, error_rate or element_error_rate."
+        )
     if not results.components:
         raise InputError(
             f"{measure} needs a truth that is a name or a boolean, and this world's is none. Let the world return "

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import numpy as np
 
 from demsweep.analysis.measures import choices
-from demsweep.analysis.measures.base import Measure, given_by, having, naming
+from demsweep.analysis.measures.base import WRONG_SHARE, Measure, given_by, having, naming
 from demsweep.analysis.measures.estimators import VALUES, require_shape_of
 from demsweep.analysis.measures.numbers import doubles
 from demsweep.analysis.named import Named, where
@@ -22,6 +22,9 @@ def error_rate(results: Results, by: Any = None) -> Measure:
 
 def element_error_rate(results: Results, by: Any = None) -> Measure:
     """The share of all elements that are wrong."""
+    if WRONG_SHARE in results.variables:
+        undefined = "a truth or a decision holds a number that is not whole"
+        return Measure((WRONG_SHARE,), lambda runs: runs[WRONG_SHARE], (0, 1), undefined=undefined)
     return _errors(results, "element_error_rate", "mean")
 
 
