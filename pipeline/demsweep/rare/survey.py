@@ -14,9 +14,9 @@ import numpy as np
 from demsweep.errors import InputError
 from demsweep.rare.columns import CHOICE, EVERY_COLUMN, Columns, Section, choices_among, columns_of
 from demsweep.rare.leads import Event, Leads, Stretch
-from demsweep.rare.particles import Floats, Particles, View
+from demsweep.rare.particles import Floats, View
 from demsweep.rare.quantiles import special
-from demsweep.rare.subset import PARTICLES, first_population, last_level
+from demsweep.rare.subset import PARTICLES, Population, first_population, last_level
 from demsweep.usercode.sandbox import Fault
 
 Draws = list[tuple[str, Section]]
@@ -45,10 +45,11 @@ def survey(event: Event, rng: np.random.Generator, *, climbs: bool) -> Leads:
         return Leads(climbs=False)
     sections = plain.particles.sections
     choices, groups = choices_among(sections), _groups(sections)
-    tried = _Trial(event, plain.particles.at(np.arange(_TRIED)), usual)
+    tried = _Trial(event, plain, usual)
+    coins = [group for group in groups if tried.heeds_only_signs(columns_of(group, sections))]
     everything = Stretch(~columns_of(choices, sections), 2.0, is_of_all=True)
     tried.consider(everything, _WIDER)
-    alone = [columns_of(group, sections) for group in groups] if len(groups) > 1 else []
+    alone = [columns_of(group, sections) for group in groups if group not in coins] if len(groups) > 1 else []
     for columns in alone:
         tried.consider(Stretch(columns, 2.0), _FAR_WIDER)
     for columns in [everything.columns, *alone]:
@@ -57,10 +58,9 @@ def survey(event: Event, rng: np.random.Generator, *, climbs: bool) -> Leads:
         tried.consider(Stretch(columns_of(choices, sections), 2.0), _WIDER)
         if not tried.stretches:
             tried.consider(Stretch(EVERY_COLUMN, 2.0), _WIDER)
-    signs = [draw for group in groups if tried.heeds_only_signs(columns_of(group, sections)) for draw in group]
-    apart = columns_of([*choices, *signs], sections)
+    apart = columns_of([*choices, *(draw for group in coins for draw in group)], sections)
     leads = Leads(
-        climbs and not tried.holds_highest(plain.scores[:_TRIED]),
+        climbs and not tried.holds_highest(),
         tuple(tried.stretches),
         apart if apart.count and (~apart).count else None,
     )
@@ -73,13 +73,18 @@ def survey(event: Event, rng: np.random.Generator, *, climbs: bool) -> Leads:
 class _Trial:
     """Stretches that are tried on the same few particles, and those of them that are kept."""
 
-    def __init__(self, event: Event, particles: Particles, usual: float) -> None:
-        self._event, self._particles, self._least = event, particles, max(_LEAST, 3 * usual)
+    def __init__(self, event: Event, plain: Population, usual: float) -> None:
+        """`usual` is the share of the plain runs that lie in the event."""
+        assert plain.seen is not None
+        self._event, self._least = event, max(_LEAST, 3 * usual)
+        self._particles, self._plain = plain.particles.at(np.arange(_TRIED)), plain.seen[:_TRIED]
         self._seen: list[Floats] = []
         self.stretches: list[Stretch] = []
 
     def consider(self, stretch: Stretch, factors: tuple[float, ...]) -> None:
-        """Keep it, at the least factor that makes the event common, unless another makes the very same runs."""
+        """Keep it, at the least factor that makes the event common, if it does so at all."""
+        if self._repeats_a_lead(stretch):
+            return
         tried = list(self._rising(stretch, factors))
         shares = [self._share(seen) for _, seen in tried]
         if max(shares, default=0) < self._least:
@@ -95,31 +100,35 @@ class _Trial:
                 stretch, seen = middle, found
             else:
                 low = middle.amount
-        if not any(np.array_equal(seen, other, equal_nan=True) for other in self._seen):
-            self.stretches.append(stretch)
-            self._seen.append(seen)
+        self.stretches.append(stretch)
+        self._seen.append(seen)
 
-    def holds_highest(self, scores: Floats) -> bool:
-        """Whether the stretches lead wherever these scores of the plain runs do."""
+    def holds_highest(self) -> bool:
+        """Whether the stretches lead wherever the score does."""
+        scores = self._plain[:, 0]
         highest = scores > np.quantile(scores, 1 - _AIM / 2, method="lower")
         held = np.any([seen[highest, 0] >= self._event.goal for seen in self._seen], axis=0)
         return bool(self.stretches and highest.any() and held.mean() >= _COVERED)
 
     def heeds_only_signs(self, columns: Columns) -> bool:
         """As a fair coin does."""
-        rows = np.arange(_TRIED // 4)
-        stretched = View(self._particles, rows, Stretch(columns, _WIDER[-1]).applied)
-        try:
-            return np.array_equal(self._event.seen(stretched), self._event.seen(View(self._particles, rows)), True)
-        except (InputError, Fault):
-            return False
+        seen = self._stretched(Stretch(columns, _FAR_WIDER[-1]))
+        return seen is not None and np.array_equal(seen, self._plain, equal_nan=True)
+
+    def _repeats_a_lead(self, stretch: Stretch) -> bool:
+        """Whether it makes the very runs of the first stretch that was kept in its direction."""
+        for kept, seen in zip(self.stretches, self._seen, strict=True):
+            if (kept.factor > 1) == (stretch.factor > 1):
+                again = self._stretched(replace(stretch, factor=kept.factor))
+                return again is not None and np.array_equal(again, seen, equal_nan=True)
+        return False
 
     def _rising(self, stretch: Stretch, factors: tuple[float, ...]) -> Iterator[tuple[Stretch, Floats]]:
         for factor in factors:
             if (seen := self._stretched(stretch := replace(stretch, factor=factor))) is None:
                 return
             yield stretch, seen
-            if self._share(seen) >= _AIM:
+            if self._share(seen) >= (_AIM if factor < _WIDER[-1] else _AIM / 3):
                 return
 
     def _share(self, seen: Floats) -> float:

@@ -8,6 +8,7 @@ from demsweep import InputError
 from demsweep.deciders.calibration import calibrated
 from demsweep.rare.batches import Maker
 from demsweep.rare.checks import Passing, check_steering, check_tail
+from demsweep.rare.leads import Event
 from demsweep.rare.stand_in import StandIn
 from demsweep.rare.subset import first_population, levels
 from demsweep.rare.tails import search_tail
@@ -79,14 +80,14 @@ def far_noise(rng, runs):
     [(far_noise, "another generator"), (lambda rng, runs: np.sin(1e12 * rng.normal(size=runs)), "slight change")],
 )
 def test_a_search_that_gets_stuck_on_the_way_says_so(draw, cause):
-    look = look_at(draw)
+    event = Event(look_at(draw), np.inf)
     with pytest.raises(InputError, match=cause):
-        list(levels(first_population(look, np.random.default_rng(0)), look))
+        list(levels(first_population(event, np.random.default_rng(0)), event))
 
 
 @pytest.mark.slow
 def test_a_search_goes_on_through_a_set_that_narrows_faster_than_its_steps():
-    look = look_at(lambda rng, runs: -np.abs(rng.normal(size=runs)))
+    event = Event(look_at(lambda rng, runs: -np.abs(rng.normal(size=runs))), np.inf)
     for seed in range(4):
-        last = list(levels(first_population(look, np.random.default_rng(seed)), look))[-1]
+        last = list(levels(first_population(event, np.random.default_rng(seed)), event))[-1]
         assert last.chance < 1e-15

@@ -1,4 +1,4 @@
-"""What an earlier release found through its stand-in for `rng` is not mixed with what is found now."""
+"""What an earlier release found by its search is not mixed with what is found now."""
 
 from dataclasses import replace
 
@@ -7,7 +7,7 @@ import pytest
 import demsweep
 from demsweep.clusters import ClusterOptions
 from demsweep.sweep.gathering import gather
-from demsweep.sweep.old_searches import was_steered_unsoundly
+from demsweep.sweep.old_searches import was_searched
 from demsweep.sweep.running import open_sweep, run_stages
 
 NORMAL = {"law": "normal"}
@@ -25,19 +25,20 @@ def among(law):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("spec", "decider", "is_unsound"),
+    ("spec", "decider", "is_in_doubt"),
     [
         (WORLD | {"sampling": "rare"}, {"threshold": 1, "null": False}, True),
         (WORLD, {"threshold": 1, "null": False}, False),
         (WORLD, {"alpha": 1e-4, "null": False, "calibration_runs": 10**6}, False),
         (among(SIMULATED), {"alpha": 1e-4}, True),
-        (among(NORMAL), {"alpha": 1e-4}, False),
+        (among(NORMAL), {"alpha": 1e-4}, True),
+        (among(NORMAL), {"alpha": 0.01}, False),
         (among(NORMAL), {"alpha": 1e-4, "statistic": lambda z, rng: first(z)}, True),
     ],
 )
-def test_which_deciders_are_in_doubt(spec, decider, is_unsound):
+def test_which_deciders_are_in_doubt(spec, decider, is_in_doubt):
     recipe = gather(spec | {"deciders": {"d": {"statistic": first, "null": "H0"} | decider}})
-    assert was_steered_unsoundly(recipe, "d") == is_unsound
+    assert was_searched(recipe, "d") == is_in_doubt
 
 
 @pytest.mark.slow
@@ -48,6 +49,6 @@ def test_they_gain_no_cells_until_they_are_redone(tmp_path, run_into, client):
         run_stages(sweep, progress=False)
         manifest = sweep.writer.cube.manifest
         sweep.writer.grow(replace(manifest, recipe=manifest.recipe | {"revision": 2}))
-    with pytest.raises(demsweep.InputError, match=r"for tiny: .*did not always draw as numpy does.*redo=\['tiny'\]"):
+    with pytest.raises(demsweep.InputError, match=r"for tiny: .*could miss the likeliest errors.*redo=\['tiny'\]"):
         run_into(spec | {"runs": 128}, cube)
     assert demsweep.open(run_into(spec | {"runs": 128}, cube, redo=["tiny"])).sizes["run"] == 128
