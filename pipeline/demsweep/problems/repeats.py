@@ -11,13 +11,12 @@ from demsweep.problems.searching import Searched, Unsearchable
 from demsweep.randomness import generator
 from demsweep.rare.checks import check_steering, plain_looks
 from demsweep.rare.subjects import DECISION, TRUTH, Plan, Subject, planned
-from demsweep.rare.subset import PARTICLES
 from demsweep.rare.tallies import Tally
 from demsweep.usercode.sandbox import Fault
 
 # The plain runs in which 100 errors must come, which gives their chance within 10%. A call for each run is dearer.
 _MOST_IN_BATCHES, _MOST_ONE_BY_ONE = 2**26, 2**23
-_ERRORS_IN_A_REPEAT = 20
+_ERRORS_IN_A_REPEAT, _LEAST_IN_A_REPEAT = 20, 4000
 _NO_OBSTACLES = "crash", "timeout", "inapplicable"
 
 
@@ -63,7 +62,7 @@ class Sampler:
         """Those of each subject in a repeat. Refuses, for this obstacle to a search, if they would be too many."""
         errors, runs = self._pilot
         if errors * self._most >= 100 * runs:
-            return max(PARTICLES, math.ceil(_ERRORS_IN_A_REPEAT * runs / errors))
+            return max(_LEAST_IN_A_REPEAT, math.ceil(_ERRORS_IN_A_REPEAT * runs / errors))
         needed = f"about {100 * runs / errors:.0e}" if errors else f"more than {100 * runs / 3:.0e}"
         raise InputError(
             f'{obstacle.rstrip(".")}. So sampling = "rare" cannot serve this. Plain sampling would need {needed} runs '

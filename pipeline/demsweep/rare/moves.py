@@ -36,7 +36,7 @@ class _Mover:
 
     def steps(self, stream: str, count: int) -> Floats:
         spreads, known = np.ones(count), self.spreads.get(stream, np.empty(0))[:count]
-        spreads[: len(known)] = np.where(known > 1e-12, (known / _PINNED).clip(max=1), 1)
+        spreads[: len(known)] = np.minimum(known / _PINNED, 1)
         return np.asarray(np.minimum(self.scale * spreads, 1) * self.columns.mask(stream, count))
 
     def moved(

@@ -82,8 +82,11 @@ class Particles:
         }
 
     def spreads(self) -> dict[str, Floats]:
-        """By stream, each number's standard deviation among the particles."""
-        return {stream: normals.std(axis=0) for stream, normals in self._streams.items()}
+        """By stream, each number's standard deviation among the particles, or 1 if they all have the same."""
+        return {
+            stream: np.where((normals == normals[0]).all(axis=0), 1, normals.std(axis=0))
+            for stream, normals in self._streams.items()
+        }
 
     def apply(self, stream: str, function: Callable[[Numbers], NDArray[Any] | Shortage]) -> NDArray[Any]:
         """A function of a stream's numbers, which says only when it has run how many it takes."""

@@ -14,7 +14,7 @@ import numpy as np
 from demsweep.errors import InputError
 from demsweep.rare.columns import CHOICE, EVERY_COLUMN, Columns, Section, choices_among, columns_of
 from demsweep.rare.leads import Event, Leads, Stretch
-from demsweep.rare.particles import Floats, View
+from demsweep.rare.particles import Floats, Particles, View
 from demsweep.rare.quantiles import special
 from demsweep.rare.subset import PARTICLES, Population, first_population, last_level
 from demsweep.usercode.sandbox import Fault
@@ -31,6 +31,7 @@ _AIM, _LEAST = 0.15, 0.01
 _WIDER = 2.0, 4.0, 8.0
 _FAR_WIDER = *_WIDER, 64.0, 512.0, 4096.0
 _NARROWER = 1 / 8, 1 / 4096
+_COMPARED = 500, 4000, 4000
 _BISECTIONS = 6
 _MOST_DRAWS = 6
 _COVERED = 0.9
@@ -67,7 +68,8 @@ def survey(event: Event, rng: np.random.Generator, *, climbs: bool) -> Leads:
     if _may_lose_spikes(event, rng, leads):
         beyond = -float(special.ndtri(1 / everything.columns.count))  # two numbers of a run lie further out
         tried.consider(Stretch(everything.columns, 2.0, beyond), _FAR_WIDER[:-1])
-    return replace(leads, stretches=tuple(tried.stretches))
+    needed = tuple(each for each in tried.stretches if not (climbs and _follows_score(event, rng, each)))
+    return Leads(leads.climbs or len(needed) < len(tried.stretches), needed, leads.choices)
 
 
 class _Trial:
@@ -155,6 +157,19 @@ def _groups(sections: dict[str, list[Section]]) -> list[Draws]:
     groups = list(alike.values())
     rest = [draw for group in groups[_MOST_DRAWS - 1 :] for draw in group]
     return [*groups[: _MOST_DRAWS - 1], *([rest] if rest else [])]
+
+
+def _follows_score(event: Event, rng: np.random.Generator, stretch: Stretch) -> bool:
+    """Whether it brings just the runs of the highest scores into the event, so that climbing does the same for less."""
+    for count in _COMPARED:
+        particles = Particles(rng, count)
+        try:
+            scores, hits = event.seen(particles)[:, 0], event.happens(particles, stretch)
+        except (InputError, Fault):
+            return False
+        if hits.all() or not hits.any() or scores[hits].min() <= scores[~hits].max():
+            return False
+    return True
 
 
 def _may_lose_spikes(event: Event, rng: np.random.Generator, leads: Leads) -> bool:

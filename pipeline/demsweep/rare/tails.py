@@ -77,6 +77,8 @@ def _piloted(scores: Look, alpha: float, seed: int) -> tuple[Event, Leads]:
         # Above the level and not on it, since a statistic may be flat up to where its alarms begin.
         event.goal = float(np.nextafter(just_above(np.array(level), values), np.inf))
         leads = replace(survey(event, rng, climbs=True), climbs=True)
+        if not leads.stretches:
+            return event, leads
     raise InputError("each search of its tail finds new ways to a higher value")
 
 

@@ -119,19 +119,18 @@ def test_neyman_pearson_at_a_tiny_alpha_without_a_closed_form(run_spec):
     assert_near(demsweep.query(run_spec(spec), measure="detection"), 1e-9 ** (1 / 11), "detection")
 
 
-def test_a_decision_is_refused_with_the_cost_of_plain_sampling(run_into, tmp_path):
-    spec = null_only(NORMAL, threshold=1) | {"deciders": {"f": lambda z: z[:, 0, 0] > 1}}
-    with pytest.raises(demsweep.InputError, match=r"deciders.f: a decision gives.*Plain sampling needs about 100 / p"):
-        run_into(spec, tmp_path / "cube")
-    assert not (tmp_path / "cube").exists()
-
-
-def test_a_statistic_that_gives_no_lead_is_not_taken_for_perfect(run_spec):
+@pytest.mark.slow
+def test_a_statistic_that_is_flat_is_searched_as_a_decision_is(run_spec):
     spec = null_only(NORMAL, threshold=0.5, statistic=lambda z: 1.0 * (total(z) > 6)) | {"target_relative_error": 0.1}
+    assert_near(demsweep.open(run_spec(spec)), stats.norm.sf(6))
+
+
+def test_errors_that_nothing_leads_to_are_not_taken_for_none(run_spec):
+    needle = null_only(NORMAL, threshold=0.5, statistic=lambda z: 1.0 * (abs(total(z) - 1) < 1e-9))
     with pytest.warns(demsweep.DemsweepWarning, match="found no error"):
-        cube = run_spec(spec)
+        cube = run_spec(needle | {"target_relative_error": 0.1})
     with warnings.catch_warnings(action="ignore"):
-        assert demsweep.query(cube, level=0.95).ci_high > stats.norm.sf(6)
+        assert demsweep.query(cube, level=0.95).ci_high > 2e-9 * stats.norm.pdf(1)
 
 
 CURVE = {
