@@ -29,6 +29,16 @@ def test_a_rare_error(shared, run_spec, index):
     assert found.runs <= 2_000_000
 
 
+@pytest.mark.parametrize("name", ["hamming", "viterbi", "majority", "impulses", "scarce"])
+def test_a_rare_error_of_a_black_box(shared, run_spec, monkeypatch, name):
+    monkeypatch.syspath_prepend(shared / "studies")
+    study = runpy.run_path(shared / "studies/black_box.py")
+    world, decider, chance = study["CASES"][name]
+    found = demsweep.query(run_spec(study["spec"](world, decider)), measure="error_rate").squeeze()
+    assert abs(found.error_rate - chance) <= 4 * found.stderr <= 4 * 0.12 * found.error_rate
+    assert found.runs <= 4_000_000
+
+
 @pytest.mark.parametrize(
     "name", [*(f"(RECORD + EVERYDAY)[{index}]" for index in range(11)), "a_hundred_errors", "race"]
 )
