@@ -36,7 +36,7 @@ def check_steering(look: Look, rng: np.random.Generator) -> None:
     if differing(seen[rows], look(particles.at(rows)), seen).sum() > 2:
         raise unrepeatable()
     rows, smooth = rows[:_NUDGED], ~columns_of(choices_among(particles.sections), particles.sections)
-    nudged = particles.at(rows).proposed(lambda stream, count: _NUDGE * smooth.mask(stream, count))
+    nudged = particles.at(rows).proposed(lambda stream, count: np.where(smooth.mask(stream, count), _NUDGE, 0.0))
     if differing(seen[rows], look(nudged), seen, 0.1).mean() > 0.25:
         raise jumpy()
     for steered, plain in zip(seen.T, look(PlainRuns(rng, _COMPARED, "apart")).T, strict=True):

@@ -55,8 +55,8 @@ class Stretch:
     def applied(self, stream: str, normals: Floats) -> Floats:
         gains = np.where(self.columns.mask(stream, normals.shape[1]), self.factor - 1, 0.0)
         if self.beyond:
-            return normals + gains * (normals - normals.clip(-self.beyond, self.beyond))
-        return normals * (1 + gains)
+            return np.asarray(normals + gains * (normals - normals.clip(-self.beyond, self.beyond)))
+        return np.asarray(normals * (1 + gains))
 
 
 @dataclass(frozen=True)

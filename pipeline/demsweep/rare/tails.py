@@ -116,6 +116,7 @@ def _one_repeat(event: Event, leads: Leads, alpha: float, rng: np.random.Generat
     for population in levels(first, event, leads):
         scores.append(population.scores)
         units.append(population.unit / share)
+        assert population.level.height is not None
         heights.append(population.level.height)
         if population.chance * KEPT < 1.5 * alpha * share:
             break
