@@ -54,7 +54,7 @@ def tradeoffs(request: PlotRequest, across: View, fixed: Sequence[str]) -> Figur
     if not is_drawn.any():
         raise InputError(
             f"x: no decider has both {across.measure} and {view.measure} at one point of the grid. If {across.measure} "
-            "belongs to other points, name them with `x_at`, such as --x-at shift=0."
+            "belongs to other points, name them with `x_at`, such as those at which shift is 0."
         )
     scales = [_scale(each, np.where(is_drawn, own, np.nan), request.log) for each, own in ((across, x), (view, y))]
     looks, legend = (view.looks, decider_legend(view)) if hue is None else lines_by_value(view, hue)

@@ -140,7 +140,8 @@ class Stopping:
         if in_vain.any():
             remarks.append(
                 f"For {_some(results, in_vain)}, {_SEARCHES_IN_VAIN} searches found no error. There may be "
-                "none, or the score may give no lead to them; `query` with a level gives a bound."
+                "none, or nothing may lead to them; `query` with a level gives a bound. Plain sampling would need "
+                "100 / p runs to know a chance p within 10%."
             )
         if spec.is_rare:
             from demsweep.analysis.selection import select
