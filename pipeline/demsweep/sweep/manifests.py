@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from demsweep.cubes.layout import VARIABLES
+from demsweep.errors import InputError
 from demsweep.problems.base import Layout, Planned, Problem
 from demsweep.recipe import Recipe
 from demsweep.record.layout import SHARED, RecordArray, RecordLayout
@@ -39,6 +40,11 @@ def grown(manifest: Manifest, recipe: Recipe, redone: Collection[str]) -> Manife
     """Whatever is new goes at the end, so no stored chunk moves."""
     spec, problem = recipe.spec, recipe.problem
     layout = problem.layout()
+    if spec.is_rare and spec.world and manifest.labels.get("truth") not in (None, layout.labels["truth"]):
+        raise InputError(
+            "deciders: where a world's truth is no boolean, a search keeps other chances with a statistic than "
+            "without. So such a cube cannot gain its first statistic, nor lose its last. Run into a new cube."
+        )
     record = problem.record_layout(_MOST_VALUES_IN_A_CHUNK / (manifest.tile_points * manifest.block_runs))
     axes, columns = _axes(manifest, problem)
     deciders = _extended(manifest.deciders, spec.deciders)

@@ -34,6 +34,7 @@ def signs(received):
     return (received < 0).astype(int)
 
 
+@pytest.mark.slow
 def test_block_and_bit_errors_and_their_loss(run_spec):
     cube = run_spec(
         in_a_world(uncoded, signs, distance={"call": lambda truth, decision: 7 * (truth != decision).sum()})
@@ -47,7 +48,7 @@ def test_block_and_bit_errors_and_their_loss(run_spec):
 
 def one_symbol(rng):
     sent = rng.choice(3, p=[0.45, 0.1, 0.45])
-    return {"level": sent + rng.normal(0, 0.5 / (3.3 if sent == 1 else 4.5))}, "abc"[sent]
+    return {"level": sent + rng.normal(0, 0.5 / (2.3 if sent == 1 else 3.5))}, "abc"[sent]
 
 
 def fading(rng, runs):
@@ -90,7 +91,7 @@ def binary(gap, prior=0.5):
 CASES = {
     "names, run by run, of which the middle one fails": (
         in_a_world(one_symbol, lambda data: "abc"[min(max(round(data["level"]), 0), 2)]),
-        0.9 * sf(4.5) + 0.2 * sf(3.3),
+        0.9 * sf(3.5) + 0.2 * sf(2.3),
     ),
     "a deep fade": (
         in_a_world(fading, lambda data: 1 * ((data[0].conj() * data[1]).real < 0)),
@@ -131,20 +132,25 @@ def test_a_scarce_truth_has_rates_of_its_own(run_spec):
 
 
 @pytest.mark.slow
-def test_trained_deciders_in_a_world_grow_to_the_bits_of_a_fresh_cube(run_spec, run_into, tmp_path):
+def test_a_cube_grows_to_the_bits_of_a_fresh_one(run_spec, run_into, tmp_path):
+    spec = in_a_world(noise(2), lambda x, cut: 1 * (x.sum(axis=1) > cut), grid={"cut": [1, 4]})
+    run_into(spec | {"grid": {"cut": [1]}}, tmp_path / "grown")
+    assert_same_bits(run_into(spec, tmp_path / "grown"), run_spec(spec))
+
+
+@pytest.mark.slow
+def test_trained_deciders_in_a_world(run_spec):
     def world(rng, runs):
-        x, present = binary(9)(rng, runs)
+        x, present = binary(7)(rng, runs)
         return x[:, None], present
 
     deciders = {
         "fit": {"fit": trained_cut, "call": lambda x, model: x[:, 0] > model, "training_runs": 40_000},
         "estimator": {"estimator": LogisticRegression(C=1e-4), "training_runs": 40_000},
     }
-    cube = run_spec(spec := in_a_world(world, None) | {"deciders": deciders})
+    cube = run_spec(in_a_world(world, None) | {"deciders": deciders})
     for name in deciders:
-        assert_near(cube, "error_rate", sf(4.5), where={"decider": name})
-    run_into(spec | {"deciders": {"fit": deciders["fit"]}}, tmp_path / "grown")
-    assert_same_bits(run_into(spec, tmp_path / "grown"), cube)
+        assert_near(cube, "error_rate", sf(3.5), where={"decider": name})
 
 
 @pytest.mark.slow
@@ -194,6 +200,14 @@ IMPULSIVE = {"law": "mixture", "parts": [NORMAL | {"weight": 1 - 1e-7}, NORMAL |
 def test_a_threshold_allows_for_impulses(run_spec, spec):
     threshold = demsweep.open(run_spec(spec | {"runs": 64})).threshold.item()
     assert 1e-7 * sf(threshold / 30) == pytest.approx(1e-8, rel=0.2)
+
+
+def test_a_cube_of_right_and_wrong_gains_no_statistic(run_spec, run_into):
+    cube = run_spec(spec := in_a_world(noise(1), lambda x: 1 * (x[:, 0] > 1)))
+    spec["deciders"]["test"] = {"statistic": lambda x: x[:, 0], "threshold": 1, "null": 0}
+    with pytest.raises(demsweep.InputError, match="cannot gain its first statistic"):
+        run_into(spec, cube, redo=["d"])
+    assert_near(cube, "error_rate", sf(1))
 
 
 def hidden_impulses(rng):
