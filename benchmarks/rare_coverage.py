@@ -58,6 +58,16 @@ def fading(rng: np.random.Generator, runs: int) -> tuple[Any, Any]:
     return received, (gain.conj() * received).real < 0
 
 
+def t_test(rng: np.random.Generator, runs: int) -> tuple[Any, Any]:
+    x = rng.normal(size=(runs, 12))
+    return x, abs(x.mean(axis=1)) > stats.t.isf(5e-8, 11) * x.std(axis=1, ddof=1) / 12**0.5
+
+
+def cfar(rng: np.random.Generator, runs: int) -> tuple[Any, Any]:
+    power = (rng.normal(size=(runs, 17, 2)) ** 2).sum(axis=2)
+    return power, power[:, 0] > 2 * power[:, 1:].sum(axis=1)
+
+
 def beside_energy(second_way: Callable[[Any], Any]) -> Problem:
     def problem(rng: np.random.Generator, runs: int) -> tuple[Any, Any]:
         x = rng.normal(size=(runs, 64))
@@ -77,6 +87,8 @@ PROBLEMS: dict[str, tuple[Problem, float]] = {
     "impulses": (impulses, sf(6) + 1e-7 * sf(0.2)),
     "scarce truth": (scarce_truth, sf(5.5) + 1e-5 * sf(-0.5)),
     "fading": (fading, (1 - math.sqrt(1e6 / (1 + 1e6))) / 2),
+    "t-test": (t_test, 1e-7),
+    "CFAR": (cfar, 3.0**-16),
     "spike": (beside_energy(lambda x: x[:, 0]), 1e-11 + sf(5.5)),
     "mean": (beside_energy(lambda x: x.sum(axis=1) / 8), 1e-11 + sf(5.5)),
     "needle": (needle, sf(6) + 1e-7),

@@ -50,6 +50,13 @@ def test_an_old_sweep_opens_and_resumes(tmp_path, client, version, name):
     done = ~np.isnan(before)
     assert 0.3 < done.mean() < 0.7
     assert np.array_equal(before[done], finished[done])
+    if name == "rare":  # a search now draws other runs, and finds errors that it used to miss
+        with pytest.raises(demsweep.InputError, match=r"could miss the likeliest errors.*redo=\['ML'"):
+            demsweep.resume(cube, scheduler=client, progress=False)
+        np.testing.assert_array_equal(demsweep.open(cube).distance, before)
+        with pytest.warns(demsweep.DemsweepWarning, match="is unfinished"):
+            assert demsweep.query(cube, measure="error_rate", level=0.95).error_rate.notnull().any()
+        return
     after = demsweep.resume(cube, scheduler=client, progress=False)
     assert after.attrs["demsweep_format"] == FORMAT
     np.testing.assert_allclose(after.distance, finished, rtol=1e-7)

@@ -57,8 +57,8 @@ def on_unequal_sizes(selection: Selection, measure: str) -> list[str]:
         return []
     return [
         "A test may win only by raising more false alarms, so look at its false_alarm too, or at its rejection under "
-        "the null. To compare tests at one false-alarm rate, use the measure roc with `false_alarms`, and `null` if "
-        "that is another grid point."
+        "the null. To compare statistics or scores at one false-alarm rate, use the measure roc with `false_alarms`, "
+        "and `null` if that is another grid point."
     ]
 
 

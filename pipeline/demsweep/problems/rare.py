@@ -73,8 +73,9 @@ class Rare(Problem[Any]):
     def try_steering(self, point: Point, decider: str) -> None:
         try:
             sampler, setting = self._sampler(point, decider), self._plain.settings[decider]
-            if sampler.obstacle and decider not in self.calibrated:
-                sampler.plain_runs(sampler.obstacle)
+            if decider not in self.calibrated:
+                if obstacle := sampler.obstacle or sampler.lack_of_leads:
+                    sampler.plain_runs(obstacle)
             elif sampler.obstacle and setting.spec.is_calibrated:  # its errors wait for its threshold
                 check_plain_runs(sampler.obstacle, *setting.calibration(point))
         except Unsearchable as error:

@@ -29,7 +29,10 @@ class Sampler:
     batched: bool
 
     def repeat(self, repeat: int) -> Tally:
-        shape, obstacle = (len(self.searched.truths), len(self.searched.hypotheses)), self.obstacle
+        shape, obstacle = (
+            (len(self.searched.truths), len(self.searched.hypotheses)),
+            self.obstacle or self.lack_of_leads,
+        )
         if obstacle is None:
             try:
                 tally = Tally(*shape)
@@ -58,6 +61,21 @@ class Sampler:
             return str(error)
         return None
 
+    @cached_property
+    def lack_of_leads(self) -> str | None:
+        """Why runs that can be steered cannot be led to their errors, if the survey shows that."""
+        try:
+            _ = self._plans
+        except Unsearchable:
+            raise
+        except InputError as error:
+            return str(error)
+        except Fault as fault:
+            if fault.kind in _NO_OBSTACLES:
+                raise
+            return str(fault)
+        return None
+
     def plain_runs(self, obstacle: str) -> int:
         """Those of each subject in a repeat. Refuses, for this obstacle to a search, if they would be too many."""
         errors, runs = self._pilot
@@ -77,9 +95,7 @@ class Sampler:
 
     def _is_of_stretching(self, fault: Fault) -> bool:
         """Whether the search may be to blame, since it shows the code runs that are far from any real one."""
-        is_stretched = "_plans" in vars(self) and any(
-            each.leads.stretches for plan in self._plans for each in plan.sought
-        )
+        is_stretched = any(each.leads.stretches for plan in self._plans for each in plan.sought)
         return fault.kind == "refusal" or (fault.kind == "error" and is_stretched)
 
     @cached_property

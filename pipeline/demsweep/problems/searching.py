@@ -135,7 +135,7 @@ def _of_statistic(problem: InAWorld, point: Point, name: str) -> Callable[[Parti
 
 
 def _of_decisions(problem: InAWorld, point: Point, name: str, is_binary: bool, particles: Particles) -> Floats:
-    truths, decided, losses, wrong, elements, digest = problem.steered_decisions(point, name, particles).T
+    truths, decided, losses, wrong, elements, cases, digest = problem.steered_decisions(point, name, particles).T
     if is_binary and np.isnan(truths + decided).any():
         raise Unsearchable(
             "in a world with a statistic or a boolean truth, each truth and each decision must be True or False. "
@@ -153,5 +153,5 @@ def _of_decisions(problem: InAWorld, point: Point, name: str, is_binary: bool, p
             "its decisions are estimates, and nearly every run has some loss. To seek gross errors, give [distance] a "
             "`call` whose loss is 0 for all the others, such as abs(decision - truth) > 5"
         )
-    columns = {"digest": digest, "loss": losses, "wrong_elements": wrong, "elements": elements}
+    columns = {"digest": digest, "loss": losses, "wrong_elements": wrong, "elements": elements, "case": cases}
     return observed(len(losses), truth=truths, decision=decided, **columns)

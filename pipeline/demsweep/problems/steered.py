@@ -1,5 +1,6 @@
 """What a search sees of a world's runs: whether each is decided wrongly, and how badly. This runs in the sandbox."""
 
+import zlib
 from functools import partial
 
 import numpy as np
@@ -14,6 +15,7 @@ from demsweep.rare.steering import play
 from demsweep.record.batches import Runs
 from demsweep.record.matching import Unfit, by_element, related
 from demsweep.record.sorting import Record, groups_of
+from demsweep.record.stacks import Stack
 from demsweep.usercode.functions import as_statistic
 from demsweep.usercode.loading import Code
 from demsweep.usercode.worlds import World
@@ -38,8 +40,8 @@ def decisions(
     period: float | None,
     numbers: Numbers,
 ) -> Floats | Shortage:
-    """(runs, 6): the truth and the decision, each NaN unless it is 0 or 1; the loss; the wrong elements, NaN unless
-    they are symbols; all the elements; and the data's digest.
+    """(runs, 7): the truth and the decision, each NaN unless it is 0 or 1; the loss; the wrong elements, NaN unless
+    they are symbols; all the elements; a number for a truth that is one symbol, and else 0; and the data's digest.
     """
     return play(
         codes, world, decider.call, decider.per_run, partial(_judged, codes, measuring, storing, period), numbers
@@ -51,7 +53,7 @@ def _judged(
 ) -> Floats:
     sides = {"truth": storing.sorted(truths), "decision": storing.sorted(answers)}
     records = [(places, related(record)) for places, record in groups_of(sides)]
-    seen = np.empty((len(truths), 5))
+    seen = np.empty((len(truths), 6))
     seen[:, 2] = measure_records(codes, measuring, range(len(truths)), records).values["distance"]
     if np.isnan(seen[:, 2]).any():
         raise InputError("the loss of some runs is NaN")
@@ -60,7 +62,16 @@ def _judged(
             stack = record[side].stack
             seen[places, column] = np.nan if stack is None or stack.kind.dims else _as_zeros_and_ones(stack.plain())
         seen[places, 3], seen[places, 4] = _wrong_elements(record, period, len(places))
+        seen[places, 5] = _as_numbers(record["truth"].stack)
     return seen
+
+
+def _as_numbers(truth: Stack | None) -> Floats | float:
+    if truth is None or truth.kind.dims or truth.values.dtype.kind == "c":
+        return 0.0
+    if truth.kind.is_text:
+        return np.array([zlib.crc32(word.encode()) for word in truth.kind.words], float).take(truth.values)
+    return np.where(truth.values == np.rint(1.0 * truth.values), truth.values, 0.0)
 
 
 def _wrong_elements(record: Record, period: float | None, runs: int) -> tuple[Floats, int]:

@@ -42,6 +42,8 @@ class Stretch:
     factor: float
     beyond: float = 0.0
     """Only the part of a number that lies further from 0 than this is stretched."""
+    is_of_mean: bool = False
+    """Whether only the mean of the numbers is stretched, so that they all move together."""
     is_of_all: bool = False
     """Whether it has every number but the choices."""
 
@@ -54,6 +56,8 @@ class Stretch:
 
     def applied(self, stream: str, normals: Floats) -> Floats:
         gains = np.where(self.columns.mask(stream, normals.shape[1]), self.factor - 1, 0.0)
+        if self.is_of_mean and gains.any():
+            return np.asarray(normals + gains * normals[:, gains != 0].mean(axis=1, keepdims=True))
         if self.beyond:
             return np.asarray(normals + gains * (normals - normals.clip(-self.beyond, self.beyond)))
         return np.asarray(normals * (1 + gains))

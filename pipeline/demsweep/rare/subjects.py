@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,14 +14,18 @@ from demsweep.rare.survey import COMMON, survey
 
 Rows = NDArray[np.intp]
 
-TRUTH, DECISION, NEARNESS, DIGEST, LOSS, WRONG_ELEMENTS, ELEMENTS = range(7)
-MARGINS = slice(7, None)
-"""The columns of what a `Subject` observes. DIGEST sums up the run's data, and the highest margin is the decision."""
+TRUTH, DECISION, NEARNESS, DIGEST, LOSS, WRONG_ELEMENTS, ELEMENTS, CASE = range(8)
+MARGINS = slice(8, None)
+"""The columns of what a `Subject` observes.
+
+DIGEST sums up the run's data. CASE tells apart the names or numbers that count as one truth. The highest margin is the
+decision.
+"""
 
 
 def observed(runs: int, margins: Floats | None = None, **columns: NDArray[np.generic] | float) -> Floats:
     """What a `Subject` observes. The columns that are not named, in small letters, hold 0."""
-    names = "truth", "decision", "nearness", "digest", "loss", "wrong_elements", "elements"
+    names = "truth", "decision", "nearness", "digest", "loss", "wrong_elements", "elements", "case"
     named = [np.broadcast_to(np.asarray(columns.get(name, 0), float), runs) for name in names]
     return np.column_stack([*named, *([] if margins is None else [margins])])
 
@@ -77,10 +82,16 @@ def planned(subject: Subject, rng: np.random.Generator) -> Plan:
         for usual in range(len(subject.possible)) if is_scarce else [int(np.bincount(decided).argmax())]:
             leads, event = nowhere, Sought(truth, usual, nowhere).event(subject)
             if subject.reads_data and subject.possible.sum() > 1:
-                leads = survey(event, rng, climbs=climbs and len(decided) > 0)
+                leads = survey(event, rng, climbs=climbs and len(decided) > 0, cases=partial(_cases, truth))
             sought.append(Sought(truth, usual, leads, is_scarce))
             shown += event.shown
     return Plan(sought, shown)
+
+
+def _cases(truth: int, with_scores: Floats) -> tuple[Floats, Floats]:
+    """As `survey` takes them, of what `scored` gives."""
+    seen = with_scores[:, 1:]
+    return np.where(seen[:, TRUTH] == truth, seen[:, CASE], np.nan), seen[:, DIGEST]
 
 
 def scored(seen: Floats, truth: int, usual: int) -> Floats:

@@ -19,7 +19,8 @@ def check_targets(top: Fields, *, is_rare: bool) -> None:
         if is_rare and key in top:
             raise InputError(
                 f'{key}: it does not go with sampling = "rare", whose searches make errors on purpose and share no '
-                "runs. Give target_relative_error in its place: 0.1 is as precise as 100 errors."
+                "runs. Give target_relative_error in its place, such as 0.1, which is as precise as 100 errors, or use "
+                "plain sampling."
             )
     if "target_verdict" in top:
         _check_race(top, others=[key for key in given if key != "target_verdict"])

@@ -115,7 +115,9 @@ def _tried(recipe: Recipe, first: Point, last: Point, names: list[str]) -> tuple
     """Also returns the deciders that answered and never failed. The others are left to the sweep."""
     names = [name for name in names if _may_go_on(recipe.problem.plain, first, name)]
     answering, empty = set[str](), {repr(point): list[str]() for point in (first, last)}
-    for point, runs in ((first, 1), (last, 1), (first, _RUNS), (last, _RUNS)):
+    # It takes two runs to show that a measure mixes those of a batch, and slow code may never be given so many again.
+    fewest = 2 if any(measure.batched for measure in recipe.spec.measures.values()) else 1
+    for point, runs in ((first, fewest), (last, fewest), (first, _RUNS), (last, _RUNS)):
         began = time.monotonic()
         inapplicable = empty[repr(point)]
         asked = [name for name in names if name not in inapplicable]

@@ -88,7 +88,33 @@ def binary(gap, prior=0.5):
     return world
 
 
+def samples(shape):
+    """Half of them have an effect that no test misses."""
+
+    def world(rng, runs):
+        effect = rng.integers(2, size=runs)
+        x = rng.normal(size=(runs, *shape))
+        x[:, 0] += 1e4 * effect[:, None]
+        return x, effect
+
+    return world
+
+
+def t_test(x):
+    return 1 * (abs(x.mean(axis=(1, 2))) > stats.t.isf(5e-7, 11) * x.std(axis=(1, 2), ddof=1) / 12**0.5)
+
+
+def anova(x):
+    return 1 * (6 * x.mean(axis=2).var(axis=1, ddof=1) > stats.f.isf(1e-8, 2, 15) * x.var(axis=2, ddof=1).mean(axis=1))
+
+
+def cells(rng, runs):
+    return rng.normal(size=(runs, 9)) ** 2 + rng.normal(size=(runs, 9)) ** 2, False
+
+
 CASES = {
+    "a t-test": (in_a_world(samples((1, 12)), t_test), 5e-7),
+    "CFAR": (in_a_world(cells, lambda power: power[:, 0] > 5 * power[:, 1:].sum(axis=1)), 6.0**-8),
     "names, run by run, of which the middle one fails": (
         in_a_world(one_symbol, lambda data: "abc"[min(max(round(data["level"]), 0), 2)]),
         0.9 * sf(3.5) + 0.2 * sf(2.3),
@@ -223,6 +249,7 @@ def hidden_impulses(rng):
             in_a_world(noise(1), lambda x: np.rint(x[:, 0]), distance={"call": lambda truth, decision: decision > 5}),
             "the loss is 0 for some wrong decisions",
         ),
+        pytest.param(in_a_world(samples((3, 6)), anova), "heeds no scale", marks=pytest.mark.slow),
         pytest.param(in_a_world(hidden_impulses, lambda x: x > 6), "another generator", marks=pytest.mark.slow),
     ],
 )

@@ -126,11 +126,11 @@ def test_a_statistic_that_is_flat_is_searched_as_a_decision_is(run_spec):
 
 
 def test_errors_that_nothing_leads_to_are_not_taken_for_none(run_spec):
-    needle = null_only(NORMAL, threshold=0.5, statistic=lambda z: 1.0 * (abs(total(z) - 1) < 1e-9))
+    needle = null_only({"law": "uniform"}, threshold=0.5, statistic=lambda z: 1.0 * (abs(total(z) - 0.3) < 1e-9))
     with pytest.warns(demsweep.DemsweepWarning, match="found no error"):
         cube = run_spec(needle | {"target_relative_error": 0.1})
     with warnings.catch_warnings(action="ignore"):
-        assert demsweep.query(cube, level=0.95).ci_high > 2e-9 * stats.norm.pdf(1)
+        assert demsweep.query(cube, level=0.95).ci_high > 2e-9
 
 
 CURVE = {

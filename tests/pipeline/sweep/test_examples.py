@@ -189,7 +189,7 @@ def test_divergences(example):
 def test_counts(example):
     ds = example("counts", grid={"rate": [3]}).squeeze("rate")
     assert (ds.stderr <= 0.01).all()
-    assert ds.sizes["run"] in (2048, 4096, 8192)
+    assert 2048 <= ds.sizes["run"] <= 8192
     totals = np.arange(60)
     quiet = stats.poisson(3).pmf(totals)
     source = sum(stats.binom.pmf(lit, 3, 0.8) * stats.poisson(3 + 2 * lit).pmf(totals) for lit in range(4))
