@@ -217,7 +217,9 @@ def moto_server():
     server.start()
     try:
         endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-        build_opener(ProxyHandler({})).open(Request(f"{endpoint}/cubes", method="PUT")).close()
+        # All of moto's servers in one process share their objects.
+        for path, method in [("moto-api/reset", "POST"), ("cubes", "PUT")]:
+            build_opener(ProxyHandler({})).open(Request(f"{endpoint}/{path}", method=method)).close()
         yield endpoint
     finally:
         server.stop()
