@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from demsweep.errors import InputError, NotApplicable
-from demsweep.processes import die_with_parent
 from demsweep.usercode.board import Board, OnBoard
 from demsweep.usercode.bundle import Bundle
 from demsweep.usercode.failing import is_fault_of_the_machine
+from demsweep.usercode.forking import SHARED_LIBRARIES
 from demsweep.usercode.loading import Code
 from demsweep.usercode.seeds import Repetition
 
@@ -37,7 +37,10 @@ def serve(pipe: Connection, board: Board, scratch: Path) -> None:
             message = "".join(traceback.format_exception_only(error)).strip().removeprefix("demsweep_storage.errors.")
             message = str(error) if isinstance(error, InputError) else message
             reply = False, message[:2000], _kind(error), traceback.format_exc()[-8000:]
-        pipe.send_bytes(pickle.dumps(reply, protocol=5))  # which copies arrays less often than the default
+        libraries = [name for name in SHARED_LIBRARIES if name in sys.modules]
+        pipe.send_bytes(
+            pickle.dumps((libraries, *reply), protocol=5)
+        )  # which copies arrays less often than the default
 
 
 def _kind(error: BaseException) -> str:
@@ -47,8 +50,3 @@ def _kind(error: BaseException) -> str:
     if isinstance(error, InputError):
         return "repetition" if isinstance(error, Repetition) else "refusal"
     return "crash" if is_fault_of_the_machine(error) else "error"
-
-
-if __name__ == "__main__":
-    die_with_parent(int(sys.argv[3]))
-    serve(Connection(int(sys.argv[1])), Board(int(sys.argv[2])), Path(sys.argv[4]))

@@ -3,16 +3,13 @@
 This guards against accidents. It is no security boundary: the child has all of the user's rights.
 """
 
-import os
 import select
 import signal
-import subprocess
-import sys
 import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 from multiprocessing import Pipe
@@ -22,10 +19,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demsweep.errors import SweepError
-from demsweep.processes import KEPT_MEMORY, ONE_THREAD, on_leaving, start_undertaker
+from demsweep.processes import on_leaving, start_undertaker
 from demsweep.scratch import Scratch, clear_abandoned
 from demsweep.usercode.board import Board, OnBoard
 from demsweep.usercode.bundle import Bundle
+from demsweep.usercode.forking import Fork
 from demsweep.usercode.loading import Code, loaded_here
 
 T = TypeVar("T")
@@ -134,25 +132,20 @@ def inline() -> Iterator[None]:
 class _Child:
     def __init__(self, environment: str) -> None:
         self.environment, self.loaded, self.has_modules = environment, set[str](), False
-        # Linux ends the child with the thread that started it, so no other thread may rely on it.
+        # It shares this thread's board, so no other thread may call it.
         self.owner = threading.current_thread()
         self.used = time.monotonic()
         self._board, (self._pipe, theirs) = _board(), Pipe()
         self._replies = select.poll()
         self._replies.register(self._pipe, select.POLLIN)
-        shared = theirs.fileno(), self._board.file.fileno()
         self._scratch = Scratch()
-        arguments = map(str, (*shared, os.getpid(), self._scratch.path))
         with theirs:
-            self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "demsweep.usercode.child", *arguments],
-                pass_fds=shared,
-                stdin=subprocess.DEVNULL,
-                stdout=2,  # standard output is kept for results
-                start_new_session=True,
-                env=KEPT_MEMORY | os.environ | ONE_THREAD | {"PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1"},
-            )
-        # The child is loading meanwhile, so these cost no time.
+            try:
+                self.process = Fork(theirs.fileno(), self._board.file.fileno(), self._scratch.path)
+            except BaseException:
+                self._pipe.close()
+                self._scratch.close()
+                raise
         self._undertaker = start_undertaker(self.process.pid, self._scratch.path)
         clear_abandoned()
 
@@ -168,13 +161,15 @@ class _Child:
     def _exchange(self, request: Any, time_limits: Sequence[float]) -> Any:
         try:
             self._pipe.send(request)
-            succeeded, *rest = self._receive(time_limits)
+            libraries, succeeded, *rest = self._receive(time_limits)
         except (EOFError, OSError):
-            with suppress(subprocess.TimeoutExpired):
-                self.process.wait(2)
-            code = self.process.returncode or 0
+            deadline = time.monotonic() + 2
+            while self.process.status() is None and time.monotonic() < deadline:
+                time.sleep(0.002)
+            code = self.process.status() or 0
             ending = f"signal {-code}: {signal.strsignal(-code)}" if code < 0 else f"exit status {code}"
             raise Fault(f"its process died ({ending})", "crash") from None
+        self.process.template.libraries.update(libraries)
         if not succeeded:
             raise Fault(*rest)
         return rest[0]
@@ -182,7 +177,7 @@ class _Child:
     def _receive(self, time_limits: Sequence[float]) -> Any:
         doing, since = self._board.doing(), time.monotonic()
         while not self._replies.poll(1000 * min(*time_limits, 0.25)):
-            if self.process.poll() is not None:  # a process that it forked may hold the pipe open
+            if self.process.status() is not None:  # a process that it forked may hold the pipe open
                 raise EOFError
             if (now := self._board.doing()) != doing:
                 doing, since = now, time.monotonic()
@@ -192,12 +187,10 @@ class _Child:
 
     def stop(self) -> None:
         self._pipe.close()
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.kill()
         self._scratch.close()
         with self._undertaker:
             self._undertaker.kill()
-        self.process.wait()
 
 
 class _Idle:
@@ -212,7 +205,7 @@ class _Idle:
         with self._lock:
             for child in self._children:
                 mine = child.owner is threading.current_thread() and child.environment == environment
-                if mine and child.process.poll() is None:
+                if mine and child.process.status() is None:
                     self._children.remove(child)
                     return child
         return None

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import xarray as xr
 
@@ -168,7 +169,7 @@ def test_a_decider_with_a_typo_is_refused_before_it_is_stored(run_into, tmp_path
 @slow
 def test_a_decider_that_only_the_workers_can_run_is_not_refused(run_into, tmp_path):
     def on_a_node(z, driver=os.getpid()):  # noqa: B008
-        assert os.getppid() != driver, "there is no GPU here"
+        assert psutil.Process().parent().ppid() != driver, "there is no GPU here"
         return z[:, 0, 0] > 1
 
     for _ in range(2):
