@@ -75,6 +75,11 @@ def batch_of(run: int, most: int) -> range:
     return range(run - run % length, run - run % length + length)
 
 
+def cut_at_multiples(runs: range, step: int) -> list[range]:
+    starts = range(runs.start - runs.start % step, runs.stop, step)
+    return [range(max(start, runs.start), min(start + step, runs.stop)) for start in starts]
+
+
 def paged(
     draw: Callable[[np.random.Generator, int], NDArray[Any]],
     seed: int,

@@ -160,14 +160,14 @@ _ADAPTIVE = """
 import time
 from distributed import Client, LocalCluster
 from demsweep.clusters import ClusterOptions
-from demsweep.clusters.pool import Pool
+from demsweep.clusters.dask_pool import DaskPool
 
 with LocalCluster(
     n_workers=0, processes=False, protocol="tcp", threads_per_worker=1, host="127.0.0.1",
     dashboard_address="127.0.0.1:0", worker_dashboard_address="127.0.0.1:0", silence_logs=50,
 ) as cluster, Client(cluster) as client:
     cluster.adapt(minimum=0, maximum=12)
-    pool, deadline = Pool(ClusterOptions(scheduler=client)), time.monotonic() + 120
+    pool, deadline = DaskPool(ClusterOptions(scheduler=client)), time.monotonic() + 120
     while len(client.nthreads()) < 12:
         assert time.monotonic() < deadline, client.nthreads()
         while pool.has_room():

@@ -12,7 +12,7 @@ from obstore.store import S3Store
 
 import demsweep
 from demsweep.clusters import ClusterOptions, connect
-from demsweep.clusters.pool import Pool
+from demsweep.clusters.dask_pool import DaskPool
 from demsweep.sweep import tasks
 from demsweep_storage.chunks import extend_chunk, open_chunk
 from demsweep_storage.errors import StoreError
@@ -77,7 +77,7 @@ class Twin:
         self._held, self._waiting, self._released = held, threading.Event(), threading.Event()
         self._threads, self._outcome = ThreadPoolExecutor(1), None
         self._driver = None
-        submit = Pool.submit
+        submit = DaskPool.submit
 
         def submit_twice(pool, label, name, function, *arguments):
             if name == "decide" and self._outcome is None and _stores_coins(*arguments):
@@ -88,7 +88,7 @@ class Twin:
                 assert not self._outcome.done()
             submit(pool, label, name, function, *arguments)
 
-        monkeypatch.setattr(Pool, "submit", submit_twice)
+        monkeypatch.setattr(DaskPool, "submit", submit_twice)
         owner, step = HELD_AT[place]
         monkeypatch.setattr(owner, step, self._holding(getattr(owner, step)))
 
@@ -141,14 +141,14 @@ def test_a_superseded_task_damages_nothing(request, monkeypatch, tmp_path, place
 
 @pytest.mark.slow
 def test_chunks_that_keep_changing_end_the_sweep(run_into, monkeypatch, tmp_path):
-    cube, submit = tmp_path / "cube.zarr", Pool.submit
+    cube, submit = tmp_path / "cube.zarr", DaskPool.submit
 
     def spoil_and_submit(pool, label, name, *more):
         if name == "decide":
             open_store(cube).put("decision/c/0/0", b"another program's")
         submit(pool, label, name, *more)
 
-    monkeypatch.setattr(Pool, "submit", spoil_and_submit)
+    monkeypatch.setattr(DaskPool, "submit", spoil_and_submit)
     laws = {name: {"law": "normal", "mean": mean, "cov": 1} for mean, name in enumerate(["H0", "H1"])}
     with pytest.raises(StoreError, match="nothing else writes there"):
         run_into({"runs": 16, "hypotheses": laws, "deciders": {"ML": {"rule": "ml"}}}, cube)

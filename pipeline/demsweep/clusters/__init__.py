@@ -1,5 +1,19 @@
-"""Dask clusters: started here or joined, and fed with tasks."""
+"""Workers, and how they are fed with tasks: this machine's, or those of a Dask cluster that is started or joined."""
+
+from collections.abc import Sequence
 
 from demsweep.clusters.connecting import ClusterOptions, connect
+from demsweep.clusters.pool import Pool
 
-__all__ = ["ClusterOptions", "connect"]
+__all__ = ["ClusterOptions", "connect", "open_pool"]
+
+
+def open_pool(options: ClusterOptions, preload: Sequence[str] = ()) -> Pool:
+    """On one machine, Dask is only started for the sake of its dashboard. `preload` are modules that tasks need."""
+    if options.is_local and options.dashboard is None:
+        from demsweep.clusters.local_pool import LocalPool
+
+        return LocalPool(options.workers_on_this_machine() or 1, preload)
+    from demsweep.clusters.dask_pool import DaskPool
+
+    return DaskPool(options, preload=preload)

@@ -94,11 +94,10 @@ class ClusterOptions:
 def connect(
     options: ClusterOptions,
     *,
-    most_useful: int | None = None,
     local: Workers | None = None,
     scaling_state: ScalingState | None = None,
 ) -> Iterator["Client"]:
-    """`most_useful` bounds the default number of local workers, and `local` are those, if they have begun to load.
+    """`local` are the local workers, if they have begun to load.
 
     A cluster file's cluster follows `scaling_state`.
     """
@@ -117,7 +116,7 @@ def connect(
         with nullcontext(local) if local else closing(Workers(())) as processes:
             from dask.system import CPU_COUNT
 
-            count = options.workers or max(1, min(CPU_COUNT, most_useful or CPU_COUNT))
+            count = options.workers or CPU_COUNT
             with local_client(processes, workers_that_fit(count), options.scheduler_options) as client:
                 _mention_dashboard(client)
                 yield client

@@ -3,7 +3,7 @@
 from demsweep.deciders.calibration import Cut
 from demsweep.deciders.kinds import options_at
 from demsweep.deciders.setting import Setting
-from demsweep.deciders.thresholds import has_closed_form, threshold
+from demsweep.deciders.thresholds import find_threshold, has_closed_form
 from demsweep.laws.base import Family
 from demsweep.parts import corners
 from demsweep.scenarios.mixture import TruthMixture, position
@@ -40,7 +40,7 @@ def alpha_at(setting: Setting[TruthMixture], point: Point) -> float:
 def calibrate(setting: Setting[TruthMixture], point: Point) -> dict[int, Cut]:
     scenario, alpha = setting.scenario, alpha_at(setting, point)
     sizes = sorted(set(scenario.sizes(point)))
-    return {size: threshold(*_sides(setting, point), size, alpha, scenario.spec.seed) for size in sizes}
+    return {size: find_threshold(*_sides(setting, point), size, alpha, scenario.spec.seed) for size in sizes}
 
 
 def _sides(setting: Setting[TruthMixture], point: Point) -> tuple[Family, tuple[Family, ...]]:

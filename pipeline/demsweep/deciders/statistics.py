@@ -1,7 +1,6 @@
 """The user's statistics as tests of one hypothesis against another."""
 
 import math
-from collections.abc import Iterator
 from functools import partial
 from typing import Literal
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from demsweep.deciders.calibration import Cut, calibrated, check_plain_runs, is_searched, plain_tail
 from demsweep.deciders.evidence import Decider, Evidence
-from demsweep.deciders.functions import batches_in, by_size, longest_batch, questions, takes_rng
+from demsweep.deciders.functions import by_size, longest_batch, questions, takes_rng
 from demsweep.deciders.setting import Setting
 from demsweep.deciders.worst_member import suspects
 from demsweep.draws import Draws, Truth, runs_in_memory
@@ -17,7 +16,8 @@ from demsweep.errors import InputError
 from demsweep.laws.base import Family, Floats, Law
 from demsweep.laws.split import TableRows
 from demsweep.parts import CachedByAxes, parameters_of, part
-from demsweep.randomness import generator
+from demsweep.pieces import in_pieces
+from demsweep.randomness import batch_of, cut_at_multiples, generator
 from demsweep.rare import steering
 from demsweep.rare.draws import SteeredDraws
 from demsweep.rare.particles import Particles
@@ -80,11 +80,17 @@ def calibrate(setting: Setting[TruthMixture], point: Point) -> dict[int, Cut]:
         return _values(setting, point, Truth((Family((law,)),), (1.0,), (0.0,), (size,)), draws)
 
     def sample(law: Law, size: int, count: int) -> Floats:
-        stream, steps = (
-            int(generator(seed, "calibration").integers(2**63)),
-            _steps(setting, count, size * law.dimensions),
-        )
-        return np.concatenate([values(law, size, Draws(stream, step)) for step in steps])[:count]
+        stream, step = int(generator(seed, "calibration").integers(2**63)), runs_in_memory(size * law.dimensions)
+
+        def batch(run: int) -> range:
+            return batch_of(run, 1 if setting.spec.per_run else longest_batch(setting, step))
+
+        def make(runs: range) -> Floats:
+            whole = range(batch(runs[0]).start, batch(runs[-1]).stop)
+            parts = [values(law, size, Draws(stream, part)) for part in cut_at_multiples(whole, step)]
+            return np.concatenate(parts)[runs.start - whole.start :][: len(runs)]
+
+        return np.concatenate(in_pieces(make, range(count), lambda run: batch(run).stop))
 
     def look(law: Law, size: int, particles: Particles) -> Floats:
         return values(law, size, SteeredDraws(seed, particles))[:, None]
@@ -109,12 +115,6 @@ def calibrate(setting: Setting[TruthMixture], point: Point) -> dict[int, Cut]:
         )
         for size in sorted(set(scenario.sizes(point)))
     }
-
-
-def _steps(setting: Setting[TruthMixture], runs: int, values_per_run: int) -> Iterator[range]:
-    step = runs_in_memory(values_per_run)
-    for start in range(0, runs, step):
-        yield range(start, batches_in(range(start, min(start + step, runs)), longest_batch(setting, step))[-1].stop)
 
 
 def _values(setting: Setting[TruthMixture], point: Point, truth: Truth, draws: Draws) -> Floats:

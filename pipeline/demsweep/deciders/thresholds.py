@@ -15,7 +15,8 @@ from demsweep.errors import InputError
 from demsweep.laws.base import Family, Floats, Law
 from demsweep.laws.build import support
 from demsweep.laws.normal import Normal
-from demsweep.randomness import generator
+from demsweep.pieces import in_pieces
+from demsweep.randomness import cut_at_multiples, generator
 from demsweep.rare.draws import SteeredDraws
 from demsweep.rare.particles import Particles
 from demsweep.rare.tails import SMALLEST_ALPHA, Tail, rough_tail, search_tail
@@ -34,8 +35,7 @@ def log_ratio(alternative: Floats, null: Floats) -> Floats:
         return np.where(alternative == null, 0.0, alternative - null)
 
 
-@lru_cache(maxsize=16384)
-def threshold(null: Family, others: tuple[Family, ...], size: int, alpha: float, seed: int) -> Cut:
+def find_threshold(null: Family, others: tuple[Family, ...], size: int, alpha: float, seed: int) -> Cut:
     if alpha in (0, 1):
         return Cut(-math.inf, 1.0) if alpha else Cut(math.inf)
     pair = _simple_pair(null, others)
@@ -45,6 +45,10 @@ def threshold(null: Family, others: tuple[Family, ...], size: int, alpha: float,
     tail = partial(_tail, null, others, size, alpha, seed)
     found = [_with_error(tail(law), alpha) for law in suspects(null, alpha, tail)]
     return max(found, key=lambda cut: (cut.level, -cut.chance_at_level))
+
+
+threshold = lru_cache(maxsize=16384)(find_threshold)
+"""For those that the cube does not keep."""
 
 
 def has_closed_form(null: Family, others: tuple[Family, ...]) -> bool:
@@ -155,8 +159,12 @@ def _tail(
     work = values * min(len(null.members), MOST_CALIBRATED) * sum(len(family.members) for family in (null, *others))
     runs = int(share * min(max(min(2**27 / work, 2**20), _ALARMS / min(alpha, 1 - alpha)), _MOST_RUNS))
     step, stream = max(1, 2**20 // values), int(generator(seed, "calibration").integers(2**63))
-    parts = [ratios(Draws(stream, range(start, min(start + step, runs)))) for start in range(0, runs, step)]
-    return plain_tail(np.concatenate(parts), alpha)
+
+    def make(some: range) -> Floats:
+        return np.concatenate([ratios(Draws(stream, part)) for part in cut_at_multiples(some, step)])
+
+    # A matrix product's last bits may depend on its size, so pieces hold whole steps.
+    return plain_tail(np.concatenate(in_pieces(make, range(runs), lambda run: run - run % step + step)), alpha)
 
 
 def _with_error(tail: Tail, alpha: float) -> Cut:

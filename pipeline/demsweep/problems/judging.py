@@ -22,16 +22,12 @@ from demsweep.record.matching import Unfit, in_order_of_truth, related
 from demsweep.record.schema import Schema
 from demsweep.record.sorting import Record, SortedRuns, groups_of, sort_runs
 from demsweep.record.stacks import Places, Stack
-from demsweep.spec.values import shown
 from demsweep.usercode.answers import Answers, Asker, OutputContract
 from demsweep.usercode.byproducts import Byproducts
 from demsweep.usercode.calls import Call, Function
 from demsweep.usercode.functions import as_statistic
 from demsweep.usercode.loading import Code
 from demsweep.usercode.worlds import World, rounds, trial_round
-
-# Calibration gives up on a null that is rarer than this.
-_LEAST_NULL_SHARE = 1 / 200
 
 
 @dataclass(frozen=True)
@@ -138,27 +134,17 @@ def one_answer(codes: list[Code], world: World, decider: DeciderCall) -> Any:
     return None
 
 
-def under_the_null(codes: list[Code], world: World, decider: DeciderCall, count: int) -> Floats:
-    """The statistic on `count` runs, of those whose truth is the decider's null if it has one."""
-    asker, values, kept = _asker(codes, world, decider), [], 0
-    for made in rounds(codes[0], world, range(2**62)):
-        for answers in made.ask(asker, made.runs, decider.per_run):
+def under_the_null(codes: list[Code], world: World, decider: DeciderCall, runs: range) -> Floats:
+    """The statistic on those of the runs that give it a value, and whose truth is the decider's null if it has one."""
+    asker, values = _asker(codes, world, decider), [np.empty(0)]
+    for made in rounds(codes[0], world, runs):
+        for answers in made.ask(asker, _overlap(made.runs, runs), decider.per_run):
             if len(answers.runs):
-                statistics = as_statistic(answers.decisions, len(answers.runs))
+                counts = (runs.start <= answers.numbers) & (answers.numbers < runs.stop)
                 if decider.null is not None:
-                    truths = picked(made.truths, answers.numbers - made.runs.start)
-                    statistics = statistics[~differ(truths, decider.null)]
-                values.append(statistics)
-                kept += len(statistics)
-        if kept >= count:
-            break
-        if made.runs.stop > 2000 and kept < _LEAST_NULL_SHARE * made.runs.stop:
-            what = "give it a value" if decider.null is None else f"have the truth {shown(decider.null)}"
-            raise InputError(
-                f"only {kept:,} of {made.runs.stop:,} runs {what}. Name the axis values at which the null holds, "
-                "as in null = { effect = 0 }."
-            )
-    return np.concatenate(values)[:count]
+                    counts &= ~differ(picked(made.truths, answers.numbers - made.runs.start), decider.null)
+                values.append(as_statistic(answers.decisions, len(answers.runs))[counts])
+    return np.concatenate(values)
 
 
 class ResultBuffer:

@@ -17,6 +17,7 @@ from demsweep.distances import METRICS
 from demsweep.errors import InputError
 from demsweep.losses import LOSSES
 from demsweep.parts import check_everywhere, parameters_of, part, points
+from demsweep.pieces import in_pieces
 from demsweep.problems import judging, steered
 from demsweep.problems.base import Batching, Layout, Planned, Problem
 from demsweep.problems.cells import Cells, Request, Results
@@ -30,7 +31,7 @@ from demsweep.record.columns import name_of
 from demsweep.record.kinds import ValueKind
 from demsweep.record.schema import Schema
 from demsweep.scenarios.world import WorldScenario
-from demsweep.spec.values import Point, Record, resolve
+from demsweep.spec.values import Point, Record, resolve, shown
 from demsweep.usercode import sandbox
 from demsweep.usercode.calls import THE_MODEL, Call
 from demsweep.usercode.fitting import fit_in_world
@@ -38,6 +39,8 @@ from demsweep.usercode.worlds import TRIAL_LENGTHS, World
 
 _LONGEST_STEP = 2**14
 _NUMBERS_IN_A_PAGE = 2**19
+# Calibration gives up on a null that is rarer than this in so many runs.
+_LEAST_NULL_SHARE, _FIRST_NULL_RUNS = 1 / 200, 2048
 _RUNS_FOR_A_DEFAULT, _SECONDS_FOR_A_DEFAULT, _POINTS_FOR_A_DEFAULT = 32, 2.0, 64
 
 
@@ -170,8 +173,25 @@ class InAWorld(Problem[WorldScenario]):
                 [values if call.null is None else np.where(is_null_false == 0, values, np.nan), digests]
             )
 
-        sample = partial(self.call_in_sandbox, [decider], judging.under_the_null, world, call, runs)
+        sample = partial(self._under_the_null, world, call, runs)
         return {0: calibrated(alpha, runs, given, sample, partial(search_tail, look, alpha, self.spec.seed, given))}
+
+    def _under_the_null(self, world: World, call: DeciderCall, count: int) -> Floats:
+        """The statistic's first `count` values under the null, from as many runs as that takes."""
+        make = partial(self.call_in_sandbox, [call.name], judging.under_the_null, world, call)
+        parts, runs = list[Floats](), range(min(count, _FIRST_NULL_RUNS))
+        while True:
+            parts += in_pieces(make, runs, lambda run: self.batch_of({}, call.name, run).stop)
+            if (kept := sum(map(len, parts))) >= count:
+                return np.concatenate(parts)[:count]
+            if runs.stop >= _FIRST_NULL_RUNS and kept < _LEAST_NULL_SHARE * runs.stop:
+                what = "give it a value" if call.null is None else f"have the truth {shown(call.null)}"
+                raise InputError(
+                    f"only {kept:,} of {runs.stop:,} runs {what}. Name the axis values at which the null holds, "
+                    "as in null = { effect = 0 }."
+                )
+            needed = math.ceil(count * runs.stop / kept) if kept else _FIRST_NULL_RUNS
+            runs = range(runs.stop, self.batch_of({}, call.name, needed - 1).stop)
 
     def steered_statistics(self, world: World, call: DeciderCall, particles: Particles) -> Floats:
         """As `steered.statistics` gives them."""

@@ -3,10 +3,13 @@
 import math
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from demsweep.errors import InputError
+from demsweep.pieces import in_one_piece, in_pieces
 from demsweep.randomness import generator
 from demsweep.rare.checks import Passing, check_steering, check_tail, just_above, plain_looks
 from demsweep.rare.leads import UPHILL, Event, Leads, Look
@@ -39,55 +42,80 @@ class Tail:
     shown: int
 
 
+class Pilot(NamedTuple):
+    goal: float
+    """About the threshold."""
+    leads: Leads
+    shown: int
+
+
 def search_tail(look: Look, alpha: float, seed: int, runs: int | None = None) -> Tail:
     """`runs` is how many to show at least. Without it, repeats go on until the error is small.
 
     Raises an `InputError` if the runs cannot be steered, or if plain runs contradict what is found.
     """
-    scores, rng = partial(_scores, look), generator(seed, "rare calibration's check")
-    check_steering(scores, rng)
-    samples, tail = _repeated(*_piloted(scores, alpha, seed), alpha, seed, runs)
+    scores = partial(_scores, look)
+    in_one_piece(lambda: check_steering(scores, generator(seed, "rare calibration's steering")))
+    samples, tail = _repeated(scores, in_one_piece(partial(_piloted, scores, alpha, seed)), alpha, seed, runs)
     # As many plain runs as the search took see the first levels well, and alpha itself down to about 1e-4.
-    count, values = min(tail.shown, math.ceil(_CHECKED_ALARMS / alpha)), []
-    for _, seen in plain_looks(scores, rng, count, _PLAIN_BATCH, "apart"):
-        values.append(seen[seen[:, 0] > -np.inf, 0])
+    count = min(tail.shown, math.ceil(_CHECKED_ALARMS / alpha))
+
+    def plain_values(batches: range) -> list[Floats]:
+        values = []
+        for batch in batches:
+            rng, length = generator(seed, "rare calibration's check", batch), count - batch * _PLAIN_BATCH
+            looks = plain_looks(scores, rng, min(length, _PLAIN_BATCH), _PLAIN_BATCH, "apart")
+            values += [seen[seen[:, 0] > -np.inf, 0] for _, seen in looks]
+        return values
+
+    values = list(chain.from_iterable(in_pieces(plain_values, range(math.ceil(count / _PLAIN_BATCH)))))
     check_tail(np.concatenate(values), _passing(samples, tail, alpha, values[0]))
     return tail
 
 
 def rough_tail(look: Look, alpha: float, seed: int, share: float) -> Tail:
     """From this share of the repeats that a search takes at least, and unchecked. It serves to compare laws."""
-    event, leads = _piloted(partial(_scores, look), alpha, seed)
-    streams = (generator(seed, "rare calibration", repeat) for repeat in range(math.ceil(share * LEAST_REPEATS)))
-    values, masses = _joined([_one_repeat(event, leads, alpha, rng) for rng in streams])
-    return Tail(values, masses, 0.0, event.shown)
+    scores = partial(_scores, look)
+    pilot = in_one_piece(partial(_piloted, scores, alpha, seed))
+    samples, shown = _repeats(scores, pilot, alpha, seed, range(math.ceil(share * LEAST_REPEATS)))
+    return Tail(*_joined(samples), 0.0, pilot.shown + shown)
 
 
-def _piloted(scores: Look, alpha: float, seed: int) -> tuple[Event, Leads]:
-    """The event of passing about the threshold, and the leads to it.
-
-    Climbing the statistic gives a first threshold. Stretches may show other ways past it, and so a higher one.
-    """
+def _piloted(scores: Look, alpha: float, seed: int) -> Pilot:
+    """Climbing the statistic gives a first threshold. Stretches may show other ways past it, and so a higher one."""
     event, leads, rng = Event(scores, math.inf), UPHILL, generator(seed, "rare calibration's pilot")
     for _ in range(_MOST_PILOTS):
         values, masses = _joined([_one_repeat(event, leads, alpha, rng)])
         level = float(_levels(values, masses, np.array(alpha)))
         if math.isfinite(event.goal) and masses[values >= event.goal].sum() < _FAR_OFF * alpha:
-            return event, leads
+            return Pilot(event.goal, leads, event.shown)
         # Above the level and not on it, since a statistic may be flat up to where its alarms begin.
         event.goal = float(np.nextafter(just_above(np.array(level), values), np.inf))
         leads = replace(survey(event, rng, climbs=True), climbs=True)
         if not leads.stretches:
-            return event, leads
+            return Pilot(event.goal, leads, event.shown)
     raise InputError("each search of its tail finds new ways to a higher value")
 
 
-def _repeated(event: Event, leads: Leads, alpha: float, seed: int, runs: int | None) -> tuple[list[Sample], Tail]:
-    samples = list[Sample]()
+def _repeats(scores: Look, pilot: Pilot, alpha: float, seed: int, repeats: range) -> tuple[list[Sample], int]:
+    """Their samples, and the runs that they showed."""
+
+    def make(some: range) -> tuple[list[Sample], int]:
+        event, streams = Event(scores, pilot.goal), (generator(seed, "rare calibration", repeat) for repeat in some)
+        return [_one_repeat(event, pilot.leads, alpha, rng) for rng in streams], event.shown
+
+    pieces = in_pieces(make, repeats)
+    return [sample for samples, _ in pieces for sample in samples], sum(shown for _, shown in pieces)
+
+
+def _repeated(scores: Look, pilot: Pilot, alpha: float, seed: int, runs: int | None) -> tuple[list[Sample], Tail]:
+    samples, shown = list[Sample](), pilot.shown
     while True:
-        samples.append(_one_repeat(event, leads, alpha, generator(seed, "rare calibration", len(samples))))
-        shown = event.shown
-        if len(samples) < LEAST_REPEATS or len(samples) % 4 or shown < (runs or 0):
+        more, their_runs = _repeats(
+            scores, pilot, alpha, seed, range(len(samples), max(len(samples) + 4, LEAST_REPEATS))
+        )
+        samples, shown = samples + more, shown + their_runs
+        if shown < (runs or 0):
             continue
         tail = _pooled(samples, alpha, shown)
         if tail.error <= (_AIM if runs is None else _WORST) * alpha:

@@ -8,8 +8,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from demsweep.clusters import ClusterOptions
-from demsweep.clusters.pool import Pool
+from demsweep.clusters import ClusterOptions, open_pool
 from demsweep.distances import Metric
 from demsweep.errors import InputError, suggest
 from demsweep.scoring.by_votes import measure_by_votes
@@ -136,7 +135,7 @@ def score(
             )
             panel = read_decisions(decisions, inputs)
             stack.enter_context(threadpool_limits(1))
-            pool = None if workers is None and scheduler is None else stack.enter_context(closing(Pool(cluster)))
+            pool = None if workers is None and scheduler is None else stack.enter_context(closing(open_pool(cluster)))
             outcome = measure_by_points(
                 inputs, panel, form=form, scale=scale, order=order, baselines=baselines, seed=seed, pool=pool
             )

@@ -2,8 +2,10 @@
 
 import time
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +16,9 @@ from demsweep.problems.base import Problem
 from demsweep.record.schema import Schema
 from demsweep.sweep.chunks import Contested
 from demsweep.sweep.failures import Failures
-from demsweep.sweep.subtasks import Stage, Subtask, subtasks_of
-from demsweep.sweep.tasks import Task, TaskOutcome, perform
+from demsweep.sweep.sizing import SECONDS_TO_LEARN, Speeds, pieces_of, task_seconds
+from demsweep.sweep.subtasks import Counts, Stage, Subtask, subtasks_of
+from demsweep.sweep.tasks import Outcome, PieceOutcome, Task, TaskOutcome, make_ahead, perform_in_turn
 from demsweep.sweep.work import Failure
 from demsweep_storage.errors import DamageError, LeaseError, StoreError
 from demsweep_storage.lease import check_lease
@@ -25,8 +28,6 @@ from demsweep_storage.writer import Writer
 _ATTEMPTS = 3
 _MOST_CONTESTS = 20
 _NOTE_EVERY = 1.0
-# A task costs the driver some milliseconds, so tasks grow with the cluster, and about 50 land a second at most.
-_LEAST_SECONDS, _SECONDS_PER_THREAD = 1.5, 0.02
 
 
 class Progress(NamedTuple):
@@ -48,6 +49,11 @@ class Job(NamedTuple):
         return self.subtasks[0].stage
 
 
+class PieceOf(NamedTuple):
+    job: Job
+    position: int
+
+
 def subtask_groups(stage: Stage, manifest: Manifest, problem: Problem[Any]) -> list[tuple[Subtask, ...]]:
     """Subtasks that share work go together. The others go alone, so that a slow one holds up no other."""
     subtasks = subtasks_of(stage, manifest)
@@ -61,12 +67,6 @@ def subtask_groups(stage: Stage, manifest: Manifest, problem: Problem[Any]) -> l
     return [group for group in (together, *((subtask,) for subtask in alone)) if group]
 
 
-def useful_workers(manifest: Manifest, problem: Problem[Any]) -> int:
-    """As many as there can be tasks at once."""
-    blocks = len(manifest.tiles()) * -(-problem.spec.max_runs // manifest.block_runs)
-    return max(blocks * len(subtask_groups("decide", manifest, problem) or [()]), len(problem.untrained))
-
-
 class Dispatcher:
     def __init__(
         self, writer: Writer, problem: Problem[Any], pool: Pool, report: Callable[[Progress], None], failures: Failures
@@ -78,6 +78,11 @@ class Dispatcher:
         """Once this is set, no more is handed out until the cube has grown."""
         self._flying: dict[Job, Task] = {}
         self._flying_in: Counter[Stage] = Counter()
+        self._pieces: dict[Job, list[PieceOutcome | None]] = {}
+        """Of the jobs in flight that were cut up. None stands for a piece that is still out."""
+        self._speeds = Speeds()
+        self._travel_alone = False
+        """Once workers have died, so that the job that kills them takes no other with it."""
         self._measurable: dict[Block, None] = {}
         self._unreachable: Counter[Job] = Counter()
         self._contests: Counter[Job] = Counter()
@@ -103,8 +108,9 @@ class Dispatcher:
         while self._pool.flying:
             with suppress(DamageError):
                 if (taken := self._pool.take()) is not None:
-                    self._accept(*taken, "measure")
+                    self._landed(*taken, "measure")
         self._flying.clear()
+        self._pieces.clear()
         self._flying_in.clear()
 
     @property
@@ -113,22 +119,36 @@ class Dispatcher:
 
     def _go_over(self, stage: Stage) -> None:
         groups = subtask_groups(stage, self._manifest, self._problem)
-        fresh = (Job(block, subtasks) for block in self._manifest.blocks() for subtasks in groups)
-        begun: deque[Job] = deque()
+        jobs = (Job(block, subtasks) for block in self._manifest.blocks() for subtasks in groups)
+        fresh, waiting = filter(self._goals, jobs), deque[Job]()
         while self.outgrown is None:
-            while self._pool.has_room() and (job := begun.popleft() if begun else next(fresh, None)):
-                self._submit(job)
+            self._hand_out(waiting, fresh)
             if stage == "decide" and not self._problem.measures_as_it_decides:
                 self._measure_early()
             self._report(Progress(stage, self._cells_done, self._manifest.cells))
-            if not begun and self._pool.has_room() and not self._flying_in[stage]:
+            if not waiting and not self._flying_in[stage]:
                 return
             if (taken := self._pool.take()) is not None:
-                landed, outcome = taken
-                self._accept(landed, outcome, stage)
-                if landed.stage == stage:
-                    begun.append(landed)  # it may have stopped for time
+                # They may have stopped for time.
+                waiting.extendleft(
+                    job for job in self._landed(*taken, stage) if job.stage == stage and self._goals(job)
+                )
         self.drain()
+
+    def _hand_out(self, waiting: deque[Job], fresh: Iterator[Job]) -> None:
+        """Fill the pool. Unless `fresh` is used up, some jobs are left `waiting`."""
+        threads = max(self._pool.threads, 1)
+        while True:
+            most = 1 if self._travel_alone else self._speeds.blocks_in_a_task(threads)
+            waiting.extend(islice(fresh, max(2 * threads * most - len(waiting), 0)))
+            if not waiting or not self._pool.has_room():
+                return
+            if (unfinished := len(waiting) + self._flying_in[waiting[0].stage]) < threads:
+                self._share(waiting.popleft(), workers=-(-threads // unfinished))
+            else:
+                # Towards the end tasks get shorter, so that all workers finish together.
+                count = min(most, -(-len(waiting) // (2 * threads)))
+                self._submit([waiting.popleft() for _ in range(count)], task_seconds(threads))
 
     def _measure_early(self) -> None:
         """One measuring task at a time runs beside the deciders, so that a long sweep soon has results to show."""
@@ -137,13 +157,16 @@ class Dispatcher:
         # Distances between sets are dear and shared by the deciders, so those wait for all of a block's decisions.
         busy = {job.block for job in self._flying} if self._problem.spec.distance.uses_sets else set()
         for block in [waiting for waiting in self._measurable if waiting not in busy]:
-            if self._submit(Job(block, tuple(subtasks_of("measure", self._manifest)))):
+            if self._submit(
+                [Job(block, tuple(subtasks_of("measure", self._manifest)))], task_seconds(self._pool.threads)
+            ):
                 return
             del self._measurable[block]
 
-    def _submit(self, job: Job) -> bool:
+    def _goals(self, job: Job) -> dict[Subtask, Counts]:
+        """Of those of its subtasks that have work to hand out."""
         if job in self._flying:
-            return False
+            return {}
         manifest, marker = self._manifest, self._writer.cube.markers.get(job.block, {})
         goals = {}
         for subtask in job.subtasks:
@@ -152,17 +175,79 @@ class Dispatcher:
             goal[self.failures.barred(subtask, job.block, job.subtasks)] = 0
             if subtask.decider not in self.failures.held_back and (subtask.done(manifest, marker) < goal).any():
                 goals[subtask] = goal
-        if goals:
-            location, lease = self._writer.cube.store.location, self._writer.lease.token
-            seconds = max(_LEAST_SECONDS, _SECONDS_PER_THREAD * self._pool.threads)
-            self._flying[job] = Task(location, manifest.digest, lease, job.block, marker, goals, seconds)
-            self._flying_in[job.stage] += 1
-            self._pool.submit(job, job.stage, perform, self._flying[job])
-        return bool(goals)
+        return goals
 
-    def _accept(
-        self, job: Job, outcome: TaskOutcome | Contested | Lost | LeaseError | StoreError, stage: Stage
-    ) -> None:
+    def _begun(self, job: Job, seconds: float) -> Task | None:
+        if not (goals := self._goals(job)):
+            return None
+        cube, lease = self._writer.cube, self._writer.lease.token
+        marker = cube.markers.get(job.block, {})
+        self._flying[job] = Task(cube.store.location, cube.manifest.digest, lease, job.block, marker, goals, seconds)
+        self._flying_in[job.stage] += 1
+        return self._flying[job]
+
+    def _submit(self, jobs: list[Job], seconds: float) -> bool:
+        """False if none of them has work left."""
+        if tasks := {job: task for job in jobs if (task := self._begun(job, seconds))}:
+            self._pool.submit(tuple(tasks), jobs[0].stage, perform_in_turn, *tasks.values())
+        return bool(tasks)
+
+    def _share(self, job: Job, workers: int) -> None:
+        """Among up to so many workers, if it is slow enough."""
+        if (cell_seconds := self._speeds.of_a_cell.get(job.subtasks)) is None:
+            self._submit([job], SECONDS_TO_LEARN)
+            return
+        if (task := self._begun(job, task_seconds(self._pool.threads))) is None:
+            return
+        manifest, last = self._manifest, list(task.goals)[-1]
+        point, start = manifest.point(manifest.positions(job.block[:-1])[0]), manifest.run_range(job.block).start
+        decider = None if last.decider is None else manifest.deciders[last.decider]
+
+        def batch_end(run: int) -> int:
+            return self._problem.batch_of(point, decider, start + run).stop - start
+
+        done = np.array([subtask.done(manifest, task.marker) for subtask in task.goals])
+        pieces = pieces_of(done, np.array([*task.goals.values()]), cell_seconds, workers, task.seconds, batch_end)
+        if len(pieces) < 2:
+            self._pool.submit((job,), job.stage, perform_in_turn, task)
+            return
+        self._pieces[job] = [None] * len(pieces)
+        for position, (first, goals) in enumerate(pieces):
+            part = replace(task, goals=dict(zip(task.goals, goals, strict=True)))
+            self._pool.submit(PieceOf(job, position), job.stage, make_ahead, part, first)
+
+    def _landed(self, label: Any, result: Any, stage: Stage) -> tuple[Job, ...]:
+        """Take in what a worker has sent back. Returns the jobs that are no longer in flight."""
+        if isinstance(label, PieceOf):
+            self._gather(label, PieceOutcome([], False) if isinstance(result, Lost) else result)
+            return ()
+        jobs: tuple[Job, ...] = label
+        if isinstance(result, Lost):
+            self._travel_alone = True
+            result = [(result, 0.0)] if len(jobs) == 1 else []
+        for job, (outcome, seconds) in zip(jobs, result, strict=False):
+            self._accept(job, outcome, stage)
+            if isinstance(outcome, TaskOutcome) and outcome.cell_seconds:
+                self._speeds.of_a_cell[job.subtasks] = outcome.cell_seconds
+                self._speeds.note_block(seconds)
+        for job in jobs[len(result) :]:  # whose turn did not come
+            self._accept(job, TaskOutcome({}, []), stage)
+        return jobs
+
+    def _gather(self, piece: PieceOf, outcome: PieceOutcome) -> None:
+        """Once all pieces of a job are back, one worker writes them."""
+        job = piece.job
+        self._pieces[job][piece.position] = outcome
+        if None in self._pieces[job]:
+            return
+        outcomes = [each for each in self._pieces.pop(job) if each is not None]
+        if timed := [each.cell_seconds for each in outcomes if each.cell_seconds]:
+            self._speeds.of_a_cell[job.subtasks] = min(timed)
+        task, made = self._flying[job], [cells for each in outcomes for cells in each.made]
+        seconds = 0.0 if all(each.is_whole for each in outcomes) else task.seconds
+        self._pool.submit((job,), job.stage, perform_in_turn, replace(task, made=made, seconds=seconds))
+
+    def _accept(self, job: Job, outcome: Outcome | Lost, stage: Stage) -> None:
         task, manifest = self._flying.pop(job), self._manifest
         self._flying_in[job.stage] -= 1
         if isinstance(outcome, LeaseError):

@@ -20,7 +20,6 @@ from demsweep.sweep.changes import edited_measures, forgetting, join, trains_ali
 from demsweep.sweep.checklist import Occasion
 from demsweep.sweep.coding import restorable
 from demsweep.sweep.discards import NOTHING, Discards
-from demsweep.sweep.dispatch import useful_workers
 from demsweep.sweep.manifests import grown, new_manifest
 from demsweep.sweep.migrating import admitted
 from demsweep.sweep.probing import probed
@@ -190,7 +189,6 @@ def _created(
             recipe = admitted(source, manifest, recipe)
             manifest = grown(manifest, recipe, ())
             edited = [path for path in _edited_code(source, recipe) if not _is_for_measuring(path)]
-            pool.most_useful = useful_workers(manifest, recipe.problem)
             recipe = check_behaviour(source, manifest, recipe, pool, Occasion(True, edited, measuring=False)).recipe
             manifest = grown(manifest, recipe, ())
     if manifest is None:
@@ -213,7 +211,7 @@ def _made_ready(writer: Writer, growth: Growth, pool: Pool, *, is_new: bool) -> 
     is_busy, is_afresh = has_work(sound, manifest, recipe), not keeps_runs(sound, manifest)
     if is_busy and (current := admitted(sound, manifest, recipe)) is not recipe:
         manifest, recipe = grown(manifest, current, ()), current
-    pool.most_useful, held_back = useful_workers(manifest, recipe.problem), list[str]()
+    held_back = list[str]()
     if not is_new:
         remade = {f"measures.{slot.variable}" for slot in outdated}
         occasion = Occasion(is_busy, [path for path in _edited_code(cube, recipe) if path not in remade])

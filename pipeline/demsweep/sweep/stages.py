@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, get_args
 
-from demsweep.clusters import ClusterOptions
+from demsweep.clusters import ClusterOptions, open_pool
 from demsweep.clusters.pool import Pool
 from demsweep.cubes.status import describe_failures
 from demsweep.errors import DemsweepWarning, SweepError
@@ -213,7 +213,7 @@ def open_sweep(
     tell: bool = False,
 ) -> Iterator[Sweep]:
     """Without a spec, the cube's own sweep is resumed. `tell` prints how a spec's table was read."""
-    with closing(Pool(cluster, preload=["demsweep.sweep.tasks"])) as pool:
+    with closing(open_pool(cluster, preload=["demsweep.sweep.tasks"])) as pool:
         if cluster.is_local and not (read_note(open_store(cube), "seal") or {}).get("filled"):
             pool.warm_up()
         workers = cluster.workers_on_this_machine()
@@ -224,5 +224,5 @@ def open_sweep(
             stop_idle()
         with closing(opened.writer), closing(pool):  # the workers stop before the lease ends
             if not opened.writer.cube.is_filled():
-                pool.connect()
+                pool.start()
             yield Sweep(*opened, pool)

@@ -1,17 +1,18 @@
 """What the driver asks of a worker, and what it gets back."""
 
-from dataclasses import asdict, dataclass, replace
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from demsweep.errors import InputError, SweepError
-from demsweep.problems.applying import why_unprepared
+from demsweep.problems.base import Problem
 from demsweep.recipe import load_recipe
 from demsweep.record.schema import Schema
-from demsweep.spec.values import Point
 from demsweep.sweep.chunks import Contested
 from demsweep.sweep.subtasks import Counts, Subtask
-from demsweep.sweep.work import Context, Failure, Work
+from demsweep.sweep.work import Context, Failure, Made, Work
+from demsweep_storage.cube import require_manifest
 from demsweep_storage.errors import LeaseError, StoreError
 from demsweep_storage.hierarchy import read_manifest
 from demsweep_storage.lease import check_lease
@@ -31,6 +32,8 @@ class Task:
     """All of one stage."""
     seconds: float
     """After this long it stops, so that its work is committed."""
+    made: Sequence[Made] = ()
+    """By the pieces that the block was cut into."""
 
 
 @dataclass(frozen=True)
@@ -39,28 +42,63 @@ class TaskOutcome:
     failures: list[Failure]
     outgrown: Schema | None = None
     """What the user's code returned, if the cube must first grow to hold it."""
+    cell_seconds: float | None = None
 
 
-def perform(task: Task) -> TaskOutcome | Contested | LeaseError | StoreError:
-    """Trouble in reaching the cube is returned: only the driver can tell whether it is this worker's alone."""
+class PieceOutcome(NamedTuple):
+    made: list[Made]
+    is_whole: bool
+    """If not, the task that writes the block is to meet the trouble itself, and report it."""
+    cell_seconds: float | None = None
+
+
+Outcome = TaskOutcome | Contested | LeaseError | StoreError
+"""Trouble in reaching the cube is returned: only the driver can tell whether it is this worker's alone."""
+
+_PATIENCE_WITH_A_PIECE = 4
+"""Times its seconds. If it stopped early, the pieces after it would be lost."""
+
+
+def perform_in_turn(*tasks: Task) -> list[tuple[Outcome, float]]:
+    """The outcomes and seconds of as many as fit into the time of the first."""
+    done, spent = list[tuple[Outcome, float]](), 0.0
+    for task in tasks:
+        began = time.monotonic()
+        done.append((perform(replace(task, seconds=task.seconds - spent)), time.monotonic() - began))
+        if (spent := spent + done[-1][1]) >= task.seconds:
+            break
+    return done
+
+
+def perform(task: Task) -> Outcome:
     try:
         context = _context(task.location, task.manifest_digest)
         work = Work(context, task.block, task.marker, task.goals)
-        work.advance(task.seconds)
+        work.advance(task.seconds, task.made)
         check_lease(context.store, task.lease)  # a worker can outlive its driver
     except (LeaseError, StoreError) as error:
         return error
-    written = work.chunks.write()
-    return written if isinstance(written, Contested) else TaskOutcome(written, work.failures, work.outgrown)
+    if isinstance(written := work.chunks.write(), Contested):
+        return written
+    return TaskOutcome(written, work.failures, work.outgrown, work.cell_seconds)
 
 
-def calibrate(location: str, digest: str, decider: str, point: Point) -> list[dict[str, Any]] | str | None:
-    """A statistic's threshold for each sample size, or why there is none. None if it does not apply here."""
+def make_ahead(task: Task, first: int) -> PieceOutcome:
+    """The task's cells from this run of its block on. Nothing is written."""
     try:
-        cuts = _context(location, digest).problem.calibrate(decider, point)
-    except (InputError, SweepError) as error:
-        return why_unprepared(error)
-    return [{"size": size, **asdict(cut)} for size, cut in sorted(cuts.items())]
+        work = Work(_context(task.location, task.manifest_digest), task.block, task.marker, task.goals, ahead=first)
+        work.advance(_PATIENCE_WITH_A_PIECE * task.seconds)
+    except (LeaseError, StoreError):
+        return PieceOutcome([], False)
+    return PieceOutcome(work.made, work.is_finished and not work.failures, work.cell_seconds)
+
+
+@lru_cache(maxsize=1)
+def problem_to_prepare(location: str, lease: str, stage: str) -> Problem[Any]:
+    """The manifest changes as fits and thresholds are stored, so a worker knows its cube by the lease and the stage."""
+    check_lease(open_store(location), lease)
+    store = open_store(location, patience=WRITE_PATIENCE)
+    return load_recipe(store, require_manifest(store)[0].manifest).problem
 
 
 @lru_cache(maxsize=2)

@@ -4,7 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 from demsweep.clusters.pool import Lost, Pool
@@ -12,22 +12,18 @@ from demsweep.cubes.status import cells_decided
 from demsweep.errors import InputError, SweepError
 from demsweep.problems import prepared
 from demsweep.problems.applying import why_unprepared
-from demsweep.problems.base import Problem
-from demsweep.recipe import Recipe, load_recipe
+from demsweep.recipe import Recipe
 from demsweep.spec.values import Point, describe_point
 from demsweep.sweep.dispatch import Progress
 from demsweep.sweep.manifests import grown
 from demsweep.sweep.probing import probed
 from demsweep.sweep.sharing import with_sharing
+from demsweep.sweep.sizing import MOST_SHARE_FOR_COMMITS
+from demsweep.sweep.tasks import problem_to_prepare
 from demsweep.sweep.vetting import vetted
 from demsweep.usercode.sandbox import stop_idle
-from demsweep_storage.cube import FILES, Cube, digest_of, require_manifest
-from demsweep_storage.lease import check_lease
-from demsweep_storage.stores import WRITE_PATIENCE, open_store
+from demsweep_storage.cube import FILES, Cube, digest_of
 from demsweep_storage.writer import Writer
-
-_MOST_SHARE_FOR_COMMITS = 0.2
-"""Of the driver's time. Fits that are quicker than a change of the manifest are committed several at once."""
 
 
 def trained(writer: Writer, recipe: Recipe, pool: Pool, report: Callable[[Progress], None]) -> Recipe:
@@ -49,7 +45,7 @@ def trained(writer: Writer, recipe: Recipe, pool: Pool, report: Callable[[Progre
             began = time.monotonic()
             recipe, landed = _with_models(recipe, [(*missing[index], landed[index]) for index in landed]), {}
             writer.grow(grown(writer.cube.manifest, recipe, ()))
-            next_commit = began + (time.monotonic() - began) / _MOST_SHARE_FOR_COMMITS
+            next_commit = began + (time.monotonic() - began) / MOST_SHARE_FOR_COMMITS
     report(Progress("train", finished, len(missing)))
     return recipe
 
@@ -57,7 +53,7 @@ def trained(writer: Writer, recipe: Recipe, pool: Pool, report: Callable[[Progre
 def fit(location: str, lease: str, decider: str, point: Point) -> bytes | str | None:
     """A worker's task: the model's file, or why there is none. None if the decider does not apply here."""
     try:
-        return _problem(location, lease).train(decider, point)
+        return problem_to_prepare(location, lease, "train").train(decider, point)
     except (InputError, SweepError) as error:
         return why_unprepared(error)
 
@@ -88,14 +84,6 @@ def tried(recipe: Recipe, deciders: list[str], pool: Pool) -> Recipe:
         return with_sharing(recipe, deciders, is_new=False)
     finally:
         stop_idle()
-
-
-@lru_cache(maxsize=1)
-def _problem(location: str, lease: str) -> Problem[Any]:
-    """The manifest changes as other fits are stored, so it is by the lease that a worker knows its cube."""
-    check_lease(open_store(location), lease)
-    store = open_store(location, patience=WRITE_PATIENCE)
-    return load_recipe(store, require_manifest(store)[0].manifest).problem
 
 
 def _with_models(recipe: Recipe, results: list[tuple[str, Point, Any]]) -> Recipe:

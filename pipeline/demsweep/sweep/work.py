@@ -2,6 +2,7 @@
 
 import time
 import traceback
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -41,6 +42,15 @@ class Failure(NamedTuple):
     trace: str = ""
 
 
+class Made(NamedTuple):
+    """Cells that one worker has made ahead, for another to write."""
+
+    subtask: Subtask
+    row: int
+    runs: range
+    cells: Cells
+
+
 @dataclass(frozen=True)
 class Context:
     store: Store
@@ -59,7 +69,10 @@ class Context:
 class Work:
     """`_next` and `_goal` are (subtasks, rows), and count runs from the block's first."""
 
-    def __init__(self, context: Context, block: Block, marker: Marker, goals: dict[Subtask, Counts]) -> None:
+    def __init__(
+        self, context: Context, block: Block, marker: Marker, goals: dict[Subtask, Counts], ahead: int | None = None
+    ) -> None:
+        """With `ahead` it begins at that run, and what it makes goes to `made` in place of the chunks."""
         self._context, self._problem, self._manifest = context, context.problem, context.manifest
         self._subtasks = list(goals)
         self._pace = context.paces.setdefault(self._subtasks[-1], Pace(self._manifest.block_runs))
@@ -69,7 +82,7 @@ class Work:
         ]
         with_derived = self._problem.measures_as_it_decides
         self._slots = [subtask.slots(self._manifest, with_derived=with_derived) for subtask in goals]
-        self._next = np.array([subtask.done(self._manifest, marker) for subtask in goals])
+        self._next = np.maximum([subtask.done(self._manifest, marker) for subtask in goals], ahead or 0)
         self._goal = np.array(list(goals.values()))
         self._first_run = self._manifest.run_range(block).start
         positions, rows = self._manifest.positions(block[:-1]), np.flatnonzero((self._next < self._goal).any(axis=0))
@@ -79,19 +92,33 @@ class Work:
         }
         self._deadline = 0.0
         self.chunks = Chunks(context.store, context.manifest, block, marker)
+        self._is_ahead, self.made = ahead is not None, list[Made]()
+        self.cell_seconds: float | None = None
+        """What each cell of its quickest step took. The first steps also load code, and are too short to tell."""
         self.failures: list[Failure] = []
         self.outgrown: Schema | None = None
         """What the code has returned, if the cube has no room for it. From then on nothing more is kept."""
 
-    def advance(self, seconds: float) -> None:
+    @property
+    def is_finished(self) -> bool:
+        return bool((self._next >= self._goal).all())
+
+    def advance(self, seconds: float, made: Iterable[Made] = ()) -> None:
+        """`made` are in the order of their runs. Those that leave a gap are dropped."""
         self._deadline = time.monotonic() + seconds
+        for subtask, row, runs, cells in made:
+            if self._next[index := self._subtasks.index(subtask), row] == runs.start - self._first_run:
+                self._keep(index, row, Request(self._points[row], self._names[index], runs), cells)
         self._fill_empty_cells()
-        while (self._next < self._goal).any() and time.monotonic() < self._deadline:
+        while not self.is_finished and time.monotonic() < self._deadline:
             runs, rows, is_paced = self._next_step()
-            began = time.monotonic()
+            began, before = time.monotonic(), self._next.sum()
             share = self._step(runs, rows)
+            took = time.monotonic() - began
             if is_paced and share:
-                self._pace.record((time.monotonic() - began) / share)
+                self._pace.record(took / share)
+            if cells_made := int(self._next.sum() - before):
+                self.cell_seconds = min(self.cell_seconds or took, took / cells_made)
 
     def _fill_empty_cells(self) -> None:
         """The runs of a cell that does not apply are done, and hold the fill value."""
@@ -145,6 +172,10 @@ class Work:
         return for_measuring(request, self._manifest, self._context.records.get(name), read)
 
     def _keep(self, subtask: int, row: int, request: Request, cells: Cells) -> None:
+        self._next[subtask, row] = request.runs.stop - self._first_run
+        if self._is_ahead:
+            self.made.append(Made(self._subtasks[subtask], row, request.runs, cells))
+            return
         known = self.outgrown or self._problem.findings.schema
         if cells.schema is not None and (joined := known.joined(cells.schema)) != known:
             if self.outgrown is None:
@@ -152,7 +183,6 @@ class Work:
             self.outgrown = joined
         if self.outgrown is None:
             self.chunks.keep(self._slots[subtask], row, request, cells)
-        self._next[subtask, row] = request.runs.stop - self._first_run
 
     def _extent(self, decider: str | None, row: int) -> Extent | None:
         known, point = self._context.extents, repr(self._points[row])

@@ -2,22 +2,22 @@
 
 import os
 import pickle
-import sys
 import traceback
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 from demsweep.errors import InputError, NotApplicable
+from demsweep.forks.forking import libraries_to_share
 from demsweep.usercode.board import Board, OnBoard
 from demsweep.usercode.bundle import Bundle
 from demsweep.usercode.failing import is_fault_of_the_machine
-from demsweep.usercode.forking import SHARED_LIBRARIES
 from demsweep.usercode.loading import Code
 from demsweep.usercode.seeds import Repetition
 
 
-def serve(pipe: Connection, board: Board, scratch: Path) -> None:
+def serve(pipe_descriptor: int, board_descriptor: int, scratch: Path) -> None:
+    pipe, board = Connection(pipe_descriptor), Board(board_descriptor)
     loaded: dict[str, Code] = {}
     while True:
         try:
@@ -37,9 +37,8 @@ def serve(pipe: Connection, board: Board, scratch: Path) -> None:
             message = "".join(traceback.format_exception_only(error)).strip().removeprefix("demsweep_storage.errors.")
             message = str(error) if isinstance(error, InputError) else message
             reply = False, message[:2000], _kind(error), traceback.format_exc()[-8000:]
-        libraries = [name for name in SHARED_LIBRARIES if name in sys.modules]
         pipe.send_bytes(
-            pickle.dumps((libraries, *reply), protocol=5)
+            pickle.dumps((libraries_to_share(), *reply), protocol=5)
         )  # which copies arrays less often than the default
 
 

@@ -19,11 +19,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demsweep.errors import SweepError
+from demsweep.forks.forking import Fork
 from demsweep.processes import on_leaving, start_undertaker
 from demsweep.scratch import Scratch, clear_abandoned
 from demsweep.usercode.board import Board, OnBoard
 from demsweep.usercode.bundle import Bundle
-from demsweep.usercode.forking import Fork
 from demsweep.usercode.loading import Code, loaded_here
 
 T = TypeVar("T")
@@ -138,10 +138,10 @@ class _Child:
         self._board, (self._pipe, theirs) = _board(), Pipe()
         self._replies = select.poll()
         self._replies.register(self._pipe, select.POLLIN)
-        self._scratch = Scratch()
+        self._scratch, shared = Scratch(), [theirs.fileno(), self._board.file.fileno()]
         with theirs:
             try:
-                self.process = Fork(theirs.fileno(), self._board.file.fileno(), self._scratch.path)
+                self.process = Fork("demsweep.usercode.child:serve", shared, self._scratch.path)
             except BaseException:
                 self._pipe.close()
                 self._scratch.close()
@@ -169,7 +169,7 @@ class _Child:
             code = self.process.status() or 0
             ending = f"signal {-code}: {signal.strsignal(-code)}" if code < 0 else f"exit status {code}"
             raise Fault(f"its process died ({ending})", "crash") from None
-        self.process.template.libraries.update(libraries)
+        self.process.template.load(libraries)
         if not succeeded:
             raise Fault(*rest)
         return rest[0]
@@ -184,6 +184,10 @@ class _Child:
             elif time.monotonic() - since > (limit := time_limits[doing.who]):
                 raise Fault(f"timed out: no answer within the time_limit of {limit:g} s", "timeout")
         return self._pipe.recv()
+
+    def is_listening(self) -> bool:
+        """Between calls, the only news that its pipe can have is of its death."""
+        return not self._replies.poll(0)
 
     def stop(self) -> None:
         self._pipe.close()
@@ -205,7 +209,7 @@ class _Idle:
         with self._lock:
             for child in self._children:
                 mine = child.owner is threading.current_thread() and child.environment == environment
-                if mine and child.process.status() is None:
+                if mine and child.is_listening():
                     self._children.remove(child)
                     return child
         return None

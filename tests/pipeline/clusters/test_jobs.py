@@ -11,7 +11,7 @@ import pytest
 from demsweep import InputError
 from demsweep.clusters import ClusterOptions, connect, jobs, scaling
 from demsweep.clusters.cancelling import cancel
-from demsweep.clusters.pool import Pool
+from demsweep.clusters.dask_pool import DaskPool
 from tests.support import wait_until
 
 _COMMANDS = {
@@ -41,7 +41,7 @@ def queue(tmp_path, monkeypatch):
 
 def pool_of(tmp_path, max_workers):
     (tmp_path / "cluster.toml").write_text(_FILE.format(max_workers))
-    return closing(Pool(ClusterOptions(cluster=tmp_path / "cluster.toml")))
+    return closing(DaskPool(ClusterOptions(cluster=tmp_path / "cluster.toml")))
 
 
 def fill(pool):

@@ -17,11 +17,11 @@ _TWICE = """
 import gc, logging, operator, sys
 from contextlib import closing
 from demsweep.clusters import ClusterOptions
-from demsweep.clusters.pool import Pool
+from demsweep.clusters.dask_pool import DaskPool
 
 logging.basicConfig()  # Dask then logs through the root, where its own way to be silent does not reach
 for _ in range(2):
-    with closing(Pool(ClusterOptions(workers=3), preload=["tidy"])) as pool:
+    with closing(DaskPool(ClusterOptions(workers=3), preload=["tidy"])) as pool:
         pool.submit("sum", "sum", operator.add, 1, 2)
         while (landed := pool.take()) is None:
             pass

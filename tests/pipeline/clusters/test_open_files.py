@@ -10,11 +10,11 @@ import os, resource, sys, time
 from contextlib import closing, suppress
 from demsweep import SweepError
 from demsweep.clusters import ClusterOptions
-from demsweep.clusters.pool import Pool
+from demsweep.clusters.dask_pool import DaskPool
 
 soft, hard, staffed = map(int, sys.argv[1:])
 resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
-with closing(Pool(ClusterOptions(workers=16))) as pool:
+with closing(DaskPool(ClusterOptions(workers=16))) as pool:
     pool.connect().wait_for_workers(staffed, timeout=120)
     for number in range(64):
         pool.submit(number, "sleep", time.sleep, 0.05)

@@ -11,14 +11,14 @@ from threadpoolctl import threadpool_info
 
 from demsweep import InputError
 from demsweep.clusters import ClusterOptions, remote
-from demsweep.clusters.pool import Pool
+from demsweep.clusters.dask_pool import DaskPool
 from demsweep.clusters.scaling import Demand
 from demsweep.versions import versions
 
 
 def test_every_task_lands_once_and_few_are_in_flight(client):
     waiting, landed, most = list(range(100)), [], 0
-    with closing(Pool(ClusterOptions(scheduler=client))) as pool:
+    with closing(DaskPool(ClusterOptions(scheduler=client))) as pool:
         while waiting or pool.flying:
             while waiting and pool.has_room():
                 pool.submit(number := waiting.pop(), "square", operator.mul, number, number)
@@ -29,7 +29,7 @@ def test_every_task_lands_once_and_few_are_in_flight(client):
 
 
 def test_a_task_that_dask_drops_is_sent_again(client):
-    with closing(Pool(ClusterOptions(scheduler=client))) as pool:
+    with closing(DaskPool(ClusterOptions(scheduler=client))) as pool:
         pool.submit("sum", "sum", operator.add, 1, 2)
         pool.flying["sum"].future.cancel()
         while (landed := pool.take()) is None:

@@ -1,0 +1,152 @@
+"""Asking the process of `template.py` for a child, and for news of it."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import weakref
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from multiprocessing.reduction import send_handle
+from typing import Any, NamedTuple
+
+from demsweep.errors import SweepError
+from demsweep.processes import KEPT_MEMORY, ONE_THREAD
+
+_SHARED_LIBRARIES = (
+    *("demsweep.problems", "pandas", "xarray", "sklearn.base"),
+    *("scipy.linalg", "scipy.optimize", "scipy.signal", "scipy.special", "scipy.stats"),
+)
+"""Once a child has loaded one of these, later children inherit it. They are known to bear a fork.
+
+Others may not, or may seed a generator as they load, which all children would then share.
+"""
+_READ_AT_START = ("PYTHON", "LD_", "DYLD_")
+_CURRENT: dict[tuple[Any, ...], "Template"] = {}
+_CHOOSING = threading.Lock()
+
+
+class Order(NamedTuple):
+    function: str
+    """As "module:name". The child calls it with its descriptors and then the `arguments`, and never returns."""
+    descriptors: int
+    """How many follow the order: those of standard error and of the working folder, and then the function's."""
+    arguments: tuple[Any, ...]
+    variables: dict[str, str]
+    may_fork: bool
+    """Whether it may ask the same template for children of its own, which then end with it."""
+
+
+class Fork:
+    """A child of the template, with the caller's variables and folder. It leads a process group of its own."""
+
+    def __init__(self, function: str, descriptors: Sequence[int], *arguments: Any, may_fork: bool = False) -> None:
+        folder = os.open(".", getattr(os, "O_PATH", os.O_RDONLY))
+        handed = [2, folder, *descriptors]
+        order = Order(function, len(handed), arguments, _variables(), may_fork)
+        try:
+            for _ in range(2):  # the template may have been killed since it was last used
+                self.template = template()
+                if pid := self.template.ask("fork", order, handed):
+                    break
+            else:
+                raise SweepError("No new process could be started. Free some memory, or use fewer workers.")
+        finally:
+            os.close(folder)
+        self.pid: int = pid
+        self._status: int | None = None
+
+    def status(self) -> int | None:
+        """None while it lives. Then its exit status, or minus the signal that ended it."""
+        if self._status is None:
+            self._status = self.template.ask("poll", self.pid, otherwise=-signal.SIGKILL)
+        return self._status
+
+    def kill(self) -> None:
+        """With any processes that it started."""
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.pid, signal.SIGKILL)
+        if self._status is None:
+            self._status = self.template.ask("kill", self.pid, otherwise=-signal.SIGKILL)
+
+
+class Template:
+    """A connection to it. A `process` that we started lasts as long as this object, and its children no longer."""
+
+    def __init__(self, requests: Connection, process: "subprocess.Popen[bytes] | None" = None) -> None:
+        self._requests, self._lock, self._libraries = requests, threading.Lock(), set[str]()
+        self.end = weakref.finalize(self, _end, requests, process, os.getpid())
+
+    def load(self, libraries: Iterable[str]) -> None:
+        """Have it load these modules for its later children. This does not wait."""
+        if new := set(libraries) - self._libraries:
+            with self._lock, suppress(OSError):
+                self._libraries |= new
+                self._requests.send(("load", sorted(new)))
+
+    def ask(self, verb: str, subject: Any, descriptors: Sequence[int] = (), *, otherwise: int | None = None) -> Any:
+        """Its answer, or `otherwise` if it has died."""
+        with self._lock:
+            try:
+                self._requests.send((verb, subject))
+                for descriptor in descriptors:
+                    send_handle(self._requests, descriptor, None)
+                return self._requests.recv()
+            except (EOFError, OSError):
+                self.end()
+                return otherwise
+            except BaseException:  # after Ctrl-C, the next request would get this one's answer
+                self.end()
+                raise
+
+
+def template() -> Template:
+    """That of this process, which is started if there is none."""
+    with _CHOOSING:
+        if (key := _key()) not in _CURRENT or not _CURRENT[key].end.alive:
+            _CURRENT.clear()
+            _CURRENT[key] = _started()
+        return _CURRENT[key]
+
+
+def share_template(requests: Connection) -> None:
+    """In a child, make the template that it came from its own."""
+    _CURRENT[_key()] = Template(requests)
+
+
+def libraries_to_share() -> list[str]:
+    """In a child, those of its modules that the template should load too."""
+    return [name for name in _SHARED_LIBRARIES if name in sys.modules]
+
+
+def _variables() -> dict[str, str]:
+    return KEPT_MEMORY | os.environ | ONE_THREAD | {"PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1"}
+
+
+def _key() -> tuple[Any, ...]:
+    """A template serves one process, and only until a variable changes that an interpreter reads as it starts."""
+    return os.getpid(), *sorted(item for item in _variables().items() if item[0].startswith(_READ_AT_START))
+
+
+def _started() -> Template:
+    ours, theirs = Pipe()
+    with theirs:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "demsweep.forks.template", str(theirs.fileno()), str(os.getpid())],
+            pass_fds=[theirs.fileno()],
+            stdin=subprocess.DEVNULL,
+            stdout=2,
+            start_new_session=True,  # Ctrl-C is for the driver, which ends its children itself
+            env=_variables(),
+        )
+    return Template(ours, process)
+
+
+def _end(requests: Connection, process: "subprocess.Popen[bytes] | None", owner: int) -> None:
+    requests.close()
+    if process is not None and os.getpid() == owner:  # and not a fork that the user's program made of itself
+        process.kill()
+        process.wait()

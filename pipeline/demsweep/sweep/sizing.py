@@ -1,0 +1,74 @@
+"""How much work goes into one task, by the time that earlier tasks took. No result depends on it.
+
+Short blocks travel several to a task. A slow block is cut into pieces, if workers would otherwise stand idle.
+"""
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from demsweep.sweep.subtasks import Counts, Subtask
+
+# A task costs the driver some milliseconds, so tasks grow with the cluster, and about 50 land a second at most.
+_LEAST_SECONDS, _SECONDS_PER_THREAD = 1.5, 0.02
+_MOST_BLOCKS_IN_A_TASK = 256
+_LEAST_SECONDS_OF_A_PIECE = 0.25
+
+MOST_SHARE_FOR_COMMITS = 0.2
+"""Of the driver's time. Fits and thresholds that are quick are stored several at once."""
+SECONDS_TO_LEARN = 0.3
+"""Those of a task whose speed is unknown, while other workers wait to share its block."""
+
+
+def task_seconds(threads: int) -> float:
+    return max(_LEAST_SECONDS, _SECONDS_PER_THREAD * threads)
+
+
+@dataclass
+class Speeds:
+    of_a_cell: dict[tuple[Subtask, ...], float] = field(default_factory=dict)
+    """By the subtasks that are done together, the seconds that each run of each of them has lately taken."""
+    of_a_block: float = math.inf
+    """A running mean of the seconds for which a worker has had a block."""
+
+    def note_block(self, seconds: float) -> None:
+        self.of_a_block = seconds if self.of_a_block == math.inf else 0.75 * self.of_a_block + 0.25 * seconds
+
+    def blocks_in_a_task(self, threads: int) -> int:
+        return int(np.clip(task_seconds(threads) / self.of_a_block, 1, _MOST_BLOCKS_IN_A_TASK))
+
+
+class Piece(NamedTuple):
+    first: int
+    """Its first run. Like the goals, it counts from the block's."""
+    goals: Counts
+    """(subtasks, rows)."""
+
+
+def pieces_of(
+    done: Counts, goals: Counts, cell_seconds: float, workers: int, seconds: float, batch_end: Callable[[int], int]
+) -> list[Piece]:
+    """The next runs of a block, in up to one piece of about these `seconds` for each worker.
+
+    `done` and `goals` are (subtasks, rows). `batch_end` gives the run after the batch that holds the given one.
+    """
+    is_open, left = done < goals, np.maximum(goals - done, 0)
+    workers = min(workers, int(left.sum() * cell_seconds / _LEAST_SECONDS_OF_A_PIECE))
+    if workers < 2:
+        return []
+    bounds, last = [int(done[is_open].min())], int(goals[is_open].max())
+    length = max(min(math.ceil((last - bounds[0]) / workers), int(seconds / cell_seconds / is_open.sum())), 1)
+    while len(bounds) <= workers and bounds[-1] < last:
+        bounds.append(batch_end(bounds[-1] + length - 1))
+    # The rows of a block share work, so they are only parted where there are too few runs to go round.
+    rows = np.flatnonzero(is_open.any(axis=0))
+    parts = np.array_split(rows, min(workers // (len(bounds) - 1), len(rows)))
+    return [
+        Piece(first, np.minimum(goals, stop) * np.isin(np.arange(goals.shape[1]), part))
+        for first, stop in itertools.pairwise(bounds)
+        for part in parts
+    ]
