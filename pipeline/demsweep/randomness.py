@@ -90,7 +90,7 @@ def paged(
 ) -> NDArray[Any]:
     """These runs' share of whole pages, each made by `draw(generator, length)`. `shape` is that of one run."""
     pages = Pages.covering(seed, stream, runs, shape, longest_page)
-    return pages.joined([draw(rng, pages.length) for rng in pages.generators()])
+    return pages.joined([draw(rng, length) for rng, length in pages.each()])
 
 
 @dataclass(frozen=True)
@@ -102,18 +102,29 @@ class Pages:
     runs: range
     shape: tuple[int, int]
     length: int
+    """Of the first ones."""
+    most: int = 0
+    """If this is more, they lengthen up to it as the batches of `batch_of` do."""
 
     @classmethod
     def covering(cls, seed: int, stream: str, runs: range, shape: tuple[int, int], longest: int) -> "Pages":
         return cls(seed, stream, runs, shape, power_of_two_below(_PAGE_VALUES / (shape[0] * shape[1]), 1, longest))
 
-    def generators(self) -> Iterator[np.random.Generator]:
-        for page in range(self.runs.start // self.length, -(-self.runs.stop // self.length)):
-            yield generator(self.seed, self.stream, page, *self.shape)
+    def each(self) -> Iterator[tuple[np.random.Generator, int]]:
+        """Each page's generator, and its number of runs."""
+        page = self._page_of(self.runs.start)
+        while page.start < self.runs.stop:
+            yield generator(self.seed, self.stream, page.start // self.length, *self.shape), len(page)
+            page = self._page_of(page.stop)
 
     def joined(self, pages: list[NDArray[Any]]) -> NDArray[Any]:
-        whole, first = pages[0] if len(pages) == 1 else np.concatenate(pages), self.runs.start % self.length
+        whole = pages[0] if len(pages) == 1 else np.concatenate(pages)
+        first = self.runs.start - self._page_of(self.runs.start).start
         return whole[first : first + len(self.runs)]
+
+    def _page_of(self, run: int) -> range:
+        length = power_of_two_below(run / 32, self.length, self.most) if self.most > self.length else self.length
+        return range(run - run % length, run - run % length + length)
 
 
 def choose(weights: tuple[float, ...], uniforms: NDArray[np.float64]) -> NDArray[np.intp]:

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -87,7 +87,8 @@ class Recipe:
 
     def files(self) -> list[bytes]:
         table = [self.encoded_table] if 0 < len(self.encoded_table) <= MAX_STORED_TABLE else []
-        return [*table, *(bundle.encoded for bundle in self.bundles.values())]
+        buffers = {key: data for bundle in self.bundles.values() for key, data in bundle.buffer_data.items()}
+        return [*table, *buffers.values(), *(bundle.encoded for bundle in self.bundles.values())]
 
     def digests(self) -> list[str]:
         """Of its `files`, and of its models, which are too large to be kept at hand."""
@@ -133,12 +134,17 @@ def load_recipe(store: Store, manifest: Manifest, *, spare: Recipe | None = None
             f"{store.location} holds results of `demsweep {command}`, not a sweep. Run that command again."
         )
     at_hand = {digest_of(data): data for data in [*spare.files(), spare.encoded_table]} if spare else {}
-    bundles = {path: Bundle.decode(at_hand.get(key) or read_file(store, key)) for path, key in entries["code"].items()}
+
+    @cache
+    def read(digest: str) -> bytes:
+        return at_hand.get(digest) or read_file(store, digest)
+
+    bundles = {path: Bundle.decode(read(digest), read) for path, digest in entries["code"].items()}
     table, location = None, None
     if entries["table"]:
         digest, location = entries["table"]["digest"], entries["table"]["location"]
         if location is None or digest in at_hand:
-            table = _decode_table(at_hand.get(digest) or read_file(store, digest))
+            table = _decode_table(read(digest))
         elif data := parse_spec(entries["spec"]).data:
             table = read_data(data, location)
             table = table if entries["table"]["has_levels"] else replace(table, levels=())

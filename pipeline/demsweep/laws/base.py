@@ -50,7 +50,7 @@ class Law(ABC):
         """An array (runs, size, dimensions)."""
 
     def draw_pages(self, pages: Pages) -> Floats:
-        return pages.joined([self.draw(rng, pages.length, pages.shape[0]) for rng in pages.generators()])
+        return pages.joined([self.draw(rng, length, pages.shape[0]) for rng, length in pages.each()])
 
     @cached_property
     def placement(self) -> Placement | None:

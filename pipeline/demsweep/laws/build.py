@@ -28,7 +28,7 @@ class Simulators:
     bundles: Mapping[str, Bundle]
     """By the path of the law in the spec."""
     time_limit: float
-    longest_page: int
+    longest_call: int
 
 
 def checked_weights(weights: Sequence[float], path: str) -> tuple[float, ...]:
@@ -73,7 +73,7 @@ def build_law(spec: LawSpec, point: Point, simulators: Simulators) -> Law:
     if spec.call is not None:
         dimensions = whole_number(resolve(spec.dimensions, point), f"{spec.path}.dimensions", 1, MAX_DIMENSIONS)
         bundle, call = simulators.bundles[spec.path], Call(spec.call, parameters)
-        return Simulated(bundle, call, dimensions, simulators.time_limit, simulators.longest_page)
+        return Simulated(bundle, call, dimensions, simulators.time_limit, simulators.longest_call)
     if spec.law in ("normal", "multivariate_normal", "norm"):
         return _normal(spec, parameters)
     from demsweep.laws.named import named_law  # scipy.stats takes most of a second to load

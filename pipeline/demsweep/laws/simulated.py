@@ -1,6 +1,7 @@
 """A user's simulator as a law."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from demsweep.usercode.calls import Call
 from demsweep.usercode.functions import simulate, simulate_page
 from demsweep.usercode.trying import check_simulator_seed
 
-_VALUES_IN_A_TRIAL = 2**16
+_FIRST_PAGE = 64
+_VALUES_IN_A_TRIAL, _VALUES_IN_A_CALL = 2**16, 2**17
 
 
 @dataclass(eq=False)
@@ -23,13 +25,20 @@ class Simulated(Law):
     call: Call
     dimensions: int
     time_limit: float
-    longest_page: int
+    longest_call: int
+    """The most runs that the cube has it make at once."""
+
+    def __post_init__(self) -> None:
+        # Mixtures, continuous unknowns and searches keep to pages of one length.
+        self.longest_page = min(self.longest_call, _FIRST_PAGE)
 
     def draw(self, rng: np.random.Generator, runs: int, size: int) -> Floats:
         return sandbox.call(self.bundle, self.time_limit, simulate_page, self.call, (runs, size, self.dimensions), rng)
 
     def draw_pages(self, pages: Pages) -> Floats:
-        return sandbox.call(self.bundle, self.time_limit, simulate, self.call, pages)
+        fitting = power_of_two_below(_VALUES_IN_A_CALL / math.prod(pages.shape), 1, self.longest_call)
+        lengthening = replace(pages, most=fitting) if self.longest_call > _FIRST_PAGE else pages
+        return sandbox.call(self.bundle, self.time_limit, simulate, self.call, lengthening)
 
     def check_seed(self, seed: int, size: int) -> None:
         runs = power_of_two_below(_VALUES_IN_A_TRIAL / (size * self.dimensions), 4, self.longest_page)

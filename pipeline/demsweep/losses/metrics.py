@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from demsweep.distances import METRICS, BadRun, Ground, Metric, between_runs
 from demsweep.errors import InputError
@@ -50,7 +51,21 @@ class _ByMetric:
         )
         if self.period is not None:
             decisions = nearest_turn(truths, decisions, self.period)
+        if self.is_by_element and (wrong := _few_wrong(truths, decisions)) is not None:
+            distances = np.zeros(len(truths))
+            true, decided = np.asarray(truths)[wrong], np.asarray(decisions)[wrong]
+            distances[wrong] = between_runs(true, decided, self.metric)["distance"]
+            return {"distance": distances}
         return between_runs(truths, decisions, self.metric)
+
+
+def _few_wrong(truths: Any, decisions: Any) -> NDArray[np.intp] | None:
+    """Where both are arrays of whole numbers and most runs are right, as a decoder's are: the runs that are not."""
+    are_whole = all(type(side) is np.ndarray and side.dtype.kind in "bi" for side in (truths, decisions))
+    if not are_whole or truths.shape != decisions.shape or not truths.size:
+        return None
+    elements = np.flatnonzero(truths != decisions)
+    return np.unique(elements // truths[0].size) if len(elements) < len(truths) / 4 else None
 
 
 class MetricLoss(Loss):

@@ -17,6 +17,7 @@ from demsweep.randomness import quick_generator
 from demsweep.record.batches import described
 from demsweep.record.copies import private_copy
 from demsweep.record.matching import Unfit, in_order_of_truth
+from demsweep.record.measuring import on_batch
 from demsweep.record.sorting import Alike
 from demsweep.spec.values import Point, shown
 from demsweep.usercode import sandbox
@@ -31,27 +32,41 @@ WHO = 1
 class _ByFunction:
     call: Call
     seed: int
+    batched: bool
 
     def __call__(self, codes: list[Code], runs: Iterable[int], truth: Alike, decision: Alike) -> dict[str, Floats]:
         function, generators = Function(codes[self.call.who], self.call), partial(quick_generator, self.seed, "loss")
+        try:
+            ordered = in_order_of_truth({"truth": truth, "decision": decision}, drops_extras=False)
+        except Unfit as error:
+            raise BadRun(str(error)) from None
+        numbers, truths, decisions = np.asarray(runs), truth.given, ordered["decision"].given
 
-        def loss(run: int, truth: Any, decision: Any) -> float:
-            # The next decider is measured against the same truth, so the loss gets a copy.
-            value = function(run, generators, private_copy(truth), private_copy(decision))
+        def checked(value: Any, run: int, truth: Any, decision: Any) -> float:
             number = np.asarray(value if isinstance(value, int | float) or hasattr(value, "__array__") else None)
             if number.size != 1 or number.dtype.kind not in "biuf" or not number.item() > -np.inf:
+                function.blame(run)
                 raise InputError(
                     f"it returned {described(value)} ({function.name}, run {run}) for the truth {shown(truth)} and "
                     f"the decision {shown(decision)}. Return one real number, which is not NaN or -inf."
                 )
             return float(number.item())
 
-        try:
-            ordered = in_order_of_truth({"truth": truth, "decision": decision}, drops_extras=False)
-        except Unfit as error:
-            raise BadRun(str(error)) from None
-        truths, decisions = truth.given, ordered["decision"].given
-        return {"distance": np.array(function.reproducibly(lambda: list(map(loss, map(int, runs), truths, decisions))))}
+        def of_run(run: int, truth: Any, decision: Any) -> float:
+            # The next decider is measured against the same truth, so the loss gets a copy.
+            return checked(function(run, generators, private_copy(truth), private_copy(decision)), run, truth, decision)
+
+        def of_each() -> Floats:
+            return np.array(list(map(of_run, numbers.tolist(), truths, decisions)))
+
+        def of_batch() -> Floats:
+            values = on_batch(lambda run, *sides: function(run, generators, *sides), function.name, numbers, ordered)
+            is_numeric = type(values) is np.ndarray and values.dtype.kind in "biuf" and values.size == len(numbers)
+            if is_numeric and (np.asarray(values) > -np.inf).all():
+                return np.asarray(values, float).ravel()
+            return np.array(list(map(checked, values, numbers.tolist(), truths, decisions)))
+
+        return {"distance": function.reproducibly(of_batch if self.batched else of_each)}
 
 
 class OwnLoss(Loss):
@@ -86,6 +101,8 @@ class OwnLoss(Loss):
         spec, own = self.scenario.spec, self.spec.own
         assert own
         parameters = parameters_of(spec.grid, own)
-        return part(
-            spec.grid, lambda point: _ByFunction(Call(own.target, parameters(point), who), spec.seed), parameters
-        )
+
+        def build(point: Point) -> ValueLoss:
+            return _ByFunction(Call(own.target, parameters(point), who), spec.seed, own.batched)
+
+        return part(spec.grid, build, parameters)

@@ -20,12 +20,12 @@ from demsweep.laws.base import Floats
 from demsweep.losses import LOSSES
 from demsweep.losses.base import Chosen
 from demsweep.losses.laws import treatment_of
-from demsweep.parts import check_everywhere, part
+from demsweep.parts import check_everywhere, corners, part
 from demsweep.problems.base import Batching, Layout, Planned, Problem
 from demsweep.problems.cells import LOSS_VARIABLES, Cells, Request, Results, Values
 from demsweep.problems.findings import Findings
 from demsweep.problems.measuring import measure_records
-from demsweep.randomness import batch_of, generator
+from demsweep.randomness import USUAL_PAGE, batch_of, generator
 from demsweep.record.matching import related
 from demsweep.record.schema import Schema
 from demsweep.record.sorting import Record, groups_of, sort_runs
@@ -104,7 +104,14 @@ class OneOfM(Problem[TruthMixture]):
         return runs_in_memory(size * self.scenario.hypotheses[0](point).dimensions)
 
     def batching(self, elements: int) -> Batching:
-        return Batching()
+        """A block that is shorter than a batch would have the whole of that made again."""
+        inputs = self.scenario.inputs
+        is_batched = any(spec.kind != "rule" and not spec.per_run for spec in self.spec.deciders.values())
+        if not (is_batched or self.scenario.has_code):
+            return Batching()
+        step = self.longest_step(corners(self.spec.grid)[0], measuring=False)
+        longest = min(max(inputs.batches.decider, inputs.batches.simulator), step)
+        return Batching(max(len(batch_of(self.spec.max_runs, longest)), min(USUAL_PAGE, longest)))
 
     def decides_alone(self, decider: str) -> bool:
         return self.spec.deciders[decider].kind != "rule"  # so that slow code holds up no other decider

@@ -33,7 +33,9 @@ class Measure:
     def results(self, runs: Places, record: Record) -> Runs:
         """What the function returns for each run. The record is in the order of its truth."""
         arguments = {name: record[name] for name in ("truth", "decision", *outputs_for(self.spec, record))}
-        return self._of_batch(runs, arguments) if self.spec.batched else self._of_each(runs, arguments)
+        if self.spec.batched:
+            return on_batch(self.call, self.function_name, runs, arguments)
+        return self._of_each(runs, arguments)
 
     def put(self, column: Column, places: Places, runs: Places, results: Runs, record: Record) -> None:
         """Check its results, and put them at these places of the column."""
@@ -49,32 +51,6 @@ class Measure:
             private_copy(self.call(run, truth, decision, **dict(zip(outputs, values, strict=True))))
             for run, truth, decision, *values in zip(runs.tolist(), *map(_each, arguments.values()), strict=True)
         ]
-
-    def _of_batch(self, runs: Places, arguments: Record) -> Runs:
-        """A function that is written for one run, or reduces along the wrong axis, shows it on a shorter batch."""
-        results = self._called_on(runs, arguments)
-        if len(runs) > 1:
-            last = np.arange(len(runs) - min(_RUNS_TRIED_APART, len(runs) // 2), len(runs))
-            apart = self._called_on(runs[last], {name: value.part(last) for name, value in arguments.items()})
-            if not _agree(results[int(last[0]) :], apart):
-                raise InputError(
-                    f"the value of {self.function_name} for run {runs[-1]} changes with the other runs in its batch. "
-                    "Reduce along each run's own axes, not the first, or set per_run = true to be called on one run "
-                    "at a time."
-                )
-        return results
-
-    def _called_on(self, runs: Places, arguments: Record) -> Runs:
-        truth, decision, *values = map(_batch, arguments.values())
-        outputs = dict(zip(list(arguments)[2:], values, strict=True))
-        result = private_copy(self.call(int(runs[0]), truth, decision, **outputs))
-        if (results := by_run(result, len(runs))) is None:
-            raise InputError(
-                f"for the {len(runs):,} runs from {runs[0]} on, {self.function_name} returned {described(result)}. It "
-                "is called on batches: return a value for each run, along the first axis, or set per_run = true to "
-                "be called on one run at a time."
-            )
-        return results
 
     def _checked(self, result: Alike, record: Record) -> Stack:
         stack, dims = result.stack, self.spec.dims
@@ -110,6 +86,37 @@ class Measure:
                 )
             dims.append(replace(dimension, name=name, labels=dimension.labels or theirs.labels))
         return Stack(stack.values, replace(stack.kind, dims=tuple(dims)))
+
+
+def on_batch(call: Callable[..., Any], name: str, runs: Places, arguments: Record) -> Runs:
+    """What the function of this `name` returns for each run. The `arguments` begin with the truth and the decision.
+
+    A function that is written for one run, or reduces along the wrong axis, shows it on a shorter batch.
+    """
+    results = _called_on(call, name, runs, arguments)
+    if len(runs) > 1:
+        last = np.arange(len(runs) - min(_RUNS_TRIED_APART, len(runs) // 2), len(runs))
+        apart = _called_on(call, name, runs[last], {key: value.part(last) for key, value in arguments.items()})
+        if not _agree(results[int(last[0]) :], apart):
+            raise InputError(
+                f"the value of {name} for run {runs[-1]} changes with the other runs in its batch. "
+                "Reduce along each run's own axes, not the first, or set per_run = true to be called on one run "
+                "at a time."
+            )
+    return results
+
+
+def _called_on(call: Callable[..., Any], name: str, runs: Places, arguments: Record) -> Runs:
+    truth, decision, *values = map(_batch, arguments.values())
+    outputs = dict(zip(list(arguments)[2:], values, strict=True))
+    result = private_copy(call(int(runs[0]), truth, decision, **outputs))
+    if (results := by_run(result, len(runs))) is None:
+        raise InputError(
+            f"for the {len(runs):,} runs from {runs[0]} on, {name} returned {described(result)}. It "
+            "is called on batches: return a value for each run, along the first axis, or set per_run = true to "
+            "be called on one run at a time."
+        )
+    return results
 
 
 def outputs_for(measure: MeasureSpec, outputs: Collection[str]) -> list[str]:

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 class BatchLengths:
     """The most runs in one call of the user's code. Random numbers are drawn by batch, so a cube keeps its own."""
 
-    simulator: int = 64
-    decider: int = 256
+    simulator: int = 4096
+    decider: int = 4096
     """Among hypotheses. In a world, a decider gets the world's batches."""
     world: int = 4096
 

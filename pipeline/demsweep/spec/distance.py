@@ -1,5 +1,7 @@
 """The [distance] table."""
 
+from dataclasses import replace
+
 from demsweep.distances import METRICS
 from demsweep.errors import InputError
 from demsweep.spec.expressions import parse_expression
@@ -26,7 +28,8 @@ def parse_distance_in_a_world(fields: Fields) -> DistanceSpec:
     if "call" in fields:
         # Anything else under that key is only a parameter of the function.
         period = fields.positive("period") if type(fields.get("period", None)) in (int, float) else None
-        return _distance(Fields({}, fields.path), None, _own_loss(fields), period)
+        own = replace(_own_loss(fields, also_ours=("per_run",)), batched=fields.flag("per_run") is False)
+        return _distance(Fields({}, fields.path), None, own, period)
     for key in (key for key in (*_SIDES, "floor") if key in fields):
         raise InputError(f"distance.{key}: a world's truth and decision are compared as they are. Remove {key}.")
     metric = _metric(fields)

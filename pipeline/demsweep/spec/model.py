@@ -84,7 +84,7 @@ class FunctionSpec:
     takes: tuple[str, ...] = ()
     """The axes that reach it by name."""
     batched: bool = False
-    """A world that makes many runs at once."""
+    """Whether it makes, or judges, many runs at once."""
     optional: tuple[str, ...] = field(default=(), compare=False, repr=False)
     """The parameters that have a default, which a test's null may set."""
 

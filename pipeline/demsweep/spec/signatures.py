@@ -78,7 +78,7 @@ def with_signatures(spec: Spec, signatures: Mapping[str, Signature]) -> Spec:
     def function(given: FunctionSpec | None) -> FunctionSpec | None:
         if given is None or (signature := signatures.get(given.path)) is None:
             return given
-        batched = given.path == "world" and "runs" in signature.names
+        batched = "runs" in signature.names if given.path == "world" else given.batched
         optional = tuple(name for name in signature.optional if name not in ("rng", "runs"))
         if given.path == "distance" and spec.distance.period and "period" not in signature.names:
             given = replace(given, parameters=_without(given.parameters, "period"))

@@ -42,7 +42,8 @@ def choose_blocks(
         return tile, long_block_runs(runs, tiles, tasks, values=points * width, shortest=shortest)
     is_quick = all(decider.kind == "rule" and decider.target in _QUICK_RULES for decider in spec.deciders.values())
     cheap = is_quick and not spec.distance.uses_sets
-    return tile, choose_block_runs(runs, points, tiles, values_per_run=width, cheap=cheap)
+    block_runs = choose_block_runs(runs, points, tiles, values_per_run=width, cheap=cheap)
+    return tile, max(block_runs, power_of_two_below(2**24 / (points * width), 1, batching.shortest or 1))
 
 
 def _tile(grid: Grid, apart: Collection[str], runs: int, *, least_tiles: int, most_points: int) -> list[int]:

@@ -57,7 +57,7 @@ def check_code(recipe: Recipe, owner: CodeOwner) -> Bundle:
                 warnings.warn(f"{recipe.name}: {owner.path}: {note}", DemsweepWarning, stacklevel=5)
         else:
             keys = [*owner.parameters, *getattr(owner, "takes", ()), *getattr(owner, "needs", ())]
-            if isinstance(owner, FunctionSpec) and owner.batched:
+            if isinstance(owner, FunctionSpec) and owner.path == "world" and owner.batched:
                 keys.append("runs")
             remedy = _remedy(recipe, owner)
             sandbox.call(bundle, CHECK_LIMIT, calls.check_function, owner.target, keys, _positional(owner), remedy)

@@ -9,12 +9,17 @@ from numpy.typing import NDArray
 from demsweep.cubes.results import Results
 from demsweep.errors import InputError
 from demsweep.spec.model import Spec
+from demsweep.stored import StoredLoss
 from demsweep.sweep.ladders import least_growth
 from demsweep.sweep.shortfall import Shortfall, target_measure
+from demsweep_storage.manifest import Block, Slot
 
 if TYPE_CHECKING:
     from demsweep.analysis.measures import Measure
     from demsweep.analysis.selection import Selection
+
+Counted = dict[tuple[Block, Slot, int], NDArray[np.int64]]
+"""By a chunk of losses and its checksum: for each row, the runs that have a loss above 0, and those that have any."""
 
 _RATES_OF_FAULTS = ("error_rate", "element_error_rate", "false_alarm", "rejection", "failure_rate", "warning_rate")
 _REMEDY = (
@@ -42,16 +47,46 @@ def measure_of_errors(results: Results, spec: Spec) -> "Measure":
     return measure
 
 
-def short_of_errors(selection: "Selection", measure: "Measure", target: int) -> tuple[Shortfall, NDArray[np.bool_]]:
+def short_of_errors(
+    selection: "Selection", measure: "Measure", target: int, counted: Counted
+) -> tuple[Shortfall, NDArray[np.bool_]]:
     """Also the points at which any run can be called right or wrong. Elsewhere more would be no use."""
     try:
-        errors, is_defined = _wrong_runs(selection, measure)
+        is_by_loss = measure.builtin == "error_rate" and _loses_only_when_wrong(selection)
+        errors, is_defined = _runs_with_a_loss(selection, counted) if is_by_loss else _wrong_runs(selection, measure)
     except InputError as error:  # only the values show that arrays of floats are no symbols
         raise InputError(f"target_errors: {error} {_REMEDY}") from None
     runs, batches = selection.take(selection.results.runs_wanted)[0], selection.results.batches
     come_in_bursts = batches is not None and batches.sharing[selection.deciders].any()
     growth = 1.0 if come_in_bursts else least_growth(np.sqrt(errors), math.sqrt(target))
     return Shortfall(is_defined & (errors < target), runs * growth), is_defined
+
+
+def _loses_only_when_wrong(selection: "Selection") -> bool:
+    """So it is with the default distance between arrays of whole numbers that go by position."""
+    results, loss = selection.results, StoredLoss(selection.results)
+    sides = {"truth_value": None, "decision_value": selection.deciders[0]}
+    if not loss.is_euclidean or loss.period or results.components or "metric" in results.spec.get("distance", {}):
+        return False
+    return all(
+        name in results.variables
+        and results.given_dtype(name, holder).kind in "bi"
+        and all(isinstance(results.labels[dim], range) for dim in results.variables[name].dims)
+        for name, holder in sides.items()
+    )
+
+
+def _runs_with_a_loss(selection: "Selection", counted: Counted) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+    """As `_wrong_runs`, from far fewer bytes than the truths and decisions have, and each chunk read only once."""
+    cube, slot = selection.results.cube, Slot("distance", selection.deciders[0])
+    totals = np.zeros((len(selection.points), 2), np.int64)
+    for block, rows, positions in selection.results.blocks_at(selection.points):
+        if (entry := cube.markers.get(block, {}).get(slot)) is not None:
+            if (key := (block, slot, entry.checksum)) not in counted:
+                losses = cube.read(block, slot)
+                counted[key] = np.column_stack([np.count_nonzero(has, axis=1) for has in (losses > 0, losses >= 0)])
+            totals[selection.places(positions)] += counted[key][rows]
+    return totals[:, 0], totals[:, 1] > 0
 
 
 def _wrong_runs(selection: "Selection", measure: "Measure") -> tuple[NDArray[np.int64], NDArray[np.bool_]]:

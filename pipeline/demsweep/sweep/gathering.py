@@ -66,7 +66,8 @@ def gather(source: SpecSource, *, tell: bool = False) -> Recipe:
             with blamed_on(owner.path):
                 files = [value.name for value in walk(owner.parameters) if isinstance(value, StoredFile)]
                 texts = [part for part in walk((owner.parameters, spec.grid)) if isinstance(part, str)]
-                recipe.bundles[owner.path] = collect(_targets(owner), files, objects.get(owner.path, {}), base, texts)
+                its_objects, others = objects.get(owner.path, {}), recipe.bundles.values()
+                recipe.bundles[owner.path] = collect(_targets(owner), files, its_objects, base, texts, others)
         if spec.data:
             table = spec.data.table
             table = table if table.startswith("sklearn:") else str((base / Path(table).expanduser()).resolve())

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any
 
 from demsweep.errors import InputError
@@ -116,8 +117,9 @@ def _tried(recipe: Recipe, first: Point, last: Point, names: list[str]) -> tuple
     names = [name for name in names if _may_go_on(recipe.problem.plain, first, name)]
     answering, empty = set[str](), {repr(point): list[str]() for point in (first, last)}
     # It takes two runs to show that a measure mixes those of a batch, and slow code may never be given so many again.
-    fewest = 2 if any(measure.batched for measure in recipe.spec.measures.values()) else 1
-    for point, runs in ((first, fewest), (last, fewest), (first, _RUNS), (last, _RUNS)):
+    judges = [*recipe.spec.measures.values(), recipe.spec.distance.own]
+    fewest, ends = 2 if any(judge and judge.batched for judge in judges) else 1, [first, last][: 1 + (first != last)]
+    for runs, point in product((fewest, _RUNS), ends):
         began = time.monotonic()
         inapplicable = empty[repr(point)]
         asked = [name for name in names if name not in inapplicable]
@@ -125,7 +127,7 @@ def _tried(recipe: Recipe, first: Point, last: Point, names: list[str]) -> tuple
         inapplicable += more
         recipe, names = with_schema(recipe, schema), [name for name in names if name in (*answered, *inapplicable)]
         answering.update(answered)
-        if point is last and (time.monotonic() - began) * _RUNS / runs > _SECONDS:
+        if point is ends[-1] and (time.monotonic() - began) * _RUNS / runs > _SECONDS:
             break
     return recipe, [name for name in names if name in answering]
 

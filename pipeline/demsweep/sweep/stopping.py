@@ -16,7 +16,7 @@ from demsweep.deciders.baselines import BASELINES
 from demsweep.recipe import Recipe
 from demsweep.spec.model import Spec
 from demsweep.spec.values import describe_point
-from demsweep.sweep.error_counts import measure_of_errors, short_of_errors
+from demsweep.sweep.error_counts import Counted, measure_of_errors, short_of_errors
 from demsweep.sweep.ladders import Cells, Counts, Ladder, LadderOfSearches
 from demsweep.sweep.precision import FEWEST_TO_TRUST, estimates, held_by_thresholds, short_of_precision
 from demsweep.sweep.racing import Racing
@@ -39,6 +39,7 @@ class Stopping:
         self._spec, self._in_step = spec, in_step
         self._ladder = LadderOfSearches(spec) if spec.is_rare else Ladder(spec)
         self._racing = Racing()
+        self._counted: Counted = {}
         self._judged_at: Counts = np.zeros(0, np.int64)
         self._is_short: Cells = np.zeros(0, bool)
         self._needed: Floats = np.zeros(0)
@@ -93,7 +94,7 @@ class Stopping:
             selection = own_runs(results, decider, points)
             shortfall = Shortfall(np.zeros(len(points), bool), np.zeros(len(points)))
             if of_errors and spec.target_errors:
-                shortfall, is_defined = short_of_errors(selection, of_errors, spec.target_errors)
+                shortfall, is_defined = short_of_errors(selection, of_errors, spec.target_errors, self._counted)
                 self._has_nothing_to_count[decider, points] = ~is_defined
             if of_precision:
                 shortfall |= short_of_precision(selection, of_precision, spec)

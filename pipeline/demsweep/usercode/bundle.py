@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from os.path import basename
 
@@ -30,15 +31,25 @@ class Bundle:
     objects_digest: str | None = None
     python: str | None = None
     """The version that pickled them."""
+    buffers: list[str] = field(default_factory=list)
+    """The digests of the large arrays among the objects, in the pickle's order. Each is a file that bundles share."""
+    buffer_data: Mapping[str, bytes] = field(default_factory=dict)
+    """By digest. It is no part of the encoded bundle."""
 
     @cached_property
     def encoded(self) -> bytes:
-        return json.dumps(asdict(self), sort_keys=True).encode()
+        fields = asdict(replace(self, buffer_data={}))
+        del fields["buffer_data"]
+        if not self.buffers:
+            del fields["buffers"]  # so that a stored bundle without any keeps its digest
+        return json.dumps(fields, sort_keys=True).encode()
 
     @classmethod
-    def decode(cls, data: bytes) -> "Bundle":
+    def decode(cls, data: bytes, read: Callable[[str], bytes]) -> "Bundle":
+        """`read` gives the file that has a digest."""
         fields = json.loads(data)
-        return cls(**fields | {"modules": {name: Module(**module) for name, module in fields["modules"].items()}})
+        modules = {name: Module(**module) for name, module in fields["modules"].items()}
+        return cls(**fields | {"modules": modules}, buffer_data={key: read(key) for key in fields.get("buffers", ())})
 
     @cached_property
     def digest(self) -> str:

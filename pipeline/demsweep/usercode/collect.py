@@ -1,5 +1,6 @@
 """Finding the user's source files, without running them."""
 
+import hashlib
 import importlib.util
 import re
 import sys
@@ -9,6 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
+from pickle import PickleBuffer
 from typing import Any
 
 from demsweep.errors import InputError
@@ -23,9 +25,14 @@ MAX_FILE_BYTES = 256 * 2**20
 
 
 def collect(
-    targets: Iterable[str], files: Iterable[str], objects: Mapping[str, Any], base: Path, texts: Iterable[str] = ()
+    targets: Iterable[str],
+    files: Iterable[str],
+    objects: Mapping[str, Any],
+    base: Path,
+    texts: Iterable[str] = (),
+    others: Iterable[Bundle] = (),
 ) -> Bundle:
-    """`texts` are those that the spec may hand to the code."""
+    """`texts` are those that the spec may hand to the code. The `others` lend it the large arrays that they have."""
     located, modules, roots = {}, {}, []
     for text in targets:
         if text.startswith(PYTHON_OBJECT):
@@ -48,16 +55,23 @@ def collect(
     wanted = [".".join(name.split(".")[:end]) for name, _ in located.values() for end in range(1, name.count(".") + 2)]
     held = None
     if objects:
-        pickled, digest, late_imports, held = pickle_objects(objects)
+        pickled, digest, late_imports, held, buffers = pickle_objects(objects)
         python = "{}.{}".format(*sys.version_info)
         bundle = replace(bundle, objects=b64encode(pickled).decode(), objects_digest=digest, python=python)
-        bundle = with_modules(bundle, late_imports)
+        bundle = with_modules(_with_buffers(bundle, buffers, others), late_imports)
         bundle = replace(bundle, strays=[name for name in late_imports if name in bundle.modules])
     bundle = with_modules(bundle, wanted)
     bodies = [statements(module) for module in bundle.modules.values()]
     if held is None and not any(map(imports_by_text, bodies)):
         return bundle
     return _with_named_modules(bundle, {*texts, *(held or ())}.union(*map(texts_in, bodies)))
+
+
+def _with_buffers(bundle: Bundle, buffers: list[PickleBuffer], others: Iterable[Bundle]) -> Bundle:
+    known = {key: data for other in others for key, data in other.buffer_data.items()}
+    keys = [hashlib.sha256(buffer.raw()).hexdigest() for buffer in buffers]
+    data = {key: known.get(key) or buffer.raw().tobytes() for key, buffer in zip(keys, buffers, strict=True)}
+    return replace(bundle, buffers=keys, buffer_data=data)
 
 
 def _with_named_modules(bundle: Bundle, texts: set[str]) -> Bundle:

@@ -167,8 +167,10 @@ def _keep_each(function: Function, answers: Answers, rows: NDArray[np.intp], kee
 
 
 def simulate(code: Code, call: Call, pages: Pages) -> NDArray[Any]:
-    function, shape = Function(code, call), (pages.length, *pages.shape)
-    return pages.joined(function.reproducibly(lambda: [_page(function, shape, rng) for rng in pages.generators()]))
+    function = Function(code, call)
+    return pages.joined(
+        function.reproducibly(lambda: [_page(function, (length, *pages.shape), rng) for rng, length in pages.each()])
+    )
 
 
 def simulate_page(code: Code, call: Call, shape: tuple[int, int, int], rng: np.random.Generator) -> NDArray[Any]:

@@ -2,6 +2,7 @@
 
 import importlib
 import linecache
+import mmap
 import pickle
 import random
 import sys
@@ -40,7 +41,7 @@ class Code:
         if bundle.objects is not None:
             if bundle.python != "{}.{}".format(*sys.version_info):
                 raise InputError(f"it was pickled by Python {bundle.python}. Use that version, or give it again.")
-            self.objects = pickle.loads(b64decode(bundle.objects))
+            self.objects = pickle.loads(b64decode(bundle.objects), buffers=map(self._mapped, bundle.buffers))
         self._values = dict(self.objects)
         for text, (name, attribute) in bundle.targets.items():
             module = importlib.import_module(name)
@@ -71,6 +72,14 @@ class Code:
                 self._values[value.name] = self._copy(value.name)
             return self._values[value.name]
         return value
+
+    def _mapped(self, digest: str) -> mmap.mmap:
+        """All bundles that hold a large array share its memory, but for the pages that one of them writes to."""
+        if not (path := self._scratch / digest).exists():
+            (draft := path.with_suffix(".draft")).write_bytes(self.bundle.buffer_data[digest])
+            draft.rename(path)
+        with path.open("rb") as file:
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
 
     def _copy(self, name: str) -> str:
         path = Path(tempfile.mkdtemp(dir=self._scratch), Path(name).name)

@@ -29,6 +29,7 @@ _INCIDENTAL |= {"__annotations__", "__dataclass_fields__", "__dataclass_params__
 # A scipy law holds numpy's global generator, and `from random import gauss` holds Python's. They are pickled by name,
 # so that the code draws from the ones that the sweep seeds.
 _GLOBAL_GENERATORS = {np.random.RandomState: "numpy.random.mtrand:_rand", random.Random: "random:_inst"}
+_LEAST_BYTES_APART = 2**17
 _CACHED = functools._lru_cache_wrapper
 
 
@@ -40,24 +41,32 @@ class Pickled(NamedTuple):
     """The modules that are imported on call."""
     texts: set[str] | None
     """If the code imports modules by a name in a string, the strings that it holds."""
+    buffers: list[pickle.PickleBuffer]
+    """The contents of its large arrays, which `data` leaves out."""
 
 
 def pickle_objects(objects: Mapping[str, Any]) -> Pickled:
-    survey = _Survey()
+    survey, buffers = _Survey(), list[pickle.PickleBuffer]()
+
+    def stays_inside(buffer: pickle.PickleBuffer) -> bool:
+        if not (is_small := buffer.raw().nbytes < _LEAST_BYTES_APART):
+            buffers.append(buffer)
+        return is_small
+
     try:
         survey.add(dict(objects))
         with ExitStack() as stack:
             for name in survey.local_modules - cloudpickle.list_registry_pickle_by_value():
                 cloudpickle.register_pickle_by_value(sys.modules[name])
                 stack.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
-            data = pickled(dict(objects))
+            _Pickler(file := io.BytesIO(), buffer_callback=stays_inside).dump(dict(objects))
     except Exception as error:
         raise InputError(
             f"this cannot be sent to workers ({type(error).__name__}: {error}). Open files, locks and connections "
             "inside the function instead."
         ) from None
     texts = survey.texts if survey.imports_by_text else None
-    return Pickled(data, survey.digest.hexdigest(), sorted(survey.late_imports), texts)
+    return Pickled(file.getvalue(), survey.digest.hexdigest(), sorted(survey.late_imports), texts, buffers)
 
 
 def pickled(value: Any) -> bytes:

@@ -11,6 +11,7 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from functools import partial
 from multiprocessing import Pipe
 from typing import Any, TypeVar
@@ -74,9 +75,7 @@ def call_together(
     try:
         for who, bundle in enumerate(bundles):
             if bundle.digest not in child.loaded:
-                child.ask(bundle, [max(limit, _LOAD_LIMIT) for limit in time_limits], who)
-                child.loaded.add(bundle.digest)
-                child.has_modules |= bool(bundle.modules)
+                child.load(bundle, [max(limit, _LOAD_LIMIT) for limit in time_limits], who)
         staged = getattr(_THREAD, "staged", None)
         sent = [OnBoard(a.shape, a.dtype.str) if a is staged and a is not None else a for a in arguments]
         result: T = child.ask(([bundle.digest for bundle in bundles], function, sent), time_limits)
@@ -134,7 +133,7 @@ class _Child:
         self.environment, self.loaded, self.has_modules = environment, set[str](), False
         # It shares this thread's board, so no other thread may call it.
         self.owner = threading.current_thread()
-        self.used = time.monotonic()
+        self.used, self._buffers = time.monotonic(), set[str]()
         self._board, (self._pipe, theirs) = _board(), Pipe()
         self._replies = select.poll()
         self._replies.register(self._pipe, select.POLLIN)
@@ -148,6 +147,13 @@ class _Child:
                 raise
         self._undertaker = start_undertaker(self.process.pid, self._scratch.path)
         clear_abandoned()
+
+    def load(self, bundle: Bundle, time_limits: Sequence[float], who: int) -> None:
+        new = {key: data for key, data in bundle.buffer_data.items() if key not in self._buffers}
+        self.ask(replace(bundle, buffer_data=new) if bundle.buffers else bundle, time_limits, who)
+        self.loaded.add(bundle.digest)
+        self._buffers.update(new)
+        self.has_modules |= bool(bundle.modules)
 
     def ask(self, request: Any, time_limits: Sequence[float], who: int = 0) -> Any:
         self._board.announce(who, -1)
