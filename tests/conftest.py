@@ -18,7 +18,7 @@ def shared():
 
 @pytest.fixture(scope="session")
 def client():
-    """Two real worker processes, shared so that a small sweep takes a moment."""
+    """A Dask cluster of two worker processes, shared so that a small sweep takes a moment."""
     from demsweep.clusters import ClusterOptions, connect
 
     with connect(ClusterOptions(workers=2)) as connected:
@@ -26,11 +26,13 @@ def client():
 
 
 @pytest.fixture(scope="session")
-def run_into(client):
+def run_into():
+    """On two local workers, unless the options name a scheduler."""
     import demsweep
 
     def run(spec, cube, **options):
-        demsweep.run(spec, cube, scheduler=client, progress=False, **options)
+        where = {} if "scheduler" in options else {"workers": 2}
+        demsweep.run(spec, cube, progress=False, **where | options)
         return cube
 
     return run

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from demsweep.randomness import power_of_two_below
+
 
 @dataclass
 class Pace:
@@ -17,7 +19,7 @@ class Pace:
         shorter = self._seconds.get(self.runs // 2)
         mostly_overhead = shorter is None or seconds < 1.4 * shorter
         if seconds < 0.1:
-            self.runs = min(4 * self.runs, self.longest)
+            self.runs = min(power_of_two_below(0.4 / max(seconds, 1e-6), 4, 64) * self.runs, self.longest)
         elif seconds < 0.6 or mostly_overhead:
             self.runs = min(2 * self.runs, self.longest)
         elif seconds > 2:

@@ -1,7 +1,6 @@
 """The process in which the user's code runs."""
 
 import os
-import pickle
 import traceback
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -37,9 +36,7 @@ def serve(pipe_descriptor: int, board_descriptor: int, scratch: Path) -> None:
             message = "".join(traceback.format_exception_only(error)).strip().removeprefix("demsweep_storage.errors.")
             message = str(error) if isinstance(error, InputError) else message
             reply = False, message[:2000], _kind(error), traceback.format_exc()[-8000:]
-        pipe.send_bytes(
-            pickle.dumps((libraries_to_share(), *reply), protocol=5)
-        )  # which copies arrays less often than the default
+        pipe.send_bytes(board.packed((libraries_to_share(), *reply)))
 
 
 def _kind(error: BaseException) -> str:

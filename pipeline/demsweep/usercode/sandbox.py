@@ -189,7 +189,7 @@ class _Child:
                 doing, since = now, time.monotonic()
             elif time.monotonic() - since > (limit := time_limits[doing.who]):
                 raise Fault(f"timed out: no answer within the time_limit of {limit:g} s", "timeout")
-        return self._pipe.recv()
+        return self._board.unpacked(self._pipe.recv_bytes())
 
     def is_listening(self) -> bool:
         """Between calls, the only news that its pipe can have is of its death."""
