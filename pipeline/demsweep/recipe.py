@@ -11,6 +11,7 @@ import numpy as np
 from demsweep.errors import InputError
 from demsweep.problems import build_problem
 from demsweep.problems.base import Problem
+from demsweep.problems.cells import Cells, Request
 from demsweep.problems.findings import Findings, Repeatability
 from demsweep.record.schema import Schema
 from demsweep.scenarios.base import BatchLengths, Inputs
@@ -61,6 +62,8 @@ class Recipe:
     """The deciders that the cube has and the latest spec does not. They gain cells, but their faults fail nothing."""
     is_on_trial: bool = False
     """As in `OutputContract`. No cube keeps it."""
+    trial_cells: tuple[tuple[Request, Cells], ...] = ()
+    """The first runs at the points of its latest trial. No cube keeps them here."""
     location: str = ""
     """Of the cube that it was loaded from, which holds its models."""
 

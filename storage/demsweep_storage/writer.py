@@ -44,18 +44,19 @@ def holds_cube(store: Store) -> bool:
     return False
 
 
-def create_cube(store: Store, manifest: Manifest, files: Iterable[bytes]) -> None:
-    """Make an empty cube, unless another process is quicker."""
+def create_cube(store: Store, manifest: Manifest, files: Iterable[bytes]) -> Manifest:
+    """Make an empty cube, unless another process is quicker. Returns the manifest in the form that is stored."""
     manifest = _with_spellings(manifest, before=None)
     if isinstance(store, Folder) and not store.root.exists():
         _create_beside(store, manifest, files)
-        return
+        return manifest
     lease = Lease(store)
     try:
         if read_manifest(store) is None:
             _write_empty(store, manifest, files)
     finally:
         lease.release()
+    return manifest
 
 
 def _with_spellings(manifest: Manifest, before: Manifest | None) -> Manifest:

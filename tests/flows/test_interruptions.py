@@ -17,6 +17,7 @@ from tests.support import COMMAND, assert_same_bits, demsweep, environment, wait
 
 SPEC = """
 runs = 640
+block_runs = 64
 unrepeatable = ["gated"]  # so that a resume makes no calls to check it, and every call can be counted
 grid = { p = [0.2, 0.7] }
 hypotheses = { H0 = { law = "normal" }, H1 = { law = "normal", mean = 1 } }
@@ -128,10 +129,7 @@ def test_a_sweep_admits_readers_refuses_a_second_writer_and_outlives_its_workers
         partial, whole = (library.open(it).distance.values for it in (tmp_path / "cube", clean))
         assert np.isnan(partial).any()
         assert ((partial == whole) | np.isnan(partial)).all()
-        listening = [
-            it.laddr.ip for process in (driver, *family) for it in process.net_connections() if it.status == "LISTEN"
-        ]
-        assert set(listening) == {"127.0.0.1"}
+        assert not [it for process in (driver, *family) for it in process.net_connections() if it.status == "LISTEN"]
         for worker in driver.children():
             worker.kill()
         (tmp_path / "open").touch()
@@ -145,7 +143,7 @@ def test_a_sweep_admits_readers_refuses_a_second_writer_and_outlives_its_workers
 @pytest.mark.parametrize("flag", ["--no-prefect", "--prefect"])
 def test_a_refused_write_is_explained_and_loses_nothing(tmp_path, flag, run_spec):
     spec = write_spec(tmp_path)
-    spec.write_text(SPEC.replace("runs = 640", "runs = 9000\nblock_runs = 8192"))
+    spec.write_text(SPEC.replace("runs = 640\nblock_runs = 64", "runs = 9000\nblock_runs = 8192"))
     limit = 100_000  # above the metadata, and below a chunk of distances
     done = demsweep(
         *("run", spec, "-o", tmp_path / "cube", flag),

@@ -8,6 +8,7 @@ import pytest
 
 from demsweep.clusters.privacy import fresh_key
 from tests.pipeline.clusters.gated import clean, gated, lab  # noqa: F401
+from tests.pipeline.clusters.servers import free_port
 from tests.pipeline.clusters.strangers import answer, family, get, guard_of, ports, tls
 from tests.support import assert_same_bits
 
@@ -30,14 +31,23 @@ main()
 """
 
 
-def test_every_port_of_a_default_sweep_needs_a_secret_and_no_secret_leaks(lab, gated, clean):
+def test_a_default_sweep_has_only_prefects_port(lab, gated):
+    driver = lab.demsweep("run", gated.spec, "-o", gated.cube, "--workers", 2)
+    driver.until(gated.is_halfway)
+    assert [guard_of(port) for port in ports(family(driver.pid))] == ["password"]
+    gated.open()
+    driver.ends()
+
+
+def test_every_port_but_the_dashboards_needs_a_secret_and_no_secret_leaks(lab, gated, clean):
     (temporary := lab.folder / "tmp").mkdir()
     del lab.env["DASK_TEMPORARY_DIRECTORY"]
     command = ["sh", "-c", 'umask 0; exec "$@"', "sh", sys.executable, "-c", _TELLING]
-    driver = lab.start(*command, "run", gated.spec, "-o", gated.cube, "--workers", 2, env={"TMPDIR": str(temporary)})
+    arguments = ["run", gated.spec, "-o", gated.cube, "--workers", 2, "--dashboard", dashboard := free_port()]
+    driver = lab.start(*command, *arguments, env={"TMPDIR": str(temporary)})
     driver.until(lambda: len(gated.calls) >= 14)  # each worker stops at the gate once
 
-    guards = {port: guard_of(port) for port in ports(family(driver.pid))}
+    guards = {port: guard_of(port) for port in ports(family(driver.pid)) if port != dashboard}
     assert sorted(guards.values()) == ["key", "key", "key", "password"]
     (key,), password = temporary.glob("*/key.pem"), (lab.folder / "password").read_text()
     token = base64.b64encode(password.encode()).decode()
@@ -55,7 +65,7 @@ def test_every_port_of_a_default_sweep_needs_a_secret_and_no_secret_leaks(lab, g
     seen += [file.read_bytes() for file in temporary.rglob("*") if file.is_file() and file != key]
     secrets = [password.partition(":")[2], token, *key.read_text().splitlines()[2:-2]]
     gated.open()
-    assert "warning" not in driver.ends()
+    assert [line for line in driver.ends().splitlines() if "warning" in line and "dashboard" not in line] == []
     assert_same_bits(gated.cube, clean)
     seen += [driver.log.read_bytes(), *(file.read_bytes() for file in gated.cube.rglob("*") if file.is_file())]
     assert not [secret for secret in secrets if any(secret.encode() in text for text in seen)]

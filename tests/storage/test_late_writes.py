@@ -80,9 +80,14 @@ class Twin:
         submit = DaskPool.submit
 
         def submit_twice(pool, label, name, function, *arguments):
-            if name == "decide" and self._outcome is None and _stores_coins(*arguments):
+            if (
+                name == "decide"
+                and self._outcome is None
+                and function is tasks.perform_in_turn
+                and _stores_coins(arguments[0])
+            ):
                 self._driver = threading.current_thread()
-                self._outcome = self._threads.submit(tasks.perform, *arguments)
+                self._outcome = self._threads.submit(tasks.perform, arguments[0])
                 self._outcome.add_done_callback(lambda _: self._waiting.set())
                 assert self._waiting.wait(120)
                 assert not self._outcome.done()
@@ -140,7 +145,7 @@ def test_a_superseded_task_damages_nothing(request, monkeypatch, tmp_path, place
 
 
 @pytest.mark.slow
-def test_chunks_that_keep_changing_end_the_sweep(run_into, monkeypatch, tmp_path):
+def test_chunks_that_keep_changing_end_the_sweep(run_into, client, monkeypatch, tmp_path):
     cube, submit = tmp_path / "cube.zarr", DaskPool.submit
 
     def spoil_and_submit(pool, label, name, *more):
@@ -151,7 +156,7 @@ def test_chunks_that_keep_changing_end_the_sweep(run_into, monkeypatch, tmp_path
     monkeypatch.setattr(DaskPool, "submit", spoil_and_submit)
     laws = {name: {"law": "normal", "mean": mean, "cov": 1} for mean, name in enumerate(["H0", "H1"])}
     with pytest.raises(StoreError, match="nothing else writes there"):
-        run_into({"runs": 16, "hypotheses": laws, "deciders": {"ML": {"rule": "ml"}}}, cube)
+        run_into({"runs": 16, "hypotheses": laws, "deciders": {"ML": {"rule": "ml"}}}, cube, scheduler=client)
 
 
 @pytest.mark.parametrize("late_runs", [2, 3, 4])

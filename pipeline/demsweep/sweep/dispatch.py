@@ -16,6 +16,7 @@ from demsweep.problems.base import Problem
 from demsweep.record.schema import Schema
 from demsweep.sweep.chunks import Contested
 from demsweep.sweep.failures import Failures
+from demsweep.sweep.head_start import HeadStart
 from demsweep.sweep.sizing import SECONDS_TO_LEARN, Speeds, pieces_of, task_seconds
 from demsweep.sweep.subtasks import Counts, Stage, Subtask, subtasks_of
 from demsweep.sweep.tasks import Outcome, PieceOutcome, Task, TaskOutcome, make_ahead, perform_in_turn
@@ -69,10 +70,16 @@ def subtask_groups(stage: Stage, manifest: Manifest, problem: Problem[Any]) -> l
 
 class Dispatcher:
     def __init__(
-        self, writer: Writer, problem: Problem[Any], pool: Pool, report: Callable[[Progress], None], failures: Failures
+        self,
+        writer: Writer,
+        problem: Problem[Any],
+        pool: Pool,
+        report: Callable[[Progress], None],
+        failures: Failures,
+        made: HeadStart,
     ) -> None:
         self._writer, self._problem, self._pool, self._report = writer, problem, pool, report
-        self.failures = failures
+        self.failures, self._head_start = failures, made
         self.written: set[Block] = set()
         self.outgrown: Schema | None = None
         """Once this is set, no more is handed out until the cube has grown."""
@@ -182,7 +189,10 @@ class Dispatcher:
             return None
         cube, lease = self._writer.cube, self._writer.lease.token
         marker = cube.markers.get(job.block, {})
-        self._flying[job] = Task(cube.store.location, cube.manifest.digest, lease, job.block, marker, goals, seconds)
+        made = [cells for cells in self._head_start.pop(job.block, ()) if cells.subtask in goals]
+        self._flying[job] = Task(
+            cube.store.location, cube.manifest.digest, lease, job.block, marker, goals, seconds, made
+        )
         self._flying_in[job.stage] += 1
         return self._flying[job]
 

@@ -20,6 +20,7 @@ from demsweep.sweep.changes import edited_measures, forgetting, join, trains_ali
 from demsweep.sweep.checklist import Occasion
 from demsweep.sweep.coding import restorable
 from demsweep.sweep.discards import NOTHING, Discards
+from demsweep.sweep.head_start import HeadStart, head_start
 from demsweep.sweep.manifests import grown, new_manifest
 from demsweep.sweep.migrating import admitted
 from demsweep.sweep.probing import probed
@@ -56,6 +57,7 @@ class Opened(NamedTuple):
     recipe: Recipe
     held_back: Collection[str]
     """The deciders that the spec no longer lists, and that are to gain no cells."""
+    made: HeadStart
 
 
 def open_for_writing(
@@ -69,15 +71,15 @@ def open_for_writing(
 ) -> Opened:
     """Without a recipe, the cube's own is used. The pool is only connected if its workers have something to check."""
     clear_abandoned()
-    store, redo, is_new = open_store(location), discards.deciders, False
+    store, redo, is_new, made = open_store(location), discards.deciders, False, HeadStart()
     for name in redo:
         if recipe and name not in recipe.spec.deciders:
             raise InputError(f"--redo {name}: {recipe.name} has no such decider. {suggest(name, recipe.spec.deciders)}")
     if recipe is None:
         require_manifest(store)  # before the lease, which would write to a place that is no cube
     elif not holds_cube(store):
-        recipe = _created(store, recipe, pool, redo, decisions_from, workers)
-        redo, is_new = (), True
+        recipe, created = _created(store, recipe, pool, redo, decisions_from, workers)
+        redo, is_new, made = (), True, head_start(recipe, created) if pool.is_local else {}
     writer = Writer(open_store(location, patience=WRITE_PATIENCE), finished_surface)
     try:
         cube = writer.cube
@@ -92,7 +94,9 @@ def open_for_writing(
             writer.attach(
                 data for data in growth.recipe.files() if digest_of(data) in cube.manifest.files
             )  # if damaged
-        return _made_ready(writer, growth, pool, is_new=is_new)
+        opened = _made_ready(writer, growth, pool, is_new=is_new)
+        # Another process may have made the cube meanwhile, of another spec.
+        return opened._replace(made=made) if made and writer.cube.manifest.digest == created.digest else opened
     except BaseException:
         writer.close()
         raise
@@ -180,7 +184,7 @@ def _created(
     redo: Collection[str],
     decisions_from: Location | None,
     workers: int | None,
-) -> Recipe:
+) -> tuple[Recipe, Manifest]:
     manifest = None
     if decisions_from is not None:
         source = open_cube(open_store(decisions_from))
@@ -196,8 +200,7 @@ def _created(
         recipe = with_sharing(recipe, recipe.spec.deciders, is_new=True)
         manifest = new_manifest(recipe, workers)
     check_targets_apply(store, manifest, recipe)
-    create_cube(store, manifest, chain(recipe.files(), model_files(recipe)))
-    return recipe
+    return recipe, create_cube(store, manifest, chain(recipe.files(), model_files(recipe)))
 
 
 def _made_ready(writer: Writer, growth: Growth, pool: Pool, *, is_new: bool) -> Opened:
@@ -230,7 +233,7 @@ def _made_ready(writer: Writer, growth: Growth, pool: Pool, *, is_new: bool) -> 
     writer.prepare()
     if is_busy and recipe.problem.draws_repeat:
         record_draws(writer, recipe, afresh=is_afresh)
-    return Opened(writer, recipe, held_back)
+    return Opened(writer, recipe, held_back, {})
 
 
 def _checked(cube: Cube, manifest: Manifest, recipe: Recipe, pool: Pool, occasion: Occasion) -> Checked:

@@ -116,20 +116,30 @@ def _tried(recipe: Recipe, first: Point, last: Point, names: list[str]) -> tuple
     """Also returns the deciders that answered and never failed. The others are left to the sweep."""
     names = [name for name in names if _may_go_on(recipe.problem.plain, first, name)]
     answering, empty = set[str](), {repr(point): list[str]() for point in (first, last)}
-    # It takes two runs to show that a measure mixes those of a batch, and slow code may never be given so many again.
-    judges = [*recipe.spec.measures.values(), recipe.spec.distance.own]
-    fewest, ends = 2 if any(judge and judge.batched for judge in judges) else 1, [first, last][: 1 + (first != last)]
-    for runs, point in product((fewest, _RUNS), ends):
+    ends, fewest = [first, last][: 1 + (first != last)], _fewest_runs(recipe, first)
+    for runs, point in product([fewest, _RUNS][: 1 + (fewest < _RUNS)], ends):
         began = time.monotonic()
         inapplicable = empty[repr(point)]
         asked = [name for name in names if name not in inapplicable]
-        schema, answered, more = _tried_at(recipe, point, asked, range(min(runs, recipe.spec.runs)))
+        recipe, answered, more = _tried_at(recipe, point, asked, range(min(runs, recipe.spec.runs)))
         inapplicable += more
-        recipe, names = with_schema(recipe, schema), [name for name in names if name in (*answered, *inapplicable)]
+        names = [name for name in names if name in (*answered, *inapplicable)]
         answering.update(answered)
         if point is ends[-1] and (time.monotonic() - began) * _RUNS / runs > _SECONDS:
             break
     return recipe, [name for name in names if name in answering]
+
+
+def _fewest_runs(recipe: Recipe, point: Point) -> int:
+    """One, or the whole first batch if that is made and decided in any case."""
+    spec = recipe.spec
+    judges = [judge for judge in (*spec.measures.values(), spec.distance.own) if judge]
+    if all(judge.batched for judge in judges) and not any(decider.per_run for decider in spec.deciders.values()):
+        batch = len(recipe.problem.plain.batch_of(point, None, 0))
+    else:
+        batch = 1
+    # It takes two runs to show that a measure mixes those of a batch, and slow code may never be given so many again.
+    return max(batch, 2 if any(judge.batched for judge in judges) else 1)
 
 
 def _may_go_on(problem: Problem[Any], point: Point, name: str) -> bool:
@@ -142,12 +152,14 @@ def _may_go_on(problem: Problem[Any], point: Point, name: str) -> bool:
     return True
 
 
-def _tried_at(recipe: Recipe, point: Point, names: list[str], runs: range) -> tuple[Schema, list[str], list[str]]:
-    """Also returns the deciders that answered, and those that do not apply here."""
+def _tried_at(recipe: Recipe, point: Point, names: list[str], runs: range) -> tuple[Recipe, list[str], list[str]]:
+    """The recipe with what these runs gave, the deciders that answered, and those that do not apply here."""
     problem, schema = with_any_thresholds(recipe).problem.plain, recipe.findings.schema
     sound, inapplicable = list[str](), list[str]()
+    made = [(request, cells) for request, cells in recipe.trial_cells if request.point != point]
     requests = [Request(point, name, runs) for name in (None, *names)]
-    for (_, name, *_), result in zip(requests, problem.results(requests, measured=True), strict=True):
+    for request, result in zip(requests, problem.results(requests, measured=True), strict=True):
+        name = request.decider
         if isinstance(result, Fault) and result.kind == "inapplicable":
             if result.path == "world":
                 raise _NoData
@@ -160,7 +172,8 @@ def _tried_at(recipe: Recipe, point: Point, names: list[str], runs: range) -> tu
         if isinstance(result, Cells):
             schema = schema.joined(result.schema or Schema())
             sound += [name] if name else []
-    return schema, sound, inapplicable
+            made.append((request, result))
+    return replace(with_schema(recipe, schema), trial_cells=tuple(made)), sound, inapplicable
 
 
 def _is_refused(fault: Fault, *, has_truth: bool) -> bool:

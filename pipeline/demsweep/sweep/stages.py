@@ -21,6 +21,7 @@ from demsweep.sweep.dispatch import Dispatcher, Progress
 from demsweep.sweep.emptying import emptied
 from demsweep.sweep.failures import Failures
 from demsweep.sweep.gathering import SpecSource, gather
+from demsweep.sweep.head_start import HeadStart
 from demsweep.sweep.manifests import grown
 from demsweep.sweep.opening import mend, open_for_writing
 from demsweep.sweep.probing import with_schema
@@ -40,12 +41,12 @@ _MOST_MENDINGS = 3
 
 
 class Sweep:
-    def __init__(self, writer: Writer, recipe: Recipe, held_back: Collection[str], pool: Pool) -> None:
+    def __init__(self, writer: Writer, recipe: Recipe, held_back: Collection[str], made: HeadStart, pool: Pool) -> None:
         self.writer, self._recipe, self._pool = writer, recipe, pool
         self.listeners: list[Callable[[Progress], None]] = []
         index = writer.cube.manifest.deciders.index
         failures = Failures(recipe.problem.keeps_in_step, [*map(index, recipe.unlisted)], [*map(index, held_back)])
-        self._dispatcher = Dispatcher(writer, recipe.problem, pool, self._report, failures)
+        self._dispatcher = Dispatcher(writer, recipe.problem, pool, self._report, failures, made)
         self._mendings: Counter[str] = Counter()
         self._has_voided = False
         self._still_open = "more may follow" if recipe.spec.has_target else ""

@@ -33,7 +33,7 @@ class Task:
     seconds: float
     """After this long it stops, so that its work is committed."""
     made: Sequence[Made] = ()
-    """By the pieces that the block was cut into."""
+    """By the pieces that the block was cut into, or by the trial."""
 
 
 @dataclass(frozen=True)
