@@ -187,12 +187,14 @@ def one_side(name: str, side: str, share: float) -> None:
 
 
 def measure(name: str, side: str, share: float = 1) -> tuple[float, float, float]:
-    """Seconds, the mean loss, and the peak of the resident MiB summed over all processes."""
+    """Seconds, the mean loss, and the peak of the MiB of all processes, with shared pages counted once."""
     peak = 0
     with psutil.Popen([sys.executable, __file__, "--side", name, side, str(share)], stdout=subprocess.PIPE) as process:
         while process.poll() is None:
             try:
-                peak = max(peak, sum(own.memory_info().rss for own in (process, *process.children(recursive=True))))
+                peak = max(
+                    peak, sum(own.memory_full_info().pss for own in (process, *process.children(recursive=True)))
+                )
                 process.wait(0.5)
             except psutil.Error:
                 continue

@@ -170,7 +170,7 @@ def strike(driver: BaseProcess, rng: random.Random) -> str | None:
     try:
         process = psutil.Process(driver.pid)
         family = process.children(recursive=True)
-        workers = [member for member in family if "demsweep.clusters.worker" in member.cmdline()]
+        workers = [member for member in family if "demsweep.forks.template" in member.cmdline()]
         blow = rng.choice([blow for blow in BLOWS if workers or blow != "a worker"])
         victims = {"a worker": rng.sample(workers, bool(workers)), "everything": [process, *family]}
         if not driver.is_alive():

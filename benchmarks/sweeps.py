@@ -52,7 +52,7 @@ def command(*arguments: object) -> Cost:
     ):
         while it.poll() is None:
             with suppress(psutil.Error):
-                peak = max(peak, sum(process.memory_info().rss for process in (it, *it.children(recursive=True))))
+                peak = max(peak, sum(process.memory_full_info().pss for process in (it, *it.children(recursive=True))))
             with suppress(psutil.TimeoutExpired):
                 it.wait(0.25)
         seconds = time.perf_counter() - began

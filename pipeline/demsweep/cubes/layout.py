@@ -19,6 +19,8 @@ VARIABLES = {
 """Those of a choice among hypotheses, in the order in which a cube lists them."""
 
 MOST_TILE_POINTS = 256
+TASKS_ON_A_CLUSTER = 1024
+"""Each block costs the driver some milliseconds, so more would keep a large cluster waiting."""
 _LEAST_TILE_POINTS = 16
 _MOST_BLOCKS = 8192
 _MOST_RUNS_WITH_ROOM = 2**13
@@ -58,6 +60,7 @@ def choose_block_runs(runs: int, tile_points: int, tiles: int, *, values_per_run
     values = tile_points * values_per_run
     least = 1024 if tiles <= 32 else min(2 * runs, 1024)  # room to grow, unless there are many chunks to fill with it
     wanted = min(max(runs / 32, least), 2**21 / values) if cheap else min(runs / 32, 256)
+    wanted = max(wanted, min(runs * tiles / TASKS_ON_A_CLUSTER, runs, 2**22 / values))
     for_few_files = min(2 * runs * tiles / _MOST_BLOCKS, 2 * runs)
     return power_of_two_below(min(max(wanted, for_few_files), 2**24 / values), 64, 2**20)
 

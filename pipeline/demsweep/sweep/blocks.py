@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from demsweep.cubes.layout import MOST_TILE_POINTS, choose_block_runs, choose_tile, long_block_runs
+from demsweep.cubes.layout import MOST_TILE_POINTS, TASKS_ON_A_CLUSTER, choose_block_runs, choose_tile, long_block_runs
 from demsweep.problems.base import Batching, Planned
 from demsweep.randomness import USUAL_PAGE, power_of_two_below
 from demsweep.recipe import Recipe
@@ -14,7 +14,6 @@ from demsweep.spec.rows import Grid
 _QUICK_RULES = ("ml", "map", "bayes-risk", "neyman-pearson", "constant", "random", "oracle", "always-wrong")
 _TASKS_FOR_EACH_WORKER = 12
 _LEAST_RUNS_OF_A_TASK = 4096
-_TASKS_ON_A_CLUSTER = 1024
 _MOST_LONE_POINTS = 2048
 _VALUES_IN_A_BLOCK = 2**20
 
@@ -32,7 +31,7 @@ def choose_blocks(
         return _for_uneven_points(recipe, batching, shape, elements, width)
     # A small sweep has few blocks, since each costs some files. If its code is slow, workers share a block.
     worthwhile = max(spec.grid.size * runs // _LEAST_RUNS_OF_A_TASK, 1)
-    tasks = min(_TASKS_FOR_EACH_WORKER * workers, worthwhile) if workers else _TASKS_ON_A_CLUSTER
+    tasks = min(_TASKS_FOR_EACH_WORKER * workers, worthwhile) if workers else TASKS_ON_A_CLUSTER
     shortest = batching.shortest or power_of_two_below(runs / 32, 64, 256)
     # Points of different worlds share nothing, so they are only kept together to spare tasks and files.
     least_tiles, most_points = min(tasks * shortest // runs, 64), _most_points(elements, width * shortest)
