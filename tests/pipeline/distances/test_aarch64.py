@@ -110,4 +110,5 @@ def test_the_solvers_agree_on_aarch64(tmp_path, monkeypatch):
         monkeypatch.setattr(module, "call", call)
     assert [distance(a, b, **options) for a, b, options in cases] == pytest.approx(expected, rel=1e-13)
     only_inlined = {"__init__", "costs", "paths", "prices", "tour"}
+    only_inlined |= {"dual", "primal", "repeats", "scaling", "spanning", "tree"}
     assert modules_run == {path.stem for path in Path(kernels.__file__).parent.glob("*.py")} - only_inlined

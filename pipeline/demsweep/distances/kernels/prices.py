@@ -105,7 +105,7 @@ def refine_prices(
                     + by_row
                     - convert(load_tile(cost + i * size + k, size), float32) * gain
                 )
-                store(strip + k * 8, _exponential(logarithms))
+                store(strip + k * 8, exponential(logarithms))
         for k in range(0, size, 8):
             store(factors + k, full(8, 1.0, float32))
         for done in range(plan.rounds):
@@ -113,7 +113,7 @@ def refine_prices(
             sharpness = concentration if done == 0 else sharpness
             step = plan.overshoot if done + 1 < plan.rounds else 1.0
             for k in range(0, size, 8):
-                store(factors + k, _rescale(column_log + k, _logarithm(load(sums + k, 8)), step, 8))
+                store(factors + k, rescale(column_log + k, logarithm(load(sums + k, 8)), step, 8))
                 store(sums + k, full(8, 0.0, float32))
         for k in range(0, size, 8):
             store(price + k, load(price + k, 8) + (load(column_log + k, 8) - ONE) * (1 / gain))
@@ -141,9 +141,9 @@ def _scale_rows(kernel: Pointer, size: int, factors: Pointer, row_log: Pointer, 
     """Rescale the rows, add up the columns in `sums`, and return the summed logarithms of the rows' old sums."""
     if size == 64:  # all the sums fit in registers, and no step waits for another
         for i in range(0, 64, 8):
-            store(sums + i, _row_sums(kernel + i * 64, 64, factors))
-        logarithms, columns = _logarithm(load(sums, 64)), full(64, 0.0, float32)
-        store(sums, _rescale(row_log, logarithms, step, 64))
+            store(sums + i, strip_sums(kernel + i * 64, 64, factors))
+        logarithms, columns = logarithm(load(sums, 64)), full(64, 0.0, float32)
+        store(sums, rescale(row_log, logarithms, step, 64))
         for i in range(0, 64, 8):
             for row in range(0, 8, 2):
                 columns += load_tile(kernel + i * 64 + row * 8, 64) * sums[i + row]
@@ -153,15 +153,16 @@ def _scale_rows(kernel: Pointer, size: int, factors: Pointer, row_log: Pointer, 
     summed = full(8, 0.0, float32)
     for i in range(0, size, 8):
         strip = kernel + i * size
-        row_sums = _logarithm(_row_sums(strip, size, factors))
+        row_sums = logarithm(strip_sums(strip, size, factors))
         summed += row_sums - ONE
-        weights = as_columns(_rescale(row_log + i, row_sums, step, 8))
+        weights = as_columns(rescale(row_log + i, row_sums, step, 8))
         for k in range(0, size, 8):
             store(sums + k, load(sums + k, 8) + column_totals(load(strip + k * 8, 64) * weights))
     return total(summed)
 
 
-def _row_sums(strip: Pointer, size: int, factors: Pointer) -> Vector:
+def strip_sums(strip: Pointer, size: int, factors: Pointer) -> Vector:
+    """The sums of 8 rows that are laid out in tiles, with each column times its factor."""
     products = full(64, 0.0, float32)
     for k in range(0, size, 16):
         products += load(strip + k * 8, 64) * as_rows(load(factors + k, 8))
@@ -169,17 +170,17 @@ def _row_sums(strip: Pointer, size: int, factors: Pointer) -> Vector:
     return row_totals(products)
 
 
-def _rescale(logarithms: Pointer, sums: Vector, step: float, count: int) -> Vector:
+def rescale(logarithms: Pointer, sums: Vector, step: float, count: int) -> Vector:
     """Move factors toward those that make their sums 1, and return them."""
     old = load(logarithms, count)
     new = min(old + (2 * ONE - sums - old) * step, BRIGHTEST)
     store(logarithms, new)
-    return _exponential(new)
+    return exponential(new)
 
 
-def _logarithm(values: Vector) -> Vector:
+def logarithm(values: Vector) -> Vector:
     return convert(reinterpret(values, int32), float32)
 
 
-def _exponential(logarithms: Vector) -> Vector:
+def exponential(logarithms: Vector) -> Vector:
     return reinterpret(convert(max(logarithms, FAINTEST), int32), float32)

@@ -1,213 +1,112 @@
 """Transport between weighted or unequal sets, by the network simplex method. x should be the larger set.
 
+Three steps in single precision guess the optimal tree: Sinkhorn's scaling reduces the costs (`scaling`), the cheapest
+spanning tree is taken (`spanning`), and it is made feasible (`dual`). They bear only on the time, since pivots on the
+true costs have the last word (`primal`). A good guess leaves a handful of those, where no guess leaves several a point.
+
 Flows are whole numbers. Potentials are doubles while that makes progress and pairs of doubles after, so that a far
 outlier, whose potential is huge, cannot blur the choices among the other points.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
-from demsweep.distances.compiler.primitives import (
-    Pointer,
-    Vector,
-    bits,
-    first_bit,
-    float64,
-    full,
-    int64,
-    least,
-    load,
-    reinterpret,
-    sqrt,
-    watch,
-)
+from demsweep.distances.compiler.primitives import Pointer, float32, int64, reinterpret, watch
 from demsweep.distances.kernels.costs import STRIP, fill_costs, padded
+from demsweep.distances.kernels.dual import cut_infeasible_arcs, dual_pivots
 from demsweep.distances.kernels.masses import WHOLE, quantise, true_flow
 from demsweep.distances.kernels.pairs import Pair, length, power_mean, raised
+from demsweep.distances.kernels.primal import improve
+from demsweep.distances.kernels.repeats import merge_repeats
+from demsweep.distances.kernels.scaling import reduce_costs
+from demsweep.distances.kernels.spanning import cheapest_tree, transpose
+from demsweep.distances.kernels.tree import Tree, node_at, plant, set_potentials
 
-
-class Tree(NamedTuple):
-    """The basis, by node: the rows, then from `n` on the columns, then a root that stands for no point.
-
-    A node keeps the arc to its parent. Flow runs from rows to columns, and only a row's arc is ever empty, which
-    rules out cycling. `following` and `preceding` thread the nodes in depth-first order.
-    """
-
-    n: int
-    root: int
-    parent: Pointer
-    depth: Pointer
-    following: Pointer
-    preceding: Pointer
-    flow: Pointer
-    arc_cost: Pointer
-    potential: Pointer
-    remainder: Pointer  # of the potential, beyond a double's precision
+# The numbers of arcs between which a guess pays. Its tables take as much memory again as the costs.
+GUESS_FROM, GUESS_UP_TO = 40, 2**22
+# A dual pivot reads a good part of all arcs, so among more than these, primal pivots mend a guess sooner.
+DUAL_UP_TO = 2**19
 
 
 def workspace(n: int, m: int, d: int, option: int) -> int:
     height, width = padded(n), padded(m)
-    return (11 + d) * (height + width + STRIP) + n * width
+    return (14 + 2 * d) * (height + width + STRIP) + n * width + min(height * width, GUESS_UP_TO)
 
 
-def solve(pair: Pair, work: Pointer, _: int) -> Any:
-    n, m = pair.n, pair.m
-    width, size, whole = padded(m), padded(n) + padded(m) + STRIP, reinterpret(work, int64)
-    # Placed so that the columns' potentials, which are read as vectors, start on a cache line.
-    reals = work + 5 * size + (-n & 7)
+def solve(given: Pair, work: Pointer, _: int) -> Any:
+    size, whole = padded(given.n) + padded(given.m) + STRIP, reinterpret(work, int64)
+    quanta, descent, corrections, scratch = whole, whole + 9 * size, work + 10 * size, work + 11 * size
+    points = work + 14 * size
+    columns = points + given.d * size
+    cost = columns + given.d * size
+    pair = _without_repeats(given, quanta, corrections, points, reinterpret(scratch, int64))
+    n, m, height, width = pair.n, pair.m, padded(pair.n), padded(pair.m)
     tree = Tree(
-        n, n + padded(m), whole, whole + size, whole + 2 * size, whole + 3 * size, whole + 4 * size,
-        reals, reals + size, reals + 2 * size,
+        n, m, height, width, height + width,
+        quanta, whole + size, whole + 2 * size, whole + 3 * size, whole + 4 * size, whole + 5 * size,
+        work + 6 * size, work + 7 * size, work + 8 * size,
     )  # fmt: skip
-    quanta, corrections, columns = whole + 9 * size, work + 10 * size, work + 11 * size
-    cost = columns + pair.d * size
-    quantise(pair.x_weights, n, quanta, corrections)
-    quantise(pair.y_weights, m, quanta + n, corrections + n)
     unit = 0.0
     while True:
         first = unit == 0
         # Even one quantum on an arc dearer than the cap would cost more than the plan already known.
         cap = 1.0 if first else 2.0 * WHOLE
         unit = fill_costs(pair, unit, cap, 1e300, columns, cost)
-        _plant(tree, m, quanta, 2 * cap)
-        _improve(tree, cost, width, 1e-12 * cap, False, pair.stop)
-        node = tree.following[tree.root]
-        while node != tree.root:
-            _inherit(tree, node, True)
-            node = tree.following[node]
-        _improve(tree, cost, width, 2e-30 * cap, True, pair.stop)
+        guesses = first and n * m >= GUESS_FROM and height * width <= GUESS_UP_TO
+        _start(tree, cost, guesses, pair.order, descent, scratch, pair.stop)
+        set_potentials(tree, cost, 2 * cap, False)
+        improve(tree, cost, 1e-12 * cap, False, pair.stop)
+        set_potentials(tree, cost, 2 * cap, True)
+        improve(tree, cost, 2e-30 * cap, True, pair.stop)
         if watch(pair.stop):
             return math.nan
-        lengths, masses, count = tree.potential, tree.remainder, 0
-        for node in range(n + m):
-            i, j = min(node, tree.parent[node]), max(node, tree.parent[node])
-            if j != tree.root:
-                lengths[count] = length(pair, i, j - n)
-                masses[count] = true_flow(tree.flow[node], i, j, quanta, corrections, n + m)
-                count += masses[count] > 0
-        value = power_mean(lengths, masses, count, pair.order)
+        value = _distance(pair, tree, given.n + given.m, corrections, scratch, scratch + size)
         settled = raised(value / unit, pair.order) > (1e-17 if first else 0.01) and not (first and unit > 1e307)
         if settled or not 0 < value < math.inf:
             return value
         unit = value
 
 
-def _plant(tree: Tree, m: int, quanta: Pointer, detour: float) -> None:
-    """All mass goes by way of the root, at a cost above that of any direct arc."""
-    for node in range(tree.root + 1):
-        tree.potential[node] = tree.remainder[node] = 0.0
-    tree.depth[tree.root], last = 0, tree.root
-    for node in range(tree.n + m):
-        tree.parent[node], tree.depth[node], tree.flow[node] = tree.root, 1, quanta[node]
-        tree.potential[node] = tree.arc_cost[node] = 0.0 if node < tree.n else detour
-        _link(tree, last, node)
-        last = node
-    _link(tree, last, tree.root)
+def _without_repeats(pair: Pair, quanta: Pointer, corrections: Pointer, x: Pointer, work: Pointer) -> Pair:
+    """The pair's distinct points, which are written from `x` on. Their masses are the quanta, not the weights."""
+    quantise(pair.x_weights, pair.n, quanta, corrections)
+    n = merge_repeats(pair.x, pair.n, pair.d, quanta, corrections, x, work)
+    y, height = x + n * pair.d, padded(n)
+    quantise(pair.y_weights, pair.m, quanta + height, corrections + height)
+    m = merge_repeats(pair.y, pair.m, pair.d, quanta + height, corrections + height, y, work)
+    return Pair(
+        x, y, pair.x_weights, pair.y_weights, n, m,
+        pair.d, pair.labels, pair.mismatch, pair.order, pair.cutoff, pair.stop, pair.outputs,
+    )  # fmt: skip
 
 
-def _improve(tree: Tree, cost: Pointer, width: int, tolerance: float, careful: bool, stop: Pointer) -> None:
-    """Bring in the best arc of each block of rows, until a whole round of the rows offers none."""
-    n, i, idle = tree.n, 0, 0
-    block = int(sqrt(n / width) * 2.5) + 1
-    while idle < n and not watch(stop):
-        best, row = -tolerance, -1
-        for _ in range(block):
-            lowest = full(STRIP, math.inf, float64)
-            for k in range(0, width, STRIP):
-                lowest = min(_offers(tree, cost + i * width, i, k, careful), lowest)
-            reduced = least(lowest) - (0.0 if careful else tree.potential[i])
-            row, best = i if reduced < best else row, min(reduced, best)
-            i = i + 1 if i + 1 < n else 0
-        idle = idle + block if row < 0 else 0
-        if row >= 0:
-            column = _best_column(tree, cost + row * width, row, width, careful)
-            _pivot(tree, row, n + column, cost[row * width + column], careful)
-
-
-def _offers(tree: Tree, costs: Pointer, i: int, k: int, careful: bool) -> Vector:
-    """A strip of a row's reduced costs; unless careful, before the row's own potential is taken off."""
-    potentials = load(tree.potential + tree.n + k, STRIP)
-    if not careful:
-        return load(costs + k, STRIP) - potentials
-    remainders = load(tree.remainder + tree.n + k, STRIP) + tree.remainder[i]
-    # The markup exceeds the rounding of this line, so an arc that seems to gain does gain.
-    return load(costs + k, STRIP) * (1 + 2e-15) - (potentials + tree.potential[i]) - remainders
-
-
-def _best_column(tree: Tree, costs: Pointer, i: int, width: int, careful: bool) -> Any:
-    best, strip = math.inf, 0
-    for k in range(0, width, STRIP):
-        lowest = least(_offers(tree, costs, i, k, careful))
-        strip, best = k if lowest < best else strip, min(lowest, best)
-    offers = _offers(tree, costs, i, strip, careful)
-    return strip + first_bit(bits(offers == least(offers)))
-
-
-def _pivot(tree: Tree, row: int, column: int, cost: float, careful: bool) -> None:
-    # Climb to where the two ends meet. Flow falls on the rows' arcs above `row` and the columns' arcs above `column`.
-    a, b, a_least, b_least, a_leaving, b_leaving = row, column, 2 * WHOLE, 2 * WHOLE, 0, 0
-    while a != b:
-        if tree.depth[a] > tree.depth[b]:
-            if a < tree.n and tree.flow[a] < a_least:
-                a_least, a_leaving = tree.flow[a], a
-            a = tree.parent[a]
-        else:
-            if b >= tree.n and tree.flow[b] <= b_least:
-                b_least, b_leaving = tree.flow[b], b
-            b = tree.parent[b]
-    moved = min(a_least, b_least)
-    _push(tree, row, a, -moved)
-    _push(tree, column, a, moved)
-    node, above, leaving = row, column, a_leaving
-    if b_least <= a_least:
-        node, above, leaving = column, row, b_leaving
-    _rehang(tree, node, above, leaving, moved, cost, careful)
-
-
-def _push(tree: Tree, node: int, top: int, upward: int) -> None:
-    while node != top:
-        tree.flow[node] += upward if node < tree.n else -upward
-        node = tree.parent[node]
-
-
-def _rehang(tree: Tree, node: int, above: int, leaving: int, flow: int, cost: float, careful: bool) -> None:
-    """Hang `node` below `above`, and turn round its chain of parents as far as `leaving`."""
-    anchor, head, last, depth = above, node, -1, tree.depth[above]
-    while True:
-        old_parent, old_depth = tree.parent[node], tree.depth[node]
-        depth += 1
-        tree.parent[node], tree.depth[node] = above, depth
-        tree.flow[node], flow = flow, tree.flow[node]
-        tree.arc_cost[node], cost = cost, tree.arc_cost[node]
-        _inherit(tree, node, careful)
-        end, below = node, tree.following[node]
-        while tree.depth[below] > old_depth:
-            tree.depth[below] += depth - old_depth
-            _inherit(tree, below, careful)
-            end, below = below, tree.following[below]
-        _link(tree, tree.preceding[node], below)
-        if last >= 0:
-            _link(tree, last, node)
-        last = end
-        if node == leaving:
-            break
-        node, above = old_parent, node
-    _link(tree, last, tree.following[anchor])
-    _link(tree, anchor, head)
-
-
-def _link(tree: Tree, first: int, second: int) -> None:
-    tree.following[first], tree.preceding[second] = second, first
-
-
-def _inherit(tree: Tree, node: int, careful: bool) -> None:
-    """A potential comes afresh from the parent's, so that rounding does not pile up from pivot to pivot."""
-    cost, above = tree.arc_cost[node], tree.potential[tree.parent[node]]
-    high = cost - above
-    if careful:
-        part = high - cost
-        low = (cost - (high - part)) - (above + part) - tree.remainder[tree.parent[node]]
-        tree.potential[node] = high + low
-        tree.remainder[node] = low - (tree.potential[node] - high)
+def _start(
+    tree: Tree, cost: Pointer, guesses: bool, order: float, descent: Pointer, work: Pointer, stop: Pointer
+) -> None:
+    """Plant a feasible tree. Without a guess, all mass goes by way of the root."""
+    table = reinterpret(cost + tree.n * tree.width, float32)
+    if guesses and reduce_costs(tree, cost, order, table, work, stop):
+        transpose(tree, table)
+        cheapest_tree(tree, table, descent, reinterpret(work, float32))
+        plant(tree, descent)
+        if tree.n * tree.m <= DUAL_UP_TO:
+            dual_pivots(tree, table, reinterpret(work, float32), stop)
+        cut_infeasible_arcs(tree, descent, reinterpret(work, int64))
     else:
-        tree.potential[node] = high
+        for at in range(tree.n + tree.m):
+            descent[at] = node_at(tree, at)
+            tree.parent[descent[at]] = tree.root
+    plant(tree, descent)
+
+
+def _distance(pair: Pair, tree: Tree, points: int, corrections: Pointer, lengths: Pointer, masses: Pointer) -> Any:
+    """From the true lengths and masses of the tree's arcs. `points` counts those whose weights were rounded."""
+    count = 0
+    for at in range(tree.n + tree.m):
+        node = node_at(tree, at)
+        i, j = min(node, tree.parent[node]), max(node, tree.parent[node])
+        if j != tree.root:
+            lengths[count] = length(pair, i, j - tree.height)
+            masses[count] = true_flow(tree.flow[node], i, j, tree.quanta, corrections, points)
+            count += masses[count] > 0
+    return power_mean(lengths, masses, count, pair.order)
