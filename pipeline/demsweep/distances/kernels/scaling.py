@@ -117,15 +117,17 @@ def _exponentiate(tree: Tree, table: Pointer, scaling: Scaling, gain: float) -> 
     """Start a stage, with each row's best arc at 1. Counts the arcs that are near it, itself included."""
     width, column_prices, near = tree.width, scaling.prices + tree.height, full(64, 0.0, float32)
     for i in range(0, tree.n, 8):
+        strip = scaling.kernel + i * width
         lowest = full(64, 4.0, float32)  # above any cost, and finite for the sake of the padding
         for k in range(0, width, 8):
-            lowest = min(load_tile(table + i * width + k, width) - as_rows(load(column_prices + k, 8)), lowest)
+            reduced = load_tile(table + i * width + k, width) - as_rows(load(column_prices + k, 8))
+            store(strip + k * 8, reduced)
+            lowest = min(reduced, lowest)
         store(scaling.prices + i, row_minima(lowest))
         by_row = as_columns(load(scaling.prices + i, 8))
         for k in range(0, width, 8):
-            reduced = load_tile(table + i * width + k, width) - as_rows(load(column_prices + k, 8)) - by_row
-            logs = ONE - reduced * gain
-            store(scaling.kernel + i * width + k * 8, exponential(logs))
+            logs = ONE - (load(strip + k * 8, 64) - by_row) * gain
+            store(strip + k * 8, exponential(logs))
             near = where(logs > ONE - NEAR * OCTAVE, near + 1.0, near)
     for k in range(0, tree.root, STRIP):
         store(scaling.logs + k, full(STRIP, ONE, float32))

@@ -30,11 +30,16 @@ DUAL_UP_TO = 2**19
 
 def workspace(n: int, m: int, d: int, option: int) -> int:
     height, width = padded(n), padded(m)
-    return (14 + 2 * d) * (height + width + STRIP) + n * width + min(height * width, GUESS_UP_TO)
+    return (14 + 2 * d) * _room(n, m) + n * width + min(height * width, GUESS_UP_TO)
+
+
+def _room(n: int, m: int) -> int:
+    """The length of an array by node. As a sum of the padded sizes, it would be much slower to compile."""
+    return padded(n + m + 3 * STRIP)
 
 
 def solve(given: Pair, work: Pointer, _: int) -> Any:
-    size, whole = padded(given.n) + padded(given.m) + STRIP, reinterpret(work, int64)
+    size, whole = _room(given.n, given.m), reinterpret(work, int64)
     quanta, descent, corrections, scratch = whole, whole + 9 * size, work + 10 * size, work + 11 * size
     points = work + 14 * size
     columns = points + given.d * size
