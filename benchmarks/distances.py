@@ -41,6 +41,19 @@ RNG = np.random.default_rng(0)
 ROUNDS = 3
 # Points, dimensions, and sets on each side.
 SIZES = [(16, 2, 24), (64, 2, 8), (64, 16, 8), (256, 2, 3), (256, 16, 3), (1024, 3, 1)]
+# The points of each set, dimensions, whether they have weights, and sets on each side.
+UNEQUAL_SHAPES = [
+    (5, 7, 2, True, 24), (48, 64, 2, False, 10), (48, 64, 2, True, 10), (20, 500, 2, False, 5),
+    (256, 256, 16, True, 3), (700, 501, 10, False, 2),
+]  # fmt: skip
+# What is made of standard normal points. Of two shifted sets, the second moves by 2 on every axis.
+KINDS: dict[str, Callable[[Any], Any]] = {
+    "normal": lambda x: x,
+    "shifted": lambda x: x,
+    "rounded": lambda x: (2 * x).round(),
+    "clustered": lambda x: x + 30 * RNG.integers(3, size=(len(x), 1)),
+    "collinear": lambda x: x[:, :1] * np.ones(x.shape[1]),
+}
 
 
 def race(*contenders: Callable[[], Any]) -> list[float]:
@@ -118,24 +131,39 @@ def on_a_line() -> bool:
     return peer / whole >= 100
 
 
-def unequal_sets() -> bool:
-    header(
-        "Unequal or weighted sets, one call each, µs", "points", "dimensions", "weighted", "demsweep", "POT", "speed-up"
+def beside_pot(n: int, m: int, d: int, weighted: bool, count: int, order: int = 1, kind: str = "normal") -> float:
+    """Prints a row for `count` sets a side, and gives the speed-up of `pairwise`."""
+    xs, ys = (
+        [
+            (KINDS[kind](RNG.normal(size=(size, d))), RNG.dirichlet(np.ones(size)) if weighted else None)
+            for _ in range(count)
+        ]
+        for size in (n, m)
     )
-    ratios = []
-    for n, m, d, weighted, count in [
-        (5, 7, 2, True, 100), (48, 64, 2, False, 30), (48, 64, 2, True, 30), (20, 500, 2, False, 10),
-        (256, 256, 16, True, 3), (1000, 750, 3, False, 1), (4000, 3001, 10, False, 1),
-    ]:  # fmt: skip
-        pairs = [(RNG.normal(size=(n, d)), RNG.normal(size=(m, d))) for _ in range(count)]
-        a, b = (RNG.dirichlet(np.ones(size)) if weighted else None for size in (n, m))
-        own, pot = race(
-            lambda a=a, b=b, pairs=pairs: [distance(Points(x, a), Points(y, b)) for x, y in pairs],
-            lambda a=a, b=b, pairs=pairs: [by_pot(x, y, 1, a, b) for x, y in pairs],
+    ys = [(y + 2 * (kind == "shifted"), b) for y, b in ys]
+    own, pot, singly = (
+        1e6 * each / count**2
+        for each in race(
+            lambda: pairwise([Points(*x) for x in xs], [Points(*y) for y in ys], order),
+            lambda: [[by_pot(x, y, order, a, b) for y, b in ys] for x, a in xs],
+            lambda: [[distance(Points(*x), Points(*y), order) for y in ys] for x in xs],
         )
-        ratios.append(pot / own)
-        row(f"{n} and {m}", d, "yes" if weighted else "no", 1e6 * own / count, 1e6 * pot / count, ratios[-1])
-    return min(ratios) >= 1
+    )
+    row(f"{n} and {m}", d, f"{kind}, weighted" if weighted else kind, order, own, singly, pot, pot / own)
+    return pot / own
+
+
+def unequal_sets() -> bool:
+    columns = "points", "dimensions", "sets", "order", "pairwise", "distance", "POT", "speed-up of pairwise"
+    header("Unequal or weighted sets, µs a pair", *columns)
+    ratios = [beside_pot(*shape) for shape in UNEQUAL_SHAPES]
+    mean, worst = float(stats.gmean(ratios)), min(ratios)
+    print(f"\nOver POT: {mean:.1f}× as a geometric mean (target 8×), {worst:.1f}× at worst (target 5×).")
+    header("Other unequal sets, µs a pair", *columns)
+    for kind, (n, m, count), order in itertools.product(KINDS, [(48, 64, 8), (300, 400, 2)], (1, 2)):
+        ratios.append(beside_pot(n, m, 2, False, count, order, kind))
+    ratios += [beside_pot(1000, 750, 3, False, 1), beside_pot(4000, 3001, 10, False, 1)]
+    return mean >= 8 and worst >= 5 and min(ratios) >= 1
 
 
 def in_sweeps() -> None:

@@ -1,7 +1,7 @@
 """Large sets beside POT: CPU time on one core, and the peak memory of a whole process, which is fresh for each solve.
 
 Run `python benchmarks/distances_large.py`, or with `--quick` for the two targets alone. It takes about five minutes,
-prints Markdown, and exits with 1 if a target is missed.
+prints Markdown, and exits with 1 if a target is missed. With `--million` it solves a million points instead.
 """
 
 import resource
@@ -79,10 +79,20 @@ def other_cases() -> None:
     compare(Case(100_000, 2, 1, shift=2))
 
 
-if __name__ == "__main__":
-    print("| Points × dimensions | Order | | demsweep | POT | Gain |\n| --- | --- | --- | ---: | ---: | ---: |")
+def million() -> bool:
+    measured = compare(Case(1_000_000, 2, 2))[0]
+    print("\nTarget: 4,096 MiB and 300 s.")
+    return measured.mebibytes <= 4096 and measured.seconds <= 300
+
+
+def up_to_100_000() -> bool:
     gain, largest = compare(Case(10_000, 2, 2), peer="POT")[1], compare(Case(100_000, 2, 2))[0]
     if "--quick" not in sys.argv:
         other_cases()
     print("\nTargets: 20× POT at 10,000 points; 1,536 MiB and 60 s at 100,000.")
-    sys.exit(not (gain >= 20 and largest.mebibytes <= 1536 and largest.seconds <= 60))
+    return gain >= 20 and largest.mebibytes <= 1536 and largest.seconds <= 60
+
+
+if __name__ == "__main__":
+    print("| Points × dimensions | Order | | demsweep | POT | Gain |\n| --- | --- | --- | ---: | ---: | ---: |")
+    sys.exit(not (million() if "--million" in sys.argv else up_to_100_000()))
