@@ -1,4 +1,4 @@
-"""Costs less nearly optimal potentials, by Sinkhorn's scaling between weighted sets, in single precision."""
+"""Reduced costs under nearly optimal potentials, by Sinkhorn's scaling between weighted sets, in single precision."""
 
 import math
 from typing import Any, NamedTuple
