@@ -129,7 +129,8 @@ def measure(threads: int, seconds: float, latency: float, blocks: str) -> str:
     landed = np.count_nonzero((first.when < ended) & (ended < last.when))
     return (
         f"{threads} threads, {blocks} blocks, {1000 * latency:g} ms a write: {busy:.1%} busy; "
-        f"{landed / (last.when - first.when):.0f} commits a second, of {np.mean(ended - began):.1f} s; {1000 * (last.cpu - first.cpu) / landed:.1f} ms of the "
+        f"{landed / (last.when - first.when):.0f} commits a second, of {np.mean(ended - began):.1f} s; "
+        f"{1000 * (last.cpu - first.cpu) / landed:.1f} ms of the "
         f"driver's CPU for each; load {os.getloadavg()[0]:.1f}"
     )
 

@@ -167,13 +167,14 @@ def test_a_decider_with_a_typo_is_refused_before_it_is_stored(run_into, tmp_path
 
 
 @slow
-def test_a_decider_that_only_the_workers_can_run_is_not_refused(run_into, tmp_path):
+def test_a_decider_that_only_the_workers_can_run_is_not_refused(run_into, client, tmp_path):
     def on_a_node(z, driver=os.getpid()):  # noqa: B008
         assert psutil.Process().parent().ppid() != driver, "there is no GPU here"
         return z[:, 0, 0] > 1
 
     for _ in range(2):
-        assert demsweep.status(run_into(binary(deciders={"on a node": on_a_node}), tmp_path / "cube")).complete
+        cube = run_into(binary(deciders={"on a node": on_a_node}), tmp_path / "cube", scheduler=client)
+        assert demsweep.status(cube).complete
 
 
 @slow
