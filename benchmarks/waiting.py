@@ -57,12 +57,16 @@ def small_try() -> str:
 
 def first_answer() -> str:
     script = f"""
+import time
+began = time.perf_counter()
 import numpy as np, demsweep
 spec = dict(runs=500, grid=dict(n={SIZES}, noise={NOISES}), deciders=dict(mean=np.mean, median=np.median))
 spec["world"] = lambda rng, n, noise: (getattr(rng, noise)(size=n), 0.0)
 demsweep.query(demsweep.run(spec, progress=False), measure="rmse")
+print(time.perf_counter() - began)
 """
-    return f"{seconds(lambda: subprocess.run([sys.executable, '-c', script], check=True), 3):.2f} s in a new process"
+    best = min(float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(3))
+    return f"{best:.2f} s from the first import, in a new process"
 
 
 def noise_alone(rng):

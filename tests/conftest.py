@@ -1,5 +1,6 @@
 import signal
 import threading
+from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
 
@@ -19,9 +20,18 @@ def shared():
 @pytest.fixture(scope="session")
 def client():
     """A Dask cluster of two worker processes, shared so that a small sweep takes a moment."""
+    import dask
+
     from demsweep.clusters import ClusterOptions, connect
 
-    with connect(ClusterOptions(workers=2)) as connected:
+    # As Dask sets them, its clocks take a tenth of a core for as long as the cluster stands by.
+    clocks = {"admin.tick.interval": "1s", "admin.system_monitor.interval": "10s"}
+    with ExitStack() as stack:
+        with pytest.MonkeyPatch.context() as patch:
+            for name, interval in clocks.items():
+                patch.setenv(f"DASK_DISTRIBUTED__{name.upper().replace('.', '__')}", interval)
+                stack.enter_context(dask.config.set({f"distributed.{name}": interval}))
+            connected = stack.enter_context(connect(ClusterOptions(workers=2)))
         yield connected
 
 

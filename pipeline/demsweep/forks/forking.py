@@ -122,6 +122,11 @@ def libraries_to_share() -> list[str]:
     return [name for name in _SHARED_LIBRARIES if name in sys.modules]
 
 
+def libraries_named_in(pickled: bytes) -> list[str]:
+    """Those that loading this would need. If the template loads them first, they are loaded once and not twice."""
+    return [name for name in _SHARED_LIBRARIES if name.removesuffix(".base").encode() in pickled]
+
+
 def _variables() -> dict[str, str]:
     return KEPT_MEMORY | os.environ | ONE_THREAD | {"PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1"}
 

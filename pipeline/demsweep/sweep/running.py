@@ -11,7 +11,6 @@ from demsweep.cubes.unnamed import unnamed_cube
 from demsweep.errors import InputError
 from demsweep.processes import loading_libraries
 from demsweep.sweep.discards import Discards
-from demsweep.sweep.dispatch import Progress
 from demsweep.sweep.gathering import SpecSource
 from demsweep.sweep.progress import shown_progress
 from demsweep.sweep.stages import Sweep, open_sweep
@@ -87,9 +86,14 @@ def run(
         )
     with unnamed_cube() if cube is None else nullcontext(cube) as location:
         with open_sweep(
-            location, spec, options, discards=discards, decisions_from=decisions_from, tell=progress
+            location,
+            spec,
+            options,
+            discards=discards,
+            decisions_from=decisions_from,
+            tell=progress,
+            meanwhile=_load_xarray,
         ) as sweep:
-            sweep.listeners.append(_load_xarray)
             run_stages(sweep, progress=progress)
         return _opened(location)
 
@@ -136,8 +140,7 @@ def run_stages(sweep: Sweep, *, progress: bool) -> None:
         sweep.finish(Steps())
 
 
-def _load_xarray(_: Progress) -> None:
-    """It takes a second. The first report comes when the first tasks are out, and the driver would only wait."""
+def _load_xarray() -> None:
     with loading_libraries():
         import_module("demsweep.cubes.dataset")
 

@@ -212,11 +212,16 @@ def open_sweep(
     discards: Discards = NOTHING,
     decisions_from: Location | None = None,
     tell: bool = False,
+    meanwhile: Callable[[], None] = lambda: None,
 ) -> Iterator[Sweep]:
-    """Without a spec, the cube's own sweep is resumed. `tell` prints how a spec's table was read."""
+    """Without a spec, the cube's own sweep is resumed. `tell` prints how a spec's table was read.
+
+    `meanwhile` is called while local workers load their libraries.
+    """
     with closing(open_pool(cluster, preload=["demsweep.sweep.tasks"])) as pool:
         if cluster.is_local and not (read_note(open_store(cube), "seal") or {}).get("filled"):
             pool.warm_up()
+        meanwhile()
         workers = cluster.workers_on_this_machine()
         try:
             recipe = spec if spec is None or isinstance(spec, Recipe) else gather(spec, tell=tell)

@@ -8,6 +8,7 @@ import signal
 import threading
 import time
 import weakref
+from base64 import b64decode
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -20,7 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demsweep.errors import SweepError
-from demsweep.forks.forking import Fork
+from demsweep.forks.forking import Fork, libraries_named_in, template
 from demsweep.processes import on_leaving, start_undertaker
 from demsweep.scratch import Scratch, clear_abandoned
 from demsweep.usercode.board import Board, OnBoard
@@ -71,7 +72,9 @@ def call_together(
         with loaded_here(bundles) as codes:
             return function(codes, *arguments)
     environment = "".join(sorted({bundle.environment for bundle in bundles}))
-    child = _IDLE.take(environment) or _Child(environment)
+    if (child := _IDLE.take(environment)) is None:
+        template().load(name for bundle in bundles for name in libraries_named_in(b64decode(bundle.objects or "")))
+        child = _Child(environment)
     try:
         for who, bundle in enumerate(bundles):
             if bundle.digest not in child.loaded:

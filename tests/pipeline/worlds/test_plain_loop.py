@@ -235,7 +235,7 @@ def assert_mean(cube, measure, name, where, values):
 
 @pytest.mark.filterwarnings("ignore::demsweep.DemsweepWarning")  # of failed runs, and of few runs
 @pytest.mark.parametrize(
-    "seed", [pytest.param(seed, marks=() if seed in QUICK else pytest.mark.slow) for seed in range(55)]
+    "seed", [pytest.param(seed, marks=() if seed in QUICK else pytest.mark.slow) for seed in range(3 * len(KINDS))]
 )
 def test_every_record_and_measure_is_the_plain_loops(run_into, tmp_path, seed):
     study, cube = a_study(seed), tmp_path / "cube"
