@@ -9,7 +9,7 @@ from demsweep.cubes.applying import applicable_cells
 from demsweep.problems.cells import UNREPEATED
 from demsweep.recipe import Recipe
 from demsweep.sweep.coding import restorable
-from demsweep.sweep.dispatch import subtask_groups
+from demsweep.sweep.jobs import subtask_groups
 from demsweep.sweep.spot_checks import Check, Spot
 from demsweep.sweep.subtasks import Subtask, is_unfinished
 from demsweep_storage.cube import Cube, digest_of

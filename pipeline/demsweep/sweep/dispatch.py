@@ -17,7 +17,8 @@ from demsweep.record.schema import Schema
 from demsweep.sweep.chunks import Contested
 from demsweep.sweep.failures import Failures
 from demsweep.sweep.head_start import HeadStart
-from demsweep.sweep.sizing import SECONDS_TO_LEARN, Speeds, pieces_of, task_seconds
+from demsweep.sweep.jobs import Job, PieceOf, cut_up, subtask_groups
+from demsweep.sweep.sizing import SECONDS_TO_LEARN, Speeds, task_seconds
 from demsweep.sweep.subtasks import Counts, Stage, Subtask, subtasks_of
 from demsweep.sweep.tasks import Outcome, PieceOutcome, Task, TaskOutcome, make_ahead, perform_in_turn
 from demsweep.sweep.work import Failure
@@ -37,35 +38,6 @@ class Progress(NamedTuple):
     total: int
     still_open: str = ""
     """Under a target, what has not stopped yet. The total is then only that of the present rung."""
-
-
-class Job(NamedTuple):
-    """The subtasks of a block that go into one task. No two jobs share a chunk."""
-
-    block: Block
-    subtasks: tuple[Subtask, ...]
-
-    @property
-    def stage(self) -> Stage:
-        return self.subtasks[0].stage
-
-
-class PieceOf(NamedTuple):
-    job: Job
-    position: int
-
-
-def subtask_groups(stage: Stage, manifest: Manifest, problem: Problem[Any]) -> list[tuple[Subtask, ...]]:
-    """Subtasks that share work go together. The others go alone, so that a slow one holds up no other."""
-    subtasks = subtasks_of(stage, manifest)
-    alone = [
-        subtask
-        for subtask in subtasks
-        if stage == "decide" and subtask.decider is not None
-        if problem.decides_alone(manifest.deciders[subtask.decider])
-    ]
-    together = tuple(subtask for subtask in subtasks if subtask not in alone)
-    return [group for group in (together, *((subtask,) for subtask in alone)) if group]
 
 
 class Dispatcher:
@@ -164,9 +136,8 @@ class Dispatcher:
         # Distances between sets are dear and shared by the deciders, so those wait for all of a block's decisions.
         busy = {job.block for job in self._flying} if self._problem.spec.distance.uses_sets else set()
         for block in [waiting for waiting in self._measurable if waiting not in busy]:
-            if self._submit(
-                [Job(block, tuple(subtasks_of("measure", self._manifest)))], task_seconds(self._pool.threads)
-            ):
+            job = Job(block, tuple(subtasks_of("measure", self._manifest)))
+            if self._submit([job], task_seconds(self._pool.threads)):
                 return
             del self._measurable[block]
 
@@ -209,21 +180,11 @@ class Dispatcher:
             return
         if (task := self._begun(job, task_seconds(self._pool.threads))) is None:
             return
-        manifest, last = self._manifest, list(task.goals)[-1]
-        point, start = manifest.point(manifest.positions(job.block[:-1])[0]), manifest.run_range(job.block).start
-        decider = None if last.decider is None else manifest.deciders[last.decider]
-
-        def batch_end(run: int) -> int:
-            return self._problem.batch_of(point, decider, start + run).stop - start
-
-        done = np.array([subtask.done(manifest, task.marker) for subtask in task.goals])
-        pieces = pieces_of(done, np.array([*task.goals.values()]), cell_seconds, workers, task.seconds, batch_end)
-        if len(pieces) < 2:
+        if len(pieces := cut_up(task, self._manifest, self._problem, cell_seconds, workers)) < 2:
             self._pool.submit((job,), job.stage, perform_in_turn, task)
             return
         self._pieces[job] = [None] * len(pieces)
-        for position, (first, goals) in enumerate(pieces):
-            part = replace(task, goals=dict(zip(task.goals, goals, strict=True)))
+        for position, (part, first) in enumerate(pieces):
             self._pool.submit(PieceOf(job, position), job.stage, make_ahead, part, first)
 
     def _landed(self, label: Any, result: Any, stage: Stage) -> tuple[Job, ...]:

@@ -14,10 +14,16 @@ HeadStart = dict[Block, list[Made]]
 
 
 def head_start(recipe: Recipe, manifest: Manifest) -> HeadStart:
-    """Only what a worker would surely make alike. A trial has no thresholds, and may have had other batches."""
+    """Only what a worker would surely make alike. A trial has no thresholds or models, and may have had other batches."""
     spec, made = recipe.spec, defaultdict(list)
     repeats = recipe.findings.repeatability == Repeatability() and not spec.unrepeatable
-    if not repeats or spec.is_rare or recipe.sharing or not recipe.problem.measures_as_it_decides:
+    if (
+        not repeats
+        or spec.is_rare
+        or recipe.sharing
+        or recipe.problem.trainings
+        or not recipe.problem.measures_as_it_decides
+    ):
         return {}
     for (point, decider, runs, *_), cells in recipe.trial_cells:
         if (decider is None or not spec.deciders[decider].threshold) and runs.stop <= manifest.block_runs:

@@ -17,7 +17,7 @@ from demsweep.problems.cells import Cells, Request
 from demsweep.recipe import Recipe
 from demsweep.sweep.calibrating import missing_thresholds, with_any_thresholds
 from demsweep.sweep.coding import coded_for_comparison
-from demsweep.sweep.dispatch import subtask_groups
+from demsweep.sweep.jobs import subtask_groups
 from demsweep.sweep.manifests import new_manifest
 from demsweep.sweep.opening import fitted_to
 from demsweep.sweep.probing import probed
