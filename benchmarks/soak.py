@@ -114,7 +114,8 @@ SERVER = """
 import os, sys
 from demsweep_flows.server import prefect_server
 with prefect_server():
-    print(os.environ["PREFECT_API_URL"], flush=True)
+    from prefect.settings import get_current_settings
+    print(os.environ["PREFECT_API_URL"], get_current_settings().api.auth_string.get_secret_value(), flush=True)
     sys.stdin.read()
 """
 _PR_SET_CHILD_SUBREAPER = 36
@@ -260,7 +261,8 @@ def surroundings(folder: Path) -> Iterator[None]:
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen([sys.executable, "-c", SERVER], cwd=folder, text=True, **pipes) as server:
         (folder / "tmp").mkdir()
-        os.environ.update(PREFECT_API_URL=server.stdout.readline().strip(), TMPDIR=str(folder / "tmp"))
+        url, password = server.stdout.readline().split()
+        os.environ.update(PREFECT_API_URL=url, PREFECT_API_AUTH_STRING=password, TMPDIR=str(folder / "tmp"))
         multiprocessing.set_forkserver_preload(list(PRELOADED))
         yield
 

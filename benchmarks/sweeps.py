@@ -156,6 +156,9 @@ def tiny() -> None:
         )
         print(f"importing {module} alone: {statistics.median(timeit.repeat(load, number=1, repeat=5)):.1f} s")
     with prefect_server():  # the commands find it in the environment, as they would the user's own
+        from prefect.settings import get_current_settings
+
+        os.environ["PREFECT_API_AUTH_STRING"] = get_current_settings().api.auth_string.get_secret_value()
         print(f"on a server that is running already: {median('--prefect'):.1f} s")
 
 

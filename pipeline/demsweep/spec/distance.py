@@ -16,6 +16,10 @@ _NO_PERIOD = "distance.period: it wraps the errors of a [world]'s numbers and ve
 
 def parse_distance_among_hypotheses(fields: Fields) -> DistanceSpec:
     if "call" in fields:
+        if "per_run" in fields:
+            raise InputError(
+                "distance.per_run: among hypotheses a loss is called once for each pair of names. Remove it."
+            )
         floor = Fields({"floor": fields.get("floor", None)}, fields.path)
         return _distance(floor, None, _own_loss(fields, also_ours=("floor",)))
     metric = _metric(fields) or "wasserstein"

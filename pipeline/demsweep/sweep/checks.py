@@ -113,7 +113,8 @@ def _positional(owner: CodeOwner) -> int:
 
 def _remedy(recipe: Recipe, owner: CodeOwner) -> str:
     if recipe.spec.world is None:
-        return ""
+        axis = next(iter(recipe.spec.grid), None)
+        return f'Give its parameters in the spec, and an axis by its name, as in {axis} = "{axis}".' if axis else ""
     first = {0: "`rng`, `runs`", 1: "the data first", 2: "the truth and the decision first"}[_positional(owner)]
     return f"It can take {first}, the axes by name ({', '.join(recipe.spec.grid) or 'none'}), and its keys in the spec."
 

@@ -14,7 +14,7 @@ HeadStart = dict[Block, list[Made]]
 
 
 def head_start(recipe: Recipe, manifest: Manifest) -> HeadStart:
-    """Only what a worker would surely make alike. A trial has no thresholds or models, and may have had other batches."""
+    """Only what a worker would surely make alike. A trial has no thresholds or models, and perhaps other batches."""
     spec, made = recipe.spec, defaultdict(list)
     repeats = recipe.findings.repeatability == Repeatability() and not spec.unrepeatable
     if (

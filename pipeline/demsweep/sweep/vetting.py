@@ -89,7 +89,7 @@ def failure_everywhere(recipe: Recipe, decider: str | None) -> str | None:
                 return None
     owner = problem.scenario.code_name if decider is None else f"deciders.{decider}"
     remedy = "Correct it" if decider is None else "Correct it, or take it out of the spec"
-    if decider is not None and not recipe.spec.records_errors:
+    if decider is not None and not recipe.spec.records_errors and "its process died" not in str(first):
         remedy += '. If it only fails on some data, set on_error = "record"'
     return f"{owner}: it failed at every point that was tried: {first}. {remedy}."
 

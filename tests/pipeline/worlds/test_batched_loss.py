@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import demsweep
+from tests.support import binary
 
 
 def study(loss):
@@ -35,3 +36,8 @@ def test_one_that_is_not_written_for_them_is_refused(run_into, tmp_path, loss, m
     with pytest.raises(demsweep.InputError, match=message):
         run_into(study({"call": loss, "per_run": False}), tmp_path / "cube")
     assert not (tmp_path / "cube").exists()
+
+
+def test_among_hypotheses_there_are_no_batches_to_take(run_spec):
+    with pytest.raises(demsweep.InputError, match=r"distance.per_run: .* Remove it"):
+        run_spec(binary(distance={"call": lambda truth, decision: 0, "per_run": False}))
