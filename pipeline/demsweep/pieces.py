@@ -7,7 +7,7 @@ again with a `Ledger`, the function takes the pieces that exist, and so soon com
 import math
 import pickle
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -70,9 +70,9 @@ class Ledger:
                     _check_same(value, _outcome(make, place.units))
             else:
                 if self._is_late():
-                    raise Paused(self._ahead(range(start, units.stop), at_hand.values(), unit_seconds, batch_end))
-                stop = min(batch_end(start + length - 1), units.stop, *(later for later in at_hand if later > start))
-                place, began = Place(self._step, range(start, stop)), time.monotonic()
+                    raise Paused(self._ahead(range(start, units.stop), at_hand, unit_seconds, batch_end))
+                place = self._new_place(range(start, units.stop), length, at_hand, batch_end)
+                began = time.monotonic()
                 value = self.new[place] = _outcome(make, place.units)
                 unit_seconds = min(unit_seconds, (time.monotonic() - began) / len(place.units))
                 length = max(int(min(_GROWTH * len(place.units), _LEAST_SECONDS / unit_seconds)), 1)
@@ -81,24 +81,27 @@ class Ledger:
             yield value
             start = place.units.stop
 
+    def _new_place(self, left: range, length: int, at_hand: dict[int, Place], batch_end: BatchEnd) -> Place:
+        """The first `length` units that are left and the rest of their batch, but none that a known piece has."""
+        stop = min(batch_end(left.start + length - 1), left.stop, *(later for later in at_hand if later > left.start))
+        return Place(self._step, range(left.start, stop))
+
     def _is_late(self) -> bool:
         """Never before the first new piece. Coming back to here should take at most a fifth of the time."""
         if self._deadline is None:
             self._deadline = time.monotonic() + max(self.seconds / 3, 4 * (time.monotonic() - self._began))
         return time.monotonic() > self._deadline
 
-    def _ahead(self, units: range, at_hand: Iterable[Place], unit_seconds: float, batch_end: BatchEnd) -> list[Place]:
+    def _ahead(self, units: range, at_hand: dict[int, Place], unit_seconds: float, batch_end: BatchEnd) -> list[Place]:
         if unit_seconds == math.inf:
             return []
         # Several short pieces for each worker let them finish together.
         seconds = min(max(len(units) * unit_seconds / (4 * self.workers), _LEAST_SECONDS), self.seconds)
-        length, stops = max(int(seconds / unit_seconds), 1), {place.units.start: place.units.stop for place in at_hand}
-        ahead, start = list[Place](), units.start
+        length, ahead, start = max(int(seconds / unit_seconds), 1), list[Place](), units.start
         while start < units.stop and len(ahead) < _MOST_PIECES_FOR_EACH_WORKER * self.workers:
-            if (stop := stops.get(start)) is None:
-                stop = min(batch_end(start + length - 1), units.stop, *(later for later in stops if later > start))
-                ahead.append(Place(self._step, range(start, stop)))
-            start = stop
+            if (place := at_hand.get(start)) is None:
+                ahead.append(place := self._new_place(range(start, units.stop), length, at_hand, batch_end))
+            start = place.units.stop
         return ahead
 
 

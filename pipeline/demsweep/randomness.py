@@ -65,13 +65,13 @@ def page_of(run: int, longest: int) -> range:
     return range(run - run % length, run - run % length + length)
 
 
-def batch_of(run: int, most: int) -> range:
+def batch_of(run: int, most: int, first: int = 64) -> range:
     """The runs that reach a batched decider together with this one.
 
     A function's last bits, and its random numbers, can depend on the batch. So batches are fixed by address alone,
-    and the last one is whole even where it overhangs the sweep. They lengthen as a sweep does.
+    and the last one is whole even where it overhangs the sweep. They lengthen from `first` as a sweep does.
     """
-    length = min(power_of_two_below(run / 32, 64, 2**31), most)
+    length = min(power_of_two_below(run / 32, first, 2**31), most)
     return range(run - run % length, run - run % length + length)
 
 
@@ -123,8 +123,7 @@ class Pages:
         return whole[first : first + len(self.runs)]
 
     def _page_of(self, run: int) -> range:
-        length = power_of_two_below(run / 32, self.length, self.most) if self.most > self.length else self.length
-        return range(run - run % length, run - run % length + length)
+        return batch_of(run, max(self.most, self.length), first=self.length)
 
 
 def choose(weights: tuple[float, ...], uniforms: NDArray[np.float64]) -> NDArray[np.intp]:

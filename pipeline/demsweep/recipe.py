@@ -89,13 +89,17 @@ class Recipe:
         return self.encoded_table == stored.encoded_table
 
     def files(self) -> list[bytes]:
-        table = [self.encoded_table] if 0 < len(self.encoded_table) <= MAX_STORED_TABLE else []
         buffers = {key: data for bundle in self.bundles.values() for key, data in bundle.buffer_data.items()}
-        return [*table, *buffers.values(), *(bundle.encoded for bundle in self.bundles.values())]
+        return [*self._table_files(), *buffers.values(), *(bundle.encoded for bundle in self.bundles.values())]
 
     def digests(self) -> list[str]:
         """Of its `files`, and of its models, which are too large to be kept at hand."""
-        return sorted({*map(digest_of, self.files()), *self.findings.model_files})
+        # A bundle knows its own, and a cube that grows by rungs asks for them at each.
+        of_code = (digest for bundle in self.bundles.values() for digest in (bundle.digest, *bundle.buffers))
+        return sorted({*map(digest_of, self._table_files()), *of_code, *self.findings.model_files})
+
+    def _table_files(self) -> list[bytes]:
+        return [self.encoded_table] if 0 < len(self.encoded_table) <= MAX_STORED_TABLE else []
 
     def entries(self) -> dict[str, Any]:
         """For the manifest."""

@@ -79,10 +79,8 @@ class LocalPool(Pool):
         return label, value
 
     def close(self) -> None:
-        idle, deadline = (
-            [pipe for pipe in self._workers if pipe not in self._busy],
-            time.monotonic() + _SECONDS_TO_LEAVE,
-        )
+        idle = [pipe for pipe in self._workers if pipe not in self._busy]
+        deadline = time.monotonic() + _SECONDS_TO_LEAVE
         for pipe in idle:
             with suppress(OSError):
                 pipe.send_bytes(_LEAVE)

@@ -5,7 +5,7 @@ where that failed, and the keys that are `inapplicable`.
 """
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from demsweep.parts import points
@@ -35,7 +35,18 @@ def entry_at(table: Table, point: Point) -> Any:
     return table.get("errors", {}).get(key, "the sweep has not come so far")
 
 
-def including(table: Table, axes: Sequence[str], results: Iterable[tuple[Point, Any]]) -> Table:
+def with_results(
+    tables: Mapping[str, Table], axes_of: Callable[[str], Sequence[str]], results: Sequence[tuple[str, Point, Any]]
+) -> dict[str, Table]:
+    """The deciders' tables with these results, each of which follows its decider and its point."""
+    joined = dict(tables)
+    for name in dict.fromkeys(name for name, _, _ in results):
+        its_results = [(point, result) for owner, point, result in results if owner == name]
+        joined[name] = _including(tables.get(name, {}), axes_of(name), its_results)
+    return dict(sorted(joined.items()))
+
+
+def _including(table: Table, axes: Sequence[str], results: Iterable[tuple[Point, Any]]) -> Table:
     """Each result is what was found, or as text why nothing was, or None if the decider does not apply."""
     new = {key_of(axes, point): result for point, result in results}
     found = table.get("found", {}) | {key: each for key, each in new.items() if not isinstance(each, str | None)}

@@ -10,7 +10,7 @@ import time
 import uuid
 from base64 import b64decode, b64encode
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -173,8 +173,6 @@ def _forget(writer: Writer, notes: list[str]) -> None:
 
 
 def _with_thresholds(recipe: Recipe, results: list[tuple[Calibration, Threshold]]) -> Recipe:
-    tables: dict[str, Mapping[str, Any]] = dict(recipe.findings.thresholds)
-    for name in dict.fromkeys(calibration.decider for calibration, _ in results):
-        its_results = [(each.point, result) for each, result in results if each.decider == name]
-        tables[name] = prepared.including(tables.get(name, {}), recipe.problem.calibration_axes(name), its_results)
-    return replace(recipe, findings=replace(recipe.findings, thresholds=dict(sorted(tables.items()))))
+    found = [(each.decider, each.point, result) for each, result in results]
+    tables = prepared.with_results(recipe.findings.thresholds, recipe.problem.calibration_axes, found)
+    return replace(recipe, findings=replace(recipe.findings, thresholds=tables))

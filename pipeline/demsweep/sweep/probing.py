@@ -116,8 +116,9 @@ def _tried(recipe: Recipe, first: Point, last: Point, names: list[str]) -> tuple
     """Also returns the deciders that answered and never failed. The others are left to the sweep."""
     names = [name for name in names if _may_go_on(recipe.problem.plain, first, name)]
     answering, empty = set[str](), {repr(point): list[str]() for point in (first, last)}
-    ends, fewest = [first, last][: 1 + (first != last)], _fewest_runs(recipe, first)
-    for runs, point in product([fewest, _RUNS][: 1 + (fewest < _RUNS)], ends):
+    ends = [first] if first == last else [first, last]
+    fewest = _fewest_runs(recipe, first)
+    for runs, point in product([fewest, _RUNS] if fewest < _RUNS else [fewest], ends):
         began = time.monotonic()
         inapplicable = empty[repr(point)]
         asked = [name for name in names if name not in inapplicable]

@@ -87,11 +87,10 @@ def tried(recipe: Recipe, deciders: list[str], pool: Pool) -> Recipe:
 
 
 def _with_models(recipe: Recipe, results: list[tuple[str, Point, Any]]) -> Recipe:
-    tables = dict(recipe.findings.models)
-    for name in dict.fromkeys(name for name, _, _ in results):
-        its_results = [(point, result) for owner, point, result in results if owner == name]
-        tables[name] = prepared.including(tables.get(name, {}), recipe.problem.trainings[name].fit.axes, its_results)
-    return replace(recipe, findings=replace(recipe.findings, models=dict(sorted(tables.items()))))
+    tables = prepared.with_results(
+        recipe.findings.models, lambda name: recipe.problem.trainings[name].fit.axes, results
+    )
+    return replace(recipe, findings=replace(recipe.findings, models=tables))
 
 
 def _remove_unlisted_files(writer: Writer) -> None:

@@ -107,11 +107,8 @@ class Work:
         """`made` are in the order of their runs. Those that leave a gap are dropped."""
         self._deadline = time.monotonic() + seconds
         for subtask, row, runs, cells in made:
-            index, start, stop = (
-                self._subtasks.index(subtask),
-                runs.start - self._first_run,
-                runs.stop - self._first_run,
-            )
+            index = self._subtasks.index(subtask)
+            start, stop = runs.start - self._first_run, runs.stop - self._first_run
             if self._next[index, row] == start and stop <= self._goal[index, row]:
                 self._keep(index, row, Request(self._points[row], self._names[index], runs), cells)
         self._fill_empty_cells()
