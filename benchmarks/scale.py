@@ -79,7 +79,7 @@ async def serve(address: str, cube: str, threads: int, latency: float, blocks: s
         time.sleep(seconds + latency * (2 + len(task.marker) + math.ceil(len(entries) / 4)))
         return tasks.TaskOutcome(entries, [], cell_seconds=seconds / step / manifest.tile_points)
 
-    tasks.perform = sleep_instead
+    tasks.compute, tasks.write = sleep_instead, lambda task, outcome: outcome
     where = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0", "memory_limit": 0}
     workers = [Worker(address, nthreads=THREADS_EACH, **where) for _ in range(threads // THREADS_EACH)]
     for worker in workers:

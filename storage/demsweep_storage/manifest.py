@@ -312,7 +312,7 @@ class Manifest:
         """Whether a variable's chunks are compressed by Blosc, with a shuffle of their bits, and not by zstd."""
         dtype = np.dtype(self.variables[variable].dtype)
         has_values = all(self.chunk_shape(variable))
-        return self.shuffles_integers and dtype.kind in "iu" and dtype.itemsize > 1 and has_values
+        return self.shuffles_integers and dtype.kind in "iu" and has_values
 
     def chunk_key(self, block: Block, slot: Slot) -> str:
         """The key of a chunk's file in the store."""

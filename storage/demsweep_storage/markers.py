@@ -50,6 +50,8 @@ class Entry:
     """The decider's revision when the chunk was written. Redoing a decider raises that, and so voids the entry."""
     summary: NDArray[np.float64] | None = None
     """(rows, statistics): a few numbers for each row, so that readers need not open the chunk."""
+    above_zero: list[int] | None = None
+    """For each row of a chunk of losses, the done runs whose loss is above 0."""
     remarks: list[Any] | None = None
     """The first error in some rows, each as [row, run, message]."""
     counts: dict[str, dict[str, int]] | None = None
@@ -100,6 +102,7 @@ def _encode_entry(slot: Slot, entry: Entry) -> dict[str, Any]:
     }
     optional = {
         "form": entry.form,
+        "above_zero": entry.above_zero,
         "remarks": entry.remarks,
         "counts": entry.counts,
         "rewrite": entry.rewrite and asdict(entry.rewrite),
@@ -120,6 +123,7 @@ def _decode_entry(stored: dict[str, Any]) -> Entry:
         checksum=stored["checksum"],
         revision=stored["revision"],
         summary=summary and np.frombuffer(b64decode(summary), "<f8").reshape(len(done), -1),
+        above_zero=stored.get("above_zero"),
         remarks=stored.get("remarks"),
         counts=stored.get("counts"),
         form=stored.get("form"),

@@ -87,7 +87,7 @@ class Twin:
                 and _stores_coins(arguments[0])
             ):
                 self._driver = threading.current_thread()
-                self._outcome = self._threads.submit(tasks.perform, arguments[0])
+                self._outcome = self._threads.submit(lambda: tasks.perform_in_turn(arguments[0])[0][0])
                 self._outcome.add_done_callback(lambda _: self._waiting.set())
                 assert self._waiting.wait(120)
                 assert not self._outcome.done()

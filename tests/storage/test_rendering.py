@@ -55,7 +55,7 @@ def test_the_files_are_those_that_zarr_writes(axes):
             dtype=str if array.dtype == object else array.dtype,
             fill_value={"O": "", "f": np.nan, "i": -1, "b": False, "u": 255, "c": np.nan + 0j}[array.dtype.kind],
             dimension_names=names,
-            compressors=[shuffling if name == "component" else ZstdCodec(level=1), Crc32cCodec()],
+            compressors=[shuffling if name in ("component", "count", "failed") else ZstdCodec(level=1), Crc32cCodec()],
         )
         if array.values is not None:
             zarr_array[...] = array.values

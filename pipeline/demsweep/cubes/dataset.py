@@ -95,6 +95,9 @@ def _lazy_array(results: Results, name: str, state: str) -> Any:
     shape = (*([len(manifest.deciders)] if variable.by_decider else []), *manifest.grid_shape, manifest.runs, *last)
     chunk = (*([1] if variable.by_decider else []), *manifest.tile, manifest.block_runs, *last)
     dtype = np.dtype(variable.dtype)
+    if name in ("truth_value", "decision_value"):  # bits are stored as int8, whatever type the user's code gave them
+        owners = range(len(manifest.deciders)) if variable.by_decider else [None]
+        dtype = np.result_type(dtype, *(results.given_dtype(name, owner) for owner in owners))
     if name in results.elements and not name.endswith("_label") and dtype.kind in "biu" and _has_gaps(results):
         dtype = np.dtype(float)
     return dask.array.map_blocks(
@@ -124,9 +127,9 @@ def _read(
     first = int(manifest.variables[name].by_decider)
     block = tuple(block_id[first : first + len(manifest.axes) + 1])
     slot = Slot(name, block_id[0] if first else None)
-    values = results.read(block, slot)
-    if values.dtype != dtype:
-        values = values.astype(dtype)
+    stored = results.read(block, slot)
+    values = stored.astype(dtype, copy=False)
+    if stored.dtype.kind in "biu" and dtype.kind == "f":
         values[np.arange(manifest.block_runs) >= results.runs_available(block, slot, slot.decider)[:, None]] = np.nan
     values = values.reshape(chunk)
     return values[tuple(slice(size - index * step) for size, step, index in zip(shape, chunk, block_id, strict=True))]

@@ -70,8 +70,11 @@ def summarise(
             x *= w
         mean = np.where(infinite, infinite_mean, first + offset)
         fields = [counts, mass, mean, squared_mass, total(x if w is None else w * x), total(x * x)]
-    fields += [np.zeros_like(mass)] * (FIELDS_WITH_BATCHES - FIELDS if batches else 0)
-    return _merge_up_tree(np.stack(fields).transpose(0, 2, 1), batches, range(first_run, first_run + length, _LEAF))
+    summaries = _merge_up_tree(
+        np.stack(fields).transpose(0, 2, 1), batches, range(first_run, first_run + length, _LEAF)
+    )
+    # The sums over batches are 0 in a block that is shorter than its batch.
+    return np.pad(summaries, [(0, 0), (0, FIELDS_WITH_BATCHES - summaries.shape[1])]) if batches else summaries
 
 
 def merge_all(summaries: Floats, batches: Batches | None = None, block_runs: int = _LEAF) -> Floats:
@@ -107,7 +110,8 @@ def _merge_up_tree(fields: Floats, batches: Batches | None, nodes: range) -> Flo
     lengths = np.array([len(batches.of_run(start)) for start in starts.tolist()] if batches else [], np.int64)
     while True:
         if len(whole := (starts[lengths == nodes.step] - nodes.start) // nodes.step):
-            fields = fields.copy()
+            # The sums over batches are only added at the first level that has one, since they double a merge's work.
+            fields = np.concatenate([fields, np.zeros((FIELDS_WITH_BATCHES - len(fields), *fields.shape[1:]))])
             fields[FIELDS:, whole] = _as_batches(fields[:, whole])
         if len(nodes) == 1:
             return np.moveaxis(fields[:, 0], 0, -1).copy()

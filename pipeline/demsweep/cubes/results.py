@@ -178,7 +178,7 @@ class Results:
         return {dim: self.cube.manifest.labels[dim] for dim in self.variables[variable].dims}
 
     def given_dtype(self, variable: str, decider: int | None = None) -> np.dtype[Any]:
-        """The type that the user's code returned, which may be narrower than the stored one."""
+        """The type that the user's code returned, which may differ from the stored one."""
         dtypes = self.recipe["arrays"].get(variable, {}).get("dtypes", {})
         dtype: str = dtypes.get("" if decider is None else self.deciders[decider], self.variables[variable].dtype)
         return np.dtype(dtype)

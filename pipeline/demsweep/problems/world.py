@@ -44,7 +44,7 @@ from demsweep.usercode.fitting import fit_in_world
 from demsweep.usercode.worlds import TRIAL_LENGTHS, World
 
 # The most runs to compute at once, for a world that makes one run in a call and for a batched one.
-_LONGEST_STEP, _LONGEST_BATCHED_STEP = 2**14, 2**17
+_LONGEST_STEP, _LONGEST_BATCHED_STEP = 2**14, 2**19
 _NUMBERS_IN_A_PAGE = 2**19
 # Calibration gives up if the null holds in less than this share of the runs, once it has made this many.
 _LEAST_NULL_SHARE, _FIRST_NULL_RUNS = 1 / 200, 2048

@@ -8,7 +8,7 @@ pandas Series, the array along the labels (a, b) is [[1, NaN], [3, 2]].
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
@@ -159,7 +159,7 @@ class ValueColumn:
         array = None
         if self.kind is None or self.kind.array is not None:
             try:
-                self._arrays.put(places, stack)
+                self._arrays.put(places, _as_bits(stack))
                 array = self._arrays.kind
             except Unfit:
                 self._arrays.pieces.clear()
@@ -223,6 +223,19 @@ def check_size(stack: Stack) -> None:
             f"the shape {stack.kind.shape}, which is {stack.kind.size:,} numbers for one run, past the limit of "
             f"{MAX_NUMBERS:,}. Return a part of them, or a summary."
         )
+
+
+def _as_bits(stack: Stack) -> Stack:
+    """An array of the integers 0, 1 and -1 as int8. Any other stack is returned as it is.
+
+    A decoder's bits come as int64, and moving and compressing those would take longer than decoding them. Larger
+    integers keep their type, since their squares would overflow a byte for whoever reads the cube with plain zarr.
+    """
+    if stack.kind.size < 2 or stack.kind.is_text or stack.values.dtype.kind != "i":
+        return stack
+    if stack.values.max() > 1 or stack.values.min() < -1:
+        return stack
+    return Stack(stack.values.astype(np.int8), replace(stack.kind, is_bits=True))
 
 
 def _whole_column(kind: ArrayKind | None, stack: Stack) -> Column:

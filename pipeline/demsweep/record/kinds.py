@@ -70,6 +70,8 @@ class ArrayKind:
     """Whether it is a lone NaN, which may stand for an output or a measure of any shape."""
     is_flattened: bool = False
     """Whether it was a matrix or complex, and is kept as a flat vector of real numbers."""
+    is_bits: bool = False
+    """Whether it holds only the integers 0, 1 and -1, and is stored with a byte for each."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -82,6 +84,10 @@ class ArrayKind:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def stored_dtype(self) -> str:
+        return "int8" if self.is_bits else self.dtype
 
     @property
     def is_text(self) -> bool:
@@ -122,15 +128,22 @@ class ArrayKind:
             dims = tuple(dim.joined(other_dim) for dim, other_dim in zip(self.dims, other.dims, strict=True))
             container = self._container_with(other)
         elif self.is_blank or other.is_blank:
-            return replace(other if self.is_blank else self, dtype=dtype, container="other")
+            return replace(other if self.is_blank else self, dtype=dtype, container="other", is_bits=False)
         elif self.size == other.size == 1:
             dims, container = (), "other"
         else:
             return None
         words = tuple(sorted({*self.words, *other.words}))
-        kind = ArrayKind(dtype, dims, container, like, words, self.is_blank and other.is_blank)
-        if self.is_flattened or other.is_flattened:
-            kind = replace(kind, is_flattened=True)
+        kind = ArrayKind(
+            dtype,
+            dims,
+            container,
+            like,
+            words,
+            is_blank=self.is_blank and other.is_blank,
+            is_flattened=self.is_flattened or other.is_flattened,
+            is_bits=self.is_bits and other.is_bits,
+        )
         return kind if kind.fits_an_array else None
 
     @property

@@ -225,7 +225,8 @@ def _dtype(draft: _Draft, labels: Mapping[str, Sequence[Label]], spec: Spec) -> 
     kinds = list(draft.kinds.values())
     if kinds[0].is_text:
         return "int16"
-    dtype, size = np.result_type(*(kind.dtype for kind in kinds)), math.prod(len(labels[dim]) for dim in draft.dims)
+    dtype = np.result_type(*(kind.stored_dtype for kind in kinds))
+    size = math.prod(len(labels[dim]) for dim in draft.dims)
     has_gaps = any(kind.is_ragged or (kind.dims and kind.size < size) for kind in kinds)
     has_gaps |= SHARED not in draft.kinds and (spec.records_errors or len(kinds) < len(spec.deciders))
     return "float64" if has_gaps and dtype.kind in "biu" else dtype.name

@@ -1,4 +1,4 @@
-"""Scenarios: where a run's data and truth come from. A new one is a subclass of `Scenario` and an entry here."""
+"""Scenarios: where a run's data and truth come from. CONTRIBUTING.md says how to add one."""
 
 from collections.abc import Callable
 

@@ -7,6 +7,7 @@ block, whose points share their draws, and each block costs some files. So block
 enough of them for all workers.
 
 `elements` is the size of one run's largest array, and `values_per_run` counts all that is stored of a run at a point.
+Eight bytes of an int8 array count as one value.
 """
 
 import math
@@ -27,6 +28,7 @@ _LEAST_RUNS_OF_A_TASK = 4096  # summed over its grid points
 # Where points may differ in their runs: a grid of up to the first size gets longer blocks, and in one of up to the
 # second size each point is a tile.
 _FEW_POINTS, _MOST_LONE_POINTS = 16, 2048
+_LEAST_UNEVEN_RUNS = 2**14  # in a block, if there is room
 _VALUES_IN_A_BLOCK = 2**20  # the stored numbers to aim at, where a run's values are arrays
 
 
@@ -41,7 +43,10 @@ def choose_blocks(
     spec, runs = recipe.spec, recipe.spec.max_runs
     sizes = {name: math.prod(len(labels[dim]) for dim in variable.dims) for name, variable in variables.items()}
     elements = max(size for name, size in sizes.items() if name != "score")
-    values_per_run = sum(sizes[name] * len(variable.deciders or [None]) for name, variable in variables.items())
+    values_per_run = sum(
+        -(-sizes[name] // (8 if variable.dtype == "int8" else 1)) * len(variable.deciders or [None])
+        for name, variable in variables.items()
+    )
     batching = recipe.problem.batching(elements)
     shape = [len(values) for values in spec.grid.dimensions.values()]
     if batching.longest or spec.is_open_ended:
@@ -100,15 +105,16 @@ def _for_uneven_points(
         tile = choose_tile(shape, spec.max_runs, most_points=_most_points(elements, values_per_run * USUAL_PAGE))
     if batching.longest:
         return tile, batching.longest
-    one_by_one = any(decider.per_run for decider in spec.deciders.values()) or not spec.on_batches
     # Longer blocks are fewer files, but each point's first chunks are rewritten whenever it gains runs.
-    scale = 4 if math.prod(shape) <= _FEW_POINTS else 1
-    longest = scale * 2**16 if recipe.bundles else 2**18
-    if one_by_one or spec.distance.uses_sets:
+    has_few_points = math.prod(shape) <= _FEW_POINTS
+    if any(decider.per_run for decider in spec.deciders.values()) or not spec.on_batches or spec.distance.uses_sets:
         longest = 2**13
-    wanted = max(min(spec.max_runs / 16, longest / math.prod(tile)), recipe.batches.world)
-    if elements > 1:
-        wanted = min(
-            wanted, max(scale * _VALUES_IN_A_BLOCK / (values_per_run * math.prod(tile)), batching.shortest or 1)
-        )
+    elif recipe.bundles:
+        longest = 2**20 if has_few_points else 2**16
+    else:
+        longest = 2**18
+    wanted = max(min(spec.max_runs / 16, longest / math.prod(tile)), batching.shortest or 1, _LEAST_UNEVEN_RUNS)
+    if elements > 1 or has_few_points:
+        room = (4 if has_few_points else 1) * _VALUES_IN_A_BLOCK / (values_per_run * math.prod(tile))
+        wanted = min(wanted, max(room, batching.shortest or 1))
     return tile, power_of_two_below(wanted, MIN_BLOCK_RUNS, longest)

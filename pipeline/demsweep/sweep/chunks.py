@@ -47,7 +47,7 @@ class Chunks:
     """A block's chunks in memory. Each is read when it is first needed. Runs count from the block's first."""
 
     def __init__(self, store: Store, manifest: Manifest, block: Block, marker: Marker) -> None:
-        self._store, self._manifest, self._block, self._marker = store, manifest, block, marker
+        self.store, self._manifest, self._block, self._marker = store, manifest, block, marker
         self._first_run = manifest.run_range(block).start
         self._values: dict[Slot, NDArray[Any]] = {}
         self._files: dict[Slot, Snapshot] = {}
@@ -94,7 +94,7 @@ class Chunks:
     def _write(self, slot: Slot) -> Entry | None:
         """Write one chunk, and return its entry with any summary and messages. None if the chunk is contested."""
         values, done = self._chunk(slot), self._done[slot]
-        entry = extend_chunk(self._store, self._manifest, self._block, slot, values, done, self._files[slot])
+        entry = extend_chunk(self.store, self._manifest, self._block, slot, values, done, self._files[slot])
         if entry is None:
             return None
         if slot.variable in SUMMARISED:
@@ -102,6 +102,8 @@ class Chunks:
             batches = batches if batches and batches.batched[slot.decider] else None
             weights = self._values.get(Slot("run_weight"))
             entry = replace(entry, summary=summarise(values, done, weights, batches, self._first_run))
+        if slot.variable == "distance":
+            entry = replace(entry, above_zero=count_above_zero(values))
         if slot.variable not in _COUNTED:
             return entry
         before, key = self._marker.get(slot, entry), _COUNTED[slot.variable]
@@ -128,8 +130,13 @@ class Chunks:
     def _chunk(self, slot: Slot) -> NDArray[Any]:
         if slot not in self._values:
             entry = self._marker.get(slot)
-            self._values[slot], self._files[slot] = open_chunk(self._store, self._manifest, self._block, slot, entry)
+            self._values[slot], self._files[slot] = open_chunk(self.store, self._manifest, self._block, slot, entry)
         return self._values[slot]
+
+
+def count_above_zero(losses: NDArray[Any]) -> list[int]:
+    """For each row of a chunk, the runs whose loss is above 0."""
+    return [int(np.count_nonzero(row)) for row in losses > 0]
 
 
 def commonest(counts: Counter[str]) -> dict[str, int]:

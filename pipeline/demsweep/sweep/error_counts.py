@@ -13,20 +13,15 @@ from numpy.typing import NDArray
 from demsweep.cubes.results import Results
 from demsweep.errors import InputError
 from demsweep.spec.model import Spec
+from demsweep.sweep.chunks import count_above_zero
 from demsweep.sweep.ladders import least_growth
 from demsweep.sweep.shortfall import Shortfall, target_measure
 from demsweep.sweep.wrong_symbols import losses_show_errors
-from demsweep_storage.manifest import Block, Slot
+from demsweep_storage.manifest import Slot
 
 if TYPE_CHECKING:
     from demsweep.analysis.measures import Measure
     from demsweep.analysis.selection import Selection
-
-Counted = dict[tuple[Block, Slot, int], NDArray[np.int64]]
-"""A cache of counts for each file of losses, keyed by (block, variable and decider, checksum).
-
-Each value is (points in the file, 2): the runs whose loss is above 0, and the runs that have a loss.
-"""
 
 _RATES_OF_FAULTS = ("error_rate", "element_error_rate", "false_alarm", "rejection", "failure_rate", "warning_rate")
 """The built-in measures that are above 0 in just the runs where something went wrong."""
@@ -55,16 +50,14 @@ def measure_of_errors(results: Results, spec: Spec) -> "Measure":
     return measure
 
 
-def short_of_errors(
-    selection: "Selection", measure: "Measure", target: int, counted: Counted
-) -> tuple[Shortfall, NDArray[np.bool_]]:
+def short_of_errors(selection: "Selection", measure: "Measure", target: int) -> tuple[Shortfall, NDArray[np.bool_]]:
     """Where the selected decider has fewer than `target` errors, and where its errors are defined at all.
 
     Both are by point. Where no run can be called right or wrong, more runs would be no use.
     """
     try:
         is_by_loss = losses_show_errors(selection, measure)
-        errors, is_defined = _runs_with_a_loss(selection, counted) if is_by_loss else _wrong_runs(selection, measure)
+        errors, is_defined = _runs_with_a_loss(selection) if is_by_loss else _wrong_runs(selection, measure)
     except InputError as error:  # only the values show that arrays of floats are no symbols
         raise InputError(f"target_errors: {error} {_REMEDY}") from None
     runs, batches = selection.take(selection.results.runs_wanted)[0], selection.results.batches
@@ -73,20 +66,16 @@ def short_of_errors(
     return Shortfall(is_defined & (errors < target), runs * growth), is_defined
 
 
-def _runs_with_a_loss(selection: "Selection", counted: Counted) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
-    """By point, the number of runs whose loss is above 0, and whether any run has a loss.
-
-    This reads far fewer bytes than the truths and decisions have, and reads each chunk only once.
-    """
+def _runs_with_a_loss(selection: "Selection") -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+    """By point, the number of runs whose loss is above 0, and whether any run has a loss. The markers say both."""
     cube, slot = selection.results.cube, Slot("distance", selection.deciders[0])
-    totals = np.zeros((len(selection.points), 2), np.int64)
+    errors, with_a_loss = np.zeros((2, len(selection.points)), np.int64)
     for block, rows, positions in selection.results.blocks_at(selection.points):
-        if (entry := cube.markers.get(block, {}).get(slot)) is not None:
-            if (key := (block, slot, entry.checksum)) not in counted:
-                losses = cube.read(block, slot)
-                counted[key] = np.column_stack([np.count_nonzero(mask, axis=1) for mask in (losses > 0, losses >= 0)])
-            totals[selection.places(positions)] += counted[key][rows]
-    return totals[:, 0], totals[:, 1] > 0
+        if (entry := cube.markers.get(block, {}).get(slot)) is not None and entry.summary is not None:
+            counts = entry.above_zero or count_above_zero(cube.read(block, slot))  # an old or pruned cube has none
+            errors[selection.places(positions)] += np.array(counts)[rows]
+            with_a_loss[selection.places(positions)] += entry.summary[rows, 0].astype(np.int64)
+    return errors, with_a_loss > 0
 
 
 def _wrong_runs(selection: "Selection", measure: "Measure") -> tuple[NDArray[np.int64], NDArray[np.bool_]]:

@@ -19,7 +19,7 @@ from demsweep.deciders.baselines import BASELINES
 from demsweep.recipe import Recipe
 from demsweep.spec.model import Spec
 from demsweep.spec.values import describe_point
-from demsweep.sweep.error_counts import Counted, measure_of_errors, short_of_errors
+from demsweep.sweep.error_counts import measure_of_errors, short_of_errors
 from demsweep.sweep.ladders import DeciderPointMask, DeciderPointRuns, Ladder, LadderOfSearches
 from demsweep.sweep.precision import FEWEST_TO_TRUST, estimates, held_by_thresholds, short_of_precision
 from demsweep.sweep.racing import Racing
@@ -44,7 +44,6 @@ class Stopping:
         self._spec, self._in_step = spec, in_step
         self._ladder = LadderOfSearches(spec) if spec.is_rare else Ladder(spec)
         self._racing = Racing()
-        self._counted: Counted = {}
         self._shares: WrongShares = {}
         self._judged_at: DeciderPointRuns = np.zeros(0, np.int64)
         """The runs that each decider had at each point when `_is_short` and `_needed` were last set."""
@@ -108,7 +107,7 @@ class Stopping:
             selection = select_decider(results, decider, points)
             shortfall = Shortfall(np.zeros(len(points), bool), np.zeros(len(points)))
             if of_errors and spec.target_errors:
-                shortfall, is_defined = short_of_errors(selection, of_errors, spec.target_errors, self._counted)
+                shortfall, is_defined = short_of_errors(selection, of_errors, spec.target_errors)
                 self._has_nothing_to_count[decider, points] = ~is_defined
             if of_precision:
                 shortfall |= short_of_precision(selection, from_losses(selection, of_precision, self._shares), spec)

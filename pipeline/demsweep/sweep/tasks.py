@@ -9,8 +9,10 @@ point. A slow task may be cut into *pieces*, which several workers compute and o
 
 import time
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from demsweep.problems.base import Problem
@@ -81,17 +83,21 @@ _PATIENCE_WITH_A_PIECE = 4
 
 
 def perform_in_turn(*tasks: Task) -> list[tuple[Outcome, float]]:
-    """Perform tasks in order until their shared time is up. Returns the outcome and seconds of each that was begun."""
-    outcomes, spent = list[tuple[Outcome, float]](), 0.0
-    for task in tasks:
-        began = time.monotonic()
-        outcome = perform(replace(task, seconds=task.seconds - spent))
-        seconds = time.monotonic() - began
-        outcomes.append((outcome, seconds))
-        spent += seconds
-        if spent >= task.seconds:
-            break
-    return outcomes
+    """Perform tasks in order until their shared time is up. Returns the outcome and seconds of each that was begun.
+
+    Each block is written while the next is computed, since writing mostly waits for the disk or the network.
+    """
+    writes, times = list[Future[Outcome]](), [time.monotonic()]
+    with ThreadPoolExecutor(1) as writer:
+        for task in tasks:
+            work = compute(replace(task, seconds=task.seconds - (times[-1] - times[0])))
+            wait(writes[-1:])  # so that at most two blocks are in memory
+            writes.append(writer.submit(write, task, work))
+            times.append(time.monotonic())
+            if times[-1] - times[0] >= task.seconds:
+                break
+    times[-1] = time.monotonic()
+    return [(written.result(), end - start) for written, (start, end) in zip(writes, pairwise(times), strict=True)]
 
 
 def perform_here(task: Task) -> tuple[Outcome, float]:
@@ -104,15 +110,24 @@ def perform_here(task: Task) -> tuple[Outcome, float]:
         _lasting_context.cache_clear()
 
 
-def perform(task: Task) -> Outcome:
-    """Compute a task's cells until its goals are reached or its time is up, and write them."""
+def compute(task: Task) -> Work | LeaseError | StoreError:
+    """Compute a task's cells, until its goals are reached or its time is up."""
     try:
-        context = _context(task.location, task.manifest_digest)
-        work = Work(context, task.block, task.marker, task.goals)
+        work = Work(_context(task.location, task.manifest_digest), task.block, task.marker, task.goals)
         if task.cell_seconds is not None:
             work.expect(task.cell_seconds)
         work.advance(task.seconds, task.precomputed)
-        check_lease(context.store, task.lease)  # a worker can outlive its driver
+    except (LeaseError, StoreError) as error:
+        return error
+    return work
+
+
+def write(task: Task, work: Work | LeaseError | StoreError) -> Outcome:
+    """Write the cells that `compute` gave, or pass on its error."""
+    if not isinstance(work, Work):
+        return work
+    try:
+        check_lease(work.chunks.store, task.lease)  # a worker can outlive its driver
     except (LeaseError, StoreError) as error:
         return error
     if isinstance(written := work.chunks.write(), Contested):

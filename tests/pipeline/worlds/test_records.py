@@ -45,6 +45,31 @@ def test_booleans_count_their_errors_and_types_are_kept(run_spec):
         assert [ds[name].dtype for name in ("truth_value", "steps", "gain")] == [bool, np.uint8, np.float32]
 
 
+def test_bits_take_a_byte_each_and_keep_their_type_for_every_reader(run_into, tmp_path):
+    def world(rng, runs, top):
+        sent = rng.choice([-1, 0, top], (runs, 300), p=[0.1, 0.1, 0.8])
+        return sent, sent
+
+    def energy(truth, decision):
+        return np.einsum("ij,ij->i", truth, decision)  # which would overflow in int8
+
+    def check(stored_type):
+        ds, answer = opened(cube), demsweep.query(cube, measure={"energy": energy})
+        assert xr.open_zarr(cube).decision_value.dtype == stored_type
+        assert ds.truth_value.dtype == ds.decision_value.dtype == np.int64
+        np.testing.assert_array_equal(ds.decision_value.squeeze("decider"), abs(ds.truth_value))
+        products = (ds.truth_value * ds.decision_value).sum("coordinate")
+        np.testing.assert_allclose(answer.energy.values.ravel(), products.mean("run").values.ravel())
+
+    spec = {"runs": 70, "grid": {"top": [1]}, "world": world, "deciders": {"size": np.abs}}
+    cube = run_into(spec, tmp_path / "cube")
+    check(np.int8)
+    wider = spec | {"grid": {"top": [1, 1000]}}
+    run_into(wider, cube)
+    check(np.int64)
+    assert_same_bits(cube, run_into(wider, tmp_path / "fresh"))
+
+
 def test_arrays_of_names_count_their_errors(run_spec):
     cube = run_spec(
         {"runs": 3, "world": lambda rng: (None, list("abca")), "deciders": {"d": lambda data: list("abxb")}}
