@@ -100,6 +100,10 @@ class Failures:
     def any_in(self, stage: Stage) -> bool:
         return any(subtask.stage == stage for subtask, _ in self._first_failures)
 
+    @property
+    def are_all_crashes_or_timeouts(self) -> bool:
+        return all(failure.kind in ("crash", "timeout") for failure in self._first_failures.values())
+
     def try_again(self, manifest: Manifest, stage: Stage) -> None:
         """Begin a new pass over a stage: forget its failures, except at the points that are given up."""
         self._passed_over = defaultdict(

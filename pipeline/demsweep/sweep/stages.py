@@ -148,11 +148,12 @@ class Sweep:
         elif unfinished:
             failures = self._failures()
             hint = ' With on_error = "record", a run in which a decider raises or gives NaN is kept as failed.'
+            if self._recipe.spec.records_errors or self._committer.failures.are_all_crashes_or_timeouts:
+                hint = ""
             redo = wording.either(shell="`demsweep run --redo NAME`", python="`demsweep.run(spec, cube, redo=[name])`")
             raise SweepError(
                 f"{cube.store.location} is incomplete; all else has finished.\n{describe_failures(failures)}\n"
-                f"{wording.command('resume')} tries again. After a correction, {redo} recomputes a decider."
-                + ("" if self._recipe.spec.records_errors else hint)
+                f"{wording.command('resume')} tries again. After a correction, {redo} recomputes a decider.{hint}"
             )
 
     def _attempt(self, *stages: Stage) -> list[dict[str, Any]]:

@@ -62,8 +62,9 @@ def faulty(tmp_path):
 def test_the_rest_finishes(run_into, run_spec, tmp_path, faulty, fault, message):
     cube, spec = tmp_path / "cube", binary(runs=100, grid={"p": [0.5], "r": [1, 2, 3]})
     spec["deciders"]["bad"] = faulty(r="r", fault=fault, time_limit=1 if fault == "hang" else 60)
-    with pytest.raises(demsweep.SweepError, match=r"bad failed to decide at p=0.5, r=2"):
+    with pytest.raises(demsweep.SweepError, match=r"bad failed to decide at p=0.5, r=2") as raised:
         run_into(spec, cube)
+    assert ("on_error" in str(raised.value)) == (fault not in ("die", "segfault", "hang"))  # it cannot record those
     status = demsweep.status(cube)
     assert (status.complete, status.cells_done, status.cells_total) == (False, 800, 900)
     ((decider, point, error),) = [(it["decider"], it["point"], it["error"]) for it in status.failures]
