@@ -19,7 +19,7 @@ import numpy as np
 from demsweep.errors import InputError
 from demsweep.rare.candidates import MIN_SHARE, NARROWER, TRIAL_RUNS, WIDER, Candidates, spike_stretch
 from demsweep.rare.columns import NumberSet
-from demsweep.rare.leads import Leads, Stretch
+from demsweep.rare.leads import Event, Leads, Stretch
 from demsweep.rare.moves import Chains
 from demsweep.rare.particles import Floats, View
 from demsweep.rare.subset import Population, first_population, levels
@@ -35,7 +35,9 @@ _SHAPE_FACTOR = 64.0
 """The factor at which a stretch of the mean or of the largest numbers is first tested."""
 _MIXINGS, _CHAINS = 12, 200
 """To see whether a search covered its event, so many rounds of so many Markov chains wander over it."""
-_NEARLY_ALL, _FAR_MORE = 0.9, 5
+_NEARLY_ALL = 0.9
+_FAR_MORE = 5
+"""Shapes that find only a part of their errors are dropped, unless their chance is over so many times the scales'."""
 _UNBOUNDED = 50
 """Data that a stretch makes so many times larger than all plain ones have no bound."""
 
@@ -56,9 +58,17 @@ def add_shapes(
     """Add to `scales.accepted` any stretches of the mean or of the largest numbers that lead to further errors.
 
     `scales` holds the plain stretches that were tried. `draws[0]` selects all the draws, and each later entry one
-    group.
+    group. `plain` is a sample of unstretched runs, and `choices` selects the numbers behind bits and the like.
     """
-    event, shapes = scales.event, Candidates(scales.event, plain)
+    shapes = _find_shapes(scales.event, plain, draws)
+    if shapes.accepted and _should_follow(shapes, scales, plain, choices, cases, rng):
+        scales.accepted += shapes.accepted
+        scales.hits += shapes.hits
+
+
+def _find_shapes(event: Event, plain: Population, draws: list[NumberSet]) -> Candidates:
+    """Try stretching the mean of each group of draws, and then the largest numbers until one such stretch works."""
+    shapes = Candidates(event, plain)
 
     def consider(stretch: Stretch) -> bool:
         """Try a stretch, if the errors that it causes survive shrinking the data. Returns whether it was accepted."""
@@ -72,21 +82,40 @@ def add_shapes(
     for columns in draws:
         if consider(spike_stretch(columns)):
             break
-    if not shapes.accepted:
-        return
-    path = list(levels(first_population(event, rng, TRIAL_RUNS), event, Leads(False, tuple(shapes.accepted), choices)))
-    if path[-1].observations is not None and _depend_on_scale(path[-1], scales, cases):
-        return
-    if path[-1].observations is None or _covers_event(path, Chains(event, choices, plain.scores)):
-        scales.accepted += shapes.accepted
-        scales.hits += shapes.hits
-        return
-    # These leads would find only a part. That is no loss if the scales find far more.
-    *_, by_scales = levels(
-        first_population(event, rng, TRIAL_RUNS), event, Leads(False, tuple(scales.accepted), choices)
-    )
-    if not scales.accepted or path[-1].chance > _FAR_MORE * by_scales.chance:
+    return shapes
+
+
+def _should_follow(
+    shapes: Candidates,
+    scales: Candidates,
+    plain: Population,
+    choices: NumberSet | None,
+    cases: Cases,
+    rng: np.random.Generator,
+) -> bool:
+    """Whether the search needs the `shapes` beside the `scales`, to judge by a small search that follows them alone.
+
+    Raises an `InputError` if they find only a part of their errors, and those are too many to leave out.
+    """
+    path = _trial_search(shapes, choices, rng)
+    last = path[-1]
+    has_reached_event = last.observations is not None  # until then, a search evaluates only stretched runs
+    if not has_reached_event:  # the errors are too rare to reach, so there are none to examine
+        return True
+    if _depend_on_scale(last, scales, cases):
+        return False
+    if _covers_event(path, Chains(shapes.event, choices, plain.scores)):
+        return True
+    chance_by_scales = _trial_search(scales, choices, rng)[-1].chance
+    if not scales.accepted or last.chance > _FAR_MORE * chance_by_scales:
         raise _no_lead_error()
+    return False
+
+
+def _trial_search(candidates: Candidates, choices: NumberSet | None, rng: np.random.Generator) -> list[Population]:
+    """The particles of each level, in a small search that follows the accepted stretches."""
+    event, leads = candidates.event, Leads(False, tuple(candidates.accepted), choices)
+    return list(levels(first_population(event, rng, TRIAL_RUNS), event, leads))
 
 
 def _depend_on_scale(errors: Population, scales: Candidates, cases: Cases) -> bool:
