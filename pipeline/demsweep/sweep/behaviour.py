@@ -4,12 +4,12 @@ Comparing source code cannot reveal an edited data file, an upgraded package or 
 has some stored runs recomputed. `checklist.py` chooses the runs, `spot_checks.py` recomputes them, and this file acts
 on the mismatches. `manifest` (the cube's description) and `recipe` (the spec with its code) are those that the cube is
 about to get. A *slot* is one variable of one decider, and a decider is *unlisted* if the cube has it and the spec no
-longer does.
+longer does. A mismatch's *culprit* is what seems to have changed: "draws", "loss", "measure" or "decider".
 """
 
 import warnings
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from demsweep.clusters.pool import Lost, Pool
@@ -47,6 +47,22 @@ class Checked(NamedTuple):
     """The deciders that the spec no longer lists, and that get no new runs, since those would not match their old."""
 
 
+class _Mending(NamedTuple):
+    """What lets the cube grow in spite of one mismatch. The fields are those of `Checked`."""
+
+    outdated: Sequence[Slot] = ()
+    held_back: Sequence[str] = ()
+
+
+class _Diagnosis(NamedTuple):
+    """The parts of a refusal that depend on what has changed."""
+
+    what: str
+    remedy: str
+    suspects: list[str]
+    """The names to list as `unrepeatable` in the spec, should that code be random."""
+
+
 def check_behaviour(cube: Cube, manifest: Manifest, recipe: Recipe, pool: Pool, reason: CheckReason) -> Checked:
     """Recompute some stored runs, and raise an `InputError` if they differ in a way that cannot be mended."""
     has_runs = keeps_runs(cube, manifest)
@@ -62,25 +78,36 @@ def check_behaviour(cube: Cube, manifest: Manifest, recipe: Recipe, pool: Pool, 
     if not has_runs and cube.count(Slot("floor")):  # the floor belongs to the former runs, whose data may differ
         checked.outdated.append(Slot("floor"))
     for mismatch in mismatches:
-        if mismatch.culprit == "draws" and recipe.problem.keeps_in_step and not mismatch.is_failure:
-            if has_runs:
-                checked.held_back.extend(_left_behind(cube, manifest, recipe))
-            else:
-                checked.outdated.extend(cube.manifest.slots())
-        elif mismatch.culprit == "measure" and not mismatch.is_failure:
-            checked.outdated.extend(slots_of_measures(cube.manifest, recipe, recipe.spec.measures))
-        elif mismatch.culprit == "loss" and not has_runs:
-            continue
-        elif mismatch.culprit == "decider" and mismatch.decider in recipe.unlisted:
-            checked.held_back.append(str(mismatch.decider))
-            message = f"{mismatch.decider}, which the spec no longer lists, gains no cells, as {mismatch.evidence}"
-            warnings.warn(message, DemsweepWarning, stacklevel=2)
-        else:
+        if (mending := _mending(mismatch, cube, manifest, recipe, has_runs=has_runs)) is None:
             refused.append(mismatch)
+        else:
+            checked.outdated.extend(mending.outdated)
+            checked.held_back.extend(mending.held_back)
     if draw_change or refused:
         stored_deciders = [manifest.deciders[index] for index in kept_deciders(cube, manifest)]
         raise InputError(_refusal_message(cube, recipe, stored_deciders, draw_change, refused))
     return checked
+
+
+def _mending(mismatch: Mismatch, cube: Cube, manifest: Manifest, recipe: Recipe, *, has_runs: bool) -> _Mending | None:
+    """How to keep old and new runs from mixing, or None if only the user can. `has_runs` is as in `keeps_runs`."""
+    match mismatch.culprit:
+        case "draws" if recipe.problem.keeps_in_step and not mismatch.is_failure:
+            # This world is known not to repeat its runs. It can make new ones, but no old one for a further decider.
+            if has_runs:
+                return _Mending(held_back=_left_behind(cube, manifest, recipe))
+            return _Mending(outdated=cube.manifest.slots())
+        case "measure" if not mismatch.is_failure:
+            # Measures can be computed again, so a change to one is taken as meant.
+            return _Mending(outdated=slots_of_measures(cube.manifest, recipe, recipe.spec.measures))
+        case "loss" if not has_runs:
+            # No run with the old loss is kept.
+            return _Mending()
+        case "decider" if mismatch.decider in recipe.unlisted:
+            message = f"{mismatch.decider}, which the spec no longer lists, gains no cells, as {mismatch.evidence}"
+            warnings.warn(message, DemsweepWarning, stacklevel=3)
+            return _Mending(held_back=[str(mismatch.decider)])
+    return None
 
 
 def slots_of_measures(manifest: Manifest, recipe: Recipe, measures: Collection[str]) -> list[Slot]:
@@ -171,37 +198,39 @@ def _refusal_message(
     cube: Cube, recipe: Recipe, stored_deciders: list[str], draw_change: ChangedDraws | None, mismatches: list[Mismatch]
 ) -> str:
     """The error message for runs that have changed: what differs, the likely cause, and the remedy."""
-    spec, by_culprit = recipe.spec, {mismatch.culprit: mismatch for mismatch in reversed(mismatches)}
-    unrepeatable, remedy = [recipe.problem.scenario.code_name], "run into a new cube"
-    if draw_change:
-        listed = draw_change.message
-        if not mismatches:
-            remedy += f", or recompute every decider with {wording.redo(stored_deciders)}"
-    elif "draws" in by_culprit:
-        listed = f"{recipe.problem.scenario.draws_name} ({by_culprit['draws'].evidence})"
-    elif "loss" in by_culprit:
-        loss_name = "loss" if spec.distance.user_loss else "distance"
-        listed, unrepeatable = f"the {loss_name} ({by_culprit['loss'].evidence})", ["distance"]
-        if "decider" not in by_culprit:
-            remedy += f" {wording.with_stored_decisions()}"
-    elif "measure" in by_culprit:
-        listed, remedy = f"the measures ({by_culprit['measure'].evidence})", "correct the measure"
-    else:
-        unrepeatable = [str(mismatch.decider) for mismatch in mismatches]
-        listed = "; ".join(
-            f"deciders.{mismatch.decider} ({mismatch.evidence})" for mismatch in mismatches[:_MOST_NAMED]
-        )
-        if len(mismatches) > _MOST_NAMED:
-            listed += f"; and {len(mismatches) - _MOST_NAMED} more"
-        remedy = f"recompute with {wording.redo(unrepeatable)}"
+    what, remedy, suspects = _diagnose(recipe, stored_deciders, draw_change, mismatches)
     cause = "Code, a file or a program that it uses, or a package has changed."
     if versions := changed_versions(cube.manifest.recipe["versions"]):
         cause = f"The cube was begun with {versions}, and a library may draw or compute otherwise."
     message = (
         f"{recipe.name}: runs that {cube.store.location} holds no longer come out the same, so nothing was changed: "
-        f"{listed}. {cause} Restore what was there, or {remedy}."
+        f"{what}. {cause} Restore what was there, or {remedy}."
     )
     if not recipe.bundles or (all(mismatch.is_failure for mismatch in mismatches) and not draw_change):
         return message
-    names = ", ".join(f'"{name}"' for name in unrepeatable)
+    names = ", ".join(f'"{name}"' for name in suspects)
     return f"{message} For code that never repeats itself, put unrepeatable = [{names}] at the top of the spec."
+
+
+def _diagnose(
+    recipe: Recipe, stored_deciders: list[str], draw_change: ChangedDraws | None, mismatches: list[Mismatch]
+) -> _Diagnosis:
+    """The one change to report. Data, losses and measures come first, since a change to those affects every decider."""
+    scenario, new_cube = recipe.problem.scenario, "run into a new cube"
+    first_evidence = {mismatch.culprit: mismatch.evidence for mismatch in reversed(mismatches)}
+    if draw_change:
+        or_redo = "" if mismatches else f", or recompute every decider with {wording.redo(stored_deciders)}"
+        return _Diagnosis(draw_change.message, new_cube + or_redo, [scenario.code_name])
+    if "draws" in first_evidence:
+        return _Diagnosis(f"{scenario.draws_name} ({first_evidence['draws']})", new_cube, [scenario.code_name])
+    if "loss" in first_evidence:
+        loss_name = "loss" if recipe.spec.distance.user_loss else "distance"
+        remedy = new_cube if "decider" in first_evidence else f"{new_cube} {wording.with_stored_decisions()}"
+        return _Diagnosis(f"the {loss_name} ({first_evidence['loss']})", remedy, ["distance"])
+    if "measure" in first_evidence:
+        return _Diagnosis(f"the measures ({first_evidence['measure']})", "correct the measure", [scenario.code_name])
+    deciders = [str(mismatch.decider) for mismatch in mismatches]
+    what = "; ".join(f"deciders.{mismatch.decider} ({mismatch.evidence})" for mismatch in mismatches[:_MOST_NAMED])
+    if len(mismatches) > _MOST_NAMED:
+        what += f"; and {len(mismatches) - _MOST_NAMED} more"
+    return _Diagnosis(what, f"recompute with {wording.redo(deciders)}", deciders)
