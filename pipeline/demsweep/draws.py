@@ -5,6 +5,9 @@ allows, if it has unknown parameters), and then a sample size. A *row* is a run'
 *stream* is a name for one use of random numbers, such as "noise". A *page* is a fixed range of runs whose numbers
 are drawn in one call; see `randomness.py`.
 
+Many laws are a *standard* law, shifted and scaled: N(3, 2²) is drawn as 2 × N(0, 1) + 3. A law's `placement` holds
+that standard law, shift and scale. Laws with the same standard law share its draws.
+
 The cache is keyed by laws, never by grid point or decider. So `deciders/` and `losses/` compute a likelihood or a
 distance once for all the points and deciders that need it.
 """
@@ -53,8 +56,6 @@ class Drawn:
 
     component: Rows
     """(runs,): the index of each run's component."""
-    size_choice: Rows
-    """(runs,): the index of each run's sample size."""
     groups: list[tuple[Source, Rows]]
     """Each source that occurs, with the rows of its runs: [(source_a, [0, 3]), (source_b, [1, 2])] for four runs."""
     largest_size: int
@@ -95,7 +96,7 @@ class Draws:
             for law, of_member in group_rows(laws, member, rows):
                 for size, of_size in group_rows(truth.sizes, size_choice, of_member):
                     groups.append((Source(law, noise, size), of_size))
-        return Drawn(component, size_choice, groups, max(truth.sizes))
+        return Drawn(component, groups, max(truth.sizes))
 
     def data(self, source: Source) -> Floats:
         """(runs, size, dimensions): every run's data, had this source made them all."""
@@ -139,9 +140,9 @@ class Draws:
         `groups` gives the source of each of those rows, and all its sources have one size.
         """
         shape = len(wanted), groups[0][0].size, groups[0][0].law.dimensions
-        if (unplaced := self.standard_draws(groups, wanted)) is not None:
-            standard, placing = unplaced
-            return placing.apply(standard, slice(None), out=empty(shape, float))
+        if (standardised := self.standard_draws(groups, wanted)) is not None:
+            standard, shifts_and_scales = standardised
+            return shifts_and_scales.apply(standard, slice(None), out=empty(shape, float))
         parts = [self.data(source)[rows] for source, rows in groups]
         z = empty(shape, np.result_type(*{part.dtype for part in parts}))
         for (_, rows), part in zip(groups, parts, strict=True):
@@ -153,17 +154,20 @@ class Draws:
 
         Returns None if a source adds noise, or if the laws are not all shifted and scaled versions of one standard law.
         """
-        placements = [placement for source, _ in groups if not source.noise and (placement := source.law.placement)]
-        if len(placements) < len(groups) or len({placement.standard for placement in placements}) > 1:
+        standard_law = _shared_standard_law([source for source, _ in groups])
+        if standard_law is None:
             return None
-        places, scales = np.empty((2, len(self.runs), 1, placements[0].standard.dimensions))
-        for (_, rows), placement in zip(groups, placements, strict=True):
-            places[rows], scales[rows] = placement.place, placement.scale
-        standard = self._standard(placements[0].standard, groups[0][0].size, "truth")
+        shifts, scales = np.empty((2, len(self.runs), 1, standard_law.dimensions))
+        is_scaled = False
+        for source, rows in groups:
+            assert source.law.placement is not None
+            _, shift, scale = source.law.placement
+            shifts[rows], scales[rows] = shift, scale
+            is_scaled |= bool((scale != 1).any())
+        standard = self._standard(standard_law, groups[0][0].size, "truth")
         if len(wanted) < len(self.runs):
-            standard, places, scales = standard[wanted], places[wanted], scales[wanted]
-        is_scaled = any((placement.scale != 1).any() for placement in placements)
-        return standard, Placing(places, scales if is_scaled else None)
+            standard, shifts, scales = standard[wanted], shifts[wanted], scales[wanted]
+        return standard, Placing(shifts, scales if is_scaled else None)
 
     def sets(self, law: Law, size: int, count: int, stream: str) -> Floats:
         """Fresh sets from a law for each run: (runs, count, size, dimensions)."""
@@ -196,14 +200,15 @@ class Draws:
 
     def _sample(self, law: Law, size: int, stream: str) -> Floats:
         """(runs, size, dimensions): a sample from the law for each run."""
-        if (placement := law.placement) is None:
+        if law.placement is None:
             return law.draw_pages(
                 Pages.covering(self.seed, stream, self.runs, (size, law.dimensions), law.longest_page)
             )
-        standard = self._standard(placement.standard, size, stream)
+        standard_law, shift, scale = law.placement
+        standard = self._standard(standard_law, size, stream)
         # Flat rows are several times quicker than broadcasting over a short last axis.
-        rows = standard.reshape(len(standard), -1) * np.tile(placement.scale, size)
-        rows += np.tile(placement.place, size)
+        rows = standard.reshape(len(standard), -1) * np.tile(scale, size)
+        rows += np.tile(shift, size)
         return np.asarray(rows.reshape(standard.shape))
 
     def _standard(self, law: Law, size: int, stream: str) -> Floats:
@@ -216,6 +221,12 @@ class Draws:
         if array is None:
             array = self._cache[key] = make()
         return array
+
+
+def _shared_standard_law(sources: list[Source]) -> Law | None:
+    """The standard law of which all these sources are shifted and scaled versions without noise, if there is one."""
+    standard_laws = {law.placement.standard if law.placement and not noise else None for law, noise, _ in sources}
+    return standard_laws.pop() if len(standard_laws) == 1 else None
 
 
 def runs_in_memory(values_per_run: int) -> int:

@@ -25,13 +25,13 @@ Floats = NDArray[np.float64]
 
 
 class Placement(NamedTuple):
-    """A law as a shifted and scaled standard law: its draws are `standard × scale + place`, to the bit.
+    """A law as a shifted and scaled standard law: its draws are `standard × scale + shift`, to the bit.
 
-    Laws that differ only in `place` and `scale`, both (dimensions,), can so share their standard draws.
+    Laws that differ only in `shift` and `scale`, both (dimensions,), can so share their standard draws.
     """
 
     standard: "Law"
-    place: Floats
+    shift: Floats
     scale: Floats
 
 

@@ -125,8 +125,8 @@ class _Independent(Law):
         if self.dimensions > 1 or getattr(type(self._family), "rvs", None) is not stats.rv_continuous.rvs:
             return None
         shapes = {key: float(np.ravel(value)[0]) for key, value in self._parameters.items()}
-        place, scale = shapes.pop("loc", 0.0), shapes.pop("scale", 1.0)
-        return Placement(_standard(self._family, tuple(shapes.items())), np.array([place]), np.array([scale]))
+        shift, scale = shapes.pop("loc", 0.0), shapes.pop("scale", 1.0)
+        return Placement(_standard(self._family, tuple(shapes.items())), np.array([shift]), np.array([scale]))
 
     def log_density(self, x: Floats) -> Floats:
         law, parameters = (self._family, self._parameters) if self._classic else (self._frozen, {})
