@@ -11,6 +11,15 @@ from demsweep.errors import InputError
 Floats = NDArray[np.float64]
 EPSILON = float(np.finfo(np.float64).eps)
 
+# numpy's kinds of dtype that may hold real numbers: bool, signed and unsigned integer, float, and object.
+_REAL_KINDS = "biufO"
+# The error that rounding may leave in a correlation, for each row of its matrix. Single precision has about 7 digits,
+# and double precision 16, of which computing a covariance may lose several.
+_SINGLE_ROUNDING, _DOUBLE_ROUNDING = 1e-6, 1e-10
+# A constant column has no spread to divide by, so it is lent this share of the largest standard deviation. If all are
+# constant they get a tiny one, whose square is still a double, and any covariance between them is then refused.
+_LENT_SHARE, _TINY_SD = 1e-4, 1e-150
+
 
 def as_array(values: Any, what: str) -> NDArray[Any]:
     """The values as an array. Raises if they are masked or ragged, and `what` names them in that error."""
@@ -27,7 +36,7 @@ def as_finite(values: Any, what: str) -> Floats:
     array = as_array(values, what)
     if array.dtype != np.float64:
         try:
-            if array.dtype.kind not in "biufO":
+            if array.dtype.kind not in _REAL_KINDS:
                 raise TypeError
             with np.errstate(over="ignore"):
                 array = array.astype(np.float64)
@@ -81,14 +90,23 @@ def covariance(cov: Any, dimensions: int | None) -> Floats:
     variances = matrix.diagonal()
     if variances.min() < 0:
         raise InputError(f"The covariance has a negative variance, {variances.min()}. Variances must be at least 0.")
-    if np.count_nonzero(matrix) == np.count_nonzero(variances):
+    is_diagonal = np.count_nonzero(matrix) == np.count_nonzero(variances)
+    if is_diagonal:
         return read_only_copy(matrix)
-    # Judged as correlations, so that a column in large units cannot hide a fault in the others.
-    sd = np.sqrt(variances)
-    sd[sd == 0] = sd.max() * 1e-4 or 1e-150
-    correlation = matrix / sd / sd[:, None]
     is_single_precision = getattr(cov, "dtype", None) == np.float32
-    slack = (1e-6 if is_single_precision else 1e-10) * size
+    _check_correlations(matrix, slack=size * (_SINGLE_ROUNDING if is_single_precision else _DOUBLE_ROUNDING))
+    # The mean of the matrix and its transpose, in a form that cannot overflow.
+    return read_only_copy(matrix + (matrix.T - matrix) / 2)
+
+
+def _check_correlations(matrix: Floats, slack: float) -> None:
+    """Refuse a covariance that is not symmetric and positive semi-definite, to within `slack`.
+
+    It is judged as correlations, so that a column in large units cannot hide a fault in the others.
+    """
+    sd = np.sqrt(matrix.diagonal())
+    sd[sd == 0] = sd.max() * _LENT_SHARE or _TINY_SD
+    correlation = matrix / sd / sd[:, None]
     if (skew := np.abs(correlation - correlation.T)).max() > slack:
         i, j = np.unravel_index(skew.argmax(), skew.shape)
         raise InputError(
@@ -98,7 +116,6 @@ def covariance(cov: Any, dimensions: int | None) -> Floats:
         raise InputError(
             "The covariance is not positive semi-definite: it has a negative eigenvalue. Check its entries."
         )
-    return read_only_copy(matrix + (matrix.T - matrix) / 2)
 
 
 def whole_number(value: Any, name: str, minimum: int) -> int:

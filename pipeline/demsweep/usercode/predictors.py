@@ -65,14 +65,26 @@ def fit_predictor(
     """The estimator of `call`, built and fitted on a batch of training runs."""
     estimator = assembly.build(code, call.target, call.parameters)
     rows, targets = _rows(data, nesting), _targets(truth)
-    if seeds := assembly.unset_seeds(estimator, rng):
-        estimator.set_params(**seeds)
-    seed_globals(rng)
-    seed_held(held_generators(*map(type, assembly.parts(estimator))), rng.bit_generator.state)
+    _seed(estimator, rng)
     flat = targets.reshape(len(targets), -1)
     estimator.fit(rows, flat[:, 0] if flat.shape[1] == 1 else flat)
     columns, terms = getattr(rows, "columns", None), getattr(truth, "columns", None)
     return Predictor(estimator, nesting, batched, columns, targets.shape[1:], terms)
+
+
+def _seed(estimator: Any, rng: np.random.Generator) -> None:
+    """Seed all three sources of an estimator's randomness from `rng`, so that its fit repeats.
+
+    The first two steps draw from `rng`, so another order would fit other models than those that cubes hold.
+    """
+    # Its `random_state` parameters, except those that the user has set.
+    if seeds := assembly.unset_seeds(estimator, rng):
+        estimator.set_params(**seeds)
+    # The global generators behind `np.random.rand()` and `random.random()`.
+    seed_globals(rng)
+    # Generators that the user's own estimator classes refer to, such as a module's `RNG = default_rng()`.
+    classes = [type(part) for part in assembly.parts(estimator)]
+    seed_held(held_generators(*classes), key=rng.bit_generator.state)
 
 
 def _rows(data: Any, nesting: Any) -> Any:
