@@ -14,6 +14,7 @@ import numpy as np
 
 from demsweep.analysis.arguments import number
 from demsweep.analysis.estimates import Contrast, Errors, errors
+from demsweep.analysis.measures.base import Measure
 from demsweep.analysis.named import Named, apply, maximum, minimum, where
 from demsweep.analysis.ranges import RangedMeans
 from demsweep.cubes.moments import Floats
@@ -102,17 +103,28 @@ def interval(
             down, up = (where(variance > 0, 0.0, jump) for jump in (down, up))
         low = value - slack - apply(reach, variance, maximum(maximum(down, seen_down), row_effect), tail)
         high = value + slack + apply(reach, variance, maximum(maximum(up, seen_up), row_effect), tail)
-        if contrast is None and measure.is_ratio:
-            # A ratio errs by a factor, so its upper end is taken on a log scale. The measure is the ratio less 1.
-            high = where(value > -1, (value + 1) * np.exp((high - value) / (value + 1)) - 1, high)
-        if contrast is None and measure.bounds == (0, math.inf):
-            # Few batches give a size, such as a variance, only to within a factor.
-            factor = np.exp(high / value - 1)
-            if measure.centre:  # a spread about the batches' own mean lacks one batch's worth of the variance
-                factor = factor * (spread.units / (spread.units - 1)) ** 0.5
-            high = where(spread.is_sharing & (value > 0) & np.isfinite(high), value * factor, high)
+        if contrast is None:
+            high = _upper_end_on_log_scale(measure, value, high, spread)
     low, high = (where(np.isinf(value), value, apply(np.clip, end, lowest, highest)) for end in (low, high))
     return Interval(value, np.sqrt(spread.variance), low, high, lasting)
+
+
+def _upper_end_on_log_scale(measure: Measure, value: Named, high: Named, spread: Errors) -> Named:
+    """The upper end `high`, raised where the measure errs by a factor and not by an amount.
+
+    A reach of r times the value's height above its `origin` becomes a factor of exp(r) on that height.
+    """
+    widening = Named(1.0)
+    if measure.is_ratio:  # the measure is the ratio less 1
+        origin, relative_reach, applies = -1, (high - value) / (value + 1), value > -1
+    elif measure.bounds == (0, math.inf):  # few batches give a size, such as a variance, only to within a factor
+        origin, relative_reach, applies = 0, high / value - 1, spread.is_sharing & (value > 0) & np.isfinite(high)
+        if measure.centre:  # a spread about the batches' own mean lacks one batch's worth of the variance
+            widening = (spread.units / (spread.units - 1)) ** 0.5
+    else:
+        return high
+    factor = np.exp(relative_reach) * widening
+    return where(applies, (value - origin) * factor + origin, high)
 
 
 def _rounding_slack(ranged: RangedMeans) -> Named:
