@@ -8,20 +8,16 @@ from demsweep.distances import Ground, Metric
 from demsweep.laws.class_distances import covariance_of_dems, dem_moves
 from demsweep.scoring.beliefs import class_chances
 from demsweep.scoring.checks import run_checks
-from demsweep.scoring.choice.loss_draws import LossDraws, draw_losses, known_losses, loss_model
 from demsweep.scoring.choice.regression import Evidence, Regression, fit_regression
 from demsweep.scoring.evaluator.fitting import assess
 from demsweep.scoring.inputs import ScoreInputs
 from demsweep.scoring.losses import class_distances, fit_of_runs, fit_scales, rescaled
 from demsweep.scoring.outcome import ON_CLASSES, ClassTotals, Geometry, Outcome, with_baselines
 from demsweep.scoring.probabilities import Panel
-from demsweep.scoring.sets import Floats, Ints
+from demsweep.scoring.sets import Floats
 
 if TYPE_CHECKING:
     from demsweep.clusters.pool import Pool
-
-# Where only the spread of a mean loss is wanted, a sample of so many unlabelled runs gives it.
-_SAMPLE_RUNS = 5000
 
 
 def measure_by_points(
@@ -85,10 +81,17 @@ def measure_by_points(
         likeliest=posterior.argmax(axis=1),
         chance=posterior.max(axis=1),
         regression=regression,
-        dem_draws=_draws(regression, decisions[:shown], costs, class_dems, seed),
-        error_draws=_draws(regression, decisions[:shown], None, errors[:shown].mean(axis=1), seed),
+        draws_by_votes=None,
         geometry=Geometry(
-            inputs, order, scales, costs, covariance_of_dems(cost_moves), risks, novelty, notes if on_classes else []
+            inputs=inputs,
+            order=order,
+            scales=scales,
+            costs=costs,
+            class_dems=class_dems,
+            cost_covariance=covariance_of_dems(cost_moves),
+            risks=risks,
+            novelty=novelty,
+            notes=notes if on_classes else [],
         ),
         checks=run_checks(assessment, truth, losses.mean(axis=1), form),
     )
@@ -106,12 +109,3 @@ def _posterior(regression: Regression, start: Floats) -> Floats:
         options = regression.prior.options(regression.patterns[block])
         posterior[regression.runs[block]] = regression.by_class(options, regression.chances(options).mean(axis=1))
     return posterior
-
-
-def _draws(regression: Regression | None, decisions: Ints, costs: Floats | None, means: Floats, seed: int) -> LossDraws:
-    """Draws of the deciders' mean losses about these `means`, under `costs` or else under the 0/1 distance."""
-    if regression is None:
-        return known_losses(means)
-    rng = np.random.default_rng([seed, 1])
-    draws, _ = draw_losses(loss_model(regression.thinned(_SAMPLE_RUNS, rng), decisions, costs), rng)
-    return draws.centred_on(means)

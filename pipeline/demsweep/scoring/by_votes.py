@@ -59,8 +59,7 @@ def measure_by_votes(inputs: Predictions, *, baselines: bool, seed: int) -> Outc
         likeliest=likeliest,
         chance=chance,
         regression=regression,
-        dem_draws=draws,
-        error_draws=draws,
+        draws_by_votes=draws,
         geometry=None,
         checks=run_checks(None, truth, error_rates, form),
     )

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from demsweep.analysis.margins import Margins
 from demsweep.scoring.choice.label_draws import Labels, draw_labels
-from demsweep.scoring.choice.loss_draws import LossDraws
+from demsweep.scoring.choice.loss_draws import LossDraws, draw_losses, known_losses, loss_model
 from demsweep.scoring.choice.regression import Regression, fit_regression
 from demsweep.scoring.inputs import ScoreInputs
 from demsweep.scoring.predictions import Predictions
@@ -16,6 +16,8 @@ from demsweep.scoring.sets import Floats, Ints
 
 # The forms in which a loss is a distance between classes, and so depends on the run's label.
 ON_CLASSES = ("inferred", "labelled", "agreement")
+# Where only the spread of a mean loss is wanted, a sample of so many unlabelled runs gives it.
+_SAMPLE_RUNS = 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,8 @@ class Geometry:
     scales: Floats
     costs: Floats
     """(classes, classes): the distances between the classes."""
+    class_dems: Floats
+    """(shown,): each decider's mean distance between the true and the decided class, whatever the form."""
     cost_covariance: Floats
     """(shown, shown): the covariance that the DEMs have from estimated `costs`. It is 0 where those are exact."""
     risks: Floats
@@ -72,9 +76,8 @@ class Outcome:
     """Each run's likeliest class, and the chance of that."""
     regression: Regression | None
     """The posterior of the missing labels, if any are missing."""
-    dem_draws: LossDraws
-    error_draws: LossDraws
-    """For the deciders that are shown: their mean distances between classes, whatever the form, and error rates."""
+    draws_by_votes: LossDraws | None
+    """Without `geometry`: the `error_draws`, which finding the posterior has already made."""
     geometry: Geometry | None
     checks: dict[str, float]
 
@@ -94,6 +97,18 @@ class Outcome:
     def ranked(self) -> Ints:
         """The deciders that are shown, the lowest DEM first."""
         return np.argsort(self.dems, kind="stable")
+
+    @cached_property
+    def dem_draws(self) -> LossDraws:
+        """Draws of the shown deciders' mean distances between classes, whatever the form."""
+        if self.geometry is None:
+            return self.error_draws
+        return self._draws_about(self.geometry.class_dems, self.geometry.costs)
+
+    @cached_property
+    def error_draws(self) -> LossDraws:
+        """Draws of the shown deciders' error rates."""
+        return self.draws_by_votes or self._draws_about(self.errors[: self.shown].mean(axis=1), None)
 
     @cached_property
     def margins(self) -> Margins:
@@ -129,6 +144,16 @@ class Outcome:
         with threadpool_limits(1):
             regression = self.regression if slices is None else fit_regression(self.regression.evidence, rng, slices)
             return draw_labels(regression, rng)
+
+    def _draws_about(self, means: Floats, costs: Floats | None) -> LossDraws:
+        """Draws of the shown deciders' mean losses about these `means`, under `costs` or else the 0/1 distance."""
+        if self.regression is None:
+            return known_losses(means)
+        rng = np.random.default_rng([self.seed, 1])
+        with threadpool_limits(1):  # so that the caller's threads change no result
+            model = loss_model(self.regression.thinned(_SAMPLE_RUNS, rng), self.decisions[: self.shown], costs)
+            draws, _ = draw_losses(model, rng)
+        return draws.centred_on(means)
 
 
 def with_baselines(
