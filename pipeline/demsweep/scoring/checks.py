@@ -1,12 +1,11 @@
 """Signs that a ranking should not be believed."""
 
-import warnings
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from demsweep.errors import DemsweepWarning
 from demsweep.scoring.sets import Floats, Ints
+from demsweep.scoring.warning import warn
 
 if TYPE_CHECKING:
     from demsweep.scoring.evaluator.fitting import Assessment
@@ -20,9 +19,9 @@ _MOST_UNKNOWN = 0.05
 def run_checks(assessment: "Assessment | None", truth: Ints, dems: Floats, form: str) -> dict[str, float]:
     """Warn where need be, and return the figures. `dems` ends with the constant and the random baseline."""
     if form in ("inferred", "labelled") and len(dems) > 2 and dems[:-2].min() > dems[-2]:
-        _warn("No decider does better than always answering the same class.")
+        warn("No decider does better than always answering the same class.")
     if form == "agreement":
-        _warn("No run is labelled, so this is only agreement among the deciders, and not their accuracy.")
+        warn("No run is labelled, so this is only agreement among the deciders, and not their accuracy.")
     if assessment is None:
         return {}
     unlabelled = truth < 0
@@ -31,18 +30,18 @@ def run_checks(assessment: "Assessment | None", truth: Ints, dems: Floats, form:
     unknown = float(np.mean(assessment.novelty[unlabelled] > 1))
     remedy = "Do not rely on the ranking until some runs are labelled and given as `truth`."
     if accuracy - guessing < _LEAST_SKILL * (1 - guessing):
-        _warn(
+        warn(
             f"The self-check failed: held-out references are classified with {accuracy:.0%} accuracy, and always "
             f"guessing the commonest class gives {guessing:.0%}. {remedy}"
         )
     if far > _MOST_FAR or assessment.drift > 1:
-        _warn(
+        warn(
             f"The new data lie far from the references: {far:.0%} of the runs are beyond the reach of every class, "
             f"and {unknown:.0%} still are after allowing for a drift of {assessment.drift:.2g} and noise of "
             f"{assessment.noise:.2g} standard deviations. Check the units and the columns. {remedy}"
         )
     elif unknown > _MOST_UNKNOWN:
-        _warn(
+        warn(
             f"{unknown:.0%} of the runs lie far from all references and fit no known class. A class may be missing "
             "from the references: look at the unknown runs."
         )
@@ -54,7 +53,3 @@ def run_checks(assessment: "Assessment | None", truth: Ints, dems: Floats, form:
         "drift": assessment.drift,
         "noise": assessment.noise,
     }
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, DemsweepWarning, stacklevel=5)

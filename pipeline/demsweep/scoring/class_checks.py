@@ -4,14 +4,14 @@ Without references nothing lists the classes, so the columns' own values are the
 """
 
 import unicodedata
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from demsweep.errors import DemsweepWarning, InputError
+from demsweep.errors import InputError
 from demsweep.scoring.sets import Floats, Ints, Mask
+from demsweep.scoring.warning import warn
 from demsweep.tables import Table
 from demsweep.tables.labels import label_key
 
@@ -244,19 +244,15 @@ def _warn_of_lone_classes(answers: _Answers) -> None:
     for decider, counts in enumerate(answers.decision_counts):
         answer = int(np.argmax(counts * is_lone))
         if counts[is_lone].sum() > rows / 2 and columns > 2:
-            _warn(
+            warn(
                 f"{answers.column(decider)} mostly holds values that no other column has, such as "
                 f"{answers.classes[answer][:60]!r}. All must name the classes alike. {_IGNORE} A table with a row for "
                 "each run and decider needs `long`."
             )
         elif counts[is_lone].any() and (answers.truth >= 0).all() and _labels_show_all_classes(answers):
-            _warn(f"{answers.first_cell(decider, answer)} is no true label, and so counts as an error.")
+            warn(f"{answers.first_cell(decider, answer)} is no true label, and so counts as an error.")
     for label in np.flatnonzero(is_lone & (answers.label_counts > 0))[:1]:
-        _warn(
+        warn(
             f"No decider in {answers.table.name} ever answers {answers.classes[label][:60]!r}, which is a true label. "
             "All are wrong on such runs; check the spelling."
         )
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, DemsweepWarning, stacklevel=6)

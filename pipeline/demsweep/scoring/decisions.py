@@ -1,14 +1,13 @@
 """Each decider's decision on each run, and any probabilities, from a table, an array, an estimator or a function."""
 
 import os
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
-from demsweep.errors import DemsweepWarning, InputError
+from demsweep.errors import InputError
 from demsweep.scoring.answers import read_labels
 from demsweep.scoring.inputs import UNKNOWN_CLASS, ScoreInputs
 from demsweep.scoring.matching import match_rows
@@ -22,6 +21,7 @@ from demsweep.scoring.probabilities import (
     take_probabilities,
     with_decider_name,
 )
+from demsweep.scoring.warning import warn
 from demsweep.tables import ReadOptions, Table, read_table
 from demsweep.tables.features import without
 
@@ -100,8 +100,7 @@ def _from_table(table: Table, inputs: ScoreInputs, declared: ProbabilityColumns)
             "set `header`."
         )
     if by_point := len(rows) > len(layout):
-        message = f"{table.name} has a row for each point, not each run. A run takes its rows' commonest decision."
-        warnings.warn(message, DemsweepWarning, stacklevel=4)
+        warn(f"{table.name} has a row for each point, not each run. A run takes its rows' commonest decision.")
     if table.format:
         matched = f", matched by {', '.join(keys)}" if keys else ""
         inputs.notes.append(table.describe(f"{len(names):,} of decisions{matched}"))

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from demsweep.errors import DemsweepWarning, InputError
+from demsweep.errors import InputError
 from demsweep.gaps import filled, fit_fill, warn_of_gaps
 from demsweep.scoring.answers import UNLABELLED, read_labels
 from demsweep.scoring.clustering import Clustering
@@ -18,6 +17,7 @@ from demsweep.scoring.matching import match_columns, match_rows, widened
 from demsweep.scoring.run_columns import RunTable
 from demsweep.scoring.runs import GroupedRows, find_runs, labels_of_runs
 from demsweep.scoring.sets import Floats, Ints, Sets
+from demsweep.scoring.warning import warn
 from demsweep.tables import ReadOptions, Table, read_table
 from demsweep.tables.features import choose_columns, expand, read_points
 from demsweep.tables.labels import read_classes
@@ -100,8 +100,7 @@ def read_inputs(
         new, truth = _with_labels(new, truth, "truth", layout, data_group)
         run_labels = _read_truth(new, truth, classes, layout, has_windows=window is not None)
     elif new.has_header and new.find(label):
-        message = f"{new.name} has a column {label!r}, which is not used. If it holds true labels, name it as `truth`."
-        warnings.warn(message, DemsweepWarning, stacklevel=3)
+        warn(f"{new.name} has a column {label!r}, which is not used. If it holds true labels, name it as `truth`.")
 
     # Without a header, one name such as x1 may be the labels in one table and a measurement in the other.
     old = _set_aside(old, [label, truth] if old.has_header else [label])
@@ -198,7 +197,7 @@ def _read_truth(table: Table, column: str, classes: tuple[str, ...], layout: Gro
     labels = read_labels(table, column, classes, what="true label", remedy=remedy, optional=True)
     truth = labels_of_runs(table, layout, labels, classes, has_windows=has_windows)
     if (truth == UNLABELLED).all():
-        warnings.warn(f"{table.name}, column {column!r} holds no labels.", DemsweepWarning, stacklevel=4)
+        warn(f"{table.name}, column {column!r} holds no labels.")
     return truth
 
 

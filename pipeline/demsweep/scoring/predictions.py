@@ -1,7 +1,6 @@
 """From a table of decisions alone, and any true labels, to checked arrays."""
 
 import os
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from demsweep.errors import DemsweepWarning, InputError
+from demsweep.errors import InputError
 from demsweep.scoring.class_checks import check_classes, refuse_class_named_as_gap
 from demsweep.scoring.clustering import Clustering
 from demsweep.scoring.decisions import check_panel_size
@@ -21,6 +20,7 @@ from demsweep.scoring.probabilities import Panel, check_probability_count, sprea
 from demsweep.scoring.run_columns import RunTable
 from demsweep.scoring.runs import GroupedRows, find_runs, labels_of_runs
 from demsweep.scoring.sets import Ints
+from demsweep.scoring.warning import warn
 from demsweep.tables import ReadOptions, Table, read_table
 from demsweep.tables.features import expand, without
 from demsweep.tables.labels import read_levels, read_spellings
@@ -106,7 +106,7 @@ def read_predictions(
     check_classes(table, names, votes, labels, classes)
     check_probability_count(len(stated), len(table), len(classes))
     if len(layout) < len(table):
-        _warn(
+        warn(
             f"{table.name} has several rows for a run. A run takes its rows' commonest decision. If each row is a run "
             "of its own, and the rows of a group are only alike, name that column as `cluster`."
         )
@@ -237,14 +237,14 @@ def _read_classes(
 def _warn_of_unused_truth(table: Table, taken: Sequence[str], *, has_truth: bool, use: str) -> None:
     names = columns_named(table, _TRUTH_NAMES, taken)
     if names and not has_truth:
-        _warn(f"{table.name} has a column {names[0]!r}, which is {use}. If it holds true labels, name it as `truth`.")
+        warn(f"{table.name} has a column {names[0]!r}, which is {use}. If it holds true labels, name it as `truth`.")
 
 
 def _warn_of_abstentions(table: Table, panel: dict[str, Ints]) -> None:
     counts = [f"{name!r} on {count:,}" for name, row in panel.items() if (count := int((row < 0).sum()))]
     if counts:
         listed = ", ".join(counts[:8]) + (f" and {len(counts) - 8:,} more" if len(counts) > 8 else "")
-        _warn(f"In {table.name}, some deciders give no decision on some runs: {listed}. Each counts as an error.")
+        warn(f"In {table.name}, some deciders give no decision on some runs: {listed}. Each counts as an error.")
 
 
 def _ids(table: Table, key: str | None, layout: GroupedRows) -> Any:
@@ -255,7 +255,3 @@ def _ids(table: Table, key: str | None, layout: GroupedRows) -> Any:
     cells = plain(table[key])
     ids = np.array(cells.to_pylist(), object) if cells.null_count else np.asarray(cells.to_numpy(zero_copy_only=False))
     return None if key.startswith("Unnamed: ") and np.array_equal(ids, np.arange(len(ids))) else ids
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, DemsweepWarning, stacklevel=4)

@@ -1,13 +1,13 @@
 """Which rows of a table make up each run."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from demsweep.errors import DemsweepWarning, InputError
+from demsweep.errors import InputError
 from demsweep.scoring.sets import Floats, Ints, Sets, places
+from demsweep.scoring.warning import warn
 from demsweep.tables.labels import read_spellings, refuse_missing
 from demsweep.tables.table import Table
 
@@ -78,8 +78,7 @@ def labels_of_runs(
             "class. For rows that are only alike, such as the questions of a topic, name the column as `cluster`."
         )
     if mixed.size:
-        message = f"{table.name}: {len(mixed):,} runs hold several true labels. Each takes its commonest."
-        warnings.warn(message, DemsweepWarning, stacklevel=5)
+        warn(f"{table.name}: {len(mixed):,} runs hold several true labels. Each takes its commonest.")
     return truth
 
 
