@@ -13,10 +13,10 @@ from demsweep.scoring.inputs import UNKNOWN_CLASS, ScoreInputs
 from demsweep.scoring.matching import match_rows
 from demsweep.scoring.models import as_classes, ask, is_model
 from demsweep.scoring.probabilities import (
-    MAX_PROBABILITIES,
     Panel,
     ProbabilityColumns,
     check_probability_count,
+    excess_of_probabilities,
     frames_by_decider,
     take_probabilities,
     with_decider_name,
@@ -35,7 +35,7 @@ def read_decisions(source: Any, inputs: ScoreInputs) -> Panel:
         parts = [] if source is None else [_from_table(_as_table(source, reading), inputs, {})]
     else:
         parts, arrays = [], {}
-        fits = len(source) * len(inputs.layout) * len(inputs.classes) <= MAX_PROBABILITIES
+        has_room = _has_room_for_probabilities(source, inputs)
         # Each Series and each frame has an index of its own to be matched by.
         for key, decider in source.items():
             name = str(key)
@@ -45,7 +45,7 @@ def read_decisions(source: Any, inputs: ScoreInputs) -> Panel:
             elif isinstance(decider, pd.Series):
                 parts.append(_from_table(_as_table(decider.to_frame(name), reading), inputs, {}))
             elif is_model(decider):
-                decided, probabilities = ask(name, decider, inputs, with_probabilities=fits)
+                decided, probabilities = ask(name, decider, inputs, with_probabilities=has_room)
                 parts.append(Panel({name: decided}, {} if probabilities is None else {name: probabilities}))
             else:
                 arrays[key] = decider
@@ -56,6 +56,23 @@ def read_decisions(source: Any, inputs: ScoreInputs) -> Panel:
     check_panel_size(len(decisions))
     check_probability_count(len(stated), len(inputs.layout), len(inputs.classes))
     return Panel(dict(sorted(decisions.items())), stated)
+
+
+def _has_room_for_probabilities(deciders: Mapping[Any, Any], inputs: ScoreInputs) -> bool:
+    """Whether the estimators' probabilities fit beside those given as data frames. It warns if they do not.
+
+    That is no reason to refuse, since the user did not ask for them, and can still rank by the decisions.
+    """
+    frames = sum(isinstance(decider, pd.DataFrame) for decider in deciders.values())
+    names = [str(key) for key, decider in deciders.items() if is_model(decider) and hasattr(decider, "predict_proba")]
+    excess = excess_of_probabilities(frames + len(names), len(inputs.layout), len(inputs.classes))
+    if excess and names:
+        listed = ", ".join(map(repr, names[:8])) + (f" and {len(names) - 8:,} more" if len(names) > 8 else "")
+        warn(
+            f"{excess} So only the decisions of {listed} are used, which give no auc or calibration. To keep their "
+            "probabilities, score fewer deciders at a time, or a sample of the runs."
+        )
+    return not excess
 
 
 def _with_names(source: Any) -> Any:

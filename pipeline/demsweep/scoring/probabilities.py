@@ -130,11 +130,15 @@ def take_probabilities(table: Table, declared: ProbabilityColumns) -> tuple[Tabl
 
 
 def check_probability_count(deciders: int, runs: int, classes: int) -> None:
-    if deciders * runs * classes > MAX_PROBABILITIES:
-        raise InputError(
-            f"There are {deciders * runs * classes:,} probabilities, and the limit is {MAX_PROBABILITIES:,}. Use a "
-            "sample of the runs, or give decisions."
-        )
+    if excess := excess_of_probabilities(deciders, runs, classes):
+        raise InputError(f"{excess} Use a sample of the runs, or give decisions.")
+
+
+def excess_of_probabilities(deciders: int, runs: int, classes: int) -> str | None:
+    """A sentence that says that these are too many probabilities to hold, or None if they are not."""
+    if (count := deciders * runs * classes) <= MAX_PROBABILITIES:
+        return None
+    return f"There are {count:,} probabilities, and the limit is {MAX_PROBABILITIES:,}."
 
 
 def _named_like_probabilities(table: Table, declared: ProbabilityColumns) -> ProbabilityColumns:

@@ -8,7 +8,7 @@ from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
-from demsweep.errors import InputError
+from demsweep.errors import DemsweepWarning, InputError
 from demsweep.scoring import score
 
 pytestmark = pytest.mark.filterwarnings("ignore::demsweep.errors.DemsweepWarning")
@@ -114,6 +114,26 @@ def test_an_estimators_probabilities_are_used_unasked(plant):
     areas = ranking.measure("auc", by="half").query("half == 1").set_index("decider").auc
     wanted = metrics.roc_auc_score(plant.truth[300:], frame[300:], multi_class="ovr")
     assert areas[["fitted", "frame", "margin"]].tolist() == pytest.approx([wanted, wanted, np.nan], 1e-4, nan_ok=True)
+
+
+@pytest.mark.filterwarnings("error::demsweep.errors.DemsweepWarning")
+def test_probabilities_past_the_limit_are_never_dropped_in_silence(plant, monkeypatch):
+    points, labels = plant.reference[list("pqrs")], plant.reference.label
+    logistic, margin = LogisticRegression().fit(points, labels), LinearSVC().fit(points, labels)
+    frame = pd.DataFrame(logistic.predict_proba(plant.data), columns=logistic.classes_)
+    monkeypatch.setattr("demsweep.scoring.probabilities.MAX_PROBABILITIES", frame.size)
+
+    def with_auc(**deciders):
+        ranking = score(plant.data, plant.reference, deciders, label="label", truth=plant.truth)
+        return ranking.measure("auc").dropna().decider.tolist()
+
+    # Deciders that have no probabilities take up no room.
+    assert with_auc(fitted=logistic, margin=margin, plain=plant.decisions.blur1) == ["fitted"]
+    with pytest.warns(DemsweepWarning, match="3,600 .* limit is 1,800.* decisions of 'fitted' .*fewer") as caught:
+        assert with_auc(fitted=logistic, frame=frame) == ["frame"]
+    assert [warning.filename for warning in caught] == [__file__]
+    with pytest.raises(InputError, match=r"3,600 probabilities, and the limit is 1,800\. Use a sample"):
+        with_auc(frame=frame, again=frame)
 
 
 def test_slices_are_sorted_keep_their_type_and_add_up():
