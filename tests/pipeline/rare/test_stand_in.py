@@ -12,7 +12,6 @@ import pytest
 from scipy import stats
 
 import demsweep
-from demsweep.rare import quantiles
 from demsweep.rare.counts import as_count, as_count_by_table, as_hypergeometric
 from demsweep.rare.quantiles import as_law, as_law_by_table
 from demsweep.rare.stand_in import StandIn
@@ -377,8 +376,10 @@ def test_counts_are_the_exact_quantiles(family, law):
     assert ((law.sf(counts) <= tails) & (tails < law.sf(counts - 1)))[~low].all()
 
 
-def test_a_parameter_of_each_runs_own_makes_no_table():
-    rng, tables_built = one_run(), quantiles._table.cache_info().misses
-    for shape in (1.1, 1.2, 1.3):
-        rng.gamma(shape), rng.standard_t(shape, 600), rng.beta(shape, 2)
-    assert quantiles._table.cache_info().misses == tables_built
+@pytest.mark.parametrize("shape", [1.1, 1.2, 1.3])
+def test_a_parameter_of_each_runs_own_gets_exact_quantiles(shape):
+    """A table for each run would be slow, and would show by having only seven digits."""
+    z = np.random.default_rng(1).standard_normal(600)
+    np.testing.assert_array_equal(one_run().gamma(shape), as_law(z[0], "gamma", shape))
+    np.testing.assert_array_equal(one_run().standard_t(shape, 600), as_law(z, "t", shape))
+    np.testing.assert_array_equal(one_run().beta(shape, 2), as_law(z[0], "beta", shape, 2))
