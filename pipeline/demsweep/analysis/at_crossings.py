@@ -42,11 +42,13 @@ def gaps(
     of_rows = curves.sums(rows, [_gradient(crossings[row]) for row in rows.tolist()])
     of_baselines = curves.sums(baselines[rows], [-_gradient(crossings[row]) for row in baselines[rows]])
     for row, correlation, least in zip(rows.tolist(), *joint_errors(of_rows, of_baselines, tail), strict=True):
-        estimates[row] = _gap(crossings[row], crossings[baselines[row]], correlation, least, is_whole=is_whole)
+        estimates[row] = gap_between(crossings[row], crossings[baselines[row]], correlation, least, is_whole=is_whole)
     return estimates
 
 
-def _gap(crossing: Crossing, baseline: Crossing, correlation: float, least: float, *, is_whole: bool) -> Estimate:
+def gap_between(
+    crossing: Crossing, baseline: Crossing, correlation: float, least: float, *, is_whole: bool
+) -> Estimate:
     """One crossing less another. `correlation` is that of their errors, and `least` is the least reach."""
     reaches = crossing.at - crossing.noise_low, crossing.noise_high - crossing.at
     down, up = _combine_reaches(
@@ -123,13 +125,13 @@ def values_at(
         )
         errors = joint_errors(at_crossing, moved, tail)
         for (index, (curve, crossing)), correlation, least in zip(readable.items(), *errors, strict=True):
-            value, low, high, noise = _value_at(curve, crossing, correlation, least, is_whole=is_whole)
+            value, low, high, noise = value_at(curve, crossing, correlation, least, is_whole=is_whole)
             low, high = np.clip([low, high], *second_curves.reader.measure.bounds)
             estimates[index] = Estimate(value, low, high, noise) if math.isfinite(value) else Estimate()
     return estimates
 
 
-def _value_at(curve: Curve, crossing: Crossing, correlation: float, least: float, *, is_whole: bool) -> Estimate:
+def value_at(curve: Curve, crossing: Crossing, correlation: float, least: float, *, is_whole: bool) -> Estimate:
     """A curve's value at a crossing, with an interval for its own error, the crossing's, and the interpolation's."""
     shown = round_up if is_whole else float
     if not (curve.spans(shown(crossing.low)) and curve.spans(shown(crossing.high))):  # nothing is known of it out there

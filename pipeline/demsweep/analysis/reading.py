@@ -18,7 +18,8 @@ from demsweep.cubes.results import TRUTHS_AND_DECISIONS
 from demsweep.errors import InputError
 from demsweep.spec.names import DRAWN_COMPONENT
 
-_PIECE = 2**17
+VALUES_IN_A_PIECE = 2**17
+"""About how many values a measure is given at once. No answer depends on it, except by rounding."""
 
 
 @dataclass(frozen=True)
@@ -275,7 +276,7 @@ class MeasureReader:
         if self.measure.sorts:
             yield from stored.by_point(selection, wanted, positions, depth=depth, nulls=self.measure.nulls)
             return
-        cells = max(_PIECE // max(math.prod(self.cell_sizes.values()), depth), 16)
+        cells = max(VALUES_IN_A_PIECE // max(math.prod(self.cell_sizes.values()), depth), 16)
         for block in stored.by_block(selection, wanted, positions):
             step = max(1, cells // len(block.span))
             for point in range(0, len(block.positions), step):

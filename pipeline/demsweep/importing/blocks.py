@@ -14,7 +14,7 @@ from demsweep.cubes.layout import choose_tile
 from demsweep.importing.keys import Ints
 from demsweep_storage.manifest import Block, Manifest
 
-_MAX_CHUNK_VALUES = 2**18
+MAX_CHUNK_VALUES = 2**18
 _COST_OF_A_FILE = 2**14
 """The overhead of one more chunk, counted as this many stored values."""
 
@@ -32,7 +32,7 @@ def choose_blocks(point_runs: NDArray[np.int64]) -> tuple[list[int], int, int]:
             longest = np.maximum.reduceat(longest, np.arange(0, point_runs.shape[axis], step), axis)
         for block_runs in (2**power for power in range(4, 19)):
             chunk_values = math.prod(tile) * block_runs
-            if chunk_values <= _MAX_CHUNK_VALUES:
+            if chunk_values <= MAX_CHUNK_VALUES:
                 blocks = int(np.ceil(longest / block_runs).sum())
                 choices.append((blocks * (chunk_values + _COST_OF_A_FILE), tile, block_runs, blocks * chunk_values))
     _, tile, block_runs, stored_values = min(choices)

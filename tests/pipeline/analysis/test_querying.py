@@ -89,7 +89,7 @@ def test_quantiles_with_infinite_losses(stored):
 def test_answers_do_not_depend_on_how_much_is_held_in_memory(weighted, monkeypatch, options):
     whole = query(weighted, where={"decider": ["MAP", "ML"], "p": "0.1:0.3"}, **options)
     monkeypatch.setattr(stored_runs, "MOST_HELD", 1)
-    monkeypatch.setattr(reading, "_PIECE", 1)
+    monkeypatch.setattr(reading, "VALUES_IN_A_PIECE", 1)
     xr.testing.assert_allclose(query(weighted, where={"decider": ["MAP", "ML"], "p": "0.1:0.3"}, **options), whole)
 
 

@@ -10,7 +10,7 @@ from scipy import optimize, special, stats
 from demsweep import InputError, query, solve
 from demsweep.analysis import runs as stored
 from demsweep.analysis.along import values_along
-from demsweep.analysis.at_crossings import _gap, _value_at
+from demsweep.analysis.at_crossings import gap_between, value_at
 from demsweep.analysis.crossings import crossing
 from demsweep.analysis.interpolating import Curve, Scale
 from demsweep.analysis.joint_errors import joint_errors
@@ -130,9 +130,9 @@ def test_both_intervals_allow_for_the_interpolation():
         x, gap = root + step * (np.arange(count) - rng.uniform(0.3, count - 1.3)), step * rng.uniform(-0.3, 0.3)
         y, moved = first(x), second(x - root - gap + other)
         own, base = (crossing(x, each, each, each, level, special.ndtri) for each in (moved, y))
-        found = _gap(own, base, 0.0, 0.0, is_whole=False)
+        found = gap_between(own, base, 0.0, 0.0, is_whole=False)
         gaps.append(found.low <= gap <= found.high)
-        found = _value_at(
+        found = value_at(
             Curve(x, np.array([moved] * 3), Scale(special.ndtri, special.ndtr)), base, 0.0, 0.0, is_whole=False
         )
         values.append(found.low <= second(other - gap) <= found.high)

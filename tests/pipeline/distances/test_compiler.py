@@ -15,7 +15,7 @@ RNG = np.random.default_rng(0)
 def run(function, *arguments):
     """Past the cache, whose names cover only the product's sources."""
     kinds, values = kinds_and_values(arguments)
-    _engine, compiled = cache.link(cache.compile_for(cache._target(), function, kinds), kinds)
+    _engine, compiled = cache.link(cache.compile_for(cache.host_target(), function, kinds), kinds)
     compiled(*values)
 
 

@@ -23,7 +23,7 @@ def sandwich(values, clusters):
 @pytest.mark.slow
 @pytest.mark.parametrize("most_in_a_chunk", [2**18, 32])
 def test_every_error_is_the_sandwich(most_in_a_chunk, monkeypatch):
-    monkeypatch.setattr(blocks, "_MAX_CHUNK_VALUES", most_in_a_chunk)
+    monkeypatch.setattr(blocks, "MAX_CHUNK_VALUES", most_in_a_chunk)
     rng = np.random.default_rng(0)
     rows = pd.MultiIndex.from_product([["a", "b"], [1, 2], range(150)], names=["model", "t", "q"]).to_frame(index=False)
     rows["topic"] = (rng.exponential(4, 150).astype(int))[rows.q]

@@ -62,7 +62,7 @@ def _machine_code(function: Callable[..., None], kinds: Kinds) -> bytes:
             checksum, code = stored[:32], stored[32:]
             if hashlib.sha256(code).digest() == checksum:
                 return code
-    code = compile_for(_target(), function, kinds)
+    code = compile_for(host_target(), function, kinds)
     for folder in _folders():
         draft = folder / f"{uuid.uuid4().hex}.partial"
         try:
@@ -106,7 +106,7 @@ def _fingerprint() -> str:
     return digest.hexdigest()[:20]
 
 
-def _target() -> Any:
+def host_target() -> Any:
     """LLVM's target machine for this processor."""
     cpu, features = _processor()
     target = llvm.Target.from_triple(llvm.get_process_triple())
@@ -138,7 +138,7 @@ def compile_for(target: Any, function: Callable[..., None], kinds: Kinds) -> byt
 
 def link(code: bytes, kinds: Kinds) -> tuple[Any, Callable[..., None]]:
     """Load object code. Returns the engine, which must be kept alive, and the C function."""
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target())
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), host_target())
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     signature = ctypes.CFUNCTYPE(None, *(_C_TYPES.get(kind, ctypes.c_void_p) for kind in parameter_kinds(kinds)))
