@@ -17,6 +17,8 @@ from demsweep_storage.manifest import Slot
 from demsweep_storage.stores import Location, open_store
 from demsweep_storage.verify import missing_files
 
+_MOST_FAILURES = 1000
+
 
 @dataclass(frozen=True)
 class Status:
@@ -111,7 +113,7 @@ def _by_message(cube: Cube, key: str) -> dict[str, dict[str, int]]:
     return {decider: dict(counts[decider].most_common()) for decider in cube.manifest.deciders if decider in counts}
 
 
-def recorded_failures(cube: Cube, most: int = 1000) -> list[dict[str, Any]]:
+def recorded_failures(cube: Cube) -> list[dict[str, Any]]:
     """The first failed run that `on_error` kept, for each decider and point."""
     manifest, first = cube.manifest, dict[tuple[int, int], tuple[int, str]]()
     for block, marker in sorted(cube.markers.items()):
@@ -121,7 +123,7 @@ def recorded_failures(cube: Cube, most: int = 1000) -> list[dict[str, Any]]:
     return [
         {"decider": manifest.deciders[decider], "stage": "decide", "point": manifest.point(position)}
         | {"first_run": run, "last_run": run, "error": error, "traceback": ""}
-        for (position, decider), (run, error) in sorted(first.items())[:most]
+        for (position, decider), (run, error) in sorted(first.items())[:_MOST_FAILURES]
     ]
 
 

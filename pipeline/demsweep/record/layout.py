@@ -56,7 +56,7 @@ def lay_out(schema: Schema, spec: Spec, measured: Mapping[str, Sequence[str]], r
     outputs = sorted({output for kinds in schema.outputs.values() for output in kinds})
     taken = {*RESERVED, *spec.grid.names, *spec.measures, *outputs}
     truth = schema.truth.elements if schema.truth else None
-    decisions = _decisions(schema, spec, truth)
+    decisions = _decisions(schema, truth)
     truth_dims = dimension_names(_naming_kind(truth, decisions), "coordinate", spec.dims, taken) if truth else ()
     spare_names = () if len(truth_dims) == len(spec.dims) else spec.dims
     decision_dims = {
@@ -120,7 +120,7 @@ def dimension_names(kind: ArrayKind, stem: str, preferred: Names = (), taken: Co
     return tuple(names)
 
 
-def _decisions(schema: Schema, spec: Spec, truth: ArrayKind | None) -> dict[str, ArrayKind]:
+def _decisions(schema: Schema, truth: ArrayKind | None) -> dict[str, ArrayKind]:
     """The kinds of the decisions that are arrays, by decider.
 
     If the truth has no labels, labelled decisions are matched with it by position, so their labels must be in one

@@ -42,13 +42,13 @@ class Decisions(NamedTuple):
 
 
 class Placing(NamedTuple):
-    """How standardised draws become each run's data: draws × scales + places, where `places` are the locations.
+    """How standardised draws become each run's data: draws × scales + shifts.
 
     Both fields are (runs, 1, dimensions), and `scales` is None if all are 1. Applied batch by batch, this also makes
     the copy that a decider gets.
     """
 
-    places: Floats
+    shifts: Floats
     scales: Floats | None
 
     def apply(self, standard: Floats, rows: slice | int, out: Floats | None = None) -> Floats:
@@ -56,7 +56,7 @@ class Placing(NamedTuple):
         x = standard[rows]
         if self.scales is not None:
             x = out = np.multiply(x, self.scales[rows], out=out)
-        return np.asarray(np.add(x, self.places[rows], out=out))
+        return np.asarray(np.add(x, self.shifts[rows], out=out))
 
 
 class CallPlan(NamedTuple):
