@@ -22,6 +22,11 @@ def _new_cache() -> LRUCache[tuple[Block, Slot], NDArray[Any]]:
 class CachedResults(Results):
     chunks: LRUCache[tuple[Block, Slot], NDArray[Any]] = field(default_factory=_new_cache, compare=False)
 
+    def first_runs(self, runs: int) -> "CachedResults":
+        """These results cut short, with the same cache. A race's pairs are each read up to many different counts."""
+        cut = super().first_runs(runs)
+        return CachedResults(cut.cube, cut.derived, self.chunks)
+
     def read(self, block: Block, slot: Slot) -> NDArray[Any]:
         if slot.variable in self.cube.manifest.variables and not self.cube.done(block, slot).any():
             return super().read(block, slot)  # as for a decider that has stopped: it holds only the fill value
