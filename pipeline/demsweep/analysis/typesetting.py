@@ -5,6 +5,7 @@
 
 import io
 import math
+import textwrap
 from dataclasses import dataclass
 from itertools import groupby
 from typing import TYPE_CHECKING
@@ -16,6 +17,9 @@ from demsweep.analysis.export import Columns, format_cell, latex_text, markdown_
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_FOOTNOTE_WIDTH = 70
+"""The letters in one line of the note below a LaTeX table."""
 
 
 @dataclass(frozen=True)
@@ -81,10 +85,12 @@ class WideTable:
     _columns: list[tuple[str, ...]]
     """A heading for each axis that runs across, and then the decider."""
     _cells: list[list[Cell]]
+    _footnote: str
+    """What the brackets and the bold type mean, for a reader who sees only the LaTeX table."""
     notes: list[str]
 
     def to_latex(self) -> str:
-        """A `tabular` for the package booktabs, with the surely best in bold."""
+        """A `tabular` for the package booktabs, with the surely best in bold, and a note that explains the cells."""
         left, levels = len(self._row_names), len(self._columns[0])
         lines = [rf"\begin{{tabular}}{{{'l' * left}{'r' * len(self._columns)}}}", r"\toprule"]
         for level in range(1, levels):
@@ -103,7 +109,12 @@ class WideTable:
             labels = ["" if row[0] == above else row[0], *row[1:]]
             lines.append(" & ".join([*map(latex_text, labels), *(cell.latex() for cell in cells)]) + r" \\")
             above = row[0]
-        return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+        lines.append(r"\bottomrule")
+        for text in textwrap.wrap(self._footnote, _FOOTNOTE_WIDTH):
+            # A box without width cannot stretch the columns of a narrow table.
+            box = rf"\makebox[0pt][l]{{\footnotesize {latex_text(text)}}}"
+            lines.append(rf"\multicolumn{{{len(header)}}}{{l}}{{{box}}} \\")
+        return "\n".join([*lines, r"\end{tabular}", ""])
 
     def to_markdown(self) -> str:
         """The table in Markdown, with the surely best in bold."""

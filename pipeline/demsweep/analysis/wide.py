@@ -94,16 +94,26 @@ def wide_table(
     headings = (_headings(results, axis, axes[axis]) for axis in across)
     columns = product(*headings, (results.title(name, of="deciders") for name in selection.names))
     notes = [*dict.fromkeys(note for answer in answers for note in (*answer.warnings, *answer.notes))]
-    notes.append(
-        "Monte Carlo standard errors are in brackets. A star or bold type marks a decider that surely beats all the "
-        f"others there, with {100 * level:g}% confidence for all of a measure's marks together."
+    notes += [*_explanations(cells, level, "A star or bold type"), *race_notes]
+    cells = [list(compress(row, is_filled)) for row in cells]
+    footnote = [*_explanations(cells, level, "Bold type"), *race_notes]
+    if any(math.isnan(cell.value) for row in cells for cell in row):
+        footnote.append("A dash stands for a value that is undefined.")
+    row_names = [results.title(name) for axis in rows for name in as_columns(axis, axes[axis])]
+    return WideTable(
+        ["Measure", *row_names], labels, list(compress(columns, is_filled)), cells, " ".join(footnote), notes
     )
+
+
+def _explanations(cells: list[list[Cell]], level: float, mark: str) -> list[str]:
+    """The notes on what the brackets hold, and on what the `mark` of the best decider claims."""
+    notes = [
+        f"Monte Carlo standard errors are in brackets. {mark} marks a decider that surely beats all the others there, "
+        f"with {100 * level:g}% confidence for all of a measure's marks together."
+    ]
     if any(not math.isnan(cell.limit) for row in cells for cell in row):
         notes.append(f"Where all runs agree, the brackets hold the end of the {100 * level:g}% interval instead.")
-    notes += race_notes
-    cells = [list(compress(row, is_filled)) for row in cells]
-    row_names = [results.title(name) for axis in rows for name in as_columns(axis, axes[axis])]
-    return WideTable(["Measure", *row_names], labels, list(compress(columns, is_filled)), cells, notes)
+    return notes
 
 
 def _of_measure(answer: Answer, best: Named, limits: Named) -> Answer:

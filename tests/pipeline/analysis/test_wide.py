@@ -13,6 +13,10 @@ from demsweep.analysis.typesetting import Cell
 from tests.support import demsweep
 
 
+def footnote(table):
+    return " ".join(re.findall(r"\\footnotesize (.*)}}", table.to_latex()))
+
+
 @pytest.mark.parametrize(
     ("value", "stderr", "text"),
     [
@@ -61,6 +65,7 @@ def test_a_rate_without_an_event_has_its_limit_and_a_boolean_truth_has_no_column
     table = query(cube, measure="rejection", wide=True)
     assert table.to_frame().values.tolist() == [["0 (<0.0018)", "1 (>0.9982)"]]
     assert r"$0\ (<0.0018)$" in table.to_latex()
+    assert "the brackets hold the end of the 95\\% interval" in footnote(table)
     assert "hypothesis" not in demsweep("query", cube, "--measure", "detection").stdout
     assert "hypothesis" in demsweep("query", cube, "--measure", "detection", "--format", "csv").stdout
 
@@ -75,6 +80,14 @@ def test_the_formats_hold_the_same_cells(stored):
     assert r"DEM & $\mathbf{0.50}\ (0.05)$ & $6.00\ (0.10)$ \\" in table.to_latex()
     assert str(table).endswith(table.notes[-1])
     assert str(table).splitlines()[1].split("  ")[0] == "DEM"
+
+
+def test_the_latex_table_says_what_its_brackets_and_marks_mean(stored):
+    table = query(stored({"a": [0, 1] * 50, "b": [5, 7] * 50}), level=0.9, wide=True)
+    assert footnote(table) == (
+        "Monte Carlo standard errors are in brackets. Bold type marks a decider that surely beats all the others "
+        r"there, with 90\% confidence for all of a measure's marks together."
+    )
 
 
 @pytest.mark.slow
