@@ -2,6 +2,7 @@
 
 import csv
 import re
+from itertools import combinations
 from xml.etree import ElementTree
 
 import numpy as np
@@ -143,6 +144,36 @@ def test_a_trade_off_has_both_measures_and_may_read_one_elsewhere(visit, cubes):
         ("False-alarm rate (H1) at r = 0.5", expected.false_alarm.sel(r=0.5)),
     ):
         np.testing.assert_allclose([float(point[column]) for point in points], values.values.ravel(), 1e-6)
+
+
+@pytest.mark.parametrize(("cube", "labels"), [("plain", {"0.2", "0.7"}), ("all labels", set("abcde"))])
+def test_the_points_of_a_trade_off_have_labels_that_do_not_overlap(visit, cube, labels):
+    texts = visit(cube, "#measure=detection", width=360).locator("#against .label text")
+    assert set(texts.all_text_contents()) == labels
+    boxes = texts.evaluate_all("(nodes) => nodes.map((node) => node.getBoundingClientRect().toJSON())")
+    for a, b in combinations(boxes, 2):
+        assert a["right"] <= b["left"] or b["right"] <= a["left"] or a["bottom"] <= b["top"] or b["bottom"] <= a["top"]
+
+
+def test_an_estimators_error_is_set_against_its_bias_and_not_against_an_output(visit):
+    assert visit("from a table").locator("#against .chart").get_attribute("aria-label") == "DEM against Bias"
+
+
+def test_a_ranking_has_a_chart_and_plain_advice(visit):
+    page = visit("all labels")
+    assert page.inner_text("h1") == "Use a: it is clearly the best."
+    assert page.locator("#surfaces [aria-label='y-axis tick label'] text").all_text_contents() == list("edcba")
+
+
+def test_a_table_turns_into_cards_only_on_a_narrow_screen_and_keeps_each_number_on_one_line(visit):
+    page = visit("estimators", "#measure=rmse", width=920)
+    assert [page.locator(f"#surfaces .{layout}").count() for layout in ("stacked", "cards")] == [1, 0]
+    page = visit("estimators", width=360)
+    assert page.locator("#surfaces .cards").count() == 1
+    lines = page.locator(".cards td:not(.words) > span").evaluate_all(
+        "(nodes) => nodes.map((node) => Math.round(node.offsetHeight / parseFloat(getComputedStyle(node).lineHeight)))"
+    )
+    assert set(lines) == {1}
 
 
 def test_a_race_shows_the_runs_of_each_decider_and_booleans_get_words(visit, cubes):

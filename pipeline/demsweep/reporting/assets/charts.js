@@ -72,12 +72,12 @@ function offScaleArrows(points, look, scale, direction, options) {
 }
 
 // The sentences that explain the unusual marks in a chart of these estimates.
-function marksNote(estimates, scale) {
+function marksNote(estimates, scale, zeroIsDrawn = "only its interval is drawn") {
   return [
     estimates.some(({ isFinished }) => isFinished === false) && " Hollow marks lack some of their runs.",
     estimates.some((estimate) => runsOffScale(scale, estimate, "low") || runsOffScale(scale, estimate, "high"))
       && " An arrow marks an interval that runs off the scale.",
-    scale.type === "log" && estimates.some(({ value }) => value === 0) && " A log scale has no place for 0, so only its interval is drawn.",
+    scale.type === "log" && estimates.some(({ value }) => value === 0) && ` A log scale has no place for 0, so ${zeroIsDrawn}.`,
   ];
 }
 
@@ -156,8 +156,31 @@ function rankingChart({ entries, title, scale, reference, rows }) {
   return chart({ label: `${title} of each decider`, options, rows });
 }
 
+// The texts of `labels` in a `frame`. Each has an `x`, a `y`, a `text` and a `colour`, and stands at a corner of its point
+// where it covers no point and no earlier label. If there is no such corner, it is left out. Boxes are in pixels.
+function pointLabels(labels, { x, y, width, height, marginLeft, marginRight, marginTop, marginBottom }) {
+  const area = { left: marginLeft, right: width - marginRight, top: marginTop, bottom: height - marginBottom };
+  const pixelX = Plot.scale({ x: { ...x, range: [area.left + x.inset, area.right - x.inset] } }).apply;
+  const pixelY = Plot.scale({ y: { ...y, range: [area.bottom - y.inset, area.top + y.inset] } }).apply;
+  const boxAt = (label, dx, dy, halfWidth, halfHeight) => {
+    const [across, down] = [pixelX(label.x) + dx, pixelY(label.y) + dy];
+    return { dx, dy, left: across - halfWidth, right: across + halfWidth, top: down - halfHeight, bottom: down + halfHeight };
+  };
+  const overlap = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+  const isInside = (box) => box.left >= area.left && box.right <= width && box.top >= area.top - 10 && box.bottom <= area.bottom;
+  const taken = labels.map((label) => boxAt(label, 0, 0, 4, 4));
+  return labels.map((label) => {
+    const [halfWidth, halfHeight] = [(LETTER_WIDTH * label.text.length) / 2, FONT_SIZE / 2 + 1];
+    const corners = d3.cross([1, -1], [-1, 1], (right, down) => boxAt(label, right * (halfWidth + 5), down * (halfHeight + 2), halfWidth, halfHeight));
+    const box = corners.find((corner) => isInside(corner) && !taken.some((other) => overlap(corner, other)));
+    if (!box) return null;
+    taken.push(box);
+    return Plot.text([label], { x: "x", y: "y", text: "text", dx: box.dx, dy: box.dy, fill: label.colour, stroke: "#fff", fontSize: 11, className: "label" });
+  });
+}
+
 // One measure against another, with an interval each way. A series is a `look`, and `points` that have the estimates
-// `x` and `y` and a `tip`. `isJoined` draws a line through them, and `beneath` are more marks to draw first.
+// `x` and `y`, a `tip` and perhaps a `label`. `isJoined` draws a line through them, and `beneath` are marks to draw first.
 function scatterChart({ series, across, up, isJoined, beneath = [], rows }) {
   const isDrawn = ({ x, y }) => Number.isFinite(x.value) && Number.isFinite(y.value);
   const x = (key) => (point) => (isDrawn(point) ? ontoScale(across.scale, point.x[key]) : NaN);
@@ -166,8 +189,12 @@ function scatterChart({ series, across, up, isJoined, beneath = [], rows }) {
   const options = (width) => {
     const layout = frame({ width, height: 300, across, up });
     layout.marks.push(gridLines(Plot.gridX, across.scale), gridLines(Plot.gridY, up.scale), beneath);
+    const labels = [];
     for (const { look, points } of series) {
       const marked = points.filter((point, index) => isDrawn(point) && index % Math.ceil(points.length / 25) === 0);
+      labels.push(...marked.filter(({ label }) => label).map((point) => ({
+        x: centre.x(point), y: centre.y(point), text: point.label, colour: look.colour, isEnd: point === marked[0] || point === marked.at(-1),
+      })));
       const bar = { stroke: look.colour, strokeOpacity: 0.6 };
       layout.marks.push(
         Plot.ruleY(marked, { y: centre.y, x1: x("low"), x2: x("high"), ...bar }),
@@ -177,6 +204,7 @@ function scatterChart({ series, across, up, isJoined, beneath = [], rows }) {
         offScaleArrows(marked.map((point) => ({ ...point.x, place: centre.y(point) })), look, across.scale, "x", { y: "place", dx: -4 }),
         offScaleArrows(marked.map((point) => ({ ...point.y, place: centre.x(point) })), look, up.scale, "y", { x: "place", dy: 4 }));
     }
+    layout.marks.push(pointLabels(sortedBy(labels, ({ isEnd }) => !isEnd), layout)); // there may be room only for the ends of curves
     layout.marks.push(Plot.tip(series.flatMap(({ points }) => points.filter(isDrawn)), Plot.pointer({ ...centre, title: "tip", ...tipStyle })));
     return layout;
   };

@@ -138,8 +138,11 @@ function live(build, inputs = () => address(null)) {
     const hadFocus = holder.contains(document.activeElement);
     holder.style.minHeight = `${holder.offsetHeight}px`; // or the page would jump while the charts are empty
     holder.replaceChildren(html("div", {}, build()));
-    // A table that is too wide turns each row into a card, so that nothing lies off a screen or a sheet of paper.
-    for (const node of holder.querySelectorAll(".table")) node.classList.toggle("cards", node.scrollWidth > node.clientWidth);
+    // A table that is too wide moves below its neighbour. If that is not enough, it turns each row into a card, so that
+    // nothing lies off a screen or a sheet of paper.
+    const tooWide = () => [...holder.querySelectorAll(".table")].filter((node) => node.scrollWidth > node.clientWidth);
+    for (const node of tooWide()) node.closest(".split")?.classList.add("stacked");
+    for (const node of tooWide()) node.classList.add("cards");
     const charts = [...holder.querySelectorAll(".chart")];
     const widths = charts.map((node) => node.clientWidth);
     charts.forEach((node, index) => node.draw(Math.max(widths[index], 200)));

@@ -3,11 +3,11 @@
 // The measures that are most often weighed against each other.
 const USUAL_COUNTERPARTS = { detection: "false_alarm", false_alarm: "detection", bias: "empirical_se", empirical_se: "bias", coverage: "width", width: "coverage" };
 
-// The reader's, or else the usual one, or one of the user's own, or one that most studies care about, or any.
+// The reader's, or else the usual one, or one of the user's own that has a better side, or one that most studies care about, or any.
 function counterpart() {
   const candidates = measures.filter((measure) => measure !== state.measure);
   const named = (name) => candidates.find((measure) => measure.name === name);
-  const preferred = [named(USUAL_COUNTERPARTS[state.measure.name]), candidates.find(({ isUsers }) => isUsers), ...["false_alarm", "bias", "cpu_time"].map(named)];
+  const preferred = [named(USUAL_COUNTERPARTS[state.measure.name]), candidates.find(({ isUsers, side }) => isUsers && side !== null), ...["false_alarm", "bias", "cpu_time"].map(named)];
   return state.against ?? preferred.find(Boolean) ?? candidates[0];
 }
 
@@ -50,7 +50,8 @@ function tradeoff() {
       const x = pointOf(across, decider, { ...position, ...elsewhere });
       const y = pointOf(up, decider, position);
       const lines = [deciders[decider].short, axis && describe([axis], position), `${up.title}: ${toDigits(y.value)}`, `${acrossTitle}: ${toDigits(x.value)}`];
-      return { x, y, decider, position, isFinished: x.isFinished && y.isFinished, tip: lines.filter(Boolean).join("\n") };
+      const label = axis ? dimensions[axis].short[position[axis]] : deciders[decider].short;
+      return { x, y, decider, position, label, isFinished: x.isFinished && y.isFinished, tip: lines.filter(Boolean).join("\n") };
     }),
   }));
   const points = series.flatMap((each) => each.points).filter(({ x, y }) => Number.isFinite(x.value) && Number.isFinite(y.value));
@@ -65,7 +66,8 @@ function tradeoff() {
     series, rows, across: measureLayout(acrossTitle, xScale), up: measureLayout(up.title, yScale), isJoined: Boolean(axis && dimensions[axis].values),
   });
   const fixedAxes = [...new Set([...axesOfMeasure(up), ...axesOfMeasure(across)])].filter((each) => each !== axis);
+  const zeroIsDrawn = "its mark stands at the low end of the scale";
   return html("div", { class: "narrow" }, figure({ title: `${up.title} against ${acrossTitle}`, fixedAxes }, drawing,
-    note(axis && `Each decider has a mark for each value of ${dimensions[axis].title}. `, `Bars are ${data.percent} intervals, each for one value.`,
-      [...new Set([...marksNote(xs, xScale), ...marksNote(ys, yScale)])])));
+    note(axis && `Beside the marks, where there is room, are the values of ${dimensions[axis].title}. `, `Bars are ${data.percent} intervals, each for one value.`,
+      [...new Set([...marksNote(xs, xScale, zeroIsDrawn), ...marksNote(ys, yScale, zeroIsDrawn)])])));
 }
