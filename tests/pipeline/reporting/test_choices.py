@@ -1,6 +1,7 @@
 """Whatever measure, deciders and setting the reader chooses, the page says what `compare` says of that choice."""
 
 import re
+from itertools import combinations
 from urllib.parse import urlencode
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from demsweep import compare
 from demsweep.analysis.measures import MeasureOptions
 from demsweep.figures.view import open_view
+from demsweep.reporting import verdicts
 from demsweep.reporting.advice import advise
 from tests.pipeline.figures.cubes import CONTESTS
 from tests.pipeline.reporting.pages import number, rows
@@ -23,6 +25,30 @@ NUMBER = re.compile(r"−?\d[\d,]*(?:\.\d+)?(?:e[-+]\d+)?")
 @pytest.mark.parametrize("kind", KINDS)
 def test_random_choices_are_judged_as_by_compare(visit, cubes, kind):
     check_random_choices(visit(kind), cubes(kind), np.random.default_rng(KINDS.index(kind)), CHOICES)
+
+
+@pytest.mark.parametrize("kind", ["three axes", "race", "failing"])
+def test_a_page_without_all_the_pairs_gives_the_right_verdict_or_says_that_it_lacks_it(visit, cubes, monkeypatch, kind):
+    monkeypatch.setattr(verdicts.Budget, "spend", lambda *_: False)  # so it holds only the pairs of the best decider
+    page, cube, rng = visit(kind, level=0.95), cubes(kind), np.random.default_rng(0)
+    names, is_held = compare(cube).decider.values.tolist(), []
+    for chosen in [*combinations(names, 2), *combinations(names, 3)]:
+        options = {"measure": "dem", "by": None, "where": {"decider": list(chosen)}}
+        expected = compare(cube, **options)
+        setting = {dim: int(rng.integers(size)) for dim, size in expected.verdict.sizes.items()}
+        page.evaluate(GO_TO, urlencode([*(("decider", name) for name in chosen), *address_of(expected, setting)]))
+        is_held.append("does not hold the verdict" not in page.inner_text("#here"))
+        if is_held[-1]:
+            check_setting(page, expected.isel(setting))
+        else:
+            assert {row["Verdict"] for row in rows(page, "#surfaces").values()} == {"–"}
+        if "holds no advice" in page.inner_text("h1"):
+            assert "does not hold all the verdicts" in page.inner_text("#winners")
+            continue
+        check_standings(page, expected)
+        if "does not hold the verdict on the mean" not in page.inner_text("header"):
+            check_advice(page, cube, options)
+    assert set(is_held) == {True, False}
 
 
 def check_random_choices(page, cube, rng, count):

@@ -254,6 +254,7 @@ function caveatNotices() {
 function adviceOnChoice() {
   const { measure } = state;
   const [headline, details] = wordAdvice(summary());
+  const lacksOverallVerdict = summary().isComplete && isContest() && measure.overall && verdictAmong(measure.overall, chosenFor(measure)).isUnknown;
   const hidden = data.usual.filter((decider) => !state.deciders.includes(decider));
   const lacking = state.deciders.filter((decider) => !chosenFor(measure).includes(decider));
   const oracles = allDeciders.filter((decider) => deciders[decider].isOracle && !state.deciders.includes(decider));
@@ -262,7 +263,8 @@ function adviceOnChoice() {
     html("h1", { class: headline.length > 110 && "long" }, headline),
     html("ul", { class: "details" },
       !summary().isComplete && html("li", {}, "There was no room for it, or no time. ", commandFor("report", measure), " gives it."),
-      details.map((text) => html("li", {}, prose(text)))),
+      details.map((text) => html("li", {}, prose(text))),
+      lacksOverallVerdict && html("li", {}, "This page does not hold the verdict on the mean over all settings. ", commandFor("report", measure), " gives it.")),
     caveatNotices(),
     measure.warnings.map((text) => html("p", { class: "warning" }, prose(text))),
     notice(
