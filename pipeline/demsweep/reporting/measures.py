@@ -51,7 +51,7 @@ def pack_main_measure(view: View, packer: Packer, usual: list[str], verdicts: Vi
 def pack_other_measures(view: View, packer: Packer, usual: list[str]) -> tuple[Json, list[str]]:
     """The measures besides the view's, as `others`, `confusion` and `roc`, and notes on any that are left out."""
     packed: Json = {"others": [], "confusion": None, "roc": None}
-    budget, crowded = Budget(MAX_VERDICT_CELLS), []
+    crowded, to_judge = [], []
     for sibling in _siblings(view):
         try:
             if _is_crowded(sibling):
@@ -69,8 +69,12 @@ def pack_other_measures(view: View, packer: Packer, usual: list[str]) -> tuple[J
             packed[sibling.measure] = measure
             continue
         if measure["isWhole"]:  # verdicts hold for all settings at once, so they take the whole grid
-            measure |= _pack_judgements(sibling, packer, picks, estimates, budget, usual)
+            to_judge.append((sibling, measure, picks, estimates))
         packed["others"].append(measure)
+    # A measure with no better side names no winner, so its pairs get only what the others leave of the budget.
+    budget = Budget(MAX_VERDICT_CELLS)
+    for sibling, measure, picks, estimates in sorted(to_judge, key=lambda entry: entry[0].side is None):
+        measure |= _pack_judgements(sibling, packer, picks, estimates, budget, usual)
     if packed["confusion"]:
         results = view.results
         packed["confusion"] |= {

@@ -197,6 +197,18 @@ def test_the_roc_has_the_closed_form_and_each_operating_point(cubes):
 
 
 @pytest.mark.slow
+def test_low_false_alarm_rates_give_the_roc_a_log_scale_unless_that_is_declined(run_spec):
+    def world(rng, runs):
+        is_sent = rng.random(runs) < 0.5
+        return rng.normal(3.0 * is_sent), is_sent
+
+    deciders = {"strict": lambda z: {"decision": z > 2.5, "statistic": z}}
+    cube = run_spec({"runs": 4000, "world": world, "deciders": deciders})
+    assert plot(cube, kind="roc").axes[0].get_xscale() == "log"
+    assert plot(cube, kind="roc", linear=True).axes[0].get_xscale() == "linear"
+
+
+@pytest.mark.slow
 def test_the_roc_of_a_test_takes_its_false_alarms_from_the_null(cubes):
     figure = plot(cubes("power"), kind="roc", null={"effect": 0}, where={"effect": 0.5, "n": 16})
     _, curve, point = figure.axes[0].lines

@@ -105,6 +105,27 @@ def test_the_advice_tells_of_a_sure_bias(run_spec, tmp_path):
     assert "some estimates are surely biased: steady by 9% of the truth." in header
 
 
+@pytest.mark.slow
+def test_advice_for_the_exponential_model_tells_of_its_bias_on_weibull_survival_times(run_spec, tmp_path):
+    """After the example of Morris, White and Crowther (2019), where the wrong model has the least error."""
+
+    def trial(rng, runs, shape):
+        """The survival times of two arms, with a log hazard ratio of −0.5, and censored at 5."""
+        hazards = 0.1 * np.exp([[0], [-0.5]])
+        return np.minimum((rng.exponential(size=(runs, 2, 250)) / hazards) ** (1 / shape), 5), np.full(runs, -0.5)
+
+    def log_hazard_ratio(times, shape):
+        hazards = (times < 5).sum(axis=2) / (times**shape).sum(axis=2)
+        return np.log(hazards[:, 1] / hazards[:, 0])
+
+    deciders = {"Exponential": lambda times: log_hazard_ratio(times, 1), "Weibull": log_hazard_ratio}
+    cube = run_spec({"runs": 3000, "grid": {"shape": [1, 1.5]}, "world": trial, "deciders": deciders})
+    header = inside(report(cube, tmp_path / "page.html").read_text("utf-8"), "header")
+    assert inside(header, "h1").startswith("Use Exponential")
+    bias = re.search(r"surely biased: Exponential by up to ([\d.]+)% of the truth\.", header)
+    assert 8 < float(bias[1]) < 12
+
+
 @pytest.mark.parametrize(
     ("truths", "headline"),
     [
@@ -245,6 +266,14 @@ def test_limits_are_stated_and_leave_the_advice_alone(page, monkeypatch):
     ):
         assert np.reshape(column(full), (4, 3, 4))[:, ::2].ravel().tolist() == column(part)
     assert [len(measure["verdicts"]["pairs"]) for measure in (full, part)] == [6, 3]
+
+
+@pytest.mark.slow
+def test_a_tight_budget_goes_to_a_measure_that_can_name_a_winner(page, monkeypatch):
+    monkeypatch.setattr(measures, "MAX_VERDICT_CELLS", 600_000)  # enough for one pair
+    others = data_of(page("vectors"))["measures"][1:]
+    assert (others[0]["name"], others[0]["side"]) == ("estimate", None)
+    assert [other["name"] for other in others if other["verdicts"]["pairs"]] == ["bias"]
 
 
 @pytest.mark.parametrize("name", ["names", "logarithmic"])
