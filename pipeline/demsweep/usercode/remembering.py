@@ -5,8 +5,10 @@ the generator's state with the method and its arguments, and a hit also advances
 those of a plain Generator.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,7 @@ _DRAWS: LRUCache[str, tuple[Any, Any]] = LRUCache(_MEMORY, getsizeof=lambda draw
 """By key, the values that were drawn and the generator's state afterwards."""
 # Uniform numbers are left out, as they are drawn about as fast as they are copied.
 _METHODS = (
-    *("beta", "binomial", "chisquare", "exponential", "gamma", "gumbel", "laplace", "logistic", "lognormal", "normal"),
+    *("beta", "binomial", "chisquare", "exponential", "gamma", "gumbel", "laplace", "logistic", "lognormal"),
     *("poisson", "rayleigh", "standard_cauchy", "standard_gamma", "standard_normal", "standard_t", "weibull"),
 )
 
@@ -44,6 +46,44 @@ _USAGE = _Usage()
 
 class Remembering(np.random.Generator):
     """A Generator whose methods in `_METHODS` look in the cache first."""
+
+    def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+        """Large draws are standard ones, scaled and shifted, so that points with other noise levels share them.
+
+        numpy does the same arithmetic, one number at a time and more slowly.
+        """
+        if (shape := _shape_of_large_draw(loc, scale, size)) is None or not _numpy_rounds_twice():
+            return super().normal(loc, scale, size)
+        values = self.standard_normal(shape)
+        with np.errstate(all="ignore"):
+            values *= scale
+            values += loc
+        return values
+
+
+@cache
+def _numpy_rounds_twice() -> bool:
+    """False if numpy's `normal` was compiled to multiply and add in one step, as on ARM, which changes last bits."""
+    first, second = np.random.default_rng(0), np.random.default_rng(0)
+    return np.array_equal(first.normal(0.1, 0.3, 256), second.standard_normal(256) * 0.3 + 0.1)
+
+
+def _shape_of_large_draw(loc: Any, scale: Any, size: Any) -> tuple[int, ...] | None:
+    """The shape of a normal draw. None if it is small, or if its arguments are unusual and best left to numpy."""
+    if not all(_is_real(value) for value in (loc, scale)) or not np.all(scale > 0):
+        return None
+    try:
+        shape = np.broadcast_shapes(np.shape(loc), np.shape(scale), () if size is None else size)
+    except (TypeError, ValueError):
+        return None
+    fits_size = size is None or shape == np.broadcast_shapes(size)
+    return shape if fits_size and 8 * math.prod(shape) >= _LEAST_BYTES else None
+
+
+def _is_real(value: Any) -> bool:
+    """Whether this is a number or a plain array that numpy's `normal` takes as float64."""
+    is_numeric = type(value) in (int, float, np.ndarray) or isinstance(value, np.generic)
+    return is_numeric and np.can_cast(np.asarray(value).dtype, np.float64)
 
 
 def remembering_generator(seed: int, stream: str, run: int) -> np.random.Generator:

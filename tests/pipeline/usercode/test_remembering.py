@@ -1,10 +1,11 @@
 """Remembered draws are those of a plain Generator."""
 
 import numpy as np
+import pytest
 from scipy import stats
 
 from demsweep.randomness import quick_generator
-from demsweep.usercode import remembering
+from demsweep.usercode.remembering import remembering_generator
 
 
 def draws(rng, mean):
@@ -19,8 +20,58 @@ def draws(rng, mean):
 
 
 def test_whatever_was_drawn_before():
-    remembering._DRAWS.clear()
     for run, mean in [(0, 1.0), (0, 1.0), (0, 1 + 1e-15), (64, 1.0), (0, 1.0)]:
         expected = draws(quick_generator(0, "world", run), mean)
-        assert draws(remembering.remembering_generator(0, "world", run), mean).tobytes() == expected.tobytes()
-    assert 5 <= len(remembering._DRAWS) <= 7
+        assert draws(remembering_generator(0, "world", run), mean).tobytes() == expected.tobytes()
+
+
+def test_a_second_draw_comes_from_the_cache():
+    class Counting(np.random.SFC64):
+        jumps = 0
+
+        def __setattr__(self, name, value):
+            Counting.jumps += name == "state"
+            super().__setattr__(name, value)
+
+    kind = type(remembering_generator(0, "world", 0))
+    for scale in np.linspace(1, 2, 40):
+        kind(Counting(5)).normal(0, scale, 5000)
+    assert Counting.jumps > 20
+
+
+ROW = np.linspace(0.1, 3, 7)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        (0, np.float64(0.3), (4096, 7)),
+        (ROW, ROW, (4096, 7)),
+        (ROW.astype(np.float32), np.float32(0.7), [4096, 7]),
+        (np.arange(4096)[:, None], ROW),
+        (np.asfortranarray(np.ones((4096, 7), bool)), 2, None),
+        (np.array(1.5), 1, np.int64(5000)),
+        (2**53 + 1, 3, 5000),
+        (2**70, 3, 5000),
+        (np.inf, 1e308, 5000),
+        (-0.0, 0.0, 5000),
+        (0, np.nan, 5000),
+        (list(ROW), 1, (4096, 7)),
+    ],
+)
+def test_normal_draws_have_numpys_bits(arguments):
+    ours, plain = remembering_generator(0, "world", 0), quick_generator(0, "world", 0)
+    found, expected = ours.normal(*arguments), plain.normal(*arguments)
+    assert (found.shape, found.dtype, found.tobytes()) == (expected.shape, expected.dtype, expected.tobytes())
+    assert ours.random() == plain.random()
+
+
+@pytest.mark.parametrize(
+    "arguments", [(0, -1, 5000), (ROW, 1, 5000), (np.zeros((5000, 7)), 1, 7), (0, 1, 5000.0), (1j, 1, 5000), (0, 1, -5)]
+)
+def test_bad_arguments_get_numpys_error(arguments):
+    with pytest.raises((TypeError, ValueError)) as expected:
+        quick_generator(0, "world", 0).normal(*arguments)
+    with pytest.raises(expected.type) as found:
+        remembering_generator(0, "world", 0).normal(*arguments)
+    assert str(found.value) == str(expected.value)
