@@ -17,8 +17,7 @@ import demsweep
 from demsweep.clusters import ClusterOptions
 from demsweep.recipe import load_recipe
 from demsweep.sweep.extending import extend
-from demsweep.sweep.running import run_stages
-from demsweep.sweep.stages import open_sweep
+from demsweep.sweep.stages import open_sweep, run_stages
 from demsweep_storage.cube import open_cube
 from demsweep_storage.manifest import FORMAT
 from demsweep_storage.stores import open_store

@@ -33,3 +33,6 @@ To follow a sweep, read these in order:
 - `dispatch.py` and `committing.py` in the driver, and `tasks.py`, `work.py` and `chunks.py` in a worker: the runs.
 - `stopping.py`: more runs, where a target asks for them.
 """
+
+TASK_MODULES = ("demsweep.sweep.tasks",)
+"""What a worker must import to run a sweep's tasks."""

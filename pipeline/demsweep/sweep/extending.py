@@ -18,8 +18,7 @@ from demsweep.spec.rows import Grid
 from demsweep.spec.values import Point, describe_point
 from demsweep.sweep.calibrating import with_any_thresholds
 from demsweep.sweep.gathering import blamed_on, with_grid
-from demsweep.sweep.running import run_stages
-from demsweep.sweep.stages import open_sweep
+from demsweep.sweep.stages import open_sweep, run_stages
 from demsweep.usercode.sandbox import is_inapplicable
 from demsweep_storage.cube import open_cube
 from demsweep_storage.stores import Location, open_store

@@ -6,24 +6,23 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from demsweep.clusters import ClusterOptions
+from demsweep.clusters import ClusterOptions, open_pool
 from demsweep.cubes.unnamed import unnamed_cube
 from demsweep.errors import InputError
 from demsweep.processes import loading_libraries
+from demsweep.sweep import TASK_MODULES
 from demsweep.sweep.discards import Discards
-from demsweep.sweep.gathering import SpecSource
-from demsweep.sweep.progress import shown_progress
-from demsweep.sweep.stages import Sweep, open_sweep
-from demsweep.sweep.steps import Steps
 from demsweep_storage.stores import Location
 
 if TYPE_CHECKING:
     import xarray as xr
     from distributed import Client
 
+    from demsweep.sweep.gathering import SpecSource
+
 
 def run(
-    spec: SpecSource,
+    spec: "SpecSource",
     cube: Location | None = None,
     *,
     workers: int | None = None,
@@ -84,6 +83,11 @@ def run(
         raise InputError(
             "A cluster's workers may not see this machine's temporary folder. Give the cube a path or URL."
         )
+    if options.is_local and dashboard is None:
+        open_pool(options, preload=TASK_MODULES).warm_up()
+    with loading_libraries():  # only now, so that the workers' template loads its own at the same time
+        from demsweep.sweep.stages import open_sweep, run_stages
+
     with unnamed_cube() if cube is None else nullcontext(cube) as location:
         with open_sweep(
             location,
@@ -130,15 +134,11 @@ def resume(
     >>> demsweep.resume("resume.zarr", progress=False).runs.item()
     20
     """
+    from demsweep.sweep.stages import open_sweep, run_stages
+
     with open_sweep(cube, None, ClusterOptions(workers, scheduler, cluster, worker_timeout, dashboard)) as sweep:
         run_stages(sweep, progress=progress)
     return _opened(cube)
-
-
-def run_stages(sweep: Sweep, *, progress: bool) -> None:
-    """Finish an open sweep, and show its progress if that is asked for."""
-    with shown_progress(sweep.listeners, enabled=progress):
-        sweep.finish(Steps())
 
 
 def _load_xarray() -> None:

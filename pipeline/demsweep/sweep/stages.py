@@ -21,6 +21,7 @@ from demsweep.cubes.status import describe_failures
 from demsweep.errors import DemsweepWarning, SweepError
 from demsweep.recipe import Recipe
 from demsweep.record.schema import Schema
+from demsweep.sweep import TASK_MODULES
 from demsweep.sweep.calibrating import calibrate_missing, missing_thresholds
 from demsweep.sweep.caveats import warn_of_caveats
 from demsweep.sweep.committing import Committer
@@ -33,7 +34,7 @@ from demsweep.sweep.head_start import HeadStart
 from demsweep.sweep.manifests import manifest_for_recipe
 from demsweep.sweep.opening import mend, open_for_writing
 from demsweep.sweep.probing import with_schema
-from demsweep.sweep.progress import Progress
+from demsweep.sweep.progress import Progress, shown_progress
 from demsweep.sweep.remeasuring import copy_decisions
 from demsweep.sweep.steps import Steps
 from demsweep.sweep.stopping import Stopping, describe_still_open
@@ -249,7 +250,7 @@ def open_sweep(
     """
     with ExitStack() as stack:
         stack.callback(stop_idle)  # the sandboxes in which this process has called the user's code
-        pool = stack.enter_context(closing(open_pool(cluster, preload=["demsweep.sweep.tasks"])))
+        pool = stack.enter_context(closing(open_pool(cluster, preload=TASK_MODULES)))
         if cluster.is_local and not (read_note(open_store(cube), "seal") or {}).get("filled"):
             pool.warm_up()
         meanwhile()
@@ -260,3 +261,9 @@ def open_sweep(
             if not opened.writer.cube.is_filled():
                 pool.start()
             yield Sweep(*opened, pool)
+
+
+def run_stages(sweep: Sweep, *, progress: bool) -> None:
+    """Finish an open sweep, and show its progress if that is asked for."""
+    with shown_progress(sweep.listeners, enabled=progress):
+        sweep.finish(Steps())

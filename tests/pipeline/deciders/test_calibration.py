@@ -10,8 +10,7 @@ import demsweep
 from demsweep.clusters import ClusterOptions
 from demsweep.cubes.surface import threshold_errors
 from demsweep.sweep.gathering import gather
-from demsweep.sweep.running import run_stages
-from demsweep.sweep.stages import open_sweep
+from demsweep.sweep.stages import open_sweep, run_stages
 from demsweep_storage.cube import open_cube
 from demsweep_storage.stores import open_store
 

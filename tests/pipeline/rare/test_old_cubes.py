@@ -8,7 +8,7 @@ import demsweep
 from demsweep.clusters import ClusterOptions
 from demsweep.sweep.gathering import gather
 from demsweep.sweep.old_searches import was_searched
-from demsweep.sweep.running import open_sweep, run_stages
+from demsweep.sweep.stages import open_sweep, run_stages
 
 NORMAL = {"law": "normal"}
 SIMULATED = {"law": "simulator", "call": lambda runs, n, rng: rng.normal(size=(runs, n))}

@@ -25,8 +25,7 @@ import demsweep
 from demsweep.clusters import ClusterOptions
 from demsweep.errors import DemsweepWarning, InputError, SweepError
 from demsweep.sweep.gathering import gather
-from demsweep.sweep.running import run_stages
-from demsweep.sweep.stages import open_sweep
+from demsweep.sweep.stages import open_sweep, run_stages
 from demsweep.usercode import sandbox
 from demsweep_storage.manifest import Slot
 from tests.support import binary
