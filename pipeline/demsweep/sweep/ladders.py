@@ -21,6 +21,8 @@ DeciderPointMask = NDArray[np.bool_]
 
 _SURE = 5.0
 """The standard deviations by which `least_growth` errs on the low side."""
+_LEAST_FINE_STEP = 2**16
+"""With fewer runs than this between two rungs, quick code would spend longer being judged than it saves."""
 
 
 def rung_above(runs: DeciderPointRuns) -> DeciderPointRuns:
@@ -31,6 +33,12 @@ def rung_above(runs: DeciderPointRuns) -> DeciderPointRuns:
     # frexp gives each count's length in bits, so the step is a quarter of the largest power of two within the count.
     step = 2 ** np.maximum(np.frexp(runs)[1].astype(np.int64) - 3, 0)
     return np.asarray((runs // step + 1) * step)
+
+
+def fine_rung_above(runs: DeciderPointRuns) -> DeciderPointRuns:
+    """The same on a ladder with more rungs at the top, where they lie a sixteenth apart in place of a quarter."""
+    step = np.maximum(2 ** np.maximum(np.frexp(runs)[1].astype(np.int64) - 5, 0), _LEAST_FINE_STEP)
+    return np.asarray(np.minimum((runs // step + 1) * step, rung_above(runs)))
 
 
 def least_growth(signal: Floats, goal: float) -> Floats:
@@ -54,10 +62,16 @@ class Ladder:
         """The runs that count against the spec's `runs` and `max_runs`."""
         return results.runs_wanted.reshape(len(results.deciders), -1)
 
-    def next_rung(self, current: DeciderPointRuns, spent: DeciderPointRuns, needed: Floats) -> DeciderPointRuns:
-        """The lowest rung above `current` that is at least `needed`, capped at `max_runs`. All are counts of runs."""
+    def next_rung(
+        self, current: DeciderPointRuns, spent: DeciderPointRuns, needed: Floats, is_fine: DeciderPointMask
+    ) -> DeciderPointRuns:
+        """The lowest rung above `current` that is at least `needed`, capped at `max_runs`. All are counts of runs.
+
+        Where `is_fine` holds, the rungs are those of `fine_rung_above`.
+        """
         below = np.maximum(current, np.ceil(np.minimum(needed, self.spec.max_runs)).astype(np.int64) - 1)
-        return np.asarray(np.maximum(current, np.minimum(rung_above(below), self.spec.max_runs)))
+        rung = np.where(is_fine, fine_rung_above(below), rung_above(below))
+        return np.asarray(np.maximum(current, np.minimum(rung, self.spec.max_runs)))
 
 
 @dataclass(frozen=True)
@@ -67,7 +81,9 @@ class LadderOfSearches(Ladder):
     def runs_spent(self, results: Results) -> DeciderPointRuns:
         return np.asarray(results.surface.runs.reshape(len(results.deciders), -1))
 
-    def next_rung(self, current: DeciderPointRuns, spent: DeciderPointRuns, needed: Floats) -> DeciderPointRuns:
+    def next_rung(
+        self, current: DeciderPointRuns, spent: DeciderPointRuns, needed: Floats, is_fine: DeciderPointMask
+    ) -> DeciderPointRuns:
         runs_per_search = np.maximum(spent / current, 1)
         # Searches differ in length, so this goes only half way to the spec's `runs`, and then looks again.
         rung = rung_above(np.maximum(current, (self.spec.runs / runs_per_search / 2).astype(np.int64)))

@@ -24,7 +24,7 @@ from demsweep.sweep.ladders import DeciderPointMask, DeciderPointRuns, Ladder, L
 from demsweep.sweep.precision import FEWEST_TO_TRUST, estimates, held_by_thresholds, short_of_precision
 from demsweep.sweep.racing import Racing
 from demsweep.sweep.shortfall import Shortfall, select_decider, target_measure
-from demsweep.sweep.wrong_symbols import WrongShares, from_losses
+from demsweep.sweep.wrong_symbols import WrongShares, from_losses, losses_show_errors
 from demsweep_storage.cube import Cube
 from demsweep_storage.manifest import Manifest
 from demsweep_storage.stores import Store
@@ -52,6 +52,8 @@ class Stopping:
         self._needed: Floats = np.zeros(0)
         """The fewest runs with which the target might be met."""
         self._has_nothing_to_count: DeciderPointMask = np.zeros(0, bool)
+        self._is_quick_to_judge: DeciderPointMask = np.zeros(0, bool)
+        """Where no run need be read to judge a decider, so that it can be judged more often, and stop sooner."""
 
     def next_manifest(self, cube: Cube, given_up: Collection[str] = ()) -> Manifest | None:
         """The manifest with more runs that a filled cube must grow to, or None if every decider has stopped everywhere.
@@ -71,7 +73,7 @@ class Stopping:
         is_below_spec_runs = ~is_baseline & (spent > 0) & (spent < spec.runs)
         rising = can_rise & (is_open | (current < fewest) | is_below_spec_runs)
         needed = np.maximum(np.where(is_open, self._needed, 0), fewest)
-        runs = np.where(rising, self._ladder.next_rung(current, spent, needed), current)
+        runs = np.where(rising, self._ladder.next_rung(current, spent, needed, self._is_quick_to_judge), current)
         # A baseline is compared with the other deciders in any of their runs, so it needs as many as they have.
         runs = np.where(self._in_step | (is_baseline & can_rise), runs.max(axis=0), runs)
         if (runs == current).all():
@@ -87,7 +89,7 @@ class Stopping:
             self._judged_at, self._is_short, self._needed = (
                 np.zeros(current.shape, kind) for kind in (int, bool, float)
             )
-            self._has_nothing_to_count = np.zeros(current.shape, bool)
+            self._has_nothing_to_count, self._is_quick_to_judge = np.zeros((2, *current.shape), bool)
         if spec.target_verdict is not None:
             self._is_short, self._needed = self._racing.shortfall(results, taking_part)
         elif spec.targets and taking_part.any():
@@ -109,6 +111,7 @@ class Stopping:
             if of_errors and spec.target_errors:
                 shortfall, is_defined = short_of_errors(selection, of_errors, spec.target_errors)
                 self._has_nothing_to_count[decider, points] = ~is_defined
+                self._is_quick_to_judge[decider] = not of_precision and losses_show_errors(selection, of_errors)
             if of_precision:
                 shortfall |= short_of_precision(selection, from_losses(selection, of_precision, self._shares), spec)
             self._is_short[decider, points], self._needed[decider, points] = shortfall.is_short, shortfall.needed

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import xarray as xr
 from scipy import stats
 
 import demsweep
-from demsweep.sweep.ladders import rung_above
+from demsweep.sweep.ladders import fine_rung_above, rung_above
 from demsweep_storage.cube import open_cube
 from demsweep_storage.stores import open_store
 from demsweep_storage.verify import verify
@@ -63,6 +64,28 @@ def test_no_rung_is_more_than_a_quarter_above_any_count():
     counts = np.arange(4, 100_000)
     assert ((counts < rung_above(counts)) & (rung_above(counts) <= 1.25 * counts)).all()
     assert rung_above(np.array(RUNGS[:-1])).tolist() == RUNGS[1:]
+
+
+def test_the_fine_ladder_has_every_rung_and_more_at_the_top():
+    rungs = [32]
+    while rungs[-1] < RUNGS[-1]:
+        rungs.append(int(fine_rung_above(np.array(rungs[-1]))))
+    assert set(RUNGS) < set(rungs)
+    assert all(rung % 2**16 == 0 for rung in set(rungs) - set(RUNGS))
+    assert all(upper <= lower * 17 / 16 for lower, upper in pairwise(rungs) if lower >= 2**20)
+
+
+@slow
+def test_a_long_count_of_wrong_bits_stops_within_a_sixteenth_of_its_last_error(run_spec):
+    def channel(rng, runs, flips):
+        bits = rng.integers(0, 2, (runs, 2))
+        return bits ^ (rng.random((runs, 2)) < flips), bits
+
+    spec = {"runs": 4096, "target_errors": 40, "grid": {"flips": [4e-6, 6e-6, 8e-6, 1e-5]}, "world": channel}
+    ds = demsweep.open(run_spec(spec | {"deciders": {"as received": lambda bits: bits}})).squeeze("decider")
+    last_errors = np.array([np.flatnonzero(losses > 0)[39] for losses in ds.distance.values])
+    assert (last_errors > 2**20).all()
+    assert ((last_errors < ds.runs) & (ds.runs <= last_errors * 17 / 16)).all()
 
 
 def test_a_decider_stops_on_the_first_rung_with_its_errors_and_has_no_later_run(cube, losses):
