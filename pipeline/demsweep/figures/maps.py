@@ -44,10 +44,12 @@ def heatmaps(request: PlotRequest) -> Figure:
     runs = view.uneven_runs
     runs = None if runs is None else runs.isel(facets.picks, missing_dims="ignore").broadcast_like(values)
     cells = [index | {"decider": decider} for index in facets.indices for decider in range(len(names))]
+    darkens_downwards = True
     for group in facets.scale_groups:
         positions = [facet * len(names) + decider for facet in group for decider in range(len(names))]
         planes = [_plane(request, values.isel(cells[position])) for position in positions]
         colouring = _colouring(request, np.array(planes))
+        darkens_downwards &= colouring["cmap"].name == "viridis"  # colours that part at 0 are dark at both ends
         for position, plane in zip(positions, planes, strict=True):
             panel, index = grid.panels[position], cells[position]
             image = _paint(panel, np.ma.masked_invalid(plane), **colouring)
@@ -63,7 +65,8 @@ def heatmaps(request: PlotRequest) -> Figure:
     if unfinished.any():
         legend.append((Patch(**_UNFINISHED), "runs are missing"))
     is_error = view.measure == "dem" and view.side == "lower"
-    title = f"{view.title} of each decider" + (" (darker is better)" if is_error else "")
+    hint = " (darker is better)" if darkens_downwards else " (lower is better)"
+    title = f"{view.title} of each decider" + (hint if is_error else "")
     notes = ["Under each value are its runs."] if has_runs else []
     return grid.finish(title, legend, [*notes, *facets.notes, *answer.notes])
 

@@ -413,3 +413,16 @@ def test_every_cube_gives_a_picture_that_fits_its_sheet(cubes, shape, kind):
     assert drawn.y1 <= figure.get_figheight()
     for text in (*figure.texts, *figure.legends):
         assert not any(text.get_window_extent().overlaps(panel.get_tightbbox()) for panel in figure.axes)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("offset", "hint"), [(0, "darker is better"), (-2, "lower is better")])
+def test_a_heat_map_says_that_darker_is_better_only_if_it_is(run_spec, offset, hint):
+    spec = {
+        "runs": 4,
+        "grid": {"size": [1.0, 3.0]},
+        "world": lambda rng, size: (size, 0.0),
+        "deciders": {"same": float},
+    }
+    cube = run_spec(spec | {"distance": {"metric": lambda truth, decision: decision - truth + offset}})
+    assert hint in plot(cube, kind="heatmap").get_suptitle()
