@@ -53,7 +53,7 @@ class ManifestCopy:
 def read_manifest(store: Store) -> tuple[Manifest, bool] | None:
     """The manifest, and whether the root held it intact. None if there is no cube.
 
-    Before any cell is trusted, `open_cube` must tell whether the manifest is the cube's own.
+    Before any cell is trusted, `open_cube` must tell whether this copy is stale, or comes from another cube.
     """
     copy = next(read_copies(store), None)
     return None if copy is None else (copy.manifest, copy.key == ROOT)
@@ -65,14 +65,16 @@ def read_copies(store: Store) -> Iterator[ManifestCopy]:
     version, text = attributes.get("demsweep_format"), str(attributes.get("demsweep_manifest"))
     _refuse_newer(store, version)
     digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()
-    if intact := digest == attributes.get("demsweep_manifest_sha256"):
+    is_root_intact = digest == attributes.get("demsweep_manifest_sha256")
+    if is_root_intact:
         yield ManifestCopy(ROOT, manifest_from(text), _history(attributes.get("demsweep_history")))
-    if (packed := store.get(SPARE_MANIFEST)) is None and version is None:
-        return
+    packed = store.get(SPARE_MANIFEST)
+    if packed is None and version is None:
+        return  # neither file shows a cube
     try:
         spare = unpack_json(packed)
-    except DamageError:
-        if intact:
+    except DamageError:  # also if the spare is missing
+        if is_root_intact:
             return
         raise DamageError(
             f"{store.location}: both {ROOT} and {SPARE_MANIFEST} are damaged. Restore one from a copy, or run the "

@@ -31,7 +31,10 @@ class RocCurve:
 
     @classmethod
     def of(cls, evidence: Floats, weights: list[Floats]) -> "RocCurve | None":
-        """The curve for the evidence of the positive runs followed by the negative ones, or None if there is none."""
+        """The curve for the evidence of the positive runs followed by the negative ones.
+
+        `weights` is [the positive runs', the negative runs']. None if any evidence is NaN, or a side has no runs.
+        """
         if np.isnan(evidence).any() or not all(map(len, weights)):
             return None
         distinct, rank = np.unique(evidence, return_inverse=True)
@@ -44,10 +47,12 @@ class RocCurve:
 
     def detection(self, false_alarms: Floats) -> Floats:
         """The highest detection rate at each false-alarm rate. Between two thresholds, a coin decides."""
-        passed, coin = self._threshold(false_alarms)
+        alarming, next_chance = self._threshold(false_alarms)
         detections = self._corners[0]
-        following = np.minimum(passed + 1, len(detections) - 1)
-        return np.asarray((detections[passed] + coin * (detections[following] - detections[passed])) / detections[-1])
+        following = np.minimum(alarming + 1, len(detections) - 1)
+        return np.asarray(
+            (detections[alarming] + next_chance * (detections[following] - detections[alarming])) / detections[-1]
+        )
 
     def supports(self, false_alarms: Floats) -> NDArray[np.bool_]:
         """Whether there are enough negative runs to place a threshold for each false-alarm rate."""
@@ -72,23 +77,24 @@ class RocCurve:
         return [outranks[self.ranks[0]], outranked[self.ranks[1]] - positive @ outranks]
 
     def detection_terms(self, false_alarms: Floats) -> list[Floats]:
-        """Each run's value (false alarms, runs), such that the two sides' means add up to the detection rate.
+        """Each run's share in the detection rate, for its standard error: for each side, an array (rates, runs).
 
-        A negative run that passes the threshold pushes it up, and so lowers the detection.
+        The two sides' means add up to the detection rate. A negative run that passes the threshold pushes it up, and so
+        lowers the detection. A false-alarm rate for which there are too few runs gets NaN.
         """
-        passed, coin = (array[:, None] for array in self._threshold(false_alarms))
+        alarming, next_chance = (array[:, None] for array in self._threshold(false_alarms))
         from_top = (self.masses.shape[1] - 1 - rank for rank in self.ranks)
-        detected, alarmed = (np.where(place == passed, coin, place < passed) for place in from_top)
-        pushed = self.slope(false_alarms)[:, None] * (false_alarms[:, None] - alarmed)
-        return [np.where(self.supports(false_alarms)[:, None], term, np.nan) for term in (detected, pushed)]
+        detected, alarmed = (np.where(place == alarming, next_chance, place < alarming) for place in from_top)
+        threshold_effect = self.slope(false_alarms)[:, None] * (false_alarms[:, None] - alarmed)
+        return [np.where(self.supports(false_alarms)[:, None], term, np.nan) for term in (detected, threshold_effect)]
 
     def _threshold(self, false_alarms: Floats) -> tuple[NDArray[np.intp], Floats]:
         """How many of the highest distinct values raise an alarm, and the chance that the next one does."""
-        alarms = self._corners[1]
-        passed = np.searchsorted(alarms, false_alarms * (1 + 1e-11), side="right") - 1
-        following = np.minimum(passed + 1, len(alarms) - 1)
-        gap = np.where(following > passed, alarms[following] - alarms[passed], 1)
-        return passed, np.maximum(false_alarms - alarms[passed], 0) / gap
+        alarms = self._corners[1]  # sums of floats, so the search below allows for their rounding
+        alarming = np.searchsorted(alarms, false_alarms * (1 + 1e-11), side="right") - 1
+        following = np.minimum(alarming + 1, len(alarms) - 1)
+        gap = np.where(following > alarming, alarms[following] - alarms[alarming], 1)
+        return alarming, np.maximum(false_alarms - alarms[alarming], 0) / gap
 
     @cached_property
     def _corners(self) -> Floats:

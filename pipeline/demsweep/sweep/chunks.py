@@ -1,9 +1,11 @@
 """The chunks of one block, as a worker's task reads, extends and writes them.
 
-A block of the cube is some grid points, its *rows*, times a range of runs. It has a *chunk*, an array (rows, runs, ...)
-in one file, for each *slot*, which is one variable of one decider. The block's *marker* has an entry for each chunk:
-`done = [64, 32]` says that the first 64 runs of row 0 and 32 of row 1 are committed. `work.py` puts newly computed runs
-(`Cells`) in here, and `tasks.py` has them written.
+The *cube* stores a sweep's results, and a *decider* is one of the methods that it compares. A block of the cube is some
+grid points, its *rows*, times a range of runs. It has a *chunk*, an array (rows, runs, ...) in one file, for each
+*slot*, which is one variable of one decider.
+
+The block's *marker* has an entry for each chunk: `done = [64, 32]` says that the first 64 runs of row 0 and 32 of row 1
+are committed. `work.py` puts newly computed runs (`Cells`) in here, and `tasks.py` has them written.
 """
 
 from collections import Counter, defaultdict
@@ -76,7 +78,7 @@ class Chunks:
             if cells.has(slot.variable):
                 values = encode(self._manifest, slot.variable, request.decider, cells)
                 self._chunk(slot)[row, first_new:stop] = values[first_new - start :]
-            done[row] = stop
+            done[row] = stop  # a variable that the cells lack does not apply to them, and keeps its fill value
             if slot.variable in _COUNTED:
                 self._count(slot, row, cells.errors if slot.variable == "failed" else cells.warnings, first_new)
 
@@ -84,7 +86,7 @@ class Chunks:
         """Write the chunks that have gained runs, and return their entries for the driver to commit."""
         extended = [slot for slot, done in self._done.items() if (done > self._committed(slot)).any()]
         if "run_weight" in self._manifest.variables and any(slot.variable in SUMMARISED for slot in extended):
-            self._chunk(Slot("run_weight"))
+            self._chunk(Slot("run_weight"))  # loaded now, for the summaries that the threads below make
         # Writes mostly wait for the disk or the network, so they go side by side.
         with ThreadPoolExecutor(_WRITERS) as pool:
             written = zip(extended, pool.map(self._write, extended), strict=True)
@@ -104,8 +106,10 @@ class Chunks:
             entry = replace(entry, summary=summarise(values, done, weights, batches, self._first_run))
         if slot.variable == "distance":
             entry = replace(entry, above_zero=count_above_zero(values))
-        if slot.variable not in _COUNTED:
-            return entry
+        return self._with_messages(slot, entry) if slot.variable in _COUNTED else entry
+
+    def _with_messages(self, slot: Slot, entry: Entry) -> Entry:
+        """The entry with the counts of errors or warnings, old and new. Its `remarks` quote the rows' first errors."""
         before, key = self._marker.get(slot, entry), _COUNTED[slot.variable]
         errors = self._first_errors[slot] | {row: (run, error) for row, run, error in before.remarks or ()}
         remarks = [[row, *errors[row]] for row in sorted(errors)[:MOST_REMARKS]]

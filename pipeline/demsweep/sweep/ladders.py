@@ -22,13 +22,13 @@ DeciderPointMask = NDArray[np.bool_]
 _SURE = 5.0
 """The standard deviations by which `least_growth` errs on the low side."""
 _LEAST_FINE_STEP = 2**16
-"""With fewer runs than this between two rungs, quick code would spend longer being judged than it saves."""
+"""With fewer runs than this between two rungs, checking the target may take longer than the runs that it saves."""
 
 
 def rung_above(runs: DeciderPointRuns) -> DeciderPointRuns:
     """The lowest rung above each count.
 
-    The rungs are 4, 5, 6 and 7 times each power of two, so from 256 on none of them cuts a world's batch.
+    The rungs are 4, 5, 6 and 7 times each power of two, so from 256 on each is a multiple of 64, the shortest batch.
     """
     # frexp gives each count's length in bits, so the step is a quarter of the largest power of two within the count.
     step = 2 ** np.maximum(np.frexp(runs)[1].astype(np.int64) - 3, 0)
@@ -45,7 +45,8 @@ def least_growth(signal: Floats, goal: float) -> Floats:
     """The factor by which runs must surely grow before a mean over its standard error rises from `signal` to `goal`.
 
     Had that ratio reached the goal after all the runs, then after a share f of them it was about normal, with the mean
-    goal·√f and the variance 1 − f. This finds the f at which `signal` lies five standard deviations below that mean.
+    goal·√f and the variance 1 − f. This finds the f at which `signal` lies five standard deviations below that mean:
+    it solves signal = goal·√f − 5·√(1 − f), and returns 1 / f.
     """
     signal, radius = np.minimum(signal, goal), np.hypot(goal, _SURE)
     root_of_share = (goal * signal + _SURE * np.sqrt(radius**2 - signal**2)) / radius**2
@@ -59,7 +60,7 @@ class Ladder:
     spec: Spec
 
     def runs_spent(self, results: Results) -> DeciderPointRuns:
-        """The runs that count against the spec's `runs` and `max_runs`."""
+        """The runs that count against the spec's `runs` and `max_runs`. Here all that were wanted have been made."""
         return results.runs_wanted.reshape(len(results.deciders), -1)
 
     def next_rung(
@@ -67,7 +68,7 @@ class Ladder:
     ) -> DeciderPointRuns:
         """The lowest rung above `current` that is at least `needed`, capped at `max_runs`. All are counts of runs.
 
-        Where `is_fine` holds, the rungs are those of `fine_rung_above`.
+        Where `is_fine` holds, the rungs are those of `fine_rung_above`. Only a ladder of searches needs `spent`.
         """
         below = np.maximum(current, np.ceil(np.minimum(needed, self.spec.max_runs)).astype(np.int64) - 1)
         rung = np.where(is_fine, fine_rung_above(below), rung_above(below))
@@ -76,7 +77,11 @@ class Ladder:
 
 @dataclass(frozen=True)
 class LadderOfSearches(Ladder):
-    """The rungs for rare sampling, which count searches. The spec's limits count the many runs inside each search."""
+    """The rungs for `sampling = "rare"`, where a *search* of many runs gives one estimate of a small error rate.
+
+    `current` and the rungs count searches, while `spent` and the spec's limits count the runs inside them. Searches are
+    few, so no rung is skipped for `needed`, and none is fine.
+    """
 
     def runs_spent(self, results: Results) -> DeciderPointRuns:
         return np.asarray(results.surface.runs.reshape(len(results.deciders), -1))

@@ -24,7 +24,7 @@ from demsweep.spec.names import name_problem
 from demsweep.usercode.calls import Function, Generators
 from demsweep.usercode.contents import are_alike
 from demsweep.usercode.failing import are_nan, error_summary, fails_the_run, is_nan
-from demsweep.usercode.seeds import draws_as_seeded, seeding_in, seeds_itself
+from demsweep.usercode.seeds import call_and_detect_seeding, seeds_itself, uses_our_randomness
 from demsweep.usercode.watching import Watch, watching
 
 Floats = NDArray[np.float64]
@@ -202,10 +202,10 @@ class DeciderCaller:
             return [] if decided is None else list(decided)
 
         try:
-            whole, has_seed = seeding_in(partial(decisions, 0))
+            whole, has_seed = call_and_detect_seeding(partial(decisions, 0))
             if not has_seed or self.function.holds_generators or are_alike(whole[1:], decisions(1)):
                 return False
-            if draws_as_seeded(lambda rng: self.function.with_rng(rng, data_of(slice(None)))):
+            if uses_our_randomness(lambda rng: self.function.with_rng(rng, data_of(slice(None)))):
                 return False
             return are_alike(whole, decisions(0))
         except Exception:  # the decider may not accept a shorter batch

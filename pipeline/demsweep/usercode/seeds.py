@@ -1,8 +1,9 @@
 """Refusing code that uses the same fixed seed in every call, so that its runs repeat each other.
 
-An example is `rng = np.random.default_rng(0)` inside a world. Equal runs alone prove nothing, since a world may have no
-noise, or only rare events. Nor does a seed alone, which may make a fixed design matrix. So code is refused for showing
-both. `trying.py` and `answers.py` make these checks in the sandbox, the child process that holds the user's code.
+An example is `rng = np.random.default_rng(0)` inside a *world*, the user's function that makes a run's data and truth.
+Equal runs alone prove nothing, since a world may have no noise, or only rare events. Nor does a seed alone, which may
+make a fixed design matrix. So code is refused for showing both, or for equal batches that look like noise. `trying.py`
+and `answers.py` make these checks in the sandbox, the child process that holds the user's code.
 """
 
 import random
@@ -37,11 +38,14 @@ class Repetition(InputError):
     """The user's code would give the same random numbers again and again."""
 
 
-def seeding_in(call: Callable[[], T]) -> tuple[T, bool]:
+def call_and_detect_seeding(call: Callable[[], T]) -> tuple[T, bool]:
     """The call's result, and whether it seeded a generator.
 
-    It did if a library was given a whole number as its seed, as in `rvs(random_state=0)`, or if code of the user's ran
-    that names a way to seed one, and the operating system was not asked for that seed.
+    A profiler's hook watches every function that runs, for either of two signs:
+
+    - A library's function was given a whole number as its seed, as in `rvs(random_state=0)`.
+    - The user's own code names a way to make a generator, such as `default_rng`, and nothing called `os.urandom`, as
+      a generator without a seed would.
     """
     users_names, gave_seed, asks_the_system = set[str](), False, False
 
@@ -65,11 +69,12 @@ def seeding_in(call: Callable[[], T]) -> tuple[T, bool]:
         result = call()
     finally:
         sys.setprofile(previous_profiler)
-    is_fresh = asks_the_system and "RandomState" not in users_names  # which asks even when it has a seed
+    # RandomState calls urandom even when it has a seed, so there that call proves nothing.
+    is_fresh = asks_the_system and "RandomState" not in users_names
     return result, gave_seed or (bool(users_names) and not is_fresh)
 
 
-def draws_as_seeded(call: Callable[[np.random.Generator], object]) -> bool:
+def uses_our_randomness(call: Callable[[np.random.Generator], object]) -> bool:
     """Whether the call draws from the generator that it gets, or from a global one that it has not seeded itself."""
 
     def next_numbers(seed: int, call: Callable[[np.random.Generator], object]) -> list[float]:
@@ -79,8 +84,9 @@ def draws_as_seeded(call: Callable[[np.random.Generator], object]) -> bool:
         return [rng.random(), random.random(), np.random.random()]
 
     untouched, first, second = next_numbers(0, lambda _: None), next_numbers(0, call), next_numbers(1, call)
+    # Ours is a generator that the call has advanced, and whose state still depends on the seed that we gave it.
     return any(
-        before != after != after_other_seed
+        after != before and after != after_other_seed
         for before, after, after_other_seed in zip(untouched, first, second, strict=True)
     )
 
@@ -91,7 +97,7 @@ def check_batches(name: str, make: Callable[[np.random.Generator], list[Any]], s
     `make(rng)` calls the function, and returns those parts of its batch that hold the runs.
     """
     first = [_by_run(part) for part in make(quick_generator(seed, "trial", 0))]
-    parts, has_seed = seeding_in(lambda: make(quick_generator(seed, "trial", 1)))
+    parts, has_seed = call_and_detect_seeding(lambda: make(quick_generator(seed, "trial", 1)))
     pairs = list(zip(first, map(_by_run, parts), strict=True))
     varied = [part for part in first if (part != part[:1]).any()]
     is_duplicate = all(np.array_equal(*pair) for pair in pairs)
@@ -122,8 +128,8 @@ def _looks_random(batch: NDArray[np.float64]) -> bool:
     By this a fixed seed is noticed even in compiled code.
     """
     steps = np.sign(np.diff(batch, axis=0))
-    turns = (steps[1:] * steps[:-1] < 0).mean(axis=0) if len(batch) > 2 else np.zeros(1)
-    return len(np.unique(batch, axis=0)) > len(batch) / 2 and bool(turns.max() > 0.4)
+    reversals = (steps[1:] * steps[:-1] < 0).mean(axis=0) if len(batch) > 2 else np.zeros(1)
+    return len(np.unique(batch, axis=0)) > len(batch) / 2 and bool(reversals.max() > 0.4)
 
 
 def _has_fixed_noise(make: Callable[[np.random.Generator], list[Any]], seed: int) -> bool:
@@ -143,16 +149,25 @@ def _has_fixed_noise(make: Callable[[np.random.Generator], list[Any]], seed: int
         if len({batch.shape for batch in arrays}) == 1 and len(arrays[0]) >= 2 * _LONGEST_PATTERN:
             with np.errstate(all="ignore"):
                 standardised = np.array([(batch - batch.mean(axis=0)) / batch.std(axis=0) for batch in arrays])
-                # For each column, whether the first batch is strongly correlated with all the others.
-                is_alike = (np.abs((standardised[0] * standardised[1:]).mean(axis=1)) > 0.8).all(axis=0)
-                # Noise differs from itself at every lag. Turns agree at some lag, and blocks and slopes at the first.
-                changes = [
-                    (standardised[0, lag:] - standardised[0, :-lag]).var(axis=0)
-                    for lag in range(1, _LONGEST_PATTERN + 1)
-                ]
-                if (is_alike & (np.min(changes, axis=0) > 0.5) & (np.ptp(arrays[0], axis=0) > 0)).any():
+                varies = np.ptp(arrays[0], axis=0) > 0
+                if (varies & _is_alike_in_every_batch(standardised) & _has_no_short_pattern(standardised[0])).any():
                     return True
     return False
+
+
+def _is_alike_in_every_batch(batches: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """By column of standardised (batches, runs, columns), whether the first batch correlates well with the rest."""
+    correlations = (batches[0] * batches[1:]).mean(axis=1)
+    return np.asarray((np.abs(correlations) > 0.8).all(axis=0))
+
+
+def _has_no_short_pattern(batch: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """By column of a standardised batch (runs, columns), whether it differs from itself at every short lag.
+
+    For noise the differences have the variance 2. It is near 0 for a cycle at its period, and for a ramp at lag 1.
+    """
+    variances = [(batch[lag:] - batch[:-lag]).var(axis=0) for lag in range(1, _LONGEST_PATTERN + 1)]
+    return np.asarray(np.min(variances, axis=0) > 0.5)
 
 
 class _ConstantDraws(np.random.Generator):

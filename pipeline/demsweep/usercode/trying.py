@@ -15,7 +15,7 @@ from demsweep.usercode.calls import Call, Function
 from demsweep.usercode.contents import Contents, contents_of
 from demsweep.usercode.functions import checked_page
 from demsweep.usercode.loading import Code
-from demsweep.usercode.seeds import check_batches, draws_as_seeded, seeding_in, seeds_itself
+from demsweep.usercode.seeds import call_and_detect_seeding, check_batches, seeds_itself, uses_our_randomness
 from demsweep.usercode.worlds import World, checked_pair, paging_of, rounds
 
 # A world that seeds itself is refused if all its runs are equal, up to this many runs or seconds.
@@ -73,8 +73,8 @@ def _check_single_runs(function: Function, seed: int) -> None:
     first = make(0)
     if not make(1).matches(first):
         return
-    _, has_seed = seeding_in(lambda: make(0))
-    if not has_seed or draws_as_seeded(function.with_rng):
+    _, has_seed = call_and_detect_seeding(lambda: make(0))
+    if not has_seed or uses_our_randomness(function.with_rng):
         return
     deadline = time.monotonic() + _SECONDS_TO_DIFFER  # runs that seldom hold an event are mostly alike
     for run in range(2, _RUNS_TO_DIFFER):
