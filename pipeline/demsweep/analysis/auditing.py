@@ -254,8 +254,8 @@ def _caveats(selection: Selection, best_constant: Named, possible: list[Possible
     results, notes, trial = selection.results, [], possible[0].trial
     if trial is None:
         return [
-            "The truth or the decisions here are no names. So best_constant and variation have no meaning, nor have "
-            "error_rate, squared_loss, log_loss and auc. Only DEM's bound and the stability of its ranking are judged."
+            "The truth or the decisions here are no names. So best_constant and variation have no meaning, and the "
+            "audit leaves out the losses between names. Only DEM's bound and the stability of its ranking are judged."
         ]
     if np.isnan(best_constant).any():
         notes.append(

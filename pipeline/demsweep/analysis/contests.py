@@ -56,8 +56,8 @@ class Contest:
     """The columns of pairs that were judged on their common runs, by first × deciders + second."""
 
     on_uneven_runs: ClassVar[str] = (
-        "Each value is on its decider's own runs, and each pair is judged on the runs that both have. A sure winner "
-        "has the best value and also beats each of the others."
+        "Each value is on its decider's own runs, and a regret is the gap between two values. A difference and its "
+        "verdict are on the runs that both have. A sure winner has the best value and also beats each of the others."
     )
 
     @cached_property

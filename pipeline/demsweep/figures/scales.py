@@ -16,7 +16,7 @@ from demsweep.figures.axis import Axis
 from demsweep.figures.view import View
 from demsweep.figures.words import literal, shortened
 
-_WIDE_SPAN = 1e4
+_WIDE_SPAN = 1e3
 """Values that differ by more than this factor cannot all be read off a linear scale."""
 
 

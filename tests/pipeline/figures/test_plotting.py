@@ -426,3 +426,10 @@ def test_a_heat_map_says_that_darker_is_better_only_if_it_is(run_spec, offset, h
     }
     cube = run_spec(spec | {"distance": {"metric": lambda truth, decision: decision - truth + offset}})
     assert hint in plot(cube, kind="heatmap").get_suptitle()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("least", "scale"), [(0.01, "linear"), (0.0003, "log")])
+def test_values_that_span_over_three_decades_get_a_log_scale(run_spec, least, scale):
+    spec = {"runs": 4, "grid": {"step": [0, 1]}, "world": lambda rng, step: ([0.5, least][step], 0.0)}
+    assert plot(run_spec(spec | {"deciders": {"same": float}})).axes[0].get_yscale() == scale
