@@ -11,12 +11,10 @@ from matplotlib.image import imread
 
 from demsweep.analysis import compare, query
 from demsweep.reporting import measures, verdicts
-from tests.pipeline.figures.cubes import AXIS, NAMES
+from tests.pipeline.figures.cubes import AXIS, NAMES, SHAPES
 from tests.pipeline.reporting.pages import OVERFLOWING, number, rows
 
 pytestmark = pytest.mark.slow
-
-ODD_SHAPES = ["no axes", "infinite", "empty", "no labels"]
 
 
 def click_cell(page, index):
@@ -54,13 +52,15 @@ def saved(page, figure, tool):
     return download.value.path()
 
 
-@pytest.mark.parametrize("shape", ODD_SHAPES)
+@pytest.mark.parametrize("shape", SHAPES)
 def test_an_odd_cube_gives_a_page_that_works_and_fits_a_phone(visit, shape):
     page = visit(shape, width=360)
     assert page.evaluate(OVERFLOWING) == []
     faults = page.evaluate("""() => {
+        // Where a test's null hypothesis is meant, that word is no fault.
+        const prose = () => document.querySelector("main").innerText.replace(/under the null|null (=|if that)/g, "");
         const faults = [], look = () => faults.push(
-            ...(document.querySelector("main").innerText.match(/\\b(NaN|nan|Infinity|null|object \\w+\\])/g) ?? []),
+            ...(prose().match(/\\b(NaN|nan|Infinity|null|object \\w+\\])/g) ?? []),
             ...document.querySelectorAll("[d*=NaN], [transform*=NaN], [y=NaN], [x=NaN], [d*=Infinity]"));
         look();
         const boxes = [...document.querySelectorAll(".chips input, #surfaces input")];
