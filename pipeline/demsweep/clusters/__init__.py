@@ -13,11 +13,8 @@ __all__ = ["ClusterOptions", "connect", "open_pool"]
 
 
 def open_pool(options: ClusterOptions, preload: Sequence[str] = ()) -> Pool:
-    """The pool of workers that the options ask for. `preload` names the modules that its tasks need.
-
-    On one machine, Dask is only started if its dashboard is wanted.
-    """
-    if options.is_local and options.dashboard is None:
+    """The pool of workers that the options ask for. `preload` names the modules that its tasks need."""
+    if not options.needs_dask:
         from demsweep.clusters.local_pool import LocalPool
 
         return LocalPool(options.workers_on_this_machine() or 1, preload)

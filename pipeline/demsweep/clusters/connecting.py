@@ -75,6 +75,11 @@ class ClusterOptions:
             check_scheduler(self.scheduler)
 
     @property
+    def needs_dask(self) -> bool:
+        """On one machine, Dask is only started if its dashboard is wanted."""
+        return not self.is_local or self.dashboard is not None
+
+    @property
     def is_local(self) -> bool:
         return self.scheduler is None and self.cluster is None
 

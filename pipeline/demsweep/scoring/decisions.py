@@ -21,7 +21,7 @@ from demsweep.scoring.probabilities import (
     take_probabilities,
     with_decider_name,
 )
-from demsweep.scoring.warning import warn
+from demsweep.scoring.warning import first_few, warn
 from demsweep.tables import ReadOptions, Table, read_table
 from demsweep.tables.features import without
 
@@ -67,7 +67,7 @@ def _has_room_for_probabilities(deciders: Mapping[Any, Any], inputs: ScoreInputs
     names = [str(key) for key, decider in deciders.items() if is_model(decider) and hasattr(decider, "predict_proba")]
     excess = excess_of_probabilities(frames + len(names), len(inputs.layout), len(inputs.classes))
     if excess and names:
-        listed = ", ".join(map(repr, names[:8])) + (f" and {len(names) - 8:,} more" if len(names) > 8 else "")
+        listed = first_few([repr(name) for name in names])
         warn(
             f"{excess} So only the decisions of {listed} are used, which give no auc or calibration. To keep their "
             "probabilities, score fewer deciders at a time, or a sample of the runs."

@@ -20,7 +20,7 @@ from demsweep.scoring.probabilities import Panel, check_probability_count, sprea
 from demsweep.scoring.run_columns import RunTable
 from demsweep.scoring.runs import GroupedRows, find_runs, labels_of_runs
 from demsweep.scoring.sets import Ints
-from demsweep.scoring.warning import warn
+from demsweep.scoring.warning import first_few, warn
 from demsweep.tables import ReadOptions, Table, read_table
 from demsweep.tables.features import expand, without
 from demsweep.tables.labels import read_levels, read_spellings
@@ -243,7 +243,7 @@ def _warn_of_unused_truth(table: Table, taken: Sequence[str], *, has_truth: bool
 def _warn_of_abstentions(table: Table, panel: dict[str, Ints]) -> None:
     counts = [f"{name!r} on {count:,}" for name, row in panel.items() if (count := int((row < 0).sum()))]
     if counts:
-        listed = ", ".join(counts[:8]) + (f" and {len(counts) - 8:,} more" if len(counts) > 8 else "")
+        listed = first_few(counts)
         warn(f"In {table.name}, some deciders give no decision on some runs: {listed}. Each counts as an error.")
 
 

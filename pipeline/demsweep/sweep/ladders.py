@@ -30,15 +30,19 @@ def rung_above(runs: DeciderPointRuns) -> DeciderPointRuns:
 
     The rungs are 4, 5, 6 and 7 times each power of two, so from 256 on each is a multiple of 64, the shortest batch.
     """
-    # frexp gives each count's length in bits, so the step is a quarter of the largest power of two within the count.
-    step = 2 ** np.maximum(np.frexp(runs)[1].astype(np.int64) - 3, 0)
-    return np.asarray((runs // step + 1) * step)
+    return _multiple_above(runs, parts=4, least_step=1)
 
 
 def fine_rung_above(runs: DeciderPointRuns) -> DeciderPointRuns:
     """The same on a ladder with more rungs at the top, where they lie a sixteenth apart in place of a quarter."""
-    step = np.maximum(2 ** np.maximum(np.frexp(runs)[1].astype(np.int64) - 5, 0), _LEAST_FINE_STEP)
-    return np.asarray(np.minimum((runs // step + 1) * step, rung_above(runs)))
+    return np.asarray(np.minimum(_multiple_above(runs, parts=16, least_step=_LEAST_FINE_STEP), rung_above(runs)))
+
+
+def _multiple_above(runs: DeciderPointRuns, *, parts: int, least_step: int) -> DeciderPointRuns:
+    """The next multiple of a step, which is the largest power of two within each count, cut into so many parts."""
+    bits = np.frexp(runs)[1].astype(np.int64)  # each count's length
+    step = np.maximum(2**bits // (2 * parts), least_step)
+    return np.asarray((runs // step + 1) * step)
 
 
 def least_growth(signal: Floats, goal: float) -> Floats:

@@ -83,7 +83,7 @@ def run(
         raise InputError(
             "A cluster's workers may not see this machine's temporary folder. Give the cube a path or URL."
         )
-    if options.is_local and dashboard is None:
+    if not options.needs_dask:
         open_pool(options, preload=TASK_MODULES).warm_up()
     with loading_libraries():  # only now, so that the workers' template loads its own at the same time
         from demsweep.sweep.stages import open_sweep, run_stages

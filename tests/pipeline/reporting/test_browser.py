@@ -56,9 +56,9 @@ def saved(page, figure, tool):
 def test_an_odd_cube_gives_a_page_that_works_and_fits_a_phone(visit, shape):
     page = visit(shape, width=360)
     assert page.evaluate(OVERFLOWING) == []
-    faults = page.evaluate("""() => {
-        // Where a test's null hypothesis is meant, that word is no fault.
-        const prose = () => document.querySelector("main").innerText.replace(/under the null|null (=|if that)/g, "");
+    script = """(hasNullHypothesis) => {
+        const text = () => document.querySelector("main").innerText;
+        const prose = () => (hasNullHypothesis ? text().replace(/under the null|null (=|if that)/g, "") : text());
         const faults = [], look = () => faults.push(
             ...(prose().match(/\\b(NaN|nan|Infinity|null|object \\w+\\])/g) ?? []),
             ...document.querySelectorAll("[d*=NaN], [transform*=NaN], [y=NaN], [x=NaN], [d*=Infinity]"));
@@ -70,7 +70,8 @@ def test_an_odd_cube_gives_a_page_that_works_and_fits_a_phone(visit, shape):
         if (select.length) select.dispatchEvent(new Event("change"));
         look();
         return faults.map((fault) => fault.outerHTML ?? fault);
-    }""")
+    }"""
+    faults = page.evaluate(script, shape == "statistic")
     assert faults == []
     assert page.evaluate(OVERFLOWING) == []
     assert page.locator("figure:not(:has(.tools button))").count() == 0
