@@ -22,6 +22,8 @@ FIELDS, FIELDS_WITH_BATCHES = 6, 12
 """The length of a summary, without and with the sums over batches."""
 _LEAF = 16
 """The runs in each leaf of the tree."""
+_STRETCH = 1024
+"""The most runs in the nodes of the tree that are first tested for being all 0."""
 
 
 def summarise(
@@ -35,9 +37,28 @@ def summarise(
 
     NaN marks a failed run, which does not count.
     """
+    first_batch = len(batches.of_run(first_run)) if batches else 0
     # Empty nodes change no sum, so the tree need only reach the runs that are done, and the first batch.
-    reach = max(_LEAF, 1 << (int(done.max()) - 1).bit_length(), len(batches.of_run(first_run)) if batches else 0)
-    values, weights = values[:, :reach], None if weights is None else weights[:, :reach]
+    reach = min(max(_LEAF, 1 << (int(done.max()) - 1).bit_length(), first_batch), values.shape[1])
+    stretch = min(max(first_batch, _LEAF) if batches else _STRETCH, _STRETCH, reach)
+    runs = np.clip(done[:, None] - np.arange(0, reach, stretch), 0, stretch)
+    values = values[:, :reach].reshape(*runs.shape, stretch)
+
+    # Where errors are rare, nearly every stretch has only losses of 0, and its summary needs no arithmetic.
+    fields = np.zeros((FIELDS, *runs.shape))
+    fields[[0, 1, 3]] = runs
+    if (varies := (runs > 0) & (weights is not None or (values != 0).any(axis=2))).any():
+        weights = None if weights is None else weights[:, :reach].reshape(values.shape)[varies]
+        leaves = _leaves(values[varies], runs[varies], weights)
+        fields[:, varies] = _merge_up_tree(leaves, None, range(0, stretch, _LEAF)).T
+
+    summaries = _merge_up_tree(fields.transpose(0, 2, 1), batches, range(first_run, first_run + reach, stretch))
+    # The sums over batches are 0 in a block that is shorter than its batch.
+    return np.pad(summaries, [(0, 0), (0, FIELDS_WITH_BATCHES - summaries.shape[1])]) if batches else summaries
+
+
+def _leaves(values: Floats, done: NDArray[np.int64], weights: Floats | None) -> Floats:
+    """The summaries of each 16 runs, as (fields, leaves, rows)."""
     rows, length = values.shape
     counts = np.clip(done[:, None] - np.arange(0, length, _LEAF), 0, _LEAF).astype(float)
     live = np.ones((), bool) if (done == length).all() else np.arange(length) < done[:, None]
@@ -45,7 +66,7 @@ def summarise(
         live = live & ~failed
         counts -= failed.reshape(rows, -1, _LEAF).sum(axis=2)
 
-    def leaves(array: Floats, fill: float) -> Floats:
+    def by_leaf(array: Floats, fill: float) -> Floats:
         # With the leaf's runs on the first axis, each sum is sixteen long vector additions in a fixed order.
         filled = array if live.ndim == 0 else np.where(live, array, fill)
         return filled.reshape(rows, -1, _LEAF).transpose(2, 0, 1).copy()
@@ -53,10 +74,10 @@ def summarise(
     def total(array: Floats) -> Floats:
         return np.asarray(sum(array[1:], array[0]))
 
-    x = leaves(values, 0.0)
+    x = by_leaf(values, 0.0)
     w = None  # while every run counts, with the weight 1
     if weights is not None or live.ndim > 0:
-        w = leaves(np.ones(values.shape) if weights is None else weights, 0.0)
+        w = by_leaf(np.ones(values.shape) if weights is None else weights, 0.0)
     with np.errstate(all="ignore"):
         infinite = np.isinf(x).any(axis=0)
         infinite_mean = x.sum(axis=0) if infinite.any() else np.inf  # of either sign, or NaN where both occur
@@ -70,11 +91,7 @@ def summarise(
             x *= w
         mean = np.where(infinite, infinite_mean, first + offset)
         fields = [counts, mass, mean, squared_mass, total(x if w is None else w * x), total(x * x)]
-    summaries = _merge_up_tree(
-        np.stack(fields).transpose(0, 2, 1), batches, range(first_run, first_run + length, _LEAF)
-    )
-    # The sums over batches are 0 in a block that is shorter than its batch.
-    return np.pad(summaries, [(0, 0), (0, FIELDS_WITH_BATCHES - summaries.shape[1])]) if batches else summaries
+    return np.stack(fields).transpose(0, 2, 1)
 
 
 def merge_all(summaries: Floats, batches: Batches | None = None, block_runs: int = _LEAF) -> Floats:

@@ -10,6 +10,7 @@ every decider is called before the next are made. A *record* maps "truth", "deci
 values in runs of like shape, and `places` are positions within a range of runs.
 """
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -28,7 +29,7 @@ from demsweep.record.columns import ValueColumn
 from demsweep.record.matching import Unfit, in_order_of_truth, match_record
 from demsweep.record.schema import Schema
 from demsweep.record.sorting import Record, SortedRuns, groups_of, sort_runs
-from demsweep.record.stacks import Places, Stack
+from demsweep.record.stacks import Places, Stack, consecutive
 from demsweep.usercode.answers import Answers, DeciderCaller, OutputContract
 from demsweep.usercode.byproducts import Byproducts
 from demsweep.usercode.calls import Call, Function
@@ -91,14 +92,13 @@ def run_batch(
     function, column = Function(codes[0], world.call), ValueColumn(len(runs), digits=storing.digits)
     buffers = [ResultBuffer(codes, world, decider, measuring, storing) for decider, measuring in deciders]
     for world_round in rounds(codes[0], world, runs):
-        truths, wanted = storing.sorted(world_round.truths), _places(_overlap(world_round.runs, runs), world_round.runs)
-        for places, record in groups_of({"truth": truths[wanted]}):
-            run = world_round.runs.start + wanted[places]
+        truths, wanted = storing.sorted(world_round.truths), _overlap(world_round.runs, runs)
+        for group, record in groups_of({"truth": truths[_places(wanted, world_round.runs)]}):
             try:
-                column.put(run - runs.start, storing.stored(record, "truth"))
+                column.put(_places(wanted, runs)[as_slice(group)], storing.stored(record, "truth"))
             except Unfit as error:
-                function.blame(int(run[0]))
-                raise InputError(f"as the truth of run {run[0]}, {function.name} returned {error}") from None
+                function.blame(run := wanted[group[0]])
+                raise InputError(f"as the truth of run {run}, {function.name} returned {error}") from None
         answered: dict[Any, list[Answers]] = {}  # points that differ only in how they measure share answers
         for buffer, (decider, _) in zip(buffers, deciders, strict=True):
             if asked := _overlap(world_round.runs, decider.runs):
@@ -174,7 +174,7 @@ class ResultBuffer:
         # A bound method would make a reference cycle, which keeps the arrays alive until the next garbage collection.
         self._blame = partial(_blame, Function(codes[0], world.call), self.caller.function)
         self._decider, self._threshold, self._storing = decider, measuring.threshold, storing
-        self._runs = _places(decider.runs, range(0))
+        self._runs = consecutive(decider.runs.start, decider.runs.stop)
         self._decisions = ValueColumn(len(decider.runs), digits=storing.digits)
         self._byproducts = Byproducts.empty(len(decider.runs))
         self._statistics = np.full(len(decider.runs) if measuring.threshold else 0, np.nan)
@@ -183,29 +183,28 @@ class ResultBuffer:
     def enter(self, round_runs: range, truths: SortedRuns, answers: Answers) -> None:
         """Add some answers, less any beyond the decider's runs. `truths` has one value for each of `round_runs`."""
         self._byproducts.note_trouble(answers, self._runs)
-        runs = answers.numbers
-        low, high = runs.searchsorted([self._decider.runs.start, self._decider.runs.stop])
-        if low == high:
+        low, high = (bisect_left(answers.runs, run) for run in (self._decider.runs.start, self._decider.runs.stop))
+        if not (runs := answers.runs[low:high]):
             return
-        places, decisions = runs[low:high] - self._decider.runs.start, answers.decisions[low:high]
+        places, decisions = _places(runs, self._decider.runs), answers.decisions[low:high]
         self._byproducts.seconds[as_slice(places)] = answers.seconds[low:high]
         values = {name: sort_runs(output[low:high]) for name, output in answers.outputs.items()}
         if self._threshold is not None:
-            self.caller.function.blame(int(runs[low]))
+            self.caller.function.blame(runs[0])
             self._statistics[places] = statistics = as_statistic(decisions, len(places))
             values["statistic"], decisions = sort_runs(statistics), self._threshold.is_passed(statistics)
-        values |= {"truth": truths[runs[low:high] - round_runs.start], "decision": self._storing.sorted(decisions)}
+        values |= {"truth": truths[_places(runs, round_runs)], "decision": self._storing.sorted(decisions)}
         for group, record in groups_of(values):
-            record, run = match_record(record), int(runs[low + group[0]])
+            record, run, of_group = match_record(record), runs[group[0]], places[as_slice(group)]
             try:
-                self._decisions.put(places[group], self._storing.stored(record, "decision"))
+                self._decisions.put(of_group, self._storing.stored(record, "decision"))
             except Unfit as error:
                 raise InputError(
                     f"as the decision of run {run}, {self._blame('decision', run)} returned {error}"
                 ) from None
             outputs = {name: record[name] for name in answers.outputs}
-            self._byproducts.put_outputs(self.caller, places[group], run, outputs)
-            self._measurements.enter(places[group], record)
+            self._byproducts.put_outputs(self.caller, of_group, run, outputs)
+            self._measurements.enter(of_group, record)
 
     def cells(self) -> Cells:
         name, kind, byproducts = self._decider.name, self._decisions.kind, self._byproducts.merge_pieces()
@@ -242,6 +241,8 @@ def _overlap(first: range, second: range) -> range:
     return range(max(first.start, second.start), min(first.stop, second.stop))
 
 
-def _places(runs: range, among: range) -> Places:
+def _places(runs: Sequence[int], among: range) -> Places:
     """The positions of `runs`, counted from the start of `among`."""
-    return np.arange(runs.start - among.start, runs.stop - among.start)
+    if isinstance(runs, range):
+        return consecutive(runs.start - among.start, runs.stop - among.start)
+    return np.array(runs, np.intp) - among.start

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from demsweep.record.kinds import MAX_NAMES, MAX_NUMBERS, ArrayKind, Dimension, Label, ValueKind
 from demsweep.record.matching import Unfit
 from demsweep.record.sorting import SortedRuns
-from demsweep.record.stacks import Places, Stack
+from demsweep.record.stacks import Places, Stack, consecutive
 from demsweep.spec.fields import MAX_NAME
 
 BOOLEANS = ("False", "True")
@@ -105,8 +105,12 @@ class Column:
             by_kind[stack.kind].append((places, stack.values))
         pieces = []
         for kind, parts in by_kind.items():
-            places, values = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-            if any(before[-1] > after[0] for (before, _), (after, _) in pairwise(parts)):
+            all_places, all_values = zip(*parts, strict=True)
+            values = all_values[0] if len(parts) == 1 else np.concatenate(all_values)
+            is_in_order = all(before[-1] < after[0] for before, after in pairwise(all_places))
+            is_whole = is_in_order and len(values) == self.runs
+            places = consecutive(0, self.runs) if is_whole else np.concatenate(all_places)
+            if not is_in_order:
                 places, values = np.sort(places), values[np.argsort(places)]
             pieces.append((places, Stack(values, kind)))
         return Column(self.runs, self.kind, pieces)
@@ -239,7 +243,7 @@ def _as_bits(stack: Stack) -> Stack:
 
 
 def _whole_column(kind: ArrayKind | None, stack: Stack) -> Column:
-    return Column(len(stack), kind, [(np.arange(len(stack)), stack)])
+    return Column(len(stack), kind, [(consecutive(0, len(stack)), stack)])
 
 
 def _as_stored(stack: Stack, words: Sequence[str]) -> NDArray[Any]:

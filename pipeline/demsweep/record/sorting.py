@@ -14,7 +14,7 @@ import numpy as np
 
 from demsweep.record.arrays import PYTHON_SCALARS, Array, as_array, as_stack
 from demsweep.record.batches import Parts, RunValues, take_runs
-from demsweep.record.stacks import Places, Stack
+from demsweep.record.stacks import Places, Stack, consecutive
 
 _REALS = frozenset({int, float, np.int64, np.float64})
 
@@ -49,7 +49,7 @@ class SortedRuns:
 
     @classmethod
     def of_one_kind(cls, original: RunValues, stack: Stack | None) -> "SortedRuns":
-        return cls(original, [stack], np.zeros(len(original), np.intp), np.arange(len(original)))
+        return cls(original, [stack], np.broadcast_to(0, len(original)), consecutive(0, len(original)))
 
     def __len__(self) -> int:
         return len(self.row_of_run)
@@ -97,7 +97,7 @@ def groups_of(values: Mapping[str, SortedRuns]) -> Iterator[tuple[Places, Record
     Yields each group's positions among the runs, and its record. Groups come in the order of their first runs.
     """
     varied = [runs.stack_of_run for runs in values.values() if len(runs.stacks) > 1]
-    groups = [np.arange(len(next(iter(values.values()))))]
+    groups = [consecutive(0, len(next(iter(values.values()))))]
     if varied:
         group_of_run = np.unique(varied, axis=1, return_inverse=True)[1].ravel()
         in_order = np.argsort(group_of_run, kind="stable")

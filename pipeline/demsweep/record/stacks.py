@@ -6,6 +6,7 @@ pandas Series, so that a measure can be handed the same sort of object again.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, overload
 
 import numpy as np
@@ -15,6 +16,22 @@ from demsweep.record.kinds import ArrayKind, Dimension
 
 Places = NDArray[np.intp]
 """The positions of some runs among others, in rising order."""
+
+_MOST_CACHED_PLACES = 2**19
+
+
+def consecutive(start: int, stop: int) -> Places:
+    """`np.arange(start, stop)`, not to be altered. Batches need many such arrays, so most are views of a cached one."""
+    if not 0 <= start < stop <= _MOST_CACHED_PLACES:
+        return np.arange(start, stop)
+    return _counting_to(1 << (stop - 1).bit_length())[start:stop]
+
+
+@cache
+def _counting_to(stop: int) -> Places:
+    places = np.arange(stop)
+    places.flags.writeable = False
+    return places
 
 
 @dataclass(frozen=True, eq=False)

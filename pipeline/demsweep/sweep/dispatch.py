@@ -98,6 +98,7 @@ class Dispatcher:
             self._work_in_driver(waiting[0], stage)
             waiting = deque(filter(self._goals, waiting))
         if waiting:
+            self._seconds_in_driver = 0  # from now on a worker is at hand, with its code loaded
             sandbox.stop_idle()  # workers have sandboxes of their own, and may need the memory or the device
         while self._committer.outgrown is None:
             self._hand_out(waiting, unvisited)

@@ -4,17 +4,16 @@
 cube's results, and a `Shortfall` says at which of those it needs more runs.
 """
 
-import math
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from demsweep.cubes.moments import Floats
 from demsweep.cubes.results import Results
 from demsweep.errors import InputError
 from demsweep.spec.model import Spec
 from demsweep.sweep.chunks import count_above_zero
-from demsweep.sweep.ladders import least_growth
 from demsweep.sweep.shortfall import Shortfall, target_measure
 from demsweep.sweep.wrong_symbols import losses_show_errors
 from demsweep_storage.manifest import Slot
@@ -25,6 +24,8 @@ if TYPE_CHECKING:
 
 _RATES_OF_FAULTS = ("error_rate", "element_error_rate", "false_alarm", "rejection", "failure_rate", "warning_rate")
 """The built-in measures that are above 0 in just the runs where something went wrong."""
+_CHANCE_TO_OVERSHOOT = 1e-6
+"""The most chance that a rise in the runs skips a count at which the target would have been met."""
 _REMEDY = (
     "To say yourself what is wrong, add a measure that is true in those runs, and name it in target_measure. For an "
     "estimate, use target_relative_error."
@@ -62,8 +63,21 @@ def short_of_errors(selection: "Selection", measure: "Measure", target: int) -> 
         raise InputError(f"target_errors: {error} {_REMEDY}") from None
     runs, batches = selection.take(selection.results.runs_wanted)[0], selection.results.batches
     come_in_bursts = batches is not None and batches.sharing[selection.deciders].any()
-    growth = 1.0 if come_in_bursts else least_growth(np.sqrt(errors), math.sqrt(target))
+    growth = 1.0 if come_in_bursts else growth_for_errors(errors, target)
     return Shortfall(is_defined & (errors < target), runs * growth), is_defined
+
+
+def growth_for_errors(errors: NDArray[np.int64], target: int) -> Floats:
+    """The factor by which the runs must almost surely grow before `errors` become `target`.
+
+    Suppose that the last error that is needed comes after 1 / f times the runs so far. Each of the others then lies in
+    the runs so far with the chance f, whatever the error rate. This finds the f at which so few are all but impossible.
+    """
+    from scipy.special import betaincinv
+
+    others_to_come = target - 1 - errors
+    share = betaincinv(errors + 1, np.maximum(others_to_come, 1), 1 - _CHANCE_TO_OVERSHOOT)
+    return np.asarray(np.where(others_to_come > 0, 1 / share, 1.0))
 
 
 def _runs_with_a_loss(selection: "Selection") -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
