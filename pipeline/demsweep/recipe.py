@@ -7,12 +7,15 @@
 """
 
 import json
+import pickle
+import threading
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from cachetools import LRUCache, cached
 
 from demsweep.errors import InputError
 from demsweep.problems import build_problem
@@ -91,7 +94,7 @@ class Recipe:
 
     @cached_property
     def spec(self) -> Spec:
-        spec = with_signatures(parse_spec(self.document), self.signatures)
+        spec = _parsed(self.document, self.signatures)
         if self.whole_classes and spec.data and spec.data.class_rows is None:
             return replace(spec, data=replace(spec.data, class_rows=2**53))
         return spec
@@ -166,6 +169,12 @@ class Recipe:
             "repeatability": asdict(self.findings.repeatability),
             "unlisted": list(self.unlisted),
         }
+
+
+@cached(LRUCache(2), key=lambda *arguments: pickle.dumps(arguments), lock=threading.Lock())
+def _parsed(document: dict[str, Any], signatures: dict[str, Signature]) -> Spec:
+    """A document's spec. It is cached, since the trial makes dozens of recipes that differ only in their findings."""
+    return with_signatures(parse_spec(document), signatures)
 
 
 def load_recipe(store: Store, manifest: Manifest, *, spare: Recipe | None = None) -> Recipe:

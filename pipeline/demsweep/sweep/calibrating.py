@@ -147,6 +147,8 @@ def calibrate(
 
 def with_any_thresholds(recipe: Recipe) -> Recipe:
     """The recipe with every calibrated threshold at 0, for a trial in which the decisions do not matter."""
+    if not recipe.problem.calibrated:
+        return recipe
     # With no axes, the one key "[]" covers every point, and the size 0 covers every sample size.
     table = {"axes": [], "found": {"[]": [{"size": 0, "level": 0.0}]}}
     return replace(

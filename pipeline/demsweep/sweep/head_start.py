@@ -5,15 +5,20 @@ is one run of one decider at one grid point, and a *block* is the unit in which 
 """
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from demsweep.problems.cells import Cells, Request
 from demsweep.problems.findings import Repeatability
 from demsweep.recipe import Recipe
 from demsweep.sweep.subtasks import Subtask
 from demsweep.sweep.work import Precomputed
 from demsweep_storage.manifest import Block, Manifest
+
+Made = list[tuple[Request, Cells]]
+"""Some requests, each with the cells that were made for it."""
 
 
 @dataclass(frozen=True)
@@ -26,27 +31,23 @@ class HeadStart:
     """An upper bound on the time of one run of one decider, so that quick code can begin with long steps."""
 
 
-def head_start_of(recipe: Recipe, manifest: Manifest) -> HeadStart:
-    """What the sweep of a cube with this manifest can use of the recipe's latest trial."""
-    return HeadStart(_cells_of_trial(recipe, manifest), recipe.trial_cell_seconds)
+def head_start_of(recipe: Recipe, manifest: Manifest, finish_early_runs: Callable[[], Made]) -> HeadStart:
+    """What the sweep of a cube with this manifest can use of the recipe's latest trial, and of `early_runs.py`."""
+    made = [*finish_early_runs(), *recipe.trial_cells] if may_keep_trial(recipe) else []
+    return HeadStart(_by_block(recipe, manifest, made), recipe.trial_cell_seconds)
 
 
-def _cells_of_trial(recipe: Recipe, manifest: Manifest) -> dict[Block, list[Precomputed]]:
-    """The trial's cells that a worker would surely compute alike, by block.
-
-    A trial has no thresholds or models, and may have batches of another length.
-    """
-    spec, precomputed = recipe.spec, defaultdict(list)
+def may_keep_trial(recipe: Recipe) -> bool:
+    """Whether a worker would surely make the same cells as a trial, which has no models and batches of any length."""
+    spec, problem = recipe.spec, recipe.problem
     repeats = recipe.findings.repeatability == Repeatability() and not spec.unrepeatable
-    if (
-        not repeats
-        or spec.is_rare
-        or recipe.sharing
-        or recipe.problem.trainings
-        or not recipe.problem.measures_as_it_decides
-    ):
-        return {}
-    for (point, decider, runs, *_), cells in recipe.trial_cells:
+    return repeats and problem.measures_as_it_decides and not (spec.is_rare or recipe.sharing or problem.trainings)
+
+
+def _by_block(recipe: Recipe, manifest: Manifest, made: Made) -> dict[Block, list[Precomputed]]:
+    """The cells by block. Those of statistics are left out, since they were made without a threshold."""
+    spec, precomputed = recipe.spec, defaultdict(list)
+    for (point, decider, runs, *_), cells in made:
         if (decider is None or not spec.deciders[decider].threshold) and runs.stop <= manifest.block_runs:
             # Which box of grid points (the tile) holds the point, and which row of that box it is.
             tile, within = np.divmod(np.array(manifest.indices_of(point), int), np.array(manifest.tile, int))

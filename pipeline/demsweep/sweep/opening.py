@@ -8,8 +8,8 @@ a spec that is refused leaves the cube as it was. A *slot* is one variable of on
 
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
-from contextlib import closing
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -26,6 +26,7 @@ from demsweep.sweep.changes import edited_measures, join, trains_alike, without_
 from demsweep.sweep.checklist import CheckReason
 from demsweep.sweep.coding import stored_records_of
 from demsweep.sweep.discards import NOTHING, Discards
+from demsweep.sweep.early_runs import EarlyRuns
 from demsweep.sweep.head_start import HeadStart, head_start_of
 from demsweep.sweep.manifests import manifest_for_recipe, new_manifest
 from demsweep.sweep.migrating import upgrade_recipe
@@ -37,12 +38,12 @@ from demsweep.sweep.sketches import record_draws
 from demsweep.sweep.stopping import check_targets_apply
 from demsweep.sweep.stored_models import read_model_files, with_models_of, without_damaged_models
 from demsweep.sweep.subtasks import stage_of
-from demsweep.sweep.vetting import vet_code
+from demsweep.sweep.vetting import Elsewhere, vet_code
 from demsweep.versions import changed_versions
 from demsweep_storage import wording
 from demsweep_storage.cube import Cube, Damage, digest_of, open_cube, require_manifest
 from demsweep_storage.manifest import Block, Manifest, Slot
-from demsweep_storage.stores import WRITE_PATIENCE, Location, Store, open_store
+from demsweep_storage.stores import WRITE_PATIENCE, Location, open_store
 from demsweep_storage.verify import damaged_chunks
 from demsweep_storage.writer import Writer, create_cube, holds_cube
 
@@ -84,7 +85,6 @@ def open_for_writing(
     """
     clear_abandoned()
     store, redo = open_store(location), discards.deciders
-    is_new, head_start = False, HeadStart()
     for name in redo:
         if recipe and name not in recipe.spec.deciders:
             raise InputError(
@@ -93,33 +93,58 @@ def open_for_writing(
     if recipe is None:
         require_manifest(store)  # before the lease, which would write to a place that is no cube
     elif not holds_cube(store):
-        recipe, created = _create(store, recipe, pool, redo, decisions_from, workers)
-        redo, is_new = (), True
-        if pool.is_local:
-            head_start = head_start_of(recipe, created)
-    writer = Writer(open_store(location, patience=WRITE_PATIENCE), finished_surface)
-    try:
+        return _open_new(location, recipe, pool, redo, decisions_from, workers)
+    with _writer_of(location) as writer:
         cube = writer.cube
-        if recipe and not is_new and discards.everything:
-            return _start_over(writer, recipe, pool, decisions_from, workers)
-        if (
-            recipe
-            and not is_new
-            and discards.unlisted
-            and not retained_part(cube.manifest, recipe).is_all_of(cube.manifest)
-        ):
-            return _prune(writer, recipe, pool, redo, workers)
         if recipe is None:
             growth = Growth(cube.manifest, load_recipe(cube.store, cube.manifest))
+        elif discards.everything:
+            return _start_over(writer, recipe, pool, decisions_from, workers)
+        elif discards.unlisted and not retained_part(cube.manifest, recipe).is_all_of(cube.manifest):
+            return _prune(writer, recipe, pool, redo, workers)
         else:
-            growth = plan_growth(cube, recipe, redo, None if is_new else partial(_try_code, pool=pool))
+            growth = plan_growth(cube, recipe, redo, partial(_try_code, pool=pool))
             # The files that the cube lists are written again, in case they are damaged.
             writer.attach(data for data in growth.recipe.files() if digest_of(data) in cube.manifest.files)
-        opened = _check_and_grow(writer, growth, pool, is_new=is_new)
-        # Another process may have made the cube meanwhile, of another spec.
-        if is_new and writer.cube.manifest.digest == created.digest:
-            return opened._replace(head_start=head_start)
-        return opened
+        return _check_and_grow(writer, growth, pool, is_new=False)
+
+
+def _open_new(
+    location: Location,
+    recipe: Recipe,
+    pool: Pool,
+    redo: Collection[str],
+    decisions_from: Location | None,
+    workers: int | None,
+) -> Opened:
+    """Try the code, make a new cube, and open it."""
+    with closing(EarlyRuns(workers if pool.is_local else None)) as early_runs:
+        manifest = None
+        if decisions_from is not None:
+            recipe, manifest = _from_decisions(decisions_from, recipe, pool, redo)
+        if manifest is None:
+            recipe = probe_code(recipe, recipe.spec.deciders, recipe.spec.measures)
+            early_runs.begin(recipe)
+            recipe = vet_code(recipe, recipe.spec.deciders, _elsewhere(pool))
+            recipe = with_sharing(recipe, recipe.spec.deciders, is_new=True)
+            manifest = new_manifest(recipe, workers)
+        store = open_store(location)
+        check_targets_apply(store, manifest, recipe)
+        manifest = create_cube(store, manifest, chain(recipe.files(), read_model_files(recipe)))
+        with _writer_of(location) as writer:
+            opened = _check_and_grow(writer, plan_growth(writer.cube, recipe, (), None), pool, is_new=True)
+            # Another process may have made the cube meanwhile, of another spec.
+            if pool.is_local and writer.cube.manifest.digest == manifest.digest:
+                return opened._replace(head_start=head_start_of(recipe, manifest, early_runs.finish))
+            return opened
+
+
+@contextmanager
+def _writer_of(location: Location) -> Iterator[Writer]:
+    """The cube's writer, which stays open unless the block fails."""
+    writer = Writer(open_store(location, patience=WRITE_PATIENCE), finished_surface)
+    try:
+        yield writer
     except BaseException:
         writer.close()
         raise
@@ -205,35 +230,27 @@ def plan_growth(cube: Cube, recipe: Recipe, redo: Collection[str], trial: Trial 
 
 def _try_code(recipe: Recipe, deciders: Collection[str], measures: Collection[str], pool: Pool) -> Recipe:
     """The recipe with all that a trial of these deciders and measures shows. Refuses code that fails it."""
-    elsewhere = None if pool.is_local else partial(pool.result, "trial")
-    return vet_code(probe_code(recipe, deciders, measures), deciders, elsewhere)
+    return vet_code(probe_code(recipe, deciders, measures), deciders, _elsewhere(pool))
 
 
-def _create(
-    store: Store,
-    recipe: Recipe,
-    pool: Pool,
-    redo: Collection[str],
-    decisions_from: Location | None,
-    workers: int | None,
-) -> tuple[Recipe, Manifest]:
-    """Try the code, and make a new cube. Returns the recipe with what the trial showed, and the cube's manifest."""
-    manifest = None
-    if decisions_from is not None:
-        source = open_cube(open_store(decisions_from))
-        manifest, recipe = remeasuring_start(source, recipe, redo)
-        if manifest is not None:
-            recipe = upgrade_recipe(source, manifest, recipe)
-            manifest = manifest_for_recipe(manifest, recipe, ())
-            edited = [path for path in _edited_code(source, recipe) if not _is_for_measuring(path)]
-            recipe = check_behaviour(source, manifest, recipe, pool, CheckReason(True, edited, measuring=False)).recipe
-            manifest = manifest_for_recipe(manifest, recipe, ())
+def _elsewhere(pool: Pool) -> Elsewhere | None:
+    """How to try code on a worker, if workers may have what this machine lacks."""
+    return None if pool.is_local else partial(pool.result, "trial")
+
+
+def _from_decisions(
+    decisions_from: Location, recipe: Recipe, pool: Pool, redo: Collection[str]
+) -> tuple[Recipe, Manifest | None]:
+    """The recipe and manifest of a cube that measures another's decisions. None if no decision can be taken over."""
+    source = open_cube(open_store(decisions_from))
+    manifest, recipe = remeasuring_start(source, recipe, redo)
     if manifest is None:
-        recipe = _try_code(recipe, recipe.spec.deciders, recipe.spec.measures, pool)
-        recipe = with_sharing(recipe, recipe.spec.deciders, is_new=True)
-        manifest = new_manifest(recipe, workers)
-    check_targets_apply(store, manifest, recipe)
-    return recipe, create_cube(store, manifest, chain(recipe.files(), read_model_files(recipe)))
+        return recipe, None
+    recipe = upgrade_recipe(source, manifest, recipe)
+    manifest = manifest_for_recipe(manifest, recipe, ())
+    edited = [path for path in _edited_code(source, recipe) if not _is_for_measuring(path)]
+    recipe = check_behaviour(source, manifest, recipe, pool, CheckReason(True, edited, measuring=False)).recipe
+    return recipe, manifest_for_recipe(manifest, recipe, ())
 
 
 def _check_and_grow(writer: Writer, growth: Growth, pool: Pool, *, is_new: bool) -> Opened:

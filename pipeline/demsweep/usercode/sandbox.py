@@ -15,6 +15,7 @@ import time
 import weakref
 from base64 import b64decode
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
@@ -39,6 +40,7 @@ _LOAD_LIMIT = 600.0  # seconds that loading a bundle may always take
 _IDLE_LIMIT = 10.0  # seconds after which an idle child is ended
 _MOST_IDLE = 8  # children of one thread
 _INLINE = ContextVar("inline", default=False)
+_IS_TOO_LATE = ContextVar[Callable[[], bool]]("is too late", default=lambda: False)
 _THREAD = threading.local()
 """Each thread's shared `memory`, the array `staged` in it, and a weak reference to what that was `copied` from."""
 
@@ -85,6 +87,7 @@ def call_together(
     if _INLINE.get():
         with loaded_here(bundles) as codes:
             return function(codes, *arguments)
+    _give_up_if_too_late()
     environment = "".join(sorted({bundle.environment for bundle in bundles}))
     if (child := _IDLE.take(environment)) is None:
         template().load(name for bundle in bundles for name in libraries_named_in(b64decode(bundle.objects or "")))
@@ -158,6 +161,21 @@ def inline() -> Iterator[None]:
         _INLINE.reset(token)
 
 
+@contextmanager
+def giving_up(is_too_late: Callable[[], bool]) -> Iterator[None]:
+    """Have this thread's calls raise `CancelledError` once `is_too_late()`, even those that have begun."""
+    token = _IS_TOO_LATE.set(is_too_late)
+    try:
+        yield
+    finally:
+        _IS_TOO_LATE.reset(token)
+
+
+def _give_up_if_too_late() -> None:
+    if _IS_TOO_LATE.get()():
+        raise CancelledError
+
+
 class _Child:
     """A sandbox process as the worker sees it. It serves bundles that have the same `environment`."""
 
@@ -169,6 +187,7 @@ class _Child:
         # It shares this thread's memory, so no other thread may call it.
         self.owner = threading.current_thread()
         self.last_used = time.monotonic()
+        self.busy_seconds = 0.0
         self._sent_digests: set[str] = set()
         self._memory = _thread_memory()
         self._pipe, child_end = Pipe()
@@ -197,12 +216,15 @@ class _Child:
     def ask(self, request: Any, time_limits: Sequence[float], bundle_index: int = 0) -> Any:
         """Send a request and return its result. A `Fault` is given the bundle and the run that were in progress."""
         self._memory.announce(bundle_index, -1)
+        began = time.monotonic()
         try:
             return self._exchange(request, time_limits)
         except Fault as fault:
             _, fault.bundle_index, run = self._memory.current_call()
             fault.run = None if run < 0 else run
             raise
+        finally:
+            self.busy_seconds += time.monotonic() - began
 
     def _exchange(self, request: Any, time_limits: Sequence[float]) -> Any:
         try:
@@ -226,6 +248,7 @@ class _Child:
         while not self._replies.poll(1000 * min(*time_limits, 0.25)):
             if self.process.status() is not None:  # a process that it forked may hold the pipe open
                 raise EOFError
+            _give_up_if_too_late()
             if (now := self._memory.current_call()) != last_seen:
                 last_seen, since = now, time.monotonic()
             elif time.monotonic() - since > (limit := time_limits[last_seen.bundle_index]):
@@ -288,6 +311,11 @@ class _IdleChildren:
                     child.stop()
                 child.loaded.clear()
 
+    def busy_seconds(self) -> float:
+        """How long the children have worked so far. A new one would take no longer to load and compile their code."""
+        with self._lock:
+            return sum(child.busy_seconds for child in self._children)
+
     def _watch(self) -> None:
         while True:
             time.sleep(1)
@@ -295,5 +323,5 @@ class _IdleChildren:
 
 
 _IDLE = _IdleChildren()
-stop_idle, unload = _IDLE.stop, _IDLE.unload
+stop_idle, unload, busy_seconds = _IDLE.stop, _IDLE.unload, _IDLE.busy_seconds
 on_leaving(stop_idle)
