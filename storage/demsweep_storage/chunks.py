@@ -38,14 +38,18 @@ def open_chunk(
     key = manifest.chunk_key(block, slot)
     try:
         file = store.snapshot(key)
-        values = _decode(data := unpack(file.data), manifest, slot.variable, entry)
+        data = unpack(file.data)
+        is_just_the_entry = checksum(data) == entry.checksum
+        if is_just_the_entry and entry.rewrite is None:
+            return _as_array(data, variable.dtype, manifest.chunk_shape(slot.variable)), file
+        values = _decode(data, manifest, slot.variable, entry)
     except DamageError as error:
         raise DamageError(
             f"{store.location}: the chunk {key} {error}. `demsweep verify` lists all damage, and "
             f"{wording.command('resume')} mends it."
         ) from None
     # Runs beyond the entry are another task's, and may have been committed since. No write may replace such a file.
-    holds_more = (entry.done < manifest.block_runs).any() and checksum(data) != entry.checksum
+    holds_more = (entry.done < manifest.block_runs).any() and not is_just_the_entry
     return values, ABSENT if holds_more else file
 
 
@@ -69,13 +73,17 @@ def _checked_array(
     data: bytes, dtype: str, shape: tuple[int, ...], done: NDArray[np.int64], expected: int
 ) -> NDArray[Any]:
     """The bytes as an array, with the fill value beyond `done`. Its checksum must be `expected`."""
-    if len(data) != math.prod(shape) * np.dtype(dtype).itemsize:
-        raise DamageError("has the wrong size")
-    values = np.frombuffer(data, dtype).reshape(shape).copy()
+    values = _as_array(data, dtype, shape)
     _blank_beyond(values, done)
     if checksum(as_bytes(values)) != expected:
         raise DamageError("disagrees with its marker")
     return values
+
+
+def _as_array(data: bytes, dtype: str, shape: tuple[int, ...]) -> NDArray[Any]:
+    if len(data) != math.prod(shape) * np.dtype(dtype).itemsize:
+        raise DamageError("has the wrong size")
+    return np.frombuffer(data, dtype).reshape(shape).copy()
 
 
 def write_chunk(
@@ -91,7 +99,7 @@ def write_chunk(
 
     The chunk counts only once the entry is in the block's marker.
     """
-    packed, entry = _encode(manifest, slot, values, done)
+    packed, entry = _encode(manifest, slot, np.array(values, manifest.variables[slot.variable].dtype), done)
     store.put(manifest.chunk_key(block, slot), packed)
     return replace(entry, summary=summary)
 
@@ -108,7 +116,7 @@ def extend_chunk(
     """Write a chunk if its file is still as `open_chunk` saw it, and return its entry. Otherwise return None.
 
     Tasks write this way, since another task may have taken their place. The values begin with the committed ones, so
-    the old marker stays true until the new one is written.
+    the old marker stays true until the new one is written. `values` is the array that `open_chunk` gave.
     """
     packed, entry = _encode(manifest, slot, values, done)
     return entry if store.swap(manifest.chunk_key(block, slot), before, packed) else None
@@ -120,11 +128,8 @@ def packed_chunk(manifest: Manifest, variable: str, values: NDArray[Any]) -> byt
 
 
 def _encode(manifest: Manifest, slot: Slot, values: NDArray[Any], done: NDArray[np.int64]) -> tuple[bytes, Entry]:
-    """The bytes of a chunk's file, and its entry for the marker."""
-    values = np.asarray(values, manifest.variables[slot.variable].dtype)
-    if (done < values.shape[1]).any():
-        values = values.copy()
-        _blank_beyond(values, done)
+    """The bytes of a chunk's file, and its entry for the marker. The values beyond `done` are blanked in place."""
+    _blank_beyond(values, done)
     packed = packed_chunk(manifest, slot.variable, values)
     entry = Entry(done.copy(), checksum(as_bytes(values)), manifest.revision(slot), form=manifest.forms[slot.variable])
     return packed, replace(entry, file_checksum=trailing_checksum(packed))
