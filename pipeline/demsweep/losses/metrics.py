@@ -68,8 +68,9 @@ class _ByMetric:
             decisions = nearest_turn(truths, decisions, self.period)
         if self.is_by_element and (wrong := _few_wrong(truths, decisions)) is not None:
             distances = np.zeros(len(truths))
-            true, decided = np.asarray(truths)[wrong], np.asarray(decisions)[wrong]
-            distances[wrong] = between_runs(true, decided, self.metric)["distance"]
+            if len(wrong):
+                true, decided = np.asarray(truths)[wrong], np.asarray(decisions)[wrong]
+                distances[wrong] = between_runs(true, decided, self.metric)["distance"]
             return {"distance": distances}
         return between_runs(truths, decisions, self.metric)
 
@@ -82,7 +83,8 @@ def _few_wrong(truths: Any, decisions: Any) -> NDArray[np.intp] | None:
     are_whole = all(type(side) is np.ndarray and side.dtype.kind in "bi" for side in (truths, decisions))
     if not are_whole or truths.shape != decisions.shape or not truths.size:
         return None
-    elements = np.flatnonzero(truths != decisions)
+    if not len(elements := np.flatnonzero(truths != decisions)):
+        return elements
     return np.unique(elements // truths[0].size) if len(elements) < len(truths) / 4 else None
 
 

@@ -49,7 +49,7 @@ class SortedRuns:
 
     @classmethod
     def of_one_kind(cls, original: RunValues, stack: Stack | None) -> "SortedRuns":
-        return cls(original, [stack], np.broadcast_to(0, len(original)), consecutive(0, len(original)))
+        return cls(original, [stack], np.zeros(len(original), np.intp), consecutive(0, len(original)))
 
     def __len__(self) -> int:
         return len(self.row_of_run)

@@ -91,7 +91,10 @@ class Dispatcher:
         """Send each of the stage's jobs until it is done or has failed."""
         groups = subtask_groups(stage, self._manifest, self._problem)
         jobs = (Job(block, subtasks) for block in self._manifest.blocks() for subtasks in groups)
-        unvisited = filter(self._goals, jobs)
+        unvisited: Iterator[Job] = filter(self._goals, jobs)
+        if self._manifest.point_runs is not None:
+            # Under a target, jobs differ in size and all workers wait for the last, so the short ones go at the end.
+            unvisited = iter(sorted(unvisited, key=self._cells_left, reverse=True))
         waiting = deque(islice(unvisited, 2))
         if len(waiting) == 1 and self._may_work_in_driver:
             self._report(Progress(stage, self._cells_done, self._manifest.cells))
@@ -169,6 +172,11 @@ class Dispatcher:
             ):
                 goals[subtask] = goal
         return goals
+
+    def _cells_left(self, job: Job) -> int:
+        manifest, marker = self._manifest, self._writer.cube.markers.get(job.block, {})
+        left = (goal - subtask.done(manifest, marker) for subtask, goal in self._goals(job).items())
+        return sum(int(runs[runs > 0].sum()) for runs in left)
 
     def _new_task(self, job: Job, seconds: float) -> Task | None:
         """The job's next task, which from now on counts as in flight. None if the job has no work left."""

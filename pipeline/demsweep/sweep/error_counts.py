@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _RATES_OF_FAULTS = ("error_rate", "element_error_rate", "false_alarm", "rejection", "failure_rate", "warning_rate")
 """The built-in measures that are above 0 in just the runs where something went wrong."""
-_CHANCE_TO_OVERSHOOT = 1e-6
+_CHANCE_TO_OVERSHOOT = 1e-3
 """The most chance that a rise in the runs skips a count at which the target would have been met."""
 _REMEDY = (
     "To say yourself what is wrong, add a measure that is true in those runs, and name it in target_measure. For an "

@@ -81,9 +81,9 @@ def rounds(code: Code, world: World, runs: range) -> Iterator[Round]:
     function, start = Function(code, world.call), runs.start
     is_shared = world.batched and world.stream == "world"
     generators = partial(remembering_generator if is_shared else quick_generator, world.seed, world.stream)
+    paging = paging_of(code, function, world) if world.batched and runs else None
     while start < runs.stop:
-        if world.batched:
-            paging = paging_of(code, function, world)
+        if paging:
             generated = _page(function, generators, page_of(start, paging.longest), paging)
         else:
             generated = _one_by_one(function, generators, range(start, min(start + _ROUND_RUNS, runs.stop)))
