@@ -7,6 +7,7 @@ The other archives hold complete cubes.
 import json
 import shutil
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +27,7 @@ from demsweep_storage.verify import verify
 FIXTURES = Path(__file__).resolve().parents[1] / "fixtures"
 
 
-SWEEPS = {1: ["laws", "table"], 2: ["world", "statistic", "rare"]}
+SWEEPS = {1: ["laws", "table"], 2: ["world", "statistic", "rare"], 3: ["bits", "terms", "simulator"]}
 
 
 def unpacked(version, name, folder):
@@ -135,6 +136,19 @@ def test_a_matrix_that_was_stored_flat_is_not_handed_to_a_measure(old_worlds):
     with pytest.raises(demsweep.InputError, match="Add the measure to the spec"):
         demsweep.query("track", measure={"steps": lambda truth, decision: len(truth)})
     assert demsweep.query("counts", measure={"steps": lambda truth, decision: len(truth)}).steps.item() == 3
+
+
+def test_a_cube_of_format_3_with_uneven_runs_opens_and_goes_on_to_more_errors(tmp_path):
+    cube, finished = unpacked(3, "errors", tmp_path)
+    assert verify(open_store(cube))[1] == []
+    np.testing.assert_array_equal(demsweep.open(cube).distance, finished)
+    recipe = load_recipe(open_store(cube), open_cube(open_store(cube)).manifest)
+    tighter = replace(recipe, document=recipe.document | {"target_errors": 90})
+    with open_sweep(cube, tighter, ClusterOptions(workers=2)) as sweep:
+        run_stages(sweep, progress=False)
+    grown, was_done = demsweep.open(cube).distance.values, ~np.isnan(finished)
+    assert ((grown > 0).sum(axis=-1) >= 90).all()
+    np.testing.assert_array_equal(grown[..., : finished.shape[-1]][was_done], finished[was_done])
 
 
 def test_an_old_ranking_opens(tmp_path):

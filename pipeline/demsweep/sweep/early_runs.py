@@ -27,7 +27,7 @@ from demsweep.sweep.head_start import Made, may_keep_trial
 from demsweep.sweep.manifests import new_manifest
 from demsweep.usercode import sandbox
 
-_MOST_SECONDS = 1.0
+MOST_SECONDS = 1.0
 """No runs are made early if they might take longer than this. Workers would then be worth their start."""
 _FEWEST_SHARES, _LEAST_RUNS_OF_A_SHARE = 8, 256
 
@@ -53,7 +53,7 @@ class EarlyRuns:
 
     def finish(self) -> Made:
         """The runs that were made. This thread now joins in, from the last share until the two meet."""
-        deadline, made = time.monotonic() + _MOST_SECONDS, Made()
+        deadline, made = time.monotonic() + MOST_SECONDS, Made()
         sandbox.unload()  # what the trial has left in the user's objects must not reach the cube
         for future, make in reversed(self._shares):
             if future.cancel():
@@ -73,9 +73,11 @@ def _is_worthwhile(recipe: Recipe, workers: int | None) -> bool:
     """Whether the sweep is so small that no worker would be started, and yet outlasts the start of a sandbox."""
     if workers is None or workers < 2 or recipe.trial_cell_seconds is None or not may_keep_trial(recipe):
         return False
+    if sandbox.passed_files():  # two processes could overwrite each other's, before that has been vetted
+        return False
     spec = recipe.spec
     seconds = recipe.trial_cell_seconds * spec.grid.size * spec.runs * (len(spec.deciders) + 1)
-    if not sandbox.busy_seconds() < seconds < _MOST_SECONDS:
+    if not sandbox.busy_seconds() < seconds < MOST_SECONDS:
         return False
     return len(list(new_manifest(recipe, workers).blocks())) == 1
 

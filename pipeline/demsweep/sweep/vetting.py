@@ -1,7 +1,7 @@
 """The second part of the *trial*, in which new code is tried on a few runs before any is stored.
 
-This part refuses code that never answers, or whose runs would not be independent, as with a fixed seed. It also learns
-whether the code repeats itself. `probing.py` is the first part.
+This part refuses code that never answers, or whose runs would not be independent, as with a fixed seed or a shared
+file. It also learns whether the code repeats itself. `probing.py` is the first part.
 
 `opening.py` and `training.py` call `vet_code`, with the *recipe*: the spec with its code and the `findings` of running
 it. A *step* is a few runs at one grid point. Where a decider's name is expected, None stands for the code that draws
@@ -9,6 +9,7 @@ the data, a world or a simulator.
 """
 
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
@@ -27,6 +28,7 @@ from demsweep.sweep.calibrating import with_any_thresholds
 from demsweep.sweep.gathering import blamed_on
 from demsweep.sweep.probing import corners_with_data
 from demsweep.sweep.repeating import Quantity, TrialStep, as_pass, find_repeatability, observe_step
+from demsweep.usercode import sandbox
 from demsweep.usercode.contents import Contents
 from demsweep.usercode.sandbox import Fault
 
@@ -58,6 +60,7 @@ def vet_code(recipe: Recipe, deciders: Collection[str], elsewhere: Elsewhere | N
         return recipe
     with blamed_on(recipe.name):
         steps, observations, seconds = _first_pass(problem, names, _points_to_try(recipe))
+        _check_passed_files(recipe, problem, names, steps)
         is_slow = seconds[-1] > _SLOW_STEP
         if max(seconds[1:] or seconds) > _QUICK_STEP:  # the corners of the grid do not speak for all of it
             recipe = replace(recipe, trial_cell_seconds=None)
@@ -157,6 +160,25 @@ def _first_pass(
 
 def _has_answered(observations: Sequence[dict[Quantity, Contents]], decider: str | None) -> bool:
     return any(quantity.decider == decider for step in observations for quantity in step)
+
+
+def _check_passed_files(
+    recipe: Recipe, problem: Problem[Any], deciders: Sequence[str], steps: Sequence[TrialStep]
+) -> None:
+    """Refuse code that passes each run's data through one file, whose name is the same in every process."""
+    versions = Counter((file.path, file.code) for file in sandbox.passed_files())
+    if not (reused := {file for file, count in versions.items() if count > 1}):
+        return
+    sandbox.stop_idle()
+    for step in steps:
+        observe_step(problem, deciders, step)
+    owners = {bundle.digest: owner for owner, bundle in reversed(recipe.bundles.items())}
+    for path, code, _ in sorted(sandbox.passed_files()):
+        if (path, code) in reused and code in owners:
+            raise InputError(
+                f"{owners[code]}: it passes each run's data through the same file, {path}, so that one run could get "
+                "another's. Give each call a file or a folder of its own, as from Python's `tempfile`."
+            )
 
 
 def _check_seeds_of_draws(recipe: Recipe) -> None:

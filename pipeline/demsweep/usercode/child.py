@@ -5,6 +5,7 @@ and is known by its digest once loaded. A `Fault` is the exception by which `san
 """
 
 import os
+import sys
 import traceback
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -15,6 +16,7 @@ from demsweep.forks.forking import libraries_to_share
 from demsweep.usercode.bundle import Bundle
 from demsweep.usercode.failing import is_fault_of_the_machine
 from demsweep.usercode.loading import Code
+from demsweep.usercode.passed_files import Caller, FileWatch
 from demsweep.usercode.seeds import Repetition
 from demsweep.usercode.shared_memory import SharedArray, SharedMemory
 
@@ -23,10 +25,19 @@ def serve(pipe_descriptor: int, memory_descriptor: int, scratch: Path) -> None:
     """Answer the worker's requests until it closes the pipe.
 
     A request is a `Bundle` to load, or (digests of loaded bundles, function, arguments) to call. A reply lists the
-    libraries that are worth preloading, and then either True and the result, or False and the arguments of a `Fault`.
+    libraries that are worth preloading and the files that were passed. Then follow either True and the result, or False
+    and the arguments of a `Fault`.
     """
     pipe, memory = Connection(pipe_descriptor), SharedMemory(memory_descriptor)
     loaded: dict[str, Code] = {}
+    digests: list[str] = []
+
+    def caller() -> Caller:
+        calls, position, _ = memory.current_call()
+        return Caller(calls, digests[position] if position < len(digests) else "", position == 0)
+
+    files = FileWatch(caller)
+    sys.addaudithook(files.notice)
     while True:
         try:
             request = pipe.recv()
@@ -35,6 +46,7 @@ def serve(pipe_descriptor: int, memory_descriptor: int, scratch: Path) -> None:
         reply: tuple[Any, ...]
         try:
             if isinstance(request, Bundle):
+                digests = []
                 loaded[request.digest] = Code(request, scratch, memory.announce)
                 reply = True, None
             else:
@@ -48,7 +60,7 @@ def serve(pipe_descriptor: int, memory_descriptor: int, scratch: Path) -> None:
             message = "".join(traceback.format_exception_only(error)).strip().removeprefix("demsweep_storage.errors.")
             message = str(error) if isinstance(error, InputError) else message
             reply = False, message[:2000], _kind(error), traceback.format_exc()[-8000:]
-        pipe.send_bytes(memory.pack_reply((libraries_to_share(), *reply)))
+        pipe.send_bytes(memory.pack_reply((libraries_to_share(), files.take(), *reply)))
 
 
 def _kind(error: BaseException) -> str:

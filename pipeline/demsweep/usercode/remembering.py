@@ -70,9 +70,10 @@ def _numpy_rounds_twice() -> bool:
 
 def _shape_of_large_draw(loc: Any, scale: Any, size: Any) -> tuple[int, ...] | None:
     """The shape of a normal draw. None if it is small, or if its arguments are unusual and best left to numpy."""
-    if type(loc) in (int, float) and isinstance(scale, float) and type(size) is tuple and _are_plain(size):
+    is_plain_shape = type(size) is tuple and all(type(length) is int for length in size)
+    if is_plain_shape and type(loc) in (int, float) and isinstance(scale, float):
         # The usual call. The checks below would take as long as thousands of draws.
-        return size if scale > 0 and 8 * math.prod(size) >= _LEAST_BYTES else None
+        return tuple(size) if scale > 0 and 8 * math.prod(size) >= _LEAST_BYTES else None
     if not all(_is_real(value) for value in (loc, scale)) or not np.all(scale > 0):
         return None
     try:

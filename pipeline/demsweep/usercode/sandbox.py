@@ -32,6 +32,7 @@ from demsweep.processes import on_leaving, start_cleaner
 from demsweep.scratch import Scratch, clear_abandoned
 from demsweep.usercode.bundle import Bundle
 from demsweep.usercode.loading import Code, loaded_here
+from demsweep.usercode.passed_files import PassedFile
 from demsweep.usercode.shared_memory import SharedArray, SharedMemory
 
 T = TypeVar("T")
@@ -188,6 +189,7 @@ class _Child:
         self.owner = threading.current_thread()
         self.last_used = time.monotonic()
         self.busy_seconds = 0.0
+        self.passed_files: set[PassedFile] = set()
         self._sent_digests: set[str] = set()
         self._memory = _thread_memory()
         self._pipe, child_end = Pipe()
@@ -229,7 +231,7 @@ class _Child:
     def _exchange(self, request: Any, time_limits: Sequence[float]) -> Any:
         try:
             self._pipe.send(request)
-            libraries, succeeded, *rest = self._receive(time_limits)
+            libraries, passed_files, succeeded, *rest = self._receive(time_limits)
         except (EOFError, OSError):
             deadline = time.monotonic() + 2
             while self.process.status() is None and time.monotonic() < deadline:
@@ -238,6 +240,7 @@ class _Child:
             ending = f"signal {-status}: {signal.strsignal(-status)}" if status < 0 else f"exit status {status}"
             raise Fault(f"its process died ({ending})", "crash") from None
         self.process.template.load(libraries)
+        self.passed_files.update(passed_files)
         if not succeeded:
             raise Fault(*rest)
         return rest[0]
@@ -316,6 +319,12 @@ class _IdleChildren:
         with self._lock:
             return sum(child.busy_seconds for child in self._children)
 
+    def passed_files(self) -> set[PassedFile]:
+        """The files through which the user's code has passed data, in the children of this thread."""
+        with self._lock:
+            ours = [child for child in self._children if child.owner is threading.current_thread()]
+            return set().union(*(child.passed_files for child in ours))
+
     def _watch(self) -> None:
         while True:
             time.sleep(1)
@@ -323,5 +332,6 @@ class _IdleChildren:
 
 
 _IDLE = _IdleChildren()
-stop_idle, unload, busy_seconds = _IDLE.stop, _IDLE.unload, _IDLE.busy_seconds
+stop_idle, unload = _IDLE.stop, _IDLE.unload
+busy_seconds, passed_files = _IDLE.busy_seconds, _IDLE.passed_files
 on_leaving(stop_idle)

@@ -27,6 +27,17 @@ def test_any_blocks_give_the_same_bits_and_the_direct_formula(seed):
     assert results[0] == results[1] == results[2] == pytest.approx([mean, stderr], rel=1e-9)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_rare_losses_among_long_stretches_of_zeros_give_the_direct_formula_in_any_blocks(seed):
+    rng = np.random.default_rng(seed)
+    values = np.zeros(int(rng.integers(5000, 9000)))
+    values[rng.choice(len(values), 4, replace=False)] = [*rng.exponential(size=3), np.nan]
+    counted = values[~np.isnan(values)]
+    results = [in_blocks(values, length) for length in (16, 1024, 16384)]
+    expected = [counted.mean(), counted.std(ddof=1) / np.sqrt(len(counted))]
+    assert results[0] == results[1] == results[2] == pytest.approx(expected, rel=1e-9)
+
+
 def test_a_constant_has_no_error_at_all():
     assert in_blocks(np.full(1001, 0.1), 64) == [0.1, 0]
 

@@ -11,6 +11,7 @@ import xarray as xr
 from scipy import stats
 
 import demsweep
+from demsweep.sweep.error_counts import growth_for_errors
 from demsweep.sweep.ladders import fine_rung_above, rung_above
 from demsweep_storage.cube import open_cube
 from demsweep_storage.stores import open_store
@@ -73,6 +74,25 @@ def test_the_fine_ladder_has_every_rung_and_more_at_the_top():
     assert set(RUNGS) < set(rungs)
     assert all(rung % 2**16 == 0 for rung in set(rungs) - set(RUNGS))
     assert all(upper <= lower * 17 / 16 for lower, upper in pairwise(rungs) if lower >= 2**20)
+
+
+@pytest.mark.parametrize(("target", "rate"), [(1, 0.01), (3, 0.01), (20, 0.3), (100, 1e-3), (1000, 0.01)])
+def test_a_rise_in_the_runs_goes_past_the_last_error_that_is_needed_at_most_once_in_a_thousand(target, rate):
+    rng, studies = np.random.default_rng(0), 400_000
+    for share in (0.02, 0.3, 0.8, 0.97):
+        runs = int(share * target / rate)
+        errors = rng.binomial(runs, rate, studies)
+        errors = errors[errors < target]
+        needed = runs + target - errors + rng.negative_binomial(target - errors, rate)
+        growth = growth_for_errors(np.arange(target), target)[errors]
+        assert (runs * growth > needed).sum() <= 1.2e-3 * studies
+
+
+def test_few_errors_call_for_many_more_runs_at_once():
+    none, half, nearly_all = growth_for_errors(np.array([0, 50, 99]), 100)
+    assert none == pytest.approx(1 / (1 - 1e-3 ** (1 / 99)))
+    assert stats.binom.cdf(50, 99, 1 / half) == pytest.approx(1e-3)
+    assert nearly_all == 1
 
 
 @slow

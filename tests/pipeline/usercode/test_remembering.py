@@ -46,6 +46,10 @@ ROW = np.linspace(0.1, 3, 7)
     "arguments",
     [
         (0, np.float64(0.3), (4096, 7)),
+        (2**53 + 1, 0.3, (4096, 7)),
+        (2**70, 0.3, (4096, 7)),
+        (-0.0, 0.0, (4096, 7)),
+        (1, np.nan, (4096, 7)),
         (ROW, ROW, (4096, 7)),
         (ROW.astype(np.float32), np.float32(0.7), [4096, 7]),
         (np.arange(4096)[:, None], ROW),
@@ -67,7 +71,18 @@ def test_normal_draws_have_numpys_bits(arguments):
 
 
 @pytest.mark.parametrize(
-    "arguments", [(0, -1, 5000), (ROW, 1, 5000), (np.zeros((5000, 7)), 1, 7), (0, 1, 5000.0), (1j, 1, 5000), (0, 1, -5)]
+    "arguments",
+    [
+        (0, -1, 5000),
+        (ROW, 1, 5000),
+        (np.zeros((5000, 7)), 1, 7),
+        (0, 1, 5000.0),
+        (1j, 1, 5000),
+        (0, 1, -5),
+        (0, -1.0, (5000,)),
+        (0, 1.0, (-100, -100)),
+        (0, 1.0, (100, 100.0)),
+    ],
 )
 def test_bad_arguments_get_numpys_error(arguments):
     with pytest.raises((TypeError, ValueError)) as expected:

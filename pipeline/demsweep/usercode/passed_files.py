@@ -1,0 +1,89 @@
+"""Noticing that the user's code passes a run's data through a file, as to an external program.
+
+If that file has a fixed name, workers overwrite each other's, and one run gets another's data. `sweep/vetting.py`
+refuses such code. This file runs in the sandbox, the child process that holds the user's code, where Python's audit
+events show which files it opens. Those that only compiled code opens are not seen.
+"""
+
+import hashlib
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+_STARTS_A_PROGRAM = ("subprocess.Popen", "os.system", "os.posix_spawn")
+_TAKES_A_LOCK = ("fcntl.flock", "fcntl.lockf")
+_EVENTS = frozenset(("open", "os.rename", *_STARTS_A_PROGRAM, *_TAKES_A_LOCK))
+_MOST_WRITES = 256  # the trial is over by then, and later calls need not be slowed
+_BYTES_TO_COMPARE = 2**20
+
+
+class Caller(NamedTuple):
+    """One call of the user's code."""
+
+    count_of_calls: int
+    code: str
+    """The digest of the function's bundle."""
+    makes_the_data: bool
+    """Whether the function comes first in its request, as a world does."""
+
+
+class PassedFile(NamedTuple):
+    """A file that a call has written, and that the same call, or a decider after the world, may have read."""
+
+    path: str
+    code: str
+    """The digest of the bundle that wrote it."""
+    contents: bytes
+    """A hash of what it held."""
+
+
+class FileWatch:
+    """Collects the `PassedFile`s of this process, once `notice` is an audit hook. `caller()` is the current call."""
+
+    def __init__(self, caller: Callable[[], Caller]) -> None:
+        self._caller = caller
+        self._unread: dict[str, Caller] = {}
+        """By path, the call that last wrote each file that has not been read since."""
+        self._with_a_lock: Caller | None = None
+        self._writes = 0
+        self._passed: list[PassedFile] = []
+
+    def take(self) -> list[PassedFile]:
+        """The files that were passed since this was last called."""
+        passed, self._passed = self._passed, []
+        return passed
+
+    def notice(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event not in _EVENTS or self._writes > _MOST_WRITES:
+            return
+        with suppress(OSError, TypeError, ValueError):  # the call that is audited will raise its own error
+            if event in _TAKES_A_LOCK:
+                self._with_a_lock = self._caller()
+            elif event in _STARTS_A_PROGRAM:
+                for path in list(self._unread):
+                    self._note_read(path)
+            elif event == "os.rename":
+                self._note_write(_absolute(arguments[1]))
+            elif not arguments[2] & (os.O_WRONLY | os.O_RDWR):
+                self._note_read(_absolute(arguments[0]))
+            elif not arguments[2] & (os.O_APPEND | os.O_EXCL):  # neither of those can overwrite anything
+                self._note_write(_absolute(arguments[0]))
+
+    def _note_write(self, path: str) -> None:
+        self._unread[path] = self._caller()
+        self._writes += 1
+
+    def _note_read(self, path: str) -> None:
+        writer, reader = self._unread.pop(path, None), self._caller()
+        if writer is None or reader == self._with_a_lock or not os.path.isfile(path):
+            return
+        if writer == reader or (writer.makes_the_data and not reader.makes_the_data):
+            with open(path, "rb") as file:
+                contents = hashlib.sha256(file.read(_BYTES_TO_COMPARE)).digest()
+            self._passed.append(PassedFile(path, writer.code, contents))
+
+
+def _absolute(path: Any) -> str:
+    """A path as text. Raises `TypeError` for a file descriptor."""
+    return os.path.abspath(os.fsdecode(path))

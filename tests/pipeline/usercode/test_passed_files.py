@@ -1,0 +1,104 @@
+"""Code that passes a run's data through a file is refused if runs would share that file, and is right otherwise."""
+
+import fcntl
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import demsweep
+from tests.support import binary
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def world(rng):
+    return (x := rng.normal()), x
+
+
+def through(name, x):
+    np.save(name, x)
+    return np.load(name)
+
+
+def fixed_name(x):
+    return through("data.npy", x)
+
+
+def removed_afterwards(x):
+    try:
+        return through("data.npy", x)
+    finally:
+        os.remove("data.npy")
+
+
+def renamed(x):
+    np.save(draft := f"{os.getpid()}.npy", x)
+    os.replace(draft, "data.npy")
+    return np.load("data.npy")
+
+
+def by_a_program(x):
+    Path("data.npy").write_text(repr(x))
+    return float(subprocess.run(["cat", "data.npy"], capture_output=True, check=True).stdout)
+
+
+@pytest.mark.parametrize("decider", [fixed_name, removed_afterwards, renamed, by_a_program])
+def test_a_decider_with_one_file_for_all_runs_is_refused(decider, tmp_path):
+    spec = {"runs": 40, "world": world, "deciders": {"same": float, "d": decider}}
+    with pytest.raises(demsweep.InputError, match=r"deciders\.d: .* the same file, .*data\.npy, .*`tempfile`"):
+        demsweep.run(spec, "cube", progress=False)
+    assert not (tmp_path / "cube").exists()
+
+
+def test_a_world_that_hands_over_one_file_for_all_runs_is_refused():
+    def recording(rng):
+        np.save("data.npy", x := rng.normal())
+        return "data.npy", x
+
+    with pytest.raises(demsweep.InputError, match=r"world: .* the same file"):
+        demsweep.run({"runs": 40, "world": recording, "deciders": {"d": lambda name: np.load(name)}}, progress=False)
+
+
+def test_a_decider_among_hypotheses_with_one_file_is_refused():
+    spec = binary(runs=40) | {"deciders": {"d": lambda z: through("data.npy", z).mean(axis=(1, 2)) > 0.5}}
+    with pytest.raises(demsweep.InputError, match=r"deciders\.d: .* the same file"):
+        demsweep.run(spec, progress=False)
+
+
+def temporary(x):
+    with tempfile.TemporaryDirectory() as folder:
+        return through(f"{folder}/data.npy", x)
+
+
+def named_by_process(x):
+    return through(f"{os.getpid()}.npy", x)
+
+
+def locked(x):
+    with open("lock", "a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return through("data.npy", x)
+
+
+def only_written(x):
+    Path("latest.txt").write_text(repr(x))
+    return x
+
+
+def the_same_settings(x):
+    Path(draft := f"{os.getpid()}.txt").write_text("1")
+    os.replace(draft, "settings.txt")
+    return x * int(Path("settings.txt").read_text())
+
+
+def test_files_that_runs_cannot_mix_up_give_every_run_its_own_data(run_spec):
+    deciders = {f.__name__: f for f in (temporary, named_by_process, locked, only_written, the_same_settings)}
+    cube = demsweep.open(run_spec({"runs": 256, "block_runs": 16, "world": world, "deciders": deciders}))
+    np.testing.assert_array_equal(cube.distance, np.zeros((5, 256)))
