@@ -90,7 +90,8 @@ class Classifier:
         shape, scores = (-1, size, self.count), None
         if (chances := self.chances(x)) is not None:
             # A tree gives probabilities of 0. Clipping keeps their logs finite, so one point cannot veto a class.
-            scores = np.log(np.maximum(chances, np.finfo(float).tiny)).reshape(shape).sum(axis=1)
+            logs = np.log(np.maximum(chances, np.finfo(float).tiny)).reshape(shape)
+            scores = np.einsum("rpc->rc", logs)  # the sum over each run's points, and much quicker than `sum`
             if size > 1 and not own_rule:
                 return scores.argmax(axis=1), scores
         votes = (self.predict(x)[:, None] == np.arange(self.count)).reshape(shape).sum(axis=1)

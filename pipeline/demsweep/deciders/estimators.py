@@ -1,7 +1,7 @@
 """Classifiers with scikit-learn's interface as deciders.
 
 Each is fitted on points drawn from the hypotheses, in the *sandbox*: the child process that runs the user's code. The
-fitted classifier stays in that process and is not stored, so each worker fits its own.
+fitted classifier stays in that process, and the cube does not keep it. `shared_fits.py` may pass it to other workers.
 """
 
 import uuid
@@ -10,6 +10,7 @@ from functools import partial
 from demsweep.deciders.context import DeciderContext
 from demsweep.deciders.evidence import Decider, Evidence
 from demsweep.deciders.functions import batches_in, decide_by_size, longest_batch
+from demsweep.deciders.shared_fits import fit_once
 from demsweep.draws import as_real
 from demsweep.errors import InputError
 from demsweep.parts import CachedByAxes, cached_by_axes
@@ -17,6 +18,7 @@ from demsweep.scenarios.mixture import TruthMixture
 from demsweep.spec.values import Point, resolve, whole_number
 from demsweep.usercode import estimators, sandbox
 from demsweep.usercode.functions import CallPlan, Decisions
+from demsweep.usercode.training_forms import Training
 
 MAX_TRAINING_VALUES = 2**27
 
@@ -45,14 +47,18 @@ def estimator_decider(context: DeciderContext[TruthMixture]) -> CachedByAxes[Dec
             points_per_example = size if spec.whole_run else 1
             if spec.whole_run:
                 data = data.reshape(len(data), 1, -1)
+            staged = sandbox.stage(data.shape, data.dtype)  # a pipe would take as long as a quick classifier
+            staged[...] = data
             key = estimator_id, points_per_example  # names the fitted estimator in the sandbox
-            arguments = key, data, plan, size, evidence.keeps_scores
+            arguments = key, staged, plan, size, evidence.keeps_scores
             predict = partial(sandbox.call, bundle, time_limit, estimators.predict, *arguments)
             while (verdicts := predict()) is None:  # the sandbox has no such estimator yet, or was restarted
-                training = estimators.Training(
+                training = Training(
                     *scenario.training(point, training_size, points_per_example), names, scenario.units(point)
                 )
-                sandbox.call(bundle, time_limit, estimators.fit, key, spec.target, parameters, seed, training)
+                fitting = key, spec.target, parameters, seed, training
+                fit = partial(sandbox.call, bundle, time_limit, estimators.fit, *fitting)
+                fit_once((spec.path, point, points_per_example), fit)
             return verdicts
 
         return lambda evidence: decide_by_size(evidence, decide)

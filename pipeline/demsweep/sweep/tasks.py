@@ -15,6 +15,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from demsweep.deciders.shared_fits import sharing_fits
 from demsweep.problems.base import Problem
 from demsweep.recipe import load_recipe
 from demsweep.record.schema import Schema
@@ -116,7 +117,8 @@ def compute(task: Task) -> Work | LeaseError | StoreError:
         work = Work(_context(task.location, task.manifest_digest), task.block, task.marker, task.goals)
         if task.cell_seconds is not None:
             work.expect(task.cell_seconds)
-        work.advance(task.seconds, task.precomputed)
+        with sharing_fits(work.chunks.store, task.lease):
+            work.advance(task.seconds, task.precomputed)
     except (LeaseError, StoreError) as error:
         return error
     return work
@@ -139,7 +141,8 @@ def compute_piece(task: Task, first: int) -> PieceOutcome:
     """Compute a piece: the task's cells from the run `first` of its block on. Nothing is written."""
     try:
         work = Work(_context(task.location, task.manifest_digest), task.block, task.marker, task.goals, ahead=first)
-        work.advance(_PATIENCE_WITH_A_PIECE * task.seconds)
+        with sharing_fits(work.chunks.store, task.lease):
+            work.advance(_PATIENCE_WITH_A_PIECE * task.seconds)
     except (LeaseError, StoreError):
         return PieceOutcome([], False)
     return PieceOutcome(work.precomputed, work.is_finished and not work.failures, work.cell_seconds)

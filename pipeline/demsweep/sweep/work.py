@@ -37,6 +37,7 @@ _SECONDS_MORE_INSIDE_STEP = 2.0
 _SECONDS_AFTER_OUTGROWING = 0.3
 # Past this many runs, a step of half the length is as quick, and leaves room for the copies of its data.
 _LONGEST_WHOLE_STEP = 4096
+_GOLDEN_SHARE = 0.618034  # its multiples, less their whole parts, are spread evenly however many there are
 
 
 class Failure(NamedTuple):
@@ -106,6 +107,8 @@ class Work:
         self._goal = np.array(list(goals.values()))
         self._first_run = self._manifest.run_range(block).start
         positions, rows = self._manifest.positions(block[:-1]), np.flatnonzero((self._next < self._goal).any(axis=0))
+        # Each block begins at another row, so that workers do not all fit the same classifier at the same time.
+        rows = np.roll(rows, -int(len(rows) * (block[-1] * _GOLDEN_SHARE % 1)))
         self._points = {int(row): self._manifest.point(positions[row]) for row in rows}
         self._longest = {
             row: self._problem.longest_step(point, measuring=self._measuring) for row, point in self._points.items()

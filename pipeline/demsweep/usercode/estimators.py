@@ -8,11 +8,14 @@ is one that the user has fitted already.
 
 import inspect
 import math
+import pickle
 import re
 import warnings
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from time import perf_counter
 from typing import Any
 
@@ -24,12 +27,7 @@ from demsweep.classifiers import (
     GAP_REMEDY,
     Classifier,
     Floats,
-    Ints,
-    as_array,
     as_fitted,
-    columns_wanted,
-    sorts_alike,
-    typed_labels,
 )
 from demsweep.errors import InputError, NotApplicable
 from demsweep.randomness import generator
@@ -40,23 +38,13 @@ from demsweep.usercode.calls import seed_globals
 from demsweep.usercode.functions import CallPlan, Decisions
 from demsweep.usercode.generators import HeldGenerator, held_generators, seed_held
 from demsweep.usercode.loading import Code
-from demsweep.usercode.units import Units
+from demsweep.usercode.models import MAX_MODEL_BYTES
+from demsweep.usercode.training_forms import Form, Training, forms_to_try, labellings_to_try
 from demsweep.usercode.watching import watching
 
-Form = Callable[[Floats], Any]
-"""A function that turns a sweep's points, (rows, columns), into what a model takes, such as a data frame."""
-
 _TRIAL_ROWS = 1000
-
-
-@dataclass(frozen=True, eq=False)
-class Training:
-    """Points to fit on: row i of `x` is of the hypothesis `names[y[i]]`. Points from a table have `units`."""
-
-    x: Floats
-    y: Ints
-    names: tuple[str, ...]
-    units: Units | None
+# A classifier goes to other workers only if it took this long to fit, and is small for that time.
+_LEAST_SECONDS_TO_SHARE, _SHARED_BYTES_PER_SECOND = 0.02, 20e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,24 +91,41 @@ def is_revised(code: Code, target: str, variants: Sequence[FrozenDict], names: S
     )
 
 
-def fit(code: Code, key: Hashable, target: str, parameters: FrozenDict, seed: int, training: Training) -> None:
-    """Fit the estimator, and keep it in this process under `key`.
+def fit(
+    code: Code,
+    key: Hashable,
+    target: str,
+    parameters: FrozenDict,
+    seed: int,
+    training: Training,
+    pickled: bytes | None,
+    is_pickle_wanted: bool,
+) -> bytes | None:
+    """Fit the estimator, and keep it in this process under `key`. Returns a pickle, if one is wanted and worthwhile.
 
-    Each form of the points is tried with each set of labels, until the estimator takes one.
+    Each form of the points is tried with each set of labels, until the estimator takes one. Given the pickle that
+    another process returned, nothing is fitted.
     """
     frozen = assembly.frozen_part(assembly.build(code, target, parameters))
-    errors = []
-    labellings = _labellings(frozen, training)
-    for form in _forms(frozen, training):
-        for labels in labellings:
-            try:
-                _FITTED[key] = _try_fit(assembly.build(code, target, parameters), form, labels, seed, training)
-            except (MemoryError, NotApplicable):
-                raise
-            except Exception as error:
-                errors.append(error)
-            else:
-                return
+    errors, labellings = [], labellings_to_try(frozen, training)
+    ways = list(product(forms_to_try(frozen, training), labellings))
+    if pickled is not None:
+        estimator, way = pickle.loads(pickled)
+        form, labels = ways[way]
+        _FITTED[key] = _ready(estimator, form, labels, training)
+        return None
+    for way, (form, labels) in enumerate(ways):
+        try:
+            estimator, began = assembly.build(code, target, parameters), perf_counter()
+            _fit_in_place(estimator, form, labels, seed, training)
+            seconds = perf_counter() - began
+            _FITTED[key] = fitted = _ready(estimator, form, labels, training)
+        except (MemoryError, NotApplicable):
+            raise
+        except Exception as error:
+            errors.append(error)
+        else:
+            return _faithful_pickle(fitted, way, seconds) if is_pickle_wanted else None
     # Of a model that only asks for a data frame, the next failure says more.
     by_form = errors[len(labellings) - 1 :: len(labellings)]  # each form's error with the last labelling
     asks_for_frame = re.search(r"(?i)data ?frame|ndarray' object|valid indices|by name|feature name", str(by_form[0]))
@@ -184,65 +189,51 @@ def log_softmax(scores: Floats) -> Floats:
     return result
 
 
-def _forms(frozen: Any, training: Training) -> list[Form]:
-    """The forms in which to offer the points to an estimator, in order. `frozen` is its fitted part, or None.
-
-    An estimator that takes a plain array gets the sweep's scaled points. Any other, and a frozen one, gets the values
-    of the user's table.
-    """
-    if (units := training.units) is None:
-        return [np.array]
-    if training.x.shape[1] != len(units.columns):  # whole runs
-        width = len(units.columns)
-        return [np.array if frozen is None else lambda x: units.unscaled(x.reshape(-1, width)).reshape(x.shape)]
-    frames: list[Form] = [units.frame, lambda x: units.as_categories(units.frame(x))]
-    if frozen is None:
-        if not units.levels:
-            return [np.array, units.frame]
-        return [np.array, *frames, lambda x: units.frame(x, with_names=False)]
-    if (wanted := columns_wanted(frozen, units.columns)) is None:
-        return [lambda x: as_array(units.frame(x)), *frames]
-
-    def renamed(form: Form) -> Form:
-        return lambda x: form(x)[list(wanted.values())].set_axis(list(wanted), axis=1)
-
-    return [renamed(form) for form in frames]
-
-
-def _labellings(frozen: Any, training: Training) -> list[NDArray[Any]]:
-    """The sets of labels to try, each with a label for every hypothesis: its name, or for XGBoost its position."""
-    names = training.names
-    from_names, positions = typed_labels(names), np.arange(len(names))
-    if (fitted_classes := getattr(frozen, "classes_", None)) is not None:
-        order = as_fitted(frozen, names, ordered=training.units is None).order or []
-        return [np.asarray(fitted_classes)[np.argsort(order)] if sorted(order) == positions.tolist() else from_names]
-    if from_names.tolist() == positions.tolist():
-        return [from_names]
-    # Priors and thresholds follow the order of the labels, and a spec's hypotheses are in its author's order.
-    return [from_names, positions] if training.units or sorts_alike(names) else [positions, from_names]
-
-
-def _try_fit(estimator: Any, form: Form, labels: NDArray[Any], seed: int, training: Training) -> _Fitted:
-    """Fit the estimator on one form of the points and one set of labels, and check that it can decide."""
-    rng, names = generator(seed, "estimator"), training.names
+def _fit_in_place(estimator: Any, form: Form, labels: NDArray[Any], seed: int, training: Training) -> None:
+    """Fit the estimator on one form of the points and one set of labels, unless it is frozen."""
+    rng = generator(seed, "estimator")
     seeds = assembly.unset_seeds(estimator, rng)
-    if settings := seeds | assembly.labelled_parameters(estimator, names, labels.tolist()):
+    if settings := seeds | assembly.labelled_parameters(estimator, training.names, labels.tolist()):
         estimator.set_params(**settings)
     seed_globals(rng)
     seed_held(held_generators(*map(type, assembly.parts(estimator))), rng.bit_generator.state)
-    if assembly.is_frozen(estimator):
-        classifier = as_fitted(estimator, names, ordered=training.units is None)
-    else:
+    if not assembly.is_frozen(estimator):
         with warnings.catch_warnings():
             # A search whose scorer or candidates cannot take these labels would only warn, and then pick blindly.
             warnings.filterwarnings("error", "(?s).*(failed|non-finite).*(pos_label|class_weight)")
             estimator.fit(form(training.x), labels[training.y])
+
+
+def _ready(estimator: Any, form: Form, labels: NDArray[Any], training: Training) -> _Fitted:
+    """A fitted estimator with all that deciding needs, after a check that it can decide."""
+    if assembly.is_frozen(estimator):
+        classifier = as_fitted(estimator, training.names, ordered=training.units is None)
+    else:
         position = _position_among(labels.tolist())
-        classes = getattr(estimator, "classes_", np.sort(labels))
-        classifier = Classifier(estimator, len(names), position, [*map(position, np.asarray(classes).tolist())])
+        classes = np.asarray(getattr(estimator, "classes_", np.sort(labels))).tolist()
+        classifier = Classifier(estimator, len(training.names), position, [*map(position, classes)])
     trial = training.x[:: math.ceil(len(training.x) / _TRIAL_ROWS)]
     classifier.decide(form(trial[::5]), 1, own_rule=True)
     return _Fitted(classifier, form, trial, held_generators(estimator))
+
+
+def _faithful_pickle(fitted: _Fitted, way: int, seconds_to_fit: float) -> bytes | None:
+    """The pickle of (estimator, way), if it saves time and its copy gives the same probabilities, bit for bit.
+
+    Only scikit-learn's own estimators are known to keep all that they have learnt in themselves.
+    """
+    classifier = fitted.classifier
+    are_known = all(type(part).__module__.startswith("sklearn.") for part in assembly.parts(classifier.model))
+    if seconds_to_fit < _LEAST_SECONDS_TO_SHARE or not are_known:
+        return None
+    with suppress(Exception):  # it holds a lambda, or the like
+        pickled = pickle.dumps((classifier.model, way))
+        if len(pickled) < min(_SHARED_BYTES_PER_SECOND * seconds_to_fit, MAX_MODEL_BYTES):
+            copy = replace(classifier, model=pickle.loads(pickled)[0])
+            chances, of_copy = (each.chances(fitted.form(fitted.trial)) for each in (classifier, copy))
+            if chances is not None and of_copy is not None and np.array_equal(chances, of_copy):
+                return pickled
+    return None
 
 
 def _position_among(labels: list[Any]) -> Callable[[Any], int]:
