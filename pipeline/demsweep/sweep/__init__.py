@@ -28,7 +28,8 @@ To follow a sweep, read these in order:
 - `running.py` and `stages.py`: the entry points, and the order of the stages.
 - `gathering.py`: from the user's spec to a recipe.
 - `opening.py`: the cube is made or grown. New code first gets a *trial* on a few runs (`probing.py`, `vetting.py`), and
-  a stored cube is compared with the new spec (`changes.py`) and code (`behaviour.py`).
+  a stored cube is compared with the new spec (`changes.py`) and code (`behaviour.py`). A small sweep makes its runs
+  meanwhile (`early_runs.py`).
 - `training.py` and `calibrating.py`: models and thresholds.
 - `dispatch.py` and `committing.py` in the driver, and `tasks.py`, `work.py` and `chunks.py` in a worker: the runs.
 - `stopping.py`: more runs, where a target asks for them.

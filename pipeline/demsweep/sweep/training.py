@@ -5,10 +5,11 @@ the spec with its code and the `findings` of running it. The trained deciders th
 catch mistakes before any run is stored.
 """
 
-from collections import deque
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections import Counter, deque
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from demsweep.clusters.pool import Lost, Pool
@@ -25,9 +26,19 @@ from demsweep.sweep.progress import Progress
 from demsweep.sweep.sharing import with_sharing
 from demsweep.sweep.tasks import problem_to_prepare
 from demsweep.sweep.vetting import vet_code
-from demsweep.usercode.sandbox import stop_idle
+from demsweep.usercode import sandbox
 from demsweep_storage.cube import FILES, Cube, digest_of
 from demsweep_storage.writer import Writer
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """What a worker returns from one fit."""
+
+    model: bytes | str | None
+    """The contents of the model's file, or why there is none. None if the decider does not apply."""
+    paths: frozenset[str]
+    """The files through which the fit passed data."""
 
 
 def train_missing(writer: Writer, recipe: Recipe, pool: Pool, report: Callable[[Progress], None]) -> Recipe:
@@ -45,29 +56,67 @@ def train_missing(writer: Writer, recipe: Recipe, pool: Pool, report: Callable[[
 
 def _arrivals(writer: Writer, pool: Pool, missing: list[tuple[str, Point]]) -> Iterator[list[tuple[str, Point, Any]]]:
     """Keep the workers fitting, and yield what has come back after each wait, as (decider, point, result)."""
-    location, waiting = writer.cube.store.location, deque(range(len(missing)))
-    while waiting or pool.in_flight:
-        while waiting and pool.has_room():
-            index = waiting.popleft()
-            pool.submit(index, "train", fit, location, writer.lease.token, *missing[index])
-        if (taken := pool.take()) is None:
-            yield []
-            continue
-        index, result = taken
-        if isinstance(result, bytes):
-            writer.attach([result])
-            result = {"file": digest_of(result)}
-        elif isinstance(result, Lost):
-            result = result.reason
-        yield [(*missing[index], result)]
+
+    def submit(index: int) -> None:
+        pool.submit(index, "train", fit, writer.cube.store.location, writer.lease.token, *missing[index])
+
+    def stored(model: bytes | str | None) -> Any:
+        if not isinstance(model, bytes):
+            return model
+        writer.attach([model])
+        return {"file": digest_of(model)}
+
+    waiting = deque(range(len(missing)))
+    for fits in chain(_side_by_side(pool, submit, waiting), _in_turn(pool, submit, waiting)):
+        yield [(*missing[index], stored(fitted.model)) for index, fitted in fits.items()]
 
 
-def fit(location: str, lease: str, decider: str, point: Point) -> bytes | str | None:
-    """A worker's task: the contents of the model's file, or why there is none. None if the decider does not apply."""
+def _side_by_side(pool: Pool, submit: Callable[[int], None], waiting: deque[int]) -> Iterator[dict[int, Fitted]]:
+    """Fit on all workers, until two fits use one file. Either may have read the other's data, so both wait again."""
+    uses_of_paths: Counter[str] = Counter()
+    held: dict[int, tuple[Fitted, set[Hashable]]] = {}  # with the fits that may yet turn out to share its files
+    have_clashed = False
+    while (waiting and not have_clashed) or pool.in_flight:
+        while waiting and not have_clashed and pool.has_room():
+            submit(waiting.popleft())
+        for index, fitted in _take(pool).items():
+            uses_of_paths.update(fitted.paths)
+            have_clashed |= any(uses_of_paths[path] > 1 for path in fitted.paths)
+            held[index] = fitted, set(pool.in_flight) if fitted.paths else set()
+        sound = {}
+        for index in [index for index, (_, others) in held.items() if others.isdisjoint(pool.in_flight)]:
+            fitted, _ = held.pop(index)
+            if any(uses_of_paths[path] > 1 for path in fitted.paths):
+                waiting.append(index)
+            else:
+                sound[index] = fitted
+        yield sound
+
+
+def _in_turn(pool: Pool, submit: Callable[[int], None], waiting: deque[int]) -> Iterator[dict[int, Fitted]]:
+    while waiting:
+        submit(waiting.popleft())
+        while pool.in_flight:
+            yield _take(pool)
+
+
+def _take(pool: Pool) -> dict[int, Fitted]:
+    """A fit that has come back, by its index, or none if a moment passes without one."""
+    if (taken := pool.take()) is None:
+        return {}
+    index, result = taken
+    return {index: Fitted(result.reason, frozenset()) if isinstance(result, Lost) else result}
+
+
+def fit(location: str, lease: str, decider: str, point: Point) -> Fitted:
+    """A worker's task, which fits one model."""
+    sandbox.forget_passed_files()
+    model: bytes | str | None
     try:
-        return problem_to_prepare(location, lease, "train").train(decider, point)
+        model = problem_to_prepare(location, lease, "train").train(decider, point)
     except (InputError, SweepError) as error:
-        return why_unprepared(error)
+        model = why_unprepared(error)
+    return Fitted(model, frozenset(file.path for file in sandbox.passed_files()))
 
 
 def trained_without_runs(cube: Cube, recipe: Recipe) -> list[str]:
@@ -99,7 +148,7 @@ def try_trained_deciders(recipe: Recipe, deciders: list[str], pool: Pool) -> Rec
         recipe = vet_code(recipe, deciders, None if pool.is_local else partial(pool.result, "trial"))
         return with_sharing(recipe, deciders, is_new=False)
     finally:
-        stop_idle()
+        sandbox.stop_idle()
 
 
 def _with_models(recipe: Recipe, results: list[tuple[str, Point, Any]]) -> Recipe:

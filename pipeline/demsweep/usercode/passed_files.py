@@ -1,12 +1,14 @@
 """Noticing that the user's code passes a run's data through a file, as to an external program.
 
 If that file has a fixed name, workers overwrite each other's, and one run gets another's data. `sweep/vetting.py`
-refuses such code. This file runs in the sandbox, the child process that holds the user's code, where Python's audit
-events show which files it opens. Those that only compiled code opens are not seen.
+refuses such code, and `sweep/training.py` has such fits take turns. This file runs in the sandbox, the child process
+that holds the user's code, where Python's audit events show which files it opens. Those that Python never opens are
+not seen.
 """
 
 import hashlib
 import os
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -16,6 +18,7 @@ _TAKES_A_LOCK = ("fcntl.flock", "fcntl.lockf")
 _EVENTS = frozenset(("open", "os.rename", *_STARTS_A_PROGRAM, *_TAKES_A_LOCK))
 _MOST_WRITES = 256  # the trial is over by then, and later calls need not be slowed
 _BYTES_TO_COMPARE = 2**20
+_LAG_OF_FILE_TIMES = 0.02  # seconds; the kernel stamps files from a coarse clock
 
 
 class Caller(NamedTuple):
@@ -29,7 +32,7 @@ class Caller(NamedTuple):
 
 
 class PassedFile(NamedTuple):
-    """A file that a call has written, and that the same call, or a decider after the world, may have read."""
+    """A file that a call or its program has written, and the same call, or a decider after the world, may have read."""
 
     path: str
     code: str
@@ -45,7 +48,11 @@ class FileWatch:
         self._caller = caller
         self._unread: dict[str, Caller] = {}
         """By path, the call that last wrote each file that has not been read since."""
+        self._written: set[str] = set()
         self._with_a_lock: Caller | None = None
+        self._with_a_program: Caller | None = None
+        self._time_of_first_program = float("inf")
+        self._is_hashing = False
         self._writes = 0
         self._passed: list[PassedFile] = []
 
@@ -55,14 +62,13 @@ class FileWatch:
         return passed
 
     def notice(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event not in _EVENTS or self._writes > _MOST_WRITES:
+        if event not in _EVENTS or self._is_hashing or self._writes > _MOST_WRITES:
             return
         with suppress(OSError, TypeError, ValueError):  # the call that is audited will raise its own error
             if event in _TAKES_A_LOCK:
                 self._with_a_lock = self._caller()
             elif event in _STARTS_A_PROGRAM:
-                for path in list(self._unread):
-                    self._note_read(path)
+                self._note_program()
             elif event == "os.rename":
                 self._note_write(_absolute(arguments[1]))
             elif not arguments[2] & (os.O_WRONLY | os.O_RDWR):
@@ -70,18 +76,43 @@ class FileWatch:
             elif not arguments[2] & (os.O_APPEND | os.O_EXCL):  # neither of those can overwrite anything
                 self._note_write(_absolute(arguments[0]))
 
+    def _note_program(self) -> None:
+        """A program may read any file that is waiting, and write others."""
+        for path in list(self._unread):
+            self._note_read(path)
+        self._with_a_program = self._caller()
+        self._time_of_first_program = min(self._time_of_first_program, time.time() - _LAG_OF_FILE_TIMES)
+        self._writes += 1
+
     def _note_write(self, path: str) -> None:
         self._unread[path] = self._caller()
+        self._written.add(path)
         self._writes += 1
 
     def _note_read(self, path: str) -> None:
         writer, reader = self._unread.pop(path, None), self._caller()
-        if writer is None or reader == self._with_a_lock or not os.path.isfile(path):
+        if writer is None and self._is_from_a_program(path):
+            writer = self._with_a_program
+        if writer is None or reader == self._with_a_lock or (os.path.exists(path) and not os.path.isfile(path)):
             return
         if writer == reader or (writer.makes_the_data and not reader.makes_the_data):
+            self._passed.append(PassedFile(path, writer.code, self._hash_of(path)))
+
+    def _is_from_a_program(self, path: str) -> bool:
+        if self._with_a_program is None or path in self._written or path.endswith((".py", ".pyc")):
+            return False
+        status = os.stat(path)
+        return status.st_size > 0 and status.st_mtime > self._time_of_first_program  # those in /proc have no size
+
+    def _hash_of(self, path: str) -> bytes:
+        self._is_hashing = True
+        try:
             with open(path, "rb") as file:
-                contents = hashlib.sha256(file.read(_BYTES_TO_COMPARE)).digest()
-            self._passed.append(PassedFile(path, writer.code, contents))
+                return hashlib.sha256(file.read(_BYTES_TO_COMPARE)).digest()
+        except FileNotFoundError:  # another process has just removed it
+            return b""
+        finally:
+            self._is_hashing = False
 
 
 def _absolute(path: Any) -> str:

@@ -325,6 +325,12 @@ class _IdleChildren:
             ours = [child for child in self._children if child.owner is threading.current_thread()]
             return set().union(*(child.passed_files for child in ours))
 
+    def forget_passed_files(self) -> None:
+        with self._lock:
+            for child in self._children:
+                if child.owner is threading.current_thread():
+                    child.passed_files.clear()
+
     def _watch(self) -> None:
         while True:
             time.sleep(1)
@@ -333,5 +339,6 @@ class _IdleChildren:
 
 _IDLE = _IdleChildren()
 stop_idle, unload = _IDLE.stop, _IDLE.unload
-busy_seconds, passed_files = _IDLE.busy_seconds, _IDLE.passed_files
+busy_seconds = _IDLE.busy_seconds
+passed_files, forget_passed_files = _IDLE.passed_files, _IDLE.forget_passed_files
 on_leaving(stop_idle)

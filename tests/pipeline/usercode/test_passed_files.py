@@ -4,9 +4,11 @@ import fcntl
 import os
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 import demsweep
@@ -49,7 +51,12 @@ def by_a_program(x):
     return float(subprocess.run(["cat", "data.npy"], capture_output=True, check=True).stdout)
 
 
-@pytest.mark.parametrize("decider", [fixed_name, removed_afterwards, renamed, by_a_program])
+def from_a_program(x, name="data.npy"):
+    subprocess.run(["sh", "-c", 'echo "$0" > "$1"', repr(x), name], check=True)
+    return float(Path(name).read_text())
+
+
+@pytest.mark.parametrize("decider", [fixed_name, removed_afterwards, renamed, by_a_program, from_a_program])
 def test_a_decider_with_one_file_for_all_runs_is_refused(decider, tmp_path):
     spec = {"runs": 40, "world": world, "deciders": {"same": float, "d": decider}}
     with pytest.raises(demsweep.InputError, match=r"deciders\.d: .* the same file, .*data\.npy, .*`tempfile`"):
@@ -64,6 +71,14 @@ def test_a_world_that_hands_over_one_file_for_all_runs_is_refused():
 
     with pytest.raises(demsweep.InputError, match=r"world: .* the same file"):
         demsweep.run({"runs": 40, "world": recording, "deciders": {"d": lambda name: np.load(name)}}, progress=False)
+
+
+def test_a_world_that_reads_a_programs_one_output_is_refused():
+    def simulated(rng):
+        return from_a_program(x := rng.normal()), x
+
+    with pytest.raises(demsweep.InputError, match=r"world: .* the same file"):
+        demsweep.run({"runs": 40, "world": simulated, "deciders": {"d": float}}, progress=False)
 
 
 def test_a_decider_among_hypotheses_with_one_file_is_refused():
@@ -102,3 +117,41 @@ def test_files_that_runs_cannot_mix_up_give_every_run_its_own_data(run_spec):
     deciders = {f.__name__: f for f in (temporary, named_by_process, locked, only_written, the_same_settings)}
     cube = demsweep.open(run_spec({"runs": 256, "block_runs": 16, "world": world, "deciders": deciders}))
     np.testing.assert_array_equal(cube.distance, np.zeros((5, 256)))
+
+
+def from_a_program_in_its_own_folder(x):
+    with tempfile.TemporaryDirectory() as folder:
+        return from_a_program(x, f"{folder}/data.npy")
+
+
+def beside_a_program(x):
+    subprocess.run(["true"], check=True)
+    psutil.Process().cpu_times()  # reads a file that is new each time
+    return x * int(Path("settings.txt").read_text())
+
+
+def test_programs_whose_files_runs_cannot_mix_up_are_accepted(run_spec):
+    Path("settings.txt").write_text("1")
+    deciders = {f.__name__: f for f in (from_a_program_in_its_own_folder, beside_a_program)}
+    cube = demsweep.open(run_spec({"runs": 32, "world": world, "deciders": deciders}))
+    np.testing.assert_array_equal(cube.distance, np.zeros((2, 32)))
+
+
+@pytest.mark.parametrize(("name", "is_removed"), [("all.npy", False), ("all.npy", True), ("{offset}.npy", False)])
+def test_fits_that_pass_their_data_through_files_each_learn_their_own(name, is_removed):
+    def shifted(rng, offset):
+        return (x := float(rng.integers(100))) + offset, x
+
+    def fit(data, truth):
+        offset = np.mean(np.subtract(data, truth))
+        np.save(path := name.format(offset=offset), offset)
+        time.sleep(0.4)
+        learnt = float(np.load(path))
+        if is_removed:
+            os.remove(path)
+        return learnt
+
+    decider = {"fit": fit, "call": lambda x, model: x - model, "training_runs": 4}
+    spec = {"runs": 5, "grid": {"offset": [1, 2, 3, 4, 5, 6]}, "world": shifted, "deciders": {"d": decider}}
+    cube = demsweep.open(demsweep.run(spec, "cube", workers=2, progress=False))
+    np.testing.assert_array_equal(cube.distance, np.zeros((1, 6, 5)))
