@@ -30,6 +30,7 @@ from demsweep.sweep.probing import corners_with_data
 from demsweep.sweep.repeating import Quantity, TrialStep, as_pass, find_repeatability, observe_step
 from demsweep.usercode import sandbox
 from demsweep.usercode.contents import Contents
+from demsweep.usercode.passed_files import PassedFile
 from demsweep.usercode.sandbox import Fault
 
 Elsewhere = Callable[..., Any]
@@ -72,6 +73,7 @@ def vet_code(recipe: Recipe, deciders: Collection[str], elsewhere: Elsewhere | N
         if recipe.spec.max_runs > 1:
             _check_seeds_of_draws(recipe)
             _check_seeds_of_deciders(recipe, [] if is_slow else names)
+            _check_files_of_the_world(recipe)
         findings = with_repeatability(with_short_batches, names, steps, observations).findings
         return recipe if findings is recipe.findings else replace(recipe, findings=findings)
 
@@ -166,19 +168,38 @@ def _check_passed_files(
     recipe: Recipe, problem: Problem[Any], deciders: Sequence[str], steps: Sequence[TrialStep]
 ) -> None:
     """Refuse code that passes each run's data through one file, whose name is the same in every process."""
-    versions = Counter((file.path, file.code) for file in sandbox.passed_files())
-    if not (reused := {file for file, count in versions.items() if count > 1}):
+    if not (reused := _reused(sandbox.passed_files())):
         return
     sandbox.stop_idle()
     for step in steps:
         observe_step(problem, deciders, step)
     owners = {bundle.digest: owner for owner, bundle in reversed(recipe.bundles.items())}
-    for path, code, _ in sorted(sandbox.passed_files()):
-        if (path, code) in reused and code in owners:
-            raise InputError(
-                f"{owners[code]}: it passes each run's data through the same file, {path}, so that one run could get "
-                "another's. Give each call a file or a folder of its own, as from Python's `tempfile`."
-            )
+    for file in sorted(sandbox.passed_files()):
+        if (file.path, file.code) in reused and file.code in owners:
+            raise _one_file_error(owners[file.code], file.path)
+
+
+def _check_files_of_the_world(recipe: Recipe) -> None:
+    """Refuse a world that leaves each run in one file, even one for each process: it makes many before any is read.
+
+    A batched world may, since each of its batches is decided before it makes the next.
+    """
+    if recipe.spec.world is not None and not recipe.spec.on_batches:
+        for path, _ in sorted(_reused({file for file in sandbox.passed_files() if file.is_handed_over})):
+            raise _one_file_error("world", path)
+
+
+def _reused(files: set[PassedFile]) -> set[tuple[str, str]]:
+    """The pairs (path, code) in which that code has passed different contents at different times."""
+    versions = Counter((path, code) for path, code, _ in {(file.path, file.code, file.contents) for file in files})
+    return {pair for pair, count in versions.items() if count > 1}
+
+
+def _one_file_error(owner: str, path: str) -> InputError:
+    return InputError(
+        f"{owner}: it passes each run's data through the same file, {path}, so that one run could get another's. Give "
+        "each call a file or a folder of its own, as from Python's `tempfile`."
+    )
 
 
 def _check_seeds_of_draws(recipe: Recipe) -> None:

@@ -5,6 +5,7 @@ the runs a few at a time, to bound memory. A *batched* world takes `runs`, and m
 Pages are fixed by `randomness.page_of`, whichever runs are wanted, so a run's data never depend on the request.
 """
 
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -25,6 +26,7 @@ from demsweep.usercode.calls import Call, Function
 from demsweep.usercode.contents import are_alike
 from demsweep.usercode.copying import copier_of, copy_data, is_plain
 from demsweep.usercode.loading import Code
+from demsweep.usercode.passed_files import WORLD_RETURNED
 from demsweep.usercode.remembering import remembering_generator
 
 TRIAL_LENGTHS = 5, 7
@@ -109,6 +111,8 @@ def _one_by_one(function: Function, generators: Callable[[int], Any], runs: rang
                 data, truth = answer
             else:
                 data, truth = checked_pair(function, answer, f"run {run}")
+            if run == runs.start:
+                sys.audit(WORLD_RETURNED, data)
             # Copied at once, since the world may write the next run into the same arrays.
             pairs.append((copier_of(data), private_copy(truth)))
             total_bytes += data.nbytes if isinstance(data, np.ndarray) else bytes_in(data)

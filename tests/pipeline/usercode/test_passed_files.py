@@ -73,6 +73,61 @@ def test_a_world_that_hands_over_one_file_for_all_runs_is_refused():
         demsweep.run({"runs": 40, "world": recording, "deciders": {"d": lambda name: np.load(name)}}, progress=False)
 
 
+def saved(name, x):
+    Path(name).write_text(repr(x))
+
+
+def saved_by_a_program(name, x):
+    subprocess.run(["sh", "-c", 'echo "$0" > "$1"', repr(x), name], check=True)
+
+
+def printed_by_a_program(name):
+    return float(subprocess.run(["cat", name], capture_output=True, check=True).stdout)
+
+
+@pytest.mark.parametrize(
+    ("save", "as_data", "read"),
+    [
+        (saved, str, lambda name: float(Path(name).read_text())),
+        (saved, len, lambda _: float(Path(f"{os.getpid()}.txt").read_text())),
+        (saved_by_a_program, str, printed_by_a_program),
+        (saved_by_a_program, lambda name: {"file": Path(name)}, lambda data: printed_by_a_program(data["file"])),
+    ],
+)
+def test_a_world_with_one_file_for_each_process_is_refused(save, as_data, read):
+    def recording(rng):
+        save(name := f"{os.getpid()}.txt", x := rng.normal())
+        return as_data(name), x
+
+    with pytest.raises(demsweep.InputError, match=r"world: .* the same file"):
+        demsweep.run({"runs": 40, "world": recording, "deciders": {"d": read}}, progress=False)
+
+
+def in_a_file_for_each_run(rng):
+    descriptor, name = tempfile.mkstemp(".npy", dir=".")
+    os.close(descriptor)
+    np.save(name, x := rng.normal())
+    return name, x
+
+
+def among_recordings(rng):
+    return f"{(x := int(rng.integers(3)))}.npy", float(x)
+
+
+def in_a_file_for_each_batch(rng, runs):
+    np.save(name := f"{os.getpid()}.npy", x := rng.normal(size=runs))
+    return (name, np.zeros(runs)), x
+
+
+@pytest.mark.parametrize("recording", [in_a_file_for_each_run, among_recordings, in_a_file_for_each_batch])
+def test_a_world_may_name_files_that_stay_as_they_are_until_they_are_read(recording, run_spec):
+    for x in range(3):
+        np.save(f"{x}.npy", float(x))
+    deciders = {"d": lambda data: np.load(data if isinstance(data, str) else data[0])}
+    cube = demsweep.open(run_spec({"runs": 300, "world": recording, "deciders": deciders}))
+    np.testing.assert_array_equal(cube.distance, np.zeros((1, 300)))
+
+
 def test_a_world_that_reads_a_programs_one_output_is_refused():
     def simulated(rng):
         return from_a_program(x := rng.normal()), x
