@@ -15,6 +15,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+import own_code
 
 import demsweep
 
@@ -90,6 +91,19 @@ def slow_calibration() -> str:
     return beside(seconds(swept({"runs": 40, "world": noise_alone, "deciders": {"slow": test}})), 4040 * 0.005)
 
 
+def in_this_session(case: own_code.Case, runs: int) -> str:
+    spec, script = case
+    return beside(seconds(swept(spec | {"runs": runs})), seconds(lambda: script(runs)))
+
+
+def estimator() -> str:
+    return in_this_session(own_code.estimator(), 400_000)
+
+
+def simulator() -> str:
+    return in_this_session(own_code.simulator(), 600_000)
+
+
 def waterfall() -> str:
     def channel(rng, runs, decibels):
         sent = rng.integers(16, size=runs)
@@ -121,7 +135,7 @@ def shared_array() -> str:
     return f"{took:.2f} s, and {stored / lookup.nbytes:.2f} copies on disk"
 
 
-CASES = [small_try, first_answer, slow_runs, slow_calibration, waterfall, shared_array]
+CASES = [small_try, first_answer, slow_runs, slow_calibration, estimator, simulator, waterfall, shared_array]
 
 if __name__ == "__main__":
     for case in CASES:

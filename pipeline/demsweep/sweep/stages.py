@@ -149,12 +149,13 @@ class Sweep:
         elif unfinished:
             failures = self._failures()
             hint = ' With on_error = "record", a run in which a decider raises or gives NaN is kept as failed.'
-            if self._recipe.spec.records_errors or self._committer.failures.are_all_crashes_or_timeouts:
+            of_deciders = any(failure["decider"] is not None for failure in failures)
+            could_be_kept = of_deciders and not self._committer.failures.are_all_crashes_or_timeouts
+            if self._recipe.spec.records_errors or not could_be_kept:
                 hint = ""
-            redo = wording.either(shell="`demsweep run --redo NAME`", python="`demsweep.run(spec, cube, redo=[name])`")
             raise SweepError(
                 f"{cube.store.location} is incomplete; all else has finished.\n{describe_failures(failures)}\n"
-                f"{wording.command('resume')} tries again. After a correction, {redo} recomputes a decider.{hint}"
+                f"{wording.command('resume')} tries again. After a correction, {_how_to_redo(failures)}.{hint}"
             )
 
     def _attempt(self, *stages: Stage) -> list[dict[str, Any]]:
@@ -183,7 +184,14 @@ class Sweep:
 
     def _failures(self) -> list[dict[str, Any]]:
         noted = self._committer.failures.note(self.writer.cube.manifest)
-        return [failure for failure in noted if failure["decider"] not in self._recipe.unlisted]
+        # Where the data could not be made, every decider has that same failure.
+        of_all = [(failure["point"], failure["error"]) for failure in noted if failure["decider"] is None]
+        return [
+            failure
+            for failure in noted
+            if failure["decider"] not in self._recipe.unlisted
+            and (failure["decider"] is None or (failure["point"], failure["error"]) not in of_all)
+        ]
 
     def _is_unfinished(self, stage: Stage) -> bool:
         cube = self.writer.cube
@@ -267,3 +275,10 @@ def run_stages(sweep: Sweep, *, progress: bool) -> None:
     """Finish an open sweep, and show its progress if that is asked for."""
     with shown_progress(sweep.listeners, enabled=progress):
         sweep.finish(Steps())
+
+
+def _how_to_redo(failures: list[dict[str, Any]]) -> str:
+    if any(failure["decider"] is None for failure in failures):  # the fault is in the code that makes the data
+        return wording.either(shell="`demsweep run --redo-all`", python="`redo=True`") + " starts the cube over"
+    redo = wording.either(shell="`demsweep run --redo NAME`", python="`demsweep.run(spec, cube, redo=[name])`")
+    return f"{redo} recomputes a decider"

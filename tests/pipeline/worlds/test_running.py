@@ -243,3 +243,12 @@ def test_a_world_from_files_with_two_versions_of_one_module(run_into, tmp_path):
         cube = run_into(tmp_path / "spec.toml", tmp_path / "cube")
     old, new = demsweep.open(cube).decision_value.sel(n=3).values
     assert (old > new).all()
+
+
+def test_a_world_that_fails_at_one_point_is_named_once_with_the_remedy_that_mends_it(tmp_path):
+    spec = {"runs": 8, "grid": {"n": [-1, 0, 1]}, "deciders": {"a": float, "b": abs}}
+    with pytest.raises(demsweep.SweepError, match=r"`redo=True` starts the cube over\.$") as raised:
+        demsweep.run(spec | {"world": lambda rng, n: (rng.random() + 1 // n, 0.0)}, tmp_path / "cube", progress=False)
+    assert str(raised.value).count("ZeroDivisionError") == 1
+    mended = spec | {"world": lambda rng, n: (rng.random() + n, 0.0)}
+    assert demsweep.run(mended, tmp_path / "cube", redo=True, progress=False).dem.notnull().all()
