@@ -24,6 +24,7 @@ from demsweep.usercode.answers import Answers, DeciderCaller, Floats, OutputCont
 from demsweep.usercode.byproducts import Byproducts
 from demsweep.usercode.calls import Call, Function
 from demsweep.usercode.loading import Code
+from demsweep.usercode.remembering import Remembering
 
 
 class Decisions(NamedTuple):
@@ -192,7 +193,8 @@ def simulate(code: Code, call: Call, pages: Pages) -> NDArray[Any]:
     function = Function(code, call)
 
     def make_pages() -> list[NDArray[Any]]:
-        return [_page(function, (length, *pages.shape), rng) for rng, length in pages.each()]
+        generators = ((Remembering(rng.bit_generator), length) for rng, length in pages.each())
+        return [_page(function, (length, *pages.shape), rng) for rng, length in generators]
 
     return pages.joined(function.run_reproducibly(make_pages))
 

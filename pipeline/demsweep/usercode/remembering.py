@@ -1,6 +1,6 @@
-"""A numpy Generator that caches its large draws. `worlds.py` gives it to batched worlds as their `rng`.
+"""A numpy Generator that caches its large draws. Batched worlds and simulators get it as their `rng`.
 
-Grid points share their random numbers, so such a world mostly asks for the very same draws at each. The cache's key is
+Grid points share their random numbers, so such code mostly asks for the very same draws at each. The cache's key is
 the generator's state with the method and its arguments, and a hit also advances the state. So the numbers are exactly
 those of a plain Generator.
 """

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import demsweep
 from demsweep.randomness import quick_generator
 from demsweep.usercode.remembering import remembering_generator
 
@@ -90,3 +91,22 @@ def test_bad_arguments_get_numpys_error(arguments):
     with pytest.raises(expected.type) as found:
         remembering_generator(0, "world", 0).normal(*arguments)
     assert str(found.value) == str(expected.value)
+
+
+def test_simulators_that_share_draws_and_write_into_them_give_the_cube_of_a_plain_generator():
+    def scaled(runs, size, *, rng, gain, is_plain):
+        rng = np.random.Generator(rng.bit_generator) if is_plain else rng
+        x = rng.standard_normal((runs, size))
+        x *= gain
+        return x + rng.normal(0, gain, (runs, size)) + rng.random((runs, size))
+
+    def statistics(is_plain):
+        law = {"law": "simulator", "call": scaled, "is_plain": is_plain}
+        spec = {"runs": 3000, "sample_size": 64, "grid": {"gain": [2.0, 3.0]}, "distance": {"metric": "mismatch"}}
+        spec["hypotheses"] = {"weak": law | {"gain": 1.0}, "strong": law | {"gain": "gain"}}
+        spec["deciders"] = {"power": {"statistic": lambda z: z.var(axis=(1, 2)), "null": "weak", "threshold": 4}}
+        return demsweep.run(spec, progress=False).statistic.to_numpy()
+
+    cached = statistics(False)
+    assert len(np.unique(cached)) > 4000
+    np.testing.assert_array_equal(cached, statistics(True))
