@@ -125,7 +125,7 @@ def test_axes_reach_functions_by_name_and_the_world_runs_once(run_spec, tmp_path
         "deciders": {"scaled": scaled, "twin": scaled},
         "distance": lambda truth, decision, power: (decision - truth) ** power,
     }
-    dem = demsweep.open(run_spec(spec)).dem.squeeze()
+    dem = demsweep.open(run_spec(spec, workers=1)).dem.squeeze()  # with more, runs may be made before the cube too
     assert (dem == dem.gain**dem.power).all()
     assert 300 <= len((tmp_path / "log").read_text().split()) < 2 * 300  # of 12 cells a run
 
