@@ -4,6 +4,7 @@ A cluster file is TOML that names a *manager*, a Dask class such as `SLURMCluste
 manager from dask-jobqueue. `connecting.py` calls `managed_client`.
 """
 
+import logging
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -63,6 +64,8 @@ def _local_options(file: ClusterFile) -> Iterator[dict[str, Any]]:
     for_scheduler = {"dashboard": "dashboard_address" in options} | options.get("scheduler_kwargs", {})
     options["scheduler_kwargs"] = closed_unless_dashboard(for_scheduler)
     options.setdefault("dashboard_address", "127.0.0.1:0")
+    # A worker that is retired in the middle of a heartbeat would print a traceback, though nothing is wrong.
+    options.setdefault("silence_logs", logging.CRITICAL)
     if "worker_dashboard_address" not in options:
         options["preload"] = [no_http.__name__, *preloads("worker", options)]
     with closing(Scratch()) as scratch:
