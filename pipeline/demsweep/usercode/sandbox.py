@@ -281,9 +281,8 @@ class _IdleChildren:
     def take(self, environment: str) -> _Child | None:
         """An idle child of this thread that serves this environment, or None."""
         with self._lock:
-            for child in self._children:
-                is_suitable = child.owner is threading.current_thread() and child.environment == environment
-                if is_suitable and child.is_listening():
+            for child in self._of_this_thread():
+                if child.environment == environment and child.is_listening():
                     self._children.remove(child)
                     return child
         return None
@@ -322,14 +321,15 @@ class _IdleChildren:
     def passed_files(self) -> set[PassedFile]:
         """The files through which the user's code has passed data, in the children of this thread."""
         with self._lock:
-            ours = [child for child in self._children if child.owner is threading.current_thread()]
-            return set().union(*(child.passed_files for child in ours))
+            return set().union(*(child.passed_files for child in self._of_this_thread()))
 
     def forget_passed_files(self) -> None:
         with self._lock:
-            for child in self._children:
-                if child.owner is threading.current_thread():
-                    child.passed_files.clear()
+            for child in self._of_this_thread():
+                child.passed_files.clear()
+
+    def _of_this_thread(self) -> list[_Child]:
+        return [child for child in self._children if child.owner is threading.current_thread()]
 
     def _watch(self) -> None:
         while True:

@@ -46,13 +46,21 @@ def renamed(x):
     return np.load("data.npy")
 
 
+def saved_by_a_program(name, x):
+    subprocess.run(["sh", "-c", 'echo "$0" > "$1"', repr(x), name], check=True)
+
+
+def printed_by_a_program(name):
+    return float(subprocess.run(["cat", name], capture_output=True, check=True).stdout)
+
+
 def by_a_program(x):
     Path("data.npy").write_text(repr(x))
-    return float(subprocess.run(["cat", "data.npy"], capture_output=True, check=True).stdout)
+    return printed_by_a_program("data.npy")
 
 
 def from_a_program(x, name="data.npy"):
-    subprocess.run(["sh", "-c", 'echo "$0" > "$1"', repr(x), name], check=True)
+    saved_by_a_program(name, x)
     return float(Path(name).read_text())
 
 
@@ -75,14 +83,6 @@ def test_a_world_that_hands_over_one_file_for_all_runs_is_refused():
 
 def saved(name, x):
     Path(name).write_text(repr(x))
-
-
-def saved_by_a_program(name, x):
-    subprocess.run(["sh", "-c", 'echo "$0" > "$1"', repr(x), name], check=True)
-
-
-def printed_by_a_program(name):
-    return float(subprocess.run(["cat", name], capture_output=True, check=True).stdout)
 
 
 @pytest.mark.parametrize(
