@@ -85,16 +85,14 @@ class ClusterOptions:
 
     def workers_on_this_machine(self) -> int | None:
         """How many tasks run at once, if all run on this machine. None for a cluster, which may grow to any size."""
-        from dask.system import CPU_COUNT
-
         if self.is_local:
-            return self.workers or CPU_COUNT
+            return self.workers or count_cores()
         # A client's scheduler on loopback can have workers on no other machine, but they may be many threads.
         scheduler = getattr(self.scheduler, "scheduler", None)
         if scheduler is None or not scheduler.address.startswith(("tcp://127.0.0.1:", "tls://127.0.0.1:", "inproc://")):
             return None
         assert not isinstance(self.scheduler, str | Path | None)
-        return max(CPU_COUNT, sum(self.scheduler.nthreads().values()))
+        return max(count_cores(), sum(self.scheduler.nthreads().values()))
 
     @property
     def scheduler_options(self) -> dict[str, Any]:
@@ -118,6 +116,13 @@ class ClusterOptions:
             raise InputError(
                 f'{wording.option("dashboard")} needs bokeh. Install the extra: pip install ".[dashboard]".'
             )
+
+
+def count_cores() -> int:
+    """The cores that this process may use, within any limit of its container."""
+    from dask.system import CPU_COUNT  # here, since Dask takes a tenth of a second to import
+
+    return int(CPU_COUNT)
 
 
 @contextmanager
@@ -144,9 +149,7 @@ def connect(
             yield client
     elif options.scheduler is None:
         with nullcontext(local) if local else closing(Workers(())) as processes:
-            from dask.system import CPU_COUNT
-
-            count = options.workers or CPU_COUNT
+            count = options.workers or count_cores()
             with local_client(processes, workers_that_fit(count), options.scheduler_options) as client:
                 _mention_dashboard(client)
                 yield client

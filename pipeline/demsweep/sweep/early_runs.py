@@ -27,8 +27,11 @@ from demsweep.sweep.head_start import Made, may_keep_trial
 from demsweep.sweep.manifests import new_manifest
 from demsweep.usercode import sandbox
 
-MOST_SECONDS = 1.0
-"""No runs are made early if they might take longer than this. Workers would then be worth their start."""
+MOST_SECONDS = 2.0
+"""No runs are made early if they might take longer than this. Workers would then be worth their start.
+
+The trial's calls are short, so for quick code its estimate is several times too high.
+"""
 _FEWEST_SHARES, _LEAST_RUNS_OF_A_SHARE = 8, 256
 
 Share = list[Request]
@@ -52,15 +55,15 @@ class EarlyRuns:
                 self._shares.append((self._thread.submit(make, self._is_closed.is_set), make))
 
     def finish(self) -> Made:
-        """The runs that were made. This thread now joins in, from the last share until the two meet."""
+        """The runs that were made. This thread now joins in, and takes each share that the other has not begun."""
         deadline, made = time.monotonic() + MOST_SECONDS, Made()
         sandbox.unload()  # what the trial has left in the user's objects must not reach the cube
-        for future, make in reversed(self._shares):
+        for future, make in self._shares:
             if future.cancel():
                 made += make(lambda: time.monotonic() > deadline)
-            else:
-                with suppress(TimeoutError):
-                    made += future.result(deadline - time.monotonic())
+        for future, _ in self._shares:
+            with suppress(CancelledError, TimeoutError):
+                made += future.result(deadline - time.monotonic())
         return sorted(made, key=lambda cells: cells[0].runs.start)
 
     def close(self) -> None:

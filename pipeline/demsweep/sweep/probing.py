@@ -12,7 +12,6 @@ import time
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
-from itertools import product
 from typing import Any
 
 from demsweep.errors import InputError
@@ -28,8 +27,9 @@ from demsweep.sweep.calibrating import with_any_thresholds
 from demsweep.sweep.gathering import blamed_on
 from demsweep.usercode.sandbox import Fault, is_inapplicable
 
-# The trial goes on to this many runs at each corner, if they would take no longer than `_SECONDS`.
-_RUNS = 32
+# The trial goes on to `_RUNS` at each corner, if they would take no longer than `_SECONDS`. A call's fixed cost can
+# make one quick run look too slow for that, so then `_FEW_RUNS` come between.
+_RUNS, _FEW_RUNS = 32, 4
 _SECONDS = 0.2
 
 
@@ -128,21 +128,27 @@ def _try_deciders(recipe: Recipe, first: Point, last: Point, names: list[str]) -
     answering = set[str]()
     empty = {repr(point): list[str]() for point in (first, last)}  # by point, the deciders that do not apply there
     ends = [first] if first == last else [first, last]
-    fewest = _fewest_runs(recipe, first)
+    runs: int | None = _fewest_runs(recipe, first)
     cell_seconds = {}
-    for runs, point in product([fewest, _RUNS] if fewest < _RUNS else [fewest], ends):
-        began = time.monotonic()
-        inapplicable = empty[repr(point)]
-        asked = [name for name in names if name not in inapplicable]
-        recipe, answered, newly_inapplicable = _try_at_point(recipe, point, asked, range(min(runs, recipe.spec.runs)))
-        cell_seconds[repr(point)] = (time.monotonic() - began) / min(runs, recipe.spec.runs) / (len(asked) + 1)
-        inapplicable += newly_inapplicable
-        names = [name for name in names if name in (*answered, *inapplicable)]
-        answering.update(answered)
-        if point is ends[-1] and (time.monotonic() - began) * _RUNS / runs > _SECONDS:
-            break
+    while runs:
+        tried = range(min(runs, recipe.spec.runs))
+        for point in ends:
+            began, inapplicable = time.monotonic(), empty[repr(point)]
+            asked = [name for name in names if name not in inapplicable]
+            recipe, answered, newly_inapplicable = _try_at_point(recipe, point, asked, tried)
+            seconds = time.monotonic() - began
+            cell_seconds[repr(point)] = seconds / len(tried) / (len(asked) + 1)
+            inapplicable += newly_inapplicable
+            names = [name for name in names if name in (*answered, *inapplicable)]
+            answering.update(answered)
+        runs = _more_runs(runs, seconds)
     recipe = replace(recipe, trial_cell_seconds=max(cell_seconds.values()))
     return recipe, [name for name in names if name in answering]
+
+
+def _more_runs(runs: int, seconds: float) -> int | None:
+    """How many runs to try after these have taken so long, or None if the trial is to end."""
+    return next((more for more in (_RUNS, _FEW_RUNS) if runs < more <= runs * _SECONDS / seconds), None)
 
 
 def _fewest_runs(recipe: Recipe, point: Point) -> int:

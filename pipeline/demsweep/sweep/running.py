@@ -1,14 +1,14 @@
 """`demsweep.run` and `demsweep.resume`. They run the same stages as the command line, without Prefect."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import nullcontext
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from demsweep.clusters import ClusterOptions, open_pool
+from demsweep.clusters import ClusterOptions
 from demsweep.cubes.unnamed import unnamed_cube
 from demsweep.errors import InputError
+from demsweep.forks.forking import libraries_named_in, template
 from demsweep.processes import loading_libraries
 from demsweep.sweep import TASK_MODULES
 from demsweep.sweep.discards import Discards
@@ -83,23 +83,20 @@ def run(
         raise InputError(
             "A cluster's workers may not see this machine's temporary folder. Give the cube a path or URL."
         )
-    if not options.needs_dask:
-        open_pool(options, preload=TASK_MODULES).warm_up()
-    with loading_libraries():  # only now, so that the workers' template loads its own at the same time
+    # Imports are much of a short sweep's time. The template, from which the workers and sandboxes are forked, begins
+    # on its own first, and meanwhile this process does all of its own, also those for the Dataset that it returns.
+    libraries = _libraries_of_deciders(spec)
+    template().load(libraries if options.needs_dask else [*TASK_MODULES, *libraries])
+    with loading_libraries():
+        from demsweep.cubes import dataset
         from demsweep.sweep.stages import open_sweep, run_stages
 
     with unnamed_cube() if cube is None else nullcontext(cube) as location:
         with open_sweep(
-            location,
-            spec,
-            options,
-            discards=discards,
-            decisions_from=decisions_from,
-            tell=progress,
-            meanwhile=_load_xarray,
+            location, spec, options, discards=discards, decisions_from=decisions_from, tell=progress
         ) as sweep:
             run_stages(sweep, progress=progress)
-        return _opened(location)
+        return dataset.open(location)
 
 
 def resume(
@@ -134,20 +131,16 @@ def resume(
     >>> demsweep.resume("resume.zarr", progress=False).runs.item()
     20
     """
+    from demsweep.cubes import dataset
     from demsweep.sweep.stages import open_sweep, run_stages
 
     with open_sweep(cube, None, ClusterOptions(workers, scheduler, cluster, worker_timeout, dashboard)) as sweep:
         run_stages(sweep, progress=progress)
-    return _opened(cube)
+    return dataset.open(cube)
 
 
-def _load_xarray() -> None:
-    with loading_libraries():
-        import_module("demsweep.cubes.dataset")
-
-
-def _opened(cube: Location) -> "xr.Dataset":
-    with loading_libraries():
-        from demsweep.cubes.dataset import open
-
-    return open(cube)
+def _libraries_of_deciders(spec: "SpecSource") -> list[str]:
+    """The libraries that the template can load for the objects among a spec's deciders, such as estimators."""
+    deciders = spec.get("deciders") if isinstance(spec, Mapping) else None
+    objects = deciders.values() if isinstance(deciders, Mapping) else ()
+    return libraries_named_in(repr([type(decider).__module__ for decider in objects]).encode())

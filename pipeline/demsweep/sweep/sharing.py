@@ -16,7 +16,6 @@ from functools import partial
 
 import numpy as np
 
-from demsweep.analysis.batches import design_effects
 from demsweep.cubes.batches import Batches
 from demsweep.errors import InputError, SweepError
 from demsweep.laws.base import Floats, Law, Mixed
@@ -134,6 +133,8 @@ def _drawing_of_decider(recipe: Recipe, name: str, point: Point) -> Drawing:
 
 def _stage_that_shows(recipe: Recipe, decider: str, points: list[Point]) -> int | None:
     """The first of `_STAGES` in which the decider's runs are surely alike within a batch, at any of these points."""
+    from demsweep.analysis.batches import design_effects
+
     for stage, (length, runs) in enumerate(_STAGES):
         problem = with_any_thresholds(replace(recipe, batches=BatchLengths(length, length, length))).problem
         batches = Batches(partial(page_of, longest=length), np.ones(1, bool), np.zeros(1, bool))

@@ -250,18 +250,16 @@ def open_sweep(
     discards: Discards = NOTHING,
     decisions_from: Location | None = None,
     tell: bool = False,
-    meanwhile: Callable[[], None] = lambda: None,
 ) -> Iterator[Sweep]:
     """Start the workers, make or grow the cube, and yield its sweep. Without a spec, the cube's stored one is resumed.
 
-    `tell` prints how a spec's table was read. `meanwhile` is called while local workers load their libraries.
+    `tell` prints how a spec's table was read.
     """
     with ExitStack() as stack:
         stack.callback(stop_idle)  # the sandboxes in which this process has called the user's code
         pool = stack.enter_context(closing(open_pool(cluster, preload=TASK_MODULES)))
         if cluster.is_local and not (read_note(open_store(cube), "seal") or {}).get("filled"):
             pool.warm_up()
-        meanwhile()
         workers = cluster.workers_on_this_machine()
         recipe = spec if spec is None or isinstance(spec, Recipe) else gather(spec, tell=tell)
         opened = open_for_writing(cube, recipe, pool, discards, decisions_from=decisions_from, workers=workers)

@@ -15,7 +15,7 @@ from tests.support import assert_same_bits
 @pytest.fixture(autouse=True)
 def made_early(monkeypatch):
     """Has runs made early however slow the machine is, and lists the requests that were answered so."""
-    monkeypatch.setattr("demsweep.sweep.early_runs.MOST_SECONDS", 30)
+    monkeypatch.setattr("demsweep.sweep.early_runs.MOST_SECONDS", 1e6)
     monkeypatch.setattr("demsweep.usercode.sandbox.busy_seconds", lambda: 0)
     finish, requests = EarlyRuns.finish, []
 
