@@ -27,7 +27,7 @@ class BatchLengths:
     simulator: int = 4096
     decider: int = 4096
     """For a decider among hypotheses. In a world, a decider gets the world's batches."""
-    world: int = 65536
+    world: int = 32768
 
 
 @dataclass(frozen=True, eq=False)

@@ -87,6 +87,8 @@ class Failures:
 
     def barred_rows(self, subtask: Subtask, block: Block, job_subtasks: Iterable[Subtask]) -> list[int]:
         """The rows of a block that a subtask must skip for now. `job_subtasks` are the subtasks computed with it."""
+        if not (self._strikes or self._empty_rows):  # as nearly always, and the driver asks for every block
+            return []
         leading = [peer for peer in job_subtasks if self.keeps_in_step and peer.decider not in self.unlisted]
         return [row for barring in (subtask, *leading) for row in self._rows_barred_by(barring, block)]
 
@@ -124,12 +126,19 @@ class Failures:
 
         A long list is cut so that every decider stays in it.
         """
+        # Where the data could not be made, every decider has that same failure.
+        of_the_data = {
+            (position, failure.error)
+            for (subtask, position), failure in self._first_failures.items()
+            if subtask.decider is None
+        }
         # Every subtask's first failure ranks before any subtask's second, and so on.
         turns: Counter[Subtask] = Counter()
         ranked = []
         for (subtask, position), failure in sorted(self._first_failures.items(), key=lambda item: item[0][1]):
-            turns[subtask] += 1
-            ranked.append((turns[subtask], position, failure))
+            if subtask.decider is None or (position, failure.error) not in of_the_data:
+                turns[subtask] += 1
+                ranked.append((turns[subtask], position, failure))
         return [
             {
                 "decider": None if failure.subtask.decider is None else manifest.deciders[failure.subtask.decider],

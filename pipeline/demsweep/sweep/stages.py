@@ -184,14 +184,7 @@ class Sweep:
 
     def _failures(self) -> list[dict[str, Any]]:
         noted = self._committer.failures.note(self.writer.cube.manifest)
-        # Where the data could not be made, every decider has that same failure.
-        of_all = [(failure["point"], failure["error"]) for failure in noted if failure["decider"] is None]
-        return [
-            failure
-            for failure in noted
-            if failure["decider"] not in self._recipe.unlisted
-            and (failure["decider"] is None or (failure["point"], failure["error"]) not in of_all)
-        ]
+        return [failure for failure in noted if failure["decider"] not in self._recipe.unlisted]
 
     def _is_unfinished(self, stage: Stage) -> bool:
         cube = self.writer.cube

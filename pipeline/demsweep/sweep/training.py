@@ -76,17 +76,21 @@ def _side_by_side(pool: Pool, submit: Callable[[int], None], waiting: deque[int]
     uses_of_paths: Counter[str] = Counter()
     held: dict[int, tuple[Fitted, set[Hashable]]] = {}  # with the fits that may yet turn out to share its files
     have_clashed = False
+
+    def shares_a_file(fitted: Fitted) -> bool:
+        return any(uses_of_paths[path] > 1 for path in fitted.paths)
+
     while (waiting and not have_clashed) or pool.in_flight:
         while waiting and not have_clashed and pool.has_room():
             submit(waiting.popleft())
         for index, fitted in _take(pool).items():
             uses_of_paths.update(fitted.paths)
-            have_clashed |= any(uses_of_paths[path] > 1 for path in fitted.paths)
+            have_clashed |= shares_a_file(fitted)
             held[index] = fitted, set(pool.in_flight) if fitted.paths else set()
         sound = {}
         for index in [index for index, (_, others) in held.items() if others.isdisjoint(pool.in_flight)]:
             fitted, _ = held.pop(index)
-            if any(uses_of_paths[path] > 1 for path in fitted.paths):
+            if shares_a_file(fitted):
                 waiting.append(index)
             else:
                 sound[index] = fitted

@@ -184,7 +184,7 @@ def _check_files_of_the_world(recipe: Recipe) -> None:
 
     A batched world may, since each of its batches is decided before it makes the next.
     """
-    if recipe.spec.world is not None and not recipe.spec.on_batches:
+    if not recipe.spec.on_batches:
         for path, _ in sorted(_reused({file for file in sandbox.passed_files() if file.is_handed_over})):
             raise _one_file_error("world", path)
 

@@ -250,5 +250,7 @@ def test_a_world_that_fails_at_one_point_is_named_once_with_the_remedy_that_mend
     with pytest.raises(demsweep.SweepError, match=r"`redo=True` starts the cube over\.$") as raised:
         demsweep.run(spec | {"world": lambda rng, n: (rng.random() + 1 // n, 0.0)}, tmp_path / "cube", progress=False)
     assert str(raised.value).count("ZeroDivisionError") == 1
+    (failure,) = demsweep.status(tmp_path / "cube").failures
+    assert (failure["decider"], failure["point"]) == (None, {"n": 0})
     mended = spec | {"world": lambda rng, n: (rng.random() + n, 0.0)}
     assert demsweep.run(mended, tmp_path / "cube", redo=True, progress=False).dem.notnull().all()
