@@ -128,7 +128,7 @@ def test_plain_xarray_reads_the_same_after_migration(cube):
 
 
 @pytest.mark.parametrize("name", ARCHIVE_OF)
-@pytest.mark.parametrize("first_write", [repair, add_runs])
+@pytest.mark.parametrize("first_write", [pytest.param(repair, marks=pytest.mark.slow), add_runs])
 def test_a_kill_at_any_write_of_a_migration_loses_nothing(cube, name, first_write):
     cells, formats = cells_of(cube), set()
     assert cells

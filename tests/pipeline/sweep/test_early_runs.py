@@ -16,6 +16,7 @@ from tests.support import assert_same_bits
 def made_early(monkeypatch):
     """Has runs made early however slow the machine is, and lists the requests that were answered so."""
     monkeypatch.setattr("demsweep.sweep.early_runs.MOST_SECONDS", 1e6)
+    monkeypatch.setattr("demsweep.sweep.probing._SECONDS", 1e6)  # the trial then makes 1 run, and then 32
     monkeypatch.setattr("demsweep.usercode.sandbox.busy_seconds", lambda: 0)
     finish, requests = EarlyRuns.finish, []
 
@@ -78,6 +79,17 @@ def test_early_runs_have_the_bits_of_those_that_one_process_makes(run_spec, made
     assert made_early == []
     assert_same_bits(run_spec(spec), alone)
     assert max(request.runs.stop for request in made_early) == spec["runs"]
+
+
+@pytest.mark.parametrize("seconds_left", [0, 0.05])
+def test_the_sweep_makes_the_runs_that_came_too_late(run_spec, monkeypatch, seconds_left):
+    def hurried(self, finish=EarlyRuns.finish):
+        monkeypatch.setattr("demsweep.sweep.early_runs.MOST_SECONDS", seconds_left)
+        return finish(self)
+
+    monkeypatch.setattr(EarlyRuns, "finish", hurried)
+    spec = {"world": one_by_one, "runs": 2000, "grid": {"n": [1, 2]}, "deciders": {"median": np.median}}
+    assert_same_bits(run_spec(spec), run_spec(spec, workers=1))
 
 
 def test_two_processes_make_the_runs_and_none_twice(run_spec, tmp_path):
