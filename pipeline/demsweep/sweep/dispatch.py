@@ -14,8 +14,6 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-import numpy as np
-
 from demsweep.clusters.pool import Lost, Pool
 from demsweep.problems.base import Problem
 from demsweep.problems.world import InAWorld
@@ -163,13 +161,15 @@ class Dispatcher:
         if job in self._in_flight:
             return {}
         manifest, marker = self._manifest, self._writer.cube.markers.get(job.block, {})
-        failures, goals = self._committer.failures, {}
+        goals = {}
         for subtask in job.subtasks:
-            goal = subtask.goal(manifest, job.block, marker)
-            if barred := failures.barred_rows(subtask, job.block, job.subtasks):
-                goal[barred] = 0
-            left = goal > subtask.done(manifest, marker) if marker else goal
-            if np.count_nonzero(left) and subtask.decider not in failures.held_back:
+            if not (goal := subtask.goal(manifest, job.block, marker)).any():
+                continue
+            goal[self._committer.failures.barred_rows(subtask, job.block, job.subtasks)] = 0
+            if (
+                subtask.decider not in self._committer.failures.held_back
+                and (subtask.done(manifest, marker) < goal).any()
+            ):
                 goals[subtask] = goal
         return goals
 

@@ -87,8 +87,6 @@ class Failures:
 
     def barred_rows(self, subtask: Subtask, block: Block, job_subtasks: Iterable[Subtask]) -> list[int]:
         """The rows of a block that a subtask must skip for now. `job_subtasks` are the subtasks computed with it."""
-        if not (self._strikes or self._empty_rows):  # as nearly always, and the driver asks for every block
-            return []
         leading = [peer for peer in job_subtasks if self.keeps_in_step and peer.decider not in self.unlisted]
         return [row for barring in (subtask, *leading) for row in self._rows_barred_by(barring, block)]
 

@@ -79,7 +79,7 @@ def run(
     """
     options = ClusterOptions(workers, scheduler, cluster, worker_timeout, dashboard)
     discards = Discards.asked(redo, prune)
-    if cube is None and options.workers_on_this_machine() is None:
+    if cube is None and not options.is_local and options.workers_on_this_machine() is None:
         raise InputError(
             "A cluster's workers may not see this machine's temporary folder. Give the cube a path or URL."
         )
@@ -131,8 +131,9 @@ def resume(
     >>> demsweep.resume("resume.zarr", progress=False).runs.item()
     20
     """
-    from demsweep.cubes import dataset
-    from demsweep.sweep.stages import open_sweep, run_stages
+    with loading_libraries():
+        from demsweep.cubes import dataset
+        from demsweep.sweep.stages import open_sweep, run_stages
 
     with open_sweep(cube, None, ClusterOptions(workers, scheduler, cluster, worker_timeout, dashboard)) as sweep:
         run_stages(sweep, progress=progress)
